@@ -1,0 +1,1 @@
+"""HTTP answers as plain data, shared by every layer."""

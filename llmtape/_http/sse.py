@@ -1,0 +1,39 @@
+"""Server-sent events, to and from bytes."""
+
+import re
+from typing import NamedTuple
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_BLOCK = re.compile(rb".+?(?:\r\n\r\n|\n\n|\r\r|\Z)", re.DOTALL)
+
+
+class Event(NamedTuple):
+    name: str | None
+    data: str | None  # None for a block with no data line, such as a comment
+    raw: str  # the block as it arrived, with its closing blank line
+
+
+def split(content: bytes) -> list[bytes]:
+    """Cut a stream after each blank line. The pieces add up to `content`."""
+    return _BLOCK.findall(content)
+
+
+def parse(content: bytes) -> list[Event]:
+    return [_parse_block(block.decode(errors="surrogateescape")) for block in split(content)]
+
+
+def render(data: str, name: str | None = None) -> bytes:
+    head = f"event: {name}\n" if name is not None else ""
+    lines = "".join(f"data: {line}\n" for line in data.split("\n"))
+    return f"{head}{lines}\n".encode(errors="surrogateescape")
+
+
+def _parse_block(block: str) -> Event:
+    name, data = None, []
+    for line in _LINE_END.split(block):
+        field, _, value = line.partition(":")
+        if field == "event":
+            name = value.removeprefix(" ")
+        elif field == "data":
+            data.append(value.removeprefix(" "))
+    return Event(name, "\n".join(data) if data else None, block)

@@ -1,0 +1,1 @@
+"""What counts in a request. Imports no SDK and knows of no tape."""

@@ -1,0 +1,1 @@
+"""The decorator, its scope and settings, and the decision: script, replay, record or miss."""
