@@ -1,0 +1,112 @@
+"""Fixtures for the whole suite. Every test starts with no key, no settings and no cassette."""
+
+import os
+import re
+import uuid
+from pathlib import Path
+
+import certifi
+import pytest
+
+from tests.support.clients import SDKS, Clients
+from tests.support.loopback_only import sitecustomize as loopback_guard
+from tests.support.project import Project
+from tests.support.provider import Provider
+
+pytest_plugins = ["pytester"]
+
+OUTSIDE_SETTINGS = re.compile(
+    r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
+    re.IGNORECASE,
+)
+
+# Warnings that the SDKs cause by themselves.
+SDK_WARNINGS = [
+    "Inheritance class AiohttpClientSession",
+    "Using `@model_validator` with mode='after' on a classmethod",
+]
+
+
+def pytest_configure(config):
+    for start in SDK_WARNINGS:
+        config.addinivalue_line("filterwarnings", f"ignore:{start}")
+
+
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """A trust store so small that a client is built in a millisecond."""
+    end = "-----END CERTIFICATE-----\n"
+    path = tmp_path_factory.mktemp("trust") / "one.pem"
+    path.write_text(certifi.contents().partition(end)[0] + end)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
+    for name in filter(OUTSIDE_SETTINGS.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
+    # The SDKs also look for credentials in the home folder.
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("LLMTAPE_CACHE_DIR", str(home / "cache"))
+    monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(tmp_path / "cassettes"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
+    monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
+    new_run()
+
+
+@pytest.fixture
+def cassette_dir(tmp_path):
+    """Where this test's cassettes go. It does not exist until one is saved."""
+    return tmp_path / "cassettes"
+
+
+@pytest.fixture
+def cassettes(cassette_dir):
+    """`cassettes()` lists the cassette files saved so far."""
+    return lambda: sorted(cassette_dir.rglob("*.yaml"))
+
+
+@pytest.fixture
+def new_run(monkeypatch):
+    """`new_run()` starts a new run, as if the program had been started again."""
+    return lambda: monkeypatch.setenv("LLMTAPE_RUN", uuid.uuid4().hex)
+
+
+@pytest.fixture
+def set_mode(monkeypatch, new_run):
+    """`set_mode("record")` starts a new run with that LLMTAPE_MODE. None unsets it."""
+
+    def set_mode(mode):
+        new_run()
+        if mode is None:
+            monkeypatch.delenv("LLMTAPE_MODE", raising=False)
+        else:
+            monkeypatch.setenv("LLMTAPE_MODE", mode)
+
+    return set_mode
+
+
+@pytest.fixture
+def provider():
+    server = Provider()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def clients(provider):
+    made = Clients(provider.url)
+    yield made
+    made.close()
+
+
+@pytest.fixture(params=SDKS)
+def sdk(request):
+    """Runs the test once for each SDK. Pass it to `clients.make` or `clients.make_async`."""
+    return request.param
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

@@ -1,0 +1,1 @@
+"""What the tests share: a fake provider, real SDK clients for it, and small projects."""
