@@ -1,0 +1,1 @@
+"""The providers' wire formats: telling them apart, reading them and writing them."""

@@ -1,0 +1,1 @@
+"""Requests and responses, read into terms that name no provider."""

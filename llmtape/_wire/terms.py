@@ -1,0 +1,53 @@
+"""What requests and responses say, in terms that name no provider."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from llmtape._wire.usage import TokenUsage
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to run a tool. Two are equal if name and arguments are."""
+
+    name: str
+    arguments: Any  # a dict, or the raw text where that is not a JSON object
+    id: str | None = field(default=None, compare=False)
+
+
+@dataclass
+class Message:
+    role: str  # "user", "assistant" or "tool"
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_results: list[str] = field(default_factory=list)
+
+    @property
+    def full_text(self) -> str:
+        return "\n".join(filter(None, [*self.tool_results, self.text]))
+
+
+@dataclass
+class Transcript:
+    """A request. Each input of an embedding call is one message."""
+
+    system: str = ""
+    messages: list[Message] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    forced_tool: str | None = None  # the one tool that the model must call
+    wants_json: bool = False  # the request sets a response format
+
+    @property
+    def last_text(self) -> str:
+        return self.messages[-1].full_text if self.messages else ""
+
+
+@dataclass
+class Output:
+    """A response. Of several choices, it is the first."""
+
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    usage: TokenUsage = field(default_factory=TokenUsage)
+    model: str = ""
+    outcome: str = "success"
