@@ -1,0 +1,103 @@
+"""An answer as one entry of a cassette's `responses`, and back."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from llmtape._cassette import jsontext, schema, sidefiles, stream, stream_packer
+from llmtape._cassette.document import answer_error
+from llmtape._cassette.faults import Fault
+from llmtape._http.answer import Answer
+
+# The headers that change what an SDK does, or that it hands to the caller.
+_KEPT_HEADERS = (
+    "content-type",
+    "content-disposition",
+    "location",
+    "openai-poll-after-ms",
+    "request-id",
+    "retry-after",
+    "retry-after-ms",
+    "x-goog-upload-status",
+    "x-goog-upload-url",
+    "x-request-id",
+    "x-should-retry",
+)
+_IMPLIED_TYPES = {"body": "application/json", "stream": "text/event-stream"}
+
+
+def encode(answer: Answer) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The entry for an answer, without its metadata, and the side files that it names."""
+    if answer.failure:
+        return {"error": answer.failure}, {}
+    headers = {name: answer.headers[name] for name in _KEPT_HEADERS if name in answer.headers}
+    content_type = re.sub(r";\s*charset=utf-8$", "", headers.get("content-type", "").lower())
+    kind, content, files = _encode_content(answer.content, content_type)
+    if content_type == _IMPLIED_TYPES.get(kind):
+        del headers["content-type"]
+
+    entry: dict[str, Any] = {}
+    if answer.status != 200:
+        entry["status"] = answer.status
+    if headers:
+        entry["headers"] = headers
+    entry[kind] = content
+    if files and kind != "file":
+        entry["files"] = list(files)
+    return entry, files
+
+
+def decode(entry: dict[str, Any], path: Path) -> Answer:
+    """The answer that an entry of the cassette at `path` stands for."""
+    try:
+        schema.check_answer(entry)
+        if "error" in entry:
+            return Answer(failure=entry["error"])
+        kind, content = _decode_content(entry, path)
+    except Fault as fault:
+        raise answer_error(fault, entry, path) from None
+    headers = {"content-type": _IMPLIED_TYPES[kind]} if kind in _IMPLIED_TYPES else {}
+    for name, value in entry.get("headers", {}).items():
+        headers[name.lower()] = value if type(value) is str else str(value).lower()
+    return Answer(entry.get("status", 200), headers, content)
+
+
+def _encode_content(content: bytes, content_type: str) -> tuple[str, Any, dict[str, bytes]]:
+    media_type = content_type.partition(";")[0].strip()
+    try:
+        if media_type == "text/event-stream":
+            slim, files = sidefiles.extract_base64(content)
+            return "stream", stream_packer.pack(slim), files
+        if media_type.endswith(("/json", "+json")):
+            slim, files = sidefiles.extract_base64(content)
+            return "body", jsontext.parse(slim.decode()), files
+    except ValueError:
+        pass  # kept byte for byte, below
+    if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
+        try:
+            return "text", content.decode(), {}
+        except UnicodeDecodeError:
+            pass
+    name = sidefiles.name_for(content)
+    return "file", name, {name: content}
+
+
+def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
+    kind = "body" if "body" in entry else next(k for k in ("stream", "text", "file") if k in entry)
+    try:
+        if kind == "body":
+            content = jsontext.render(entry[kind])
+        elif kind == "stream":
+            content = stream.unpack(entry[kind])
+        elif kind == "text":
+            content = entry[kind].encode(errors="backslashreplace")
+        else:
+            content = sidefiles.read(path, entry[kind])
+    except Fault as fault:
+        raise fault.under(kind) from None
+    if "files" in entry:
+        try:
+            content = sidefiles.restore_base64(content, entry["files"], path)
+        except Fault as fault:
+            raise fault.under("files") from None
+    return kind, content

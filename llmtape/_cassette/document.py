@@ -1,0 +1,233 @@
+"""One cassette file: read it, write it, remove it."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from llmtape._cassette import disk, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
+from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
+from llmtape._errors import CassetteError
+
+_RESPONSES = b"\nresponses:\n"
+_NORMALIZED = b"\n  normalized:\n"
+_LEAVES_SECTION = re.compile(rb"\n(?!    |  - |\n)")
+_TAG_OR_ALIAS = re.compile(rb"[!&*](?:(?<=[-:,?\s\[{]\s.)|(?<=[:,\[{].))")
+
+
+@dataclass(slots=True)
+class Cassette:
+    path: Path
+    provider: str
+    request: dict[str, Any]
+    responses: list[dict[str, Any]]
+    metadata: dict[str, Any]
+    extra: dict[str, Any] = field(default_factory=dict)  # unknown top-level keys
+    version: int = schema.VERSION
+
+
+def read(path: Path) -> Cassette | None:
+    """The cassette at `path`, or None if there is no such file."""
+    data = _read_bytes(path)
+    return None if data is None else _parse(path, data)
+
+
+def read_for_replay(path: Path) -> Cassette | None:
+    """As `read`, but the request may lack `normalized`, which a hit doesn't need."""
+    data = _read_bytes(path)
+    if data is None:
+        return None
+    start, end = data.find(_NORMALIZED), data.find(_RESPONSES)
+    if 0 < start < end and _can_skip(data[start + len(_NORMALIZED) - 1 : end]):
+        document = yaml_subset.load(data[:start] + data[end:])
+        if document and document.get("cassette_version") == schema.VERSION:
+            try:
+                return _cassette(path, document, needs_normalized=False)
+            except Fault:
+                pass  # the whole file gives the right line
+    return _parse(path, data)
+
+
+def read_request(path: Path) -> dict[str, Any] | None:
+    """The `request` section alone, or None for a missing or a version 1 file."""
+    data = _read_bytes(path)
+    if data is None:
+        return None
+    head = yaml_subset.load(data[: data.find(_RESPONSES) + 1])
+    if head and head.get("cassette_version") == schema.VERSION:
+        try:
+            schema.check_request(head.get("request"), schema.VERSION, needs_normalized=True)
+            request: dict[str, Any] = head["request"]
+            return request
+        except Fault:
+            pass  # the whole file gives the right line
+    cassette = _parse(path, data)
+    return cassette.request if cassette.version == schema.VERSION else None
+
+
+def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
+    """Replace the cassette atomically, in the current format. The caller holds its lock."""
+    path = cassette.path
+    try:
+        data = _serialize(cassette)
+        named = {name for entry in cassette.responses for name in sidefiles.named_by(entry)}
+        files = {name: files[name] for name in named if name in files}
+        if any(len(content) > MAX_BYTES for content in [data, *files.values()]):
+            raise Fault(f"it {TOO_LARGE}")
+        _replace(path, data, files, named)
+    except Fault as fault:
+        raise CassetteError(f"Can't write {path}: {fault.cause}") from None
+    except OSError as error:
+        raise CassetteError(f"Can't write {path}: {error.strerror or error}") from error
+
+
+def remove(path: Path) -> None:
+    """Remove the cassette and its side files, even if it is damaged."""
+    draft, side_draft = _drafts(path)
+    names = sidefiles.named_in(path) | sidefiles.named_in(draft)
+    try:
+        for file in [path, *(sidefiles.path_of(path, name) for name in names), side_draft, draft]:
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        raise CassetteError(f"Can't remove {path}: {error.strerror or error}") from error
+
+
+def side_files(cassette: Cassette) -> dict[str, bytes]:
+    """The side files that the answers name, as `write` takes them."""
+    files: dict[str, bytes] = {}
+    for entry in cassette.responses:
+        try:
+            files |= {
+                name: sidefiles.read(cassette.path, name) for name in sidefiles.named_by(entry)
+            }
+        except Fault as fault:
+            raise answer_error(fault, entry, cassette.path) from None
+    return files
+
+
+def answer_error(fault: Fault, entry: dict[str, Any], path: Path) -> CassetteError:
+    """The error for a fault in one answer, at the line where the file has that answer."""
+    try:
+        data = _read_bytes(path) or b""
+        cassette = _parse(path, data)
+        number = list(map(repr, cassette.responses)).index(repr(entry))  # NaN != NaN
+    except (CassetteError, ValueError):
+        return CassetteError(f"{path}: {fault.cause}")
+    keys = ("response",) if cassette.version == 1 else ("responses", number, *fault.keys)
+    return fault.error(path, yaml_reader.line_of(data, keys))
+
+
+def _read_bytes(path: Path) -> bytes | None:
+    try:
+        data = disk.read(path)
+    except Fault as fault:
+        raise fault.error(path) from None
+    if data is None:
+        return None
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def _can_skip(section: bytes) -> bool:
+    """Whether a stored request surely holds no merge marker, tag, alias or other section."""
+    if _LEAVES_SECTION.search(section):
+        return False
+    if (b"!" in section or b"&" in section or b"*" in section) and _TAG_OR_ALIAS.search(section):
+        return False
+    return yaml_subset.is_safe_text(section)
+
+
+def _parse(path: Path, data: bytes) -> Cassette:
+    try:
+        return _cassette(path, yaml_reader.load(data), needs_normalized=True)
+    except Fault as fault:
+        last_line = data.rstrip().count(b"\n") + 1
+        if fault.cause == schema.CUT_SHORT or _ends_early(data, fault, last_line):
+            raise Fault(schema.CUT_SHORT).error(path, last_line) from None
+        raise fault.error(path, fault.line or yaml_reader.line_of(data, fault.keys)) from None
+
+
+def _ends_early(data: bytes, fault: Fault, last_line: int) -> bool:
+    """Whether a syntax error, or a file with hardly a line, is better explained by a cut."""
+    if fault.line is None:
+        return bool(data) and b"cassette_version: ".startswith(data)
+    return (
+        fault.cause.startswith(yaml_reader.INVALID)
+        and fault.line >= last_line
+        and not data.rstrip().endswith(b"}")
+    )
+
+
+def _cassette(path: Path, document: Any, needs_normalized: bool) -> Cassette:
+    version = schema.check_version(document)
+    if document.get("metadata") is None:
+        raise Fault(schema.CUT_SHORT)
+    if version == 1:
+        _upgrade(document)
+    schema.check_document(document, needs_normalized)
+    del document["cassette_version"]
+    take = document.pop
+    return Cassette(
+        path,
+        take("provider"),
+        take("request"),
+        take("responses"),
+        take("metadata"),
+        document,
+        version,
+    )
+
+
+def _upgrade(document: dict[str, Any]) -> None:
+    """Give a version 1 document today's layout."""
+    schema.check_shape(document, {"response": (dict,), "metadata": (dict,)}, "the cassette")
+    if "raw" not in document.get("response", {}):
+        raise Fault("a version 1 cassette needs `response.raw`", "response")
+    metadata = document["metadata"]
+    timing = {
+        k: metadata.pop(k) for k in ("recorded_at", "sdk_version", "latency_ms") if k in metadata
+    }
+    document["responses"] = [{"body": document.pop("response")["raw"], "metadata": timing}]
+
+
+def _serialize(cassette: Cassette) -> bytes:
+    document = {
+        "cassette_version": schema.VERSION,
+        "provider": cassette.provider,
+        **{key: value for key, value in cassette.extra.items() if key not in schema.DOCUMENT},
+        "request": cassette.request,
+        "responses": cassette.responses,
+        "metadata": yaml_writer.OneLine(cassette.metadata),  # its closing brace marks the end
+    }
+    try:
+        data = yaml_writer.dump(document).encode()
+    except ValueError as error:  # an integer with more digits than Python converts
+        raise Fault(str(error)) from None
+    _cassette(cassette.path, yaml_reader.load(data), needs_normalized=True)
+    return data
+
+
+def _drafts(path: Path) -> tuple[Path, Path]:
+    """The temp files of a cassette and its side files. The next write finds them by name."""
+    return path.with_name(f".{path.stem}.tmp"), path.with_name(f".{path.stem}.part")
+
+
+def _replace(path: Path, data: bytes, files: Mapping[str, bytes], named: set[str]) -> None:
+    draft, side_draft = _drafts(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The draft is written first, so that it lists the side files that a killed writer leaves.
+    known = sidefiles.named_in(path) | sidefiles.named_in(draft) | set(files)
+    try:
+        disk.create(draft, data)
+        for name, content in files.items():
+            disk.create(side_draft, content)
+            os.replace(side_draft, sidefiles.path_of(path, name))
+        os.replace(draft, path)
+    except BaseException:
+        named = sidefiles.named_in(path)
+        raise
+    finally:
+        unused = [sidefiles.path_of(path, name) for name in known - named]
+        disk.discard(*unused, side_draft, draft)

@@ -1,0 +1,27 @@
+"""What can be wrong with a cassette, and the limits that it must keep to."""
+
+from pathlib import Path
+
+from llmtape._errors import CassetteError
+
+MAX_BYTES = 256 * 1024 * 1024  # of a file, and of an answer once it is unpacked
+MAX_DEPTH = 200
+MAX_EVENTS = 1_000_000
+
+TOO_LARGE = f"is over the size limit of {MAX_BYTES >> 20} MB"
+TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
+
+
+class Fault(Exception):
+    """A problem at a line, or at the value that `keys` lead to. Callers add the file."""
+
+    def __init__(self, cause: str, *keys: str | int, line: int | None = None) -> None:
+        self.cause = cause
+        self.keys = keys
+        self.line = line
+
+    def under(self, *keys: str | int) -> "Fault":
+        return Fault(self.cause, *keys, *self.keys)
+
+    def error(self, path: Path, line: int = 1) -> CassetteError:
+        return CassetteError(f"{path}, line {self.line or line}: {self.cause}")

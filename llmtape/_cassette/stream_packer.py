@@ -1,0 +1,216 @@
+"""Pack an event stream: its text in one place, and each shape of event once.
+
+Key names only guide what is grouped and what reads as text. Any stream comes back the same.
+"""
+
+import re
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import count, pairwise
+from typing import Any
+
+from llmtape._cassette import jsontext, series
+from llmtape._cassette.faults import MAX_EVENTS
+from llmtape._cassette.stream import WHOLE
+from llmtape._http import sse
+
+_TEXT_KEYS = frozenset(
+    ["arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"]
+)
+_WORD = re.compile(r"[A-Za-z0-9_+/=:.-]*")
+_DATA_LINE = re.compile(r"(?:\A|(?<=[\r\n]))data: ?([^\r\n]*)")
+_FEWEST_TO_INTERLEAVE = 4  # fewer events of a shape read better each in its own place
+
+Keys = tuple[str | int, ...]
+
+
+@dataclass(slots=True, eq=False)
+class _Leaf:
+    parent: Any
+    keys: Keys
+    value: Any
+    owner: tuple[Any, ...]  # the labels around it, which say what block or choice it belongs to
+    position: int  # of its event
+    marker: str | None = None
+
+    def mark(self, marker: str) -> None:
+        self.parent[self.keys[-1]] = self.marker = marker
+
+
+@dataclass(slots=True)
+class _Event:
+    entry: dict[str, Any]
+    leaves: list[_Leaf] = field(default_factory=list)
+    outline: list[Any] = field(default_factory=list)  # all but the leaves' values
+
+
+def pack(content: bytes) -> dict[str, Any]:
+    """Raises ValueError for a stream that is not UTF-8, or has too many events."""
+    blocks = [block.decode() for block in sse.split(content)]
+    if len(blocks) > MAX_EVENTS:
+        raise ValueError("too many events")
+    newline = "\r\n" if blocks and blocks[0].endswith("\r\n") else "\n"
+    events = [_event(block, newline, position) for position, block in enumerate(blocks)]
+    leaves = [leaf for event in events for leaf in event.leaves]
+    # No slot may get a name that the stream's own strings already have.
+    strings = jsontext.render([event.entry for event in events]).decode()
+    taken = set(re.findall(r'"\$(\w+)', strings))
+
+    texts = _mark_texts(leaves, taken)
+    groups = _group(events)
+    columns = _mark_columns(events, groups, leaves, taken)
+    numbers = {name: column for name, column in columns.items() if all(map(series.fits, column))}
+    sections = {
+        "text": {name: "".join(pieces) for name, pieces in texts.items()},
+        "newline": newline if newline != "\n" else None,
+        "events": _runs(events, groups),
+        "cuts": {name: series.write(list(map(len, pieces))) for name, pieces in texts.items()},
+        "numbers": {name: series.write(column) for name, column in numbers.items()},
+        "values": {
+            name: _values(column) for name, column in columns.items() if name not in numbers
+        },
+    }
+    return {name: section for name, section in sections.items() if section or name == "events"}
+
+
+def _event(block: str, newline: str, position: int) -> _Event:
+    event = _Event(_entry(block, newline))
+    for key, value in event.entry.items():
+        if key == "data" and type(value) is not str:
+            _walk(value, (), (event.entry.get("event"),), event, position)
+        else:
+            event.outline.append((key, value))
+    return event
+
+
+def _entry(block: str, newline: str) -> dict[str, Any]:
+    lines = list(_DATA_LINE.finditer(block))
+    if len(lines) != 1:
+        return {"raw": block}
+    before, data, after = block[: lines[0].start(1)], lines[0][1], block[lines[0].end() :]
+    entry: dict[str, Any] = {}
+    if named := re.fullmatch(f"event: ([^\r\n]*){newline}data: ", before):
+        entry["event"] = named[1]
+    elif before != "data: ":
+        entry["before"] = before
+    try:
+        entry["data"] = jsontext.parse(data) if data.lstrip().startswith(("{", "[")) else data
+    except ValueError:
+        entry["data"] = data
+    if after != newline * 2:
+        entry["after"] = after
+    return entry
+
+
+def _is_label(key: str | int, value: Any) -> bool:
+    is_named = key in ("type", "index", "thought") or str(key).endswith("_index")
+    return is_named and type(value) in (str, int, bool)
+
+
+def _walk(node: Any, keys: Keys, owner: tuple[Any, ...], event: _Event, position: int) -> None:
+    items = list(node.items() if type(node) is dict else enumerate(node))
+    labels = {key: repr(value) for key, value in items if _is_label(key, value)}
+    owner += tuple(labels.items())
+    event.outline.append((keys, type(node), *(key for key, _ in items), *labels.items()))
+    for key, value in items:
+        if type(value) is dict or (type(value) is list and dict in map(type, value)):
+            _walk(value, (*keys, key), owner, event, position)
+        elif key not in labels:
+            event.leaves.append(_Leaf(node, (*keys, key), value, owner, position))
+
+
+def _new_name(keys: Keys, taken: set[str]) -> str:
+    last = next((key for key in reversed(keys) if type(key) is str), "")
+    stem = last if re.fullmatch(r"[A-Za-z]\w{0,40}", last, re.ASCII) else "value"
+    names = (f"{stem}_{number}" for number in count(2))
+    name = stem if stem not in taken else next(name for name in names if name not in taken)
+    taken.add(name)
+    return name
+
+
+def _mark_texts(leaves: list[_Leaf], taken: set[str]) -> dict[str, list[str]]:
+    """Give a slot to the pieces of each text, and to the later events that repeat it whole."""
+    strings = [leaf for leaf in leaves if type(leaf.value) is str]
+    places = defaultdict(list)
+    for leaf in strings:
+        places[leaf.keys, leaf.owner].append(leaf)
+    texts = {}
+    finished = defaultdict(list)
+    for (keys, _), members in places.items():
+        pieces = [leaf.value for leaf in members]
+        if _is_text(keys, pieces):
+            name = _new_name(keys, taken)
+            texts[name] = pieces
+            finished["".join(pieces)].append((members[-1].position, name))
+            for leaf in members:
+                leaf.mark(f"${name}")
+    for leaf in strings:
+        if not leaf.marker and leaf.keys[-1] in _TEXT_KEYS and leaf.value in finished:
+            earlier = [end for end in finished[leaf.value] if end[0] < leaf.position]
+            if earlier:
+                leaf.mark(f"${max(earlier)[1]}{WHOLE}")
+    return texts
+
+
+def _is_text(keys: Keys, pieces: list[str]) -> bool:
+    filled = [piece for piece in pieces if piece]
+    if any(piece.startswith("$base64") for piece in filled):
+        return False
+    if keys[-1] in _TEXT_KEYS:
+        return len(filled) >= (1 if "delta" in keys else 2)
+    return len(set(filled)) > 1 and not all(map(_WORD.fullmatch, filled))
+
+
+def _group(events: list[_Event]) -> list[list[int]]:
+    """The positions of the events that share an entry, in order of first appearance."""
+    shapes = [(*event.outline, *(leaf.marker for leaf in event.leaves)) for event in events]
+    totals = Counter(shapes)
+    groups = defaultdict(list)
+    for position, shape in enumerate(shapes):
+        groups[shape if totals[shape] >= _FEWEST_TO_INTERLEAVE else position].append(position)
+    return list(groups.values())
+
+
+def _mark_columns(
+    events: list[_Event], groups: list[list[int]], leaves: list[_Leaf], taken: set[str]
+) -> dict[str, list[Any]]:
+    """Give a slot to each leaf that varies within its group, and list its values in order."""
+    names: dict[Keys, str] = {}
+    varying: set[_Leaf] = set()
+    for group in groups:
+        for column in zip(*(events[position].leaves for position in group), strict=True):
+            if not column[0].marker and len({repr(leaf.value) for leaf in column}) > 1:
+                varying.update(column)
+    columns = defaultdict(list)
+    for leaf in leaves:
+        if leaf in varying:
+            if leaf.keys not in names:
+                names[leaf.keys] = _new_name(leaf.keys, taken)
+            leaf.mark(f"${names[leaf.keys]}")
+            columns[names[leaf.keys]].append(leaf.value)
+    return columns
+
+
+def _values(column: list[Any]) -> list[Any] | str:
+    are_words = all(type(value) is str and _WORD.fullmatch(value) for value in column)
+    return " ".join(column) if are_words else column
+
+
+def _runs(events: list[_Event], groups: list[list[int]]) -> list[dict[str, Any]]:
+    placed: list[int] = []  # the positions of the groups above
+    for group in groups:
+        ranks = [position - bisect_left(placed, position) for position in group]
+        turns = [1]
+        for previous, rank in pairwise(ranks):
+            if rank == previous + 1:
+                turns[-1] += 1
+            else:
+                turns += [rank - previous - 1, 1]
+        if len(turns) > 1:
+            events[group[0]].entry["turns"] = series.write(turns)
+        elif len(group) > 1:
+            events[group[0]].entry["times"] = len(group)
+        for position in group:
+            insort(placed, position)
+    return [events[group[0]].entry for group in groups]
