@@ -1,0 +1,125 @@
+"""How two requests differ."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from enum import Enum
+from typing import Any
+
+from llmtape._request.distance import distance, nearest
+from llmtape._request.excerpt import excerpts, printable, summary
+from llmtape._request.ignore import spell_path
+from llmtape._request.masks import BUILT_IN
+from llmtape._request.request import Request, canonical, fingerprint
+from llmtape._request.rules import Rules
+
+__all__ = ["MISSING", "Difference", "describe", "differences", "nearest", "suggest_masks"]
+
+Path = tuple[str | int, ...]
+_Pair = tuple[int | None, int | None]
+
+_MOST_FIELDS = 10
+_MOST_ALIGNED = 1000  # items; alignment is quadratic
+_LOOK_AHEAD = 20
+
+
+class _Missing(Enum):
+    MISSING = "MISSING"
+
+
+MISSING = _Missing.MISSING
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A list position in `path` is the new request's, except for an item that was removed."""
+
+    path: Path
+    old: Any
+    new: Any
+    in_body: bool = True  # false for the request's own ("url",) and ("betas",)
+
+
+def differences(old: Request, new: Request) -> list[Difference]:
+    found = []
+    if old.url != new.url:
+        found.append(Difference(("url",), old.url, new.url, in_body=False))
+    if sorted(old.betas) != sorted(new.betas):
+        found.append(Difference(("betas",), old.betas, new.betas, in_body=False))
+    return [*found, *_compare(old.body, new.body, ())]
+
+
+def describe(differences: Iterable[Difference]) -> list[str]:
+    """Lines for a message, of bounded length and safe to print."""
+    differences = list(differences)
+    lines = []
+    for difference in differences[:_MOST_FIELDS]:
+        path, old, new = spell_path(difference.path) or "body", difference.old, difference.new
+        path = printable(path, 200)
+        if old is MISSING:
+            lines.append(f"{path}: added {summary(new)}")
+        elif new is MISSING:
+            lines.append(f"{path}: removed {summary(old)}")
+        elif isinstance(old, str) and isinstance(new, str):
+            lines += f"{path}:", *(f"  {line}" for line in excerpts(old, new))
+        else:
+            lines.append(f"{path}: {summary(old)} -> {summary(new)}")
+    if len(differences) > _MOST_FIELDS:
+        lines.append(f"and {len(differences) - _MOST_FIELDS} more")
+    return lines
+
+
+def suggest_masks(old: Request, new: Request) -> list[str]:
+    """The built-in masks that would each, alone, make two different requests equal."""
+    if fingerprint(old) == fingerprint(new):
+        return []
+    rules = {name: Rules(mask=[name]) for name in BUILT_IN}
+    return [
+        name
+        for name, rule in rules.items()
+        if rule.apply(old).fingerprint == rule.apply(new).fingerprint
+    ]
+
+
+def _compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _compare(old.get(name, MISSING), new.get(name, MISSING), (*path, name))
+    elif isinstance(old, list) and isinstance(new, list):
+        for before, after in _align(old, new):
+            if after is not None:
+                was = MISSING if before is None else old[before]
+                yield from _compare(was, new[after], (*path, after))
+            elif before is not None:
+                yield Difference((*path, before), old[before], MISSING)
+    elif old is not new and (old != new or isinstance(old, bool) != isinstance(new, bool)):
+        yield Difference(path, old, new)
+
+
+def _align(old: list[Any], new: list[Any]) -> Iterator[_Pair]:
+    """Pair the positions of items that changed. One that was added or removed has no partner."""
+    a, b = ([canonical([item]) for item in items] for items in (old, new))
+    if len(a) == len(b) and sum(map(str.__ne__, a, b)) <= 1:
+        yield from ((at, at) for at in range(len(a)) if a[at] != b[at])
+        return
+    matcher = SequenceMatcher(None, a, b, autojunk=len(b) > _MOST_ALIGNED)
+    for tag, a_start, a_end, b_start, b_end in matcher.get_opcodes():
+        if tag == "equal":
+            continue
+        before, after = range(a_start, a_end), range(b_start, b_end)
+        if len(before) <= len(after):
+            yield from _pair(old, before, new, after)
+        else:
+            yield from ((i, j) for j, i in _pair(new, after, old, before))
+
+
+def _pair(few: list[Any], places: range, many: list[Any], others: range) -> Iterator[_Pair]:
+    """Give each of `places`, in order, the most similar of `others` that leaves enough."""
+    start = others.start
+    for left, place in zip(range(len(places), 0, -1), places, strict=True):
+        choices = range(start, others.stop - left + 1)[:_LOOK_AHEAD]
+        _, best = min((distance(few[place], many[other]), other) for other in choices)
+        yield from ((None, skipped) for skipped in range(start, best))
+        yield place, best
+        start = best + 1
+    yield from ((None, skipped) for skipped in range(start, others.stop))

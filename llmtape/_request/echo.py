@@ -1,0 +1,74 @@
+"""Echoes: masked values that an answer repeats, which replay brings up to date."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from llmtape._http.answer import Answer
+from llmtape._http.edits import HELD, ITEM, OTHER, Edit, Place
+from llmtape._http.rewrite import ARGUMENTS, rewrite
+
+# Inside these every field is the user's, even one named `id`.
+_USERS_DATA = ARGUMENTS | {HELD, "metadata"}
+_PROVIDERS_FIELD = re.compile(
+    r"(?:.*_)?(?:id|type|reason|signature|fingerprint|tier|at)|.*(?:Id|Type|Reason|Signature|Time)"
+    r"|model|modelVersion|object|role|status|created|updated|obfuscation"
+    r"|data|b64_json|embedding|encrypted_\w+"
+)
+_JOINED = re.compile(r"(?<=[A-Za-z0-9])(?!(?<=\d)T\d\d:)[A-Za-z0-9]")  # T parts a date and a time
+_IN_DECIMAL = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d")
+
+
+def echoed(answer: Answer, values: dict[str, str]) -> dict[str, str]:
+    """Those of `values`, by placeholder, that the answer repeats."""
+    seen: set[str] = set()
+
+    def note(text: str, place: Place) -> list[Edit]:
+        seen.update(value for _, value in _echoes(text, place, values.values()))
+        return []
+
+    if values:
+        rewrite(answer, note)
+    return {placeholder: value for placeholder, value in values.items() if value in seen}
+
+
+def swap(answer: Answer, recorded: dict[str, str], current: dict[str, str]) -> Answer:
+    """The answer with each recorded value replaced by the current one of its placeholder."""
+    # Unchanged values stay in, so that a shorter value is not found inside one of them.
+    swaps = {value: current.get(placeholder, value) for placeholder, value in recorded.items()}
+    if all(old == new for old, new in swaps.items()):
+        return answer
+
+    def find(text: str, place: Place) -> list[Edit]:
+        return [Edit(at, at + len(old), swaps[old]) for at, old in _echoes(text, place, swaps)]
+
+    content = rewrite(answer, find)
+    return answer if content == answer.content else replace(answer, content=content)
+
+
+def _echoes(text: str, place: Place, values: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each whole occurrence and its position: the leftmost, then the longest."""
+    found = [(at, value) for value in values if value in text for at in _whole(text, value)]
+    if not found or _is_providers(place):
+        return
+    done = 0
+    for at, value in sorted(found, key=lambda echo: (echo[0], -len(echo[1]))):
+        if at >= done:
+            yield at, value
+            done = at + len(value)
+
+
+def _whole(text: str, value: str) -> Iterator[int]:
+    inside = (_JOINED, _IN_DECIMAL) if value.isdecimal() else (_JOINED,)
+    at = text.find(value) if value else -1
+    while at >= 0:
+        if not any(test.match(text, edge) for test in inside for edge in (at, at + len(value))):
+            yield at
+        at = text.find(value, at + 1)
+
+
+def _is_providers(place: Place) -> bool:
+    if not place or not _USERS_DATA.isdisjoint(place[:-1]):
+        return False
+    name = next((name for name in reversed(place) if name != ITEM), "")
+    return name == OTHER or _PROVIDERS_FIELD.fullmatch(name) is not None

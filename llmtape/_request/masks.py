@@ -1,0 +1,155 @@
+"""Masks: text that changes between runs, replaced by numbered placeholders."""
+
+import re
+from collections import Counter
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from llmtape._errors import ConfigError
+from llmtape._http.edits import holds_json, unescape
+from llmtape._request.blobs import is_stand_in
+
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_WEEKDAY = r"(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?,? )?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = (
+    rf"(?=[\dADFJMNOSTW])(?<!\d){_WEEKDAY}(?:\d{{4}}[-/][01]\d[-/][0-3]\d|\d\d?/\d\d?/\d{{4}}"
+    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}})(?!\d)"
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M\b)?(?:Z| ?[+-]\d\d:?\d\d| (?:UTC|GMT)\b)?"
+_CTIME = rf"(?=[ADFJMNOSTW]){_WEEKDAY}{_MONTH}  ?\d\d? \d\d:\d\d:\d\d \d{{4}}"
+
+_SLASH = r"(?:/|\\+)"  # JSON held in a string doubles backslashes
+_TEMP_ROOT = (
+    r"(?:/private)?(?:/var/folders/[\w+-]+/[\w+-]+/T|(?:/var)?/tmp)"
+    rf"|[A-Za-z]:{_SLASH}(?:Users{_SLASH}[^\\/\n]{{1,64}}{_SLASH}AppData{_SLASH}Local{_SLASH}"
+    rf"|(?i:Windows){_SLASH})?(?i:Temp)"
+)
+_ANY_ROOT = rf"(?:[A-Za-z]:)?(?:{_SLASH}[\w.~+-]+){{0,12}}?"
+_PYTEST = (
+    rf"{_SLASH}pytest-of-[^\\/\n]{{1,64}}{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?"
+    rf"(?:{_SLASH}[\w-]*\d(?![\w-]|\.\w))?"
+)
+_TEMPFILE = rf"{_SLASH}tmp(?:[a-z0-9_]{{8}}|\.[A-Za-z0-9]{{10}})"
+
+# Cassettes name these masks, so a change to one changes fingerprints.
+BUILT_IN = {
+    "uuid": r"(?i)(?<![0-9a-f]{4})[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![0-9a-f])",
+    "datetime": rf"{_DATE}(?:T|,? (?:at )?){_TIME}|{_CTIME}",
+    "date": _DATE,
+    "tmp_path": (
+        r"(?=[/\\]|[A-Za-z]:)(?:(?<![\w.~\\-])|(?<=\\[nrt]))"
+        rf"(?:(?:{_TEMP_ROOT}|{_ANY_ROOT}){_PYTEST}"
+        rf"|(?:{_TEMP_ROOT})(?:{_TEMPFILE}|(?![\w-]|\.\w)))"
+    ),
+}
+_registered: dict[str, str] = {}
+
+_FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+# A dated model name or API version must still count.
+_FIXED_IN_URL = re.compile(r"(^\S+ |/(?:models?|deployments)/[^/?]+|[?&]api-version=[^&]*)")
+
+
+def register_mask(name: str, pattern: str | re.Pattern[str]) -> None:
+    """Let `name` stand for `pattern` in this process."""
+    if name in BUILT_IN:
+        raise ConfigError(f"The mask {name!r} is built in. Choose another name.")
+    _registered[name] = mask_source(pattern)
+
+
+def mask_source(entry: str | re.Pattern[str]) -> str:
+    """A built-in name or a regular expression, which means the same in every process."""
+    if isinstance(entry, re.Pattern) and isinstance(entry.pattern, str):
+        return _with_flags(entry)
+    if not isinstance(entry, str) or not entry:
+        raise ConfigError(f"A mask is a name or a regular expression, not {entry!r}.")
+    if entry in BUILT_IN:
+        return entry
+    if entry in _registered:
+        return _registered[entry]
+    _check(entry)
+    return entry
+
+
+@lru_cache(maxsize=256)
+def _check(source: str) -> None:
+    if re.fullmatch(r"[\w -]+", source):
+        spelling = source.lower().replace("temp", "tmp").replace("dir", "path")
+        for name in get_close_matches(spelling.replace("timestamp", "datetime"), BUILT_IN, 1, 0.7):
+            raise ConfigError(f"There is no mask named {source!r}. Did you mean {name!r}?")
+    try:
+        re.compile(source)
+    except re.error as error:
+        raise ConfigError(f"The mask {source!r} is no regular expression: {error}.") from None
+
+
+def _with_flags(pattern: re.Pattern[str]) -> str:
+    source = pattern.pattern
+    letters = "".join(letter for letter, flag in _FLAGS.items() if pattern.flags & flag)
+    if letters and not source.startswith(f"(?{letters})"):
+        return f"(?{letters}){source}"
+    return f"(?:{source})" if re.fullmatch(r"[\w -]*", source) else source  # or it reads as a name
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> re.Pattern[str]:
+    return re.compile(BUILT_IN.get(source, source))
+
+
+class Masker:
+    """Masks one request, and keeps the value behind each placeholder."""
+
+    def __init__(self, sources: tuple[str, ...]) -> None:
+        self._patterns = [(source, _compiled(source)) for source in sources]
+        self._counts: Counter[str] = Counter()
+        self.placeholders: dict[str, str] = {}  # by value
+
+    def url(self, url: str) -> str:
+        pieces = _FIXED_IN_URL.split(url)
+        pieces[::2] = map(self._text, pieces[::2])
+        return "".join(pieces)
+
+    def body(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value if is_stand_in(value) else self._text(value)
+        if isinstance(value, list):
+            return [self.body(item) for item in value]
+        if isinstance(value, dict):
+            # In sorted order, so that key order can't change the numbering.
+            masked = {name: self.body(value[name]) for name in sorted(value) if name != "model"}
+            return {**value, **masked}
+        return value
+
+    def _text(self, text: str) -> str:
+        matches = [
+            (match.start(), -match.end(), source)
+            for source, pattern in self._patterns
+            for match in pattern.finditer(text)
+            if match[0]
+        ]
+        if not matches:
+            return _literal(text)
+        is_escaped = "\\" in text and holds_json(text)
+        pieces, done = [], 0
+        for start, negated_end, source in sorted(matches):  # the leftmost, then the longest
+            if start >= done:
+                value = text[start:-negated_end]
+                placeholder = self._placeholder(unescape(value) if is_escaped else value, source)
+                pieces += _literal(text[done:start]), placeholder
+                done = -negated_end
+        return "".join([*pieces, _literal(text[done:])])
+
+    def _placeholder(self, value: str, source: str) -> str:
+        if value not in self.placeholders:
+            self._counts[source] += 1
+            self.placeholders[value] = f"«{self._counts[source]}:{source}»"
+        return self.placeholders[value]
+
+
+def _literal(text: str) -> str:
+    """Double the opening mark, so that no text can pass for a placeholder."""
+    return text.replace("«", "««")

@@ -1,0 +1,56 @@
+"""A request as cassettes store it, and its fingerprint."""
+
+import json
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+# How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.
+_POINT_ZERO = re.compile(r"\.0[,\]}]")
+_EXPONENT = re.compile(r"\+(?<=\de\+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Normalized and redacted, before any matching rule."""
+
+    url: str  # "POST api.openai.com/v1/chat/completions?sorted=query"
+    betas: tuple[str, ...]
+    body: Any
+
+    @property
+    def method(self) -> str:
+        return self.url.partition(" ")[0]
+
+    @property
+    def path(self) -> str:
+        return "/" + self.url.partition("?")[0].partition("/")[2]
+
+
+def _number(literal: str) -> float:
+    number = float(literal)
+    return int(number) if number.is_integer() else number
+
+
+parse_json = json.JSONDecoder(parse_float=_number).decode
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+def canonical(container: dict[str, Any] | list[Any]) -> str:
+    """Compact, key-sorted ASCII JSON, with whole floats as integers."""
+    text = _encode(container)
+    if _POINT_ZERO.search(text) or ("+" in text and _EXPONENT.search(text)):
+        return _encode(parse_json(text))
+    return text
+
+
+def fingerprint(request: Request) -> str:
+    url, body = request.url, request.body
+    if "&" in url:
+        address, mark, query = url.partition("?")
+        url = address + mark + "&".join(sorted(query.split("&")))
+    if isinstance(body, dict) and body.get("stream") is False:
+        body = {name: value for name, value in body.items() if name != "stream"}
+    text = canonical([url, sorted(request.betas), body])
+    return "sha256:" + sha256(text.encode()).hexdigest()
