@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from llmtape._errors import ConfigError
 from llmtape._wire import estimate
 from llmtape._wire.call import Call
+from llmtape._wire.endpoints import is_bedrock
 from llmtape._wire.usage import TokenUsage
 
 
@@ -56,7 +57,7 @@ def _price(call: Call) -> float | None:
 
 def _seller(call: Call) -> str:
     """Whose price list to try when the model's name does not tell."""
-    if "/invoke" in call._path:
+    if is_bedrock(call._path):
         return "aws"
     if "/publishers/" in call._path or call.provider == "gemini":
         return "google"

@@ -24,6 +24,7 @@ GENERATE_COUNT = Endpoint("gemini", "count_tokens")
 # "/responses" alone could be any service's, so a version or Azure's prefix must precede it.
 _OPENAI = r"/(?:v\d\w*|openai|deployments/[^/]+)"
 _VERTEX_CLAUDE = "/publishers/anthropic/models"
+_BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
 _GEMINI = r"/(?:models|tunedModels|endpoints)/[^/]+"
 
 _PATHS = {
@@ -32,10 +33,12 @@ _PATHS = {
     RESPONSES: f"{_OPENAI}/responses",
     EMBEDDINGS: f"{_OPENAI}/embeddings",
     RESPONSES_COUNT: f"{_OPENAI}/responses/input_tokens",
-    MESSAGES_COUNT: f"/v1/messages/count_tokens|{_VERTEX_CLAUDE}/count-tokens:rawPredict",
+    MESSAGES_COUNT: (
+        f"/v1/messages/count_tokens|{_VERTEX_CLAUDE}/count-tokens:rawPredict|{_BEDROCK}/count-tokens"
+    ),
     MESSAGES: (
         f"/v1/messages|{_VERTEX_CLAUDE}/[^/]+:(?:raw|streamRaw)Predict"
-        "|/model/(?:[^/]+|arn:[^/]+/[^/]+)/invoke(?:-with-response-stream)?"
+        f"|{_BEDROCK}/invoke(?:-with-response-stream)?"
     ),
     GENERATE: f"{_GEMINI}:(?:generate|streamGenerate)Content",
     EMBED: (
@@ -45,7 +48,9 @@ _PATHS = {
     GENERATE_COUNT: f"{_GEMINI}:countTokens",
 }
 _BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_tokens)?)$")
-_MODEL = re.compile(r"/(?:models|deployments|model)/(.+?)(?::[a-zA-Z]+$|/(?:invoke|[a-z/]+$))")
+_MODEL = re.compile(
+    r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:invoke[\w-]*|count-tokens)$"
+)
 
 
 @lru_cache(maxsize=512)
@@ -70,4 +75,8 @@ def identify_for(provider: str, method: str, path: str) -> Endpoint | None:
 def model_in(path: str) -> str | None:
     """The model or deployment, for the APIs that put it in the path."""
     match = _MODEL.search(path)
-    return match[1] if match else None
+    return next(filter(None, match.groups())) if match else None
+
+
+def is_bedrock(path: str) -> bool:
+    return re.search(f"{_BEDROCK}/(?:invoke|count-tokens)", path) is not None

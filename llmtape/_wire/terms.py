@@ -34,8 +34,8 @@ class Transcript:
     system: str = ""
     messages: list[Message] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
-    forced_tool: str | None = None  # the one tool that the model must call
-    wants_json: bool = False  # the request sets a response format
+    # When the model must call a tool: the schema of each one that it may choose.
+    forced_tools: dict[str, Any] = field(default_factory=dict)
 
     @property
     def last_text(self) -> str:

@@ -1,6 +1,8 @@
 """Anthropic's messages."""
 
+import base64
 from collections import defaultdict
+from contextlib import suppress
 
 from llmtape._wire.read.loose import (
     Json,
@@ -8,7 +10,8 @@ from llmtape._wire.read.loose import (
     count,
     dicts,
     dig,
-    only,
+    loads,
+    narrowed,
     string,
     text_of,
     tool_call,
@@ -18,14 +21,16 @@ from llmtape._wire.usage import TokenUsage
 
 
 def request(body: Json) -> Transcript:
-    tools = [string(tool, "name") for tool in dicts(body.get("tools"))]
-    choice = body.get("tool_choice")
+    if wrapped := string(body, "input", "invokeModel", "body"):  # Bedrock's token count
+        with suppress(ValueError):
+            body = as_dict(loads(base64.b64decode(wrapped)))
+    tools = {string(tool, "name"): tool.get("input_schema") for tool in dicts(body.get("tools"))}
+    forced = dig(body, "tool_choice", "type") in ("any", "tool")
     return Transcript(
         text_of(body.get("system")),
         [_message(message) for message in dicts(body.get("messages"))],
-        tools,
-        forced_tool=only(tools) if dig(choice, "type") == "any" else string(choice, "name") or None,
-        wants_json=bool(dig(body, "output_config", "format") or body.get("output_format")),
+        list(tools),
+        narrowed(tools, [string(body, "tool_choice", "name")]) if forced else {},
     )
 
 

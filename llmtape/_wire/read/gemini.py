@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from llmtape._wire.read.loose import Json, count, dicts, dig, only, string, text_of, tool_call
+from llmtape._wire.read.loose import Json, count, dicts, dig, narrowed, string, text_of, tool_call
 from llmtape._wire.terms import Message, Output, ToolCall, Transcript
 from llmtape._wire.usage import TokenUsage
 
@@ -18,20 +18,20 @@ def field(value: Any, *keys: str) -> Any:
 
 
 def request(body: Json) -> Transcript:
-    tools = [
-        string(function, "name")
+    tools = {
+        string(function, "name"): function.get("parameters")
+        or field(function, "parametersJsonSchema")
         for tool in dicts(body.get("tools"))
         for function in dicts(field(tool, "functionDeclarations"))
-    ]
+    }
     calling = field(body, "toolConfig", "functionCallingConfig")
     allowed = field(calling, "allowedFunctionNames")
-    names = [str(name) for name in allowed] if allowed and isinstance(allowed, list) else tools
+    names = [str(name) for name in allowed] if isinstance(allowed, list) else []
     return Transcript(
         text_of(field(body, "systemInstruction", "parts")),
         [_message(content) for content in dicts(body.get("contents"))],
-        tools,
-        forced_tool=only(names) if string(calling, "mode").upper() == "ANY" else None,
-        wants_json=field(body, "generationConfig", "responseMimeType") == "application/json",
+        list(tools),
+        narrowed(tools, names) if string(calling, "mode").upper() == "ANY" else {},
     )
 
 

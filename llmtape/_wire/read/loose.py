@@ -53,5 +53,6 @@ def tool_call(name: str, arguments: Any, id: str) -> ToolCall:
     return ToolCall(name, arguments or {}, id or None)
 
 
-def only(names: list[str]) -> str | None:
-    return names[0] if len(names) == 1 else None
+def narrowed(schemas: Json, names: list[str]) -> Json:
+    """The schemas of the tools named, or of all if none is."""
+    return {name: schemas.get(name) for name in names if name} or schemas

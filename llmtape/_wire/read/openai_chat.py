@@ -2,7 +2,7 @@
 
 import json
 
-from llmtape._wire.read.loose import Json, count, dicts, dig, only, string, text_of, tool_call
+from llmtape._wire.read.loose import Json, count, dicts, dig, narrowed, string, text_of, tool_call
 from llmtape._wire.terms import Message, Output, ToolCall, Transcript
 from llmtape._wire.usage import TokenUsage
 
@@ -17,16 +17,13 @@ def request(body: Json) -> Transcript:
             messages.append(Message("tool", tool_results=[text]))
         else:
             messages.append(Message(role, text, _tool_calls([message])))
-    tools = [_name(tool) for tool in dicts(body.get("tools"))]
+    tools = {_name(tool): dig(tool, "function", "parameters") for tool in dicts(body.get("tools"))}
     choice = body.get("tool_choice")
+    allowed = dig(choice, "allowed_tools")
+    forced = "required" in (choice, dig(allowed, "mode")) or string(choice, "function", "name")
+    names = [_name(tool) for tool in dicts(dig(allowed, "tools") or choice)]
     return Transcript(
-        "\n".join(system),
-        messages,
-        tools,
-        forced_tool=only(tools)
-        if choice == "required"
-        else string(choice, "function", "name") or None,
-        wants_json=string(body, "response_format", "type").startswith("json"),
+        "\n".join(system), messages, list(tools), narrowed(tools, names) if forced else {}
     )
 
 

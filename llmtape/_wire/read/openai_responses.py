@@ -1,6 +1,6 @@
 """OpenAI's Responses API."""
 
-from llmtape._wire.read.loose import Json, count, dicts, dig, only, string, text_of, tool_call
+from llmtape._wire.read.loose import Json, count, dicts, dig, narrowed, string, text_of, tool_call
 from llmtape._wire.terms import Message, Output, ToolCall, Transcript
 from llmtape._wire.usage import TokenUsage
 
@@ -22,14 +22,15 @@ def request(body: Json) -> Transcript:
         elif kind.endswith("_call_output"):
             messages.append(Message("tool", tool_results=[text_of(item.get("output"))]))
     offered = dicts(body.get("tools"))
-    functions = [string(tool, "name") for tool in offered]
+    functions = {string(tool, "name"): tool.get("parameters") for tool in offered if "name" in tool}
     choice = body.get("tool_choice")
+    forced = "required" in (choice, dig(choice, "mode")) or string(choice, "name")
+    names = [string(tool, "name") for tool in dicts(dig(choice, "tools") or choice)]
     return Transcript(
         "\n".join(filter(None, system)),
         messages,
         [string(tool, "name") or string(tool, "type") for tool in offered],
-        forced_tool=(only(functions) if choice == "required" else string(choice, "name")) or None,
-        wants_json=string(body, "text", "format", "type").startswith("json"),
+        narrowed(functions, names) if forced else {},
     )
 
 

@@ -1,0 +1,1 @@
+"""Handwritten replies: what they say, when they apply, and their YAML form."""

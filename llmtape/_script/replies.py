@@ -1,0 +1,174 @@
+"""The replies that a script is made of."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llmtape._errors import ScriptError
+from llmtape._script import checks, content
+from llmtape._script.content import Content
+from llmtape._script.when import When
+from llmtape._wire.call import Call
+from llmtape._wire.terms import ToolCall
+from llmtape._wire.usage import TokenUsage
+
+ERROR_KINDS = (
+    "rate_limit",
+    "auth",
+    "timeout",
+    "connection",
+    "server",
+    "invalid_request",
+    "context_length",
+    "not_found",
+    "overloaded",
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    retry: bool = False
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    does: Content | Fault | BaseException | Callable[[Call], object]
+    delay: float = 0.0
+    when: When | None = None
+    times: int | None = None
+
+    def __str__(self) -> str:
+        does = self.does
+        if isinstance(does, Fault):
+            return f"error {does.kind}"
+        if isinstance(does, BaseException):
+            return type(does).__name__
+        if not isinstance(does, Content):
+            return f"function {getattr(does, '__name__', type(does).__name__)}"
+        if does.tool_calls:
+            return f"tool call {', '.join(call.name for call in does.tool_calls)}"
+        if does.embedding:
+            return "embedding"
+        return reprlib.repr(does.text or does.refusal if does.json is None else does.json)
+
+
+def reply(
+    text: object = None,
+    *,
+    tool_calls: Sequence[ToolCall | Mapping[str, Any]] | None = None,
+    json: object = None,
+    thinking: str | None = None,
+    refusal: str | None = None,
+    finish_reason: str | None = None,
+    usage: TokenUsage | Mapping[str, int] | None = None,
+    chunks: Sequence[str] | None = None,
+    tool_call_chunks: Sequence[str] | None = None,
+    embedding: Sequence[float] | Sequence[Sequence[float]] | None = None,
+    cut_after: int | None = None,
+    delay: float = 0,
+    when: str | Mapping[str, Any] | None = None,
+    times: int | None = None,
+) -> Reply:
+    """A scripted reply with more to it than its text.
+
+    `chunks` and `tool_call_chunks` are the pieces in which a stream carries the text and the
+    first tool call's arguments. `cut_after` drops the connection after that many pieces.
+    `delay` is in seconds; past the client's timeout, it times out at once.
+
+    A reply with `when` is tried before those without, and stays unless it has `times`.
+    To give `when`, `times` or `delay` to a function or an exception, pass it as `text`.
+    """
+    given = {
+        "tool_calls": tool_calls,
+        "json": json,
+        "thinking": thinking,
+        "refusal": refusal,
+        "finish_reason": finish_reason,
+        "usage": usage,
+        "chunks": chunks,
+        "tool_call_chunks": tool_call_chunks,
+        "embedding": embedding,
+        "cut_after": cut_after,
+    }
+    given = {key: value for key, value in given.items() if value is not None}
+    if text is None or isinstance(text, str):
+        base = Reply(content.checked(given if text is None else {"text": text, **given}))
+    elif given:
+        raise checks.wrong("text", f"a string when the reply has {', '.join(given)}", text)
+    else:
+        base = as_reply(text)
+    return _scheduled(base, delay, when, times)
+
+
+def tool_call(name: str, /, **arguments: Any) -> ToolCall:
+    """A reply that calls one tool. For parallel calls, use `reply(tool_calls=[...])`.
+
+    It equals an entry of `Call.tool_calls` with the same name and arguments.
+    """
+    return content.tool_calls("tool_call", {"name": name, "arguments": arguments})[0]
+
+
+def error(
+    kind: str,
+    *,
+    times: int | None = None,
+    retry: bool = False,
+    retry_after: float | None = None,
+    delay: float = 0,
+    when: str | Mapping[str, Any] | None = None,
+) -> Reply:
+    """A reply that makes the SDK raise its own exception for `kind`.
+
+    The kinds are rate_limit, auth, timeout, connection, server, invalid_request,
+    context_length, not_found and overloaded. The error reaches the app at once. With
+    `retry=True` the SDK's retry loop runs, without sleeping, and takes the next reply.
+    """
+    if not isinstance(retry, bool):
+        raise checks.wrong("retry", "true or false", retry)
+    wait = None if retry_after is None else checks.seconds("retry_after", retry_after)
+    fault = Fault(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
+    return _scheduled(Reply(fault), delay, when, times)
+
+
+def as_reply(value: object) -> Reply:
+    """Any entry of a script, or what a reply function returned."""
+    if isinstance(value, Reply):
+        return value
+    if isinstance(value, str):
+        return Reply(Content(text=value))
+    if isinstance(value, dict) or checks.is_model(value):
+        return reply(json=value)
+    calls = value if isinstance(value, list | tuple) else [value]
+    if calls and all(isinstance(call, ToolCall) for call in calls):
+        return Reply(content.checked({"tool_calls": calls}))
+    if isinstance(value, type):
+        return Reply(_exception(value))
+    if isinstance(value, BaseException) or callable(value):
+        return Reply(value)
+    raise ScriptError(
+        f"{reprlib.repr(value)} is not a reply. Use a string, a dict, a Pydantic model, an "
+        "exception, a function, tool_call(), error() or reply(). Other JSON goes in reply(json=)."
+    )
+
+
+def _exception(kind: type) -> BaseException:
+    try:
+        if issubclass(kind, BaseException):
+            return kind()
+    except TypeError:
+        pass
+    raise ScriptError(f"The class {kind.__name__} is not a reply. Use an instance of it.")
+
+
+def _scheduled(base: Reply, delay: object, when: object, times: object) -> Reply:
+    return replace(
+        base,
+        delay=checks.seconds("delay", delay) or base.delay,
+        when=base.when if when is None else When.parse(when),
+        times=base.times if times is None else checks.whole_number("times", times, 1),
+    )

@@ -1,0 +1,155 @@
+"""A script, and one pass through it."""
+
+import math
+import os
+import string
+import threading
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from llmtape._errors import ScriptError, ScriptExhaustedError, ScriptUnusedError
+from llmtape._http.answer import Answer
+from llmtape._request.redact import redact_text
+from llmtape._script.content import Content
+from llmtape._script.render import AUTOMATIC, purpose, render
+from llmtape._script.replies import Fault, Reply, as_reply, reply
+from llmtape._wire.call import Call
+
+_SHOWN = 300  # characters of a message
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
+
+
+@dataclass(frozen=True)
+class Script:
+    replies: Sequence[tuple[str, Reply]]  # each with the place where it was written
+
+    @classmethod
+    def load(cls, source: object, base: Path) -> "Script":
+        """From a list, the path of a YAML file, one reply, or a function that answers each call."""
+        if isinstance(source, str | os.PathLike):
+            from llmtape._script.file import read
+
+            return cls(read(source, base))
+        if callable(source) and not isinstance(source, type):
+            source = reply(source, when="")
+        replies = []
+        for number, entry in enumerate(source if isinstance(source, list | tuple) else [source], 1):
+            try:
+                replies.append((f"reply {number}", as_reply(entry)))
+            except ScriptError as error:
+                raise ScriptError(f"Reply {number} of the script: {error}") from None
+        return cls(replies)
+
+    def start(self) -> "ScriptRun":
+        return ScriptRun(self)
+
+
+@dataclass(eq=False)
+class _Entry:
+    place: str
+    reply: Reply
+    left: float  # uses
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.reply})"
+
+
+class ScriptRun:
+    def __init__(self, script: Script) -> None:
+        self._entries = [
+            _Entry(place, reply, reply.times or (math.inf if reply.when else 1))
+            for place, reply in script.replies
+        ]
+        self._rules = [entry for entry in self._entries if entry.reply.when]
+        self._in_order = [entry for entry in self._entries if not entry.reply.when]
+        self._answered = 0
+        self._lock = threading.Lock()
+
+    def answer(self, call: Call, timeout: float | None) -> Answer | Awaitable[Answer] | None:
+        """None if no reply applies. Awaitable only for an async reply function."""
+        wanted = purpose(call)
+        with self._lock:
+            entry = self._choose(call, wanted)
+            if entry is None and wanted == "generate":
+                return None
+            if entry:
+                entry.left -= 1
+                if not entry.left:
+                    (self._rules if entry.reply.when else self._in_order).remove(entry)
+            self._answered += 1
+            number = self._answered
+        return render(entry.reply if entry else AUTOMATIC, call, number, timeout)
+
+    def finish(self) -> None:
+        lines = [
+            f"  {entry}"
+            + (f": {entry.left} of {entry.reply.times} left" if entry.reply.times else "")
+            for entry in self._in_order
+        ]
+        if lines:
+            raise ScriptUnusedError(
+                "\n".join(["The tape ended with replies that no call used:", *lines])
+                + "\nRemove them, or give a reply `when` to make it optional."
+            )
+
+    def reasons(self, call: Call) -> list[str]:
+        return [f"{entry}: {_objection(entry, call, purpose(call))}" for entry in self._entries]
+
+    def _choose(self, call: Call, wanted: str) -> _Entry | None:
+        for entry in self._rules:
+            if not _objection(entry, call, wanted):
+                return entry
+        for place, entry in enumerate(self._in_order):
+            # An embedding or a count must not reach past a text for a later call's error.
+            too_early = place and wanted != "generate" and _is_failure(entry.reply)
+            if not too_early and not _objection(entry, call, wanted):
+                return entry
+        return None
+
+
+def exhausted(call: Call, runs: Iterable[ScriptRun]) -> ScriptExhaustedError:
+    request = call._transcript
+    facts = {
+        "model": call.model,
+        "system": _excerpt(request.system),
+        "tools": ", ".join(request.tools),
+        "last message": _excerpt(request.last_text),
+    }
+    lines = [f"No scripted reply is left for this {call.provider} {call.endpoint} call."]
+    lines += [f"  {name}: {value}" for name, value in facts.items() if value]
+    for depth, run in enumerate(runs):
+        lines.append("The enclosing script:" if depth else "The script:")
+        lines += [f"  {reason}" for reason in run.reasons(call) or ["has no replies"]]
+    lines.append("Add a reply for this call, or give one `times`.")
+    return ScriptExhaustedError(redact_text("\n".join(lines), secrets=()))
+
+
+def _objection(entry: _Entry, call: Call, wanted: str) -> str | None:
+    if not entry.left:
+        return "already used"
+    if not _serves(entry.reply, wanted):
+        return "is for another kind of call"
+    return entry.reply.when.objection(call) if entry.reply.when else None
+
+
+def _serves(reply: Reply, wanted: str) -> bool:
+    if isinstance(reply.does, Content):
+        return wanted == ("embed" if reply.does.embedding else "generate")
+    if _is_failure(reply) or wanted == "generate":
+        return True
+    # A function expects messages, unless it was aimed at the embedding model.
+    return wanted == "embed" and bool(reply.when and reply.when.model)
+
+
+def _is_failure(reply: Reply) -> bool:
+    return isinstance(reply.does, Fault | BaseException)
+
+
+def _excerpt(text: str) -> str:
+    # Redacted before it is cut, which could leave half a key. Cut between words, for the same
+    # reason: the client's own key is removed later, and only if it is whole.
+    text = redact_text(text, secrets=())
+    if len(text) > _SHOWN:
+        text = text[:_SHOWN].rstrip(_KEY_CHARACTERS) + "…"
+    return repr(text) if text else ""

@@ -1,0 +1,1 @@
+"""Replies, written as each provider would send them."""

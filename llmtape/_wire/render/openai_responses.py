@@ -1,0 +1,163 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+
+from llmtape._wire.read.loose import as_dict, dicts
+from llmtape._wire.render.generation import CREATED, SIGNATURE, Chunk, Generation, Json
+
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+# A response repeats these settings of its request, or else shows their defaults.
+_ECHOED: Json = {
+    "background": False,
+    "instructions": None,
+    "max_output_tokens": None,
+    "max_tool_calls": None,
+    "metadata": {},
+    "parallel_tool_calls": True,
+    "previous_response_id": None,
+    "prompt_cache_key": None,
+    "reasoning": {"effort": None, "summary": None},
+    "safety_identifier": None,
+    "store": True,
+    "temperature": 1.0,
+    "tool_choice": "auto",
+    "top_logprobs": 0,
+    "top_p": 1.0,
+    "truncation": "disabled",
+    "user": None,
+}
+
+
+def whole(reply: Generation) -> Json:
+    reason = _INCOMPLETE.get(reply.finish_reason)
+    usage = reply.usage
+    return {
+        **_started(reply),
+        "status": _status(reply),
+        "completed_at": None if reason else CREATED,
+        "incomplete_details": {"reason": reason} if reason else None,
+        "output": [item for item, _, _ in _items(reply)],
+        "usage": {
+            "input_tokens": usage.prompt_tokens,
+            "input_tokens_details": {
+                "cached_tokens": usage.cache_read_tokens,
+                "cache_write_tokens": usage.cache_write_tokens,
+            },
+            "output_tokens": usage.completion_tokens,
+            "output_tokens_details": {"reasoning_tokens": reply.thinking_tokens},
+            "total_tokens": usage.total_tokens,
+        },
+    }
+
+
+def stream(reply: Generation) -> Iterator[Json]:
+    for number, event in enumerate(_events(reply)):
+        event["sequence_number"] = number
+        yield event
+
+
+def _events(reply: Generation) -> Iterator[Json]:
+    yield _event("created", response=_started(reply))
+    yield _event("in_progress", response=_started(reply))
+    for index, (item, blank, steps) in enumerate(_items(reply)):
+        yield _event("output_item.added", output_index=index, item={**item, **blank})
+        for step in steps:
+            step.update(item_id=item["id"], output_index=index)
+            yield step
+        yield _event("output_item.done", output_index=index, item=item)
+    yield _event(_status(reply), response=whole(reply))
+
+
+def _started(reply: Generation) -> Json:
+    request = {key: value for key, value in reply.request.items() if value is not None}
+    return {
+        "id": f"resp_{reply.id}",
+        "object": "response",
+        "created_at": CREATED,
+        "status": "in_progress",
+        "completed_at": None,
+        "error": None,
+        "incomplete_details": None,
+        "model": reply.model,
+        "output": [],
+        "service_tier": "default",
+        **{key: request.get(key, default) for key, default in _ECHOED.items()},
+        "text": {"format": {"type": "text"}, "verbosity": "medium", **as_dict(request.get("text"))},
+        "tools": dicts(request.get("tools")),
+        "usage": None,
+    }
+
+
+def _status(reply: Generation) -> str:
+    return "incomplete" if reply.finish_reason in _INCOMPLETE else "completed"
+
+
+def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
+    """Each output item, the fields that it starts with, and the events that fill it in."""
+    if reply.thinking:
+        yield _reasoning(reply)
+    if reply.text or reply.refusal or not reply.tool_calls:
+        yield _message(reply)
+    for index, call in enumerate(reply.tool_calls):
+        item = {
+            "id": f"fc_{reply.id}_{index}",
+            "type": "function_call",
+            "status": _status(reply),
+            "arguments": call.text,
+            "call_id": reply.tool_call_id("call_", index),
+            "name": call.name,
+        }
+        steps = _deltas("function_call_arguments", call.pieces, "arguments")
+        yield item, {"status": "in_progress", "arguments": ""}, steps
+
+
+def _reasoning(reply: Generation) -> tuple[Json, Json, list[Json]]:
+    part = {"type": "summary_text", "text": "".join(reply.thinking)}
+    item = {
+        "id": f"rs_{reply.id}",
+        "type": "reasoning",
+        "encrypted_content": SIGNATURE,
+        "summary": [part],
+    }
+    steps = [
+        _event("reasoning_summary_part.added", summary_index=0, part={**part, "text": ""}),
+        *_deltas("reasoning_summary_text", reply.thinking, "text", summary_index=0),
+        _event("reasoning_summary_part.done", summary_index=0, part=part),
+    ]
+    return item, {"summary": []}, steps
+
+
+def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
+    part: Json
+    if reply.refusal:
+        key, part = "refusal", {"type": "refusal"}
+        deltas = _deltas("refusal", reply.refusal, key, content_index=0)
+    else:
+        key, part = "text", {"type": "output_text", "annotations": [], "logprobs": []}
+        deltas = _deltas("output_text", reply.text, key, content_index=0, logprobs=[])
+    filled = {**part, key: "".join(reply.refusal or reply.text)}
+    item = {
+        "id": f"msg_{reply.id}",
+        "type": "message",
+        "status": _status(reply),
+        "content": [filled],
+        "role": "assistant",
+    }
+    steps = [
+        _event("content_part.added", content_index=0, part={**part, key: ""}),
+        *deltas,
+        _event("content_part.done", content_index=0, part=filled),
+    ]
+    return item, {"status": "in_progress", "content": []}, steps
+
+
+def _deltas(kind: str, pieces: list[str], key: str, **fields: object) -> list[Json]:
+    return [
+        *(Chunk(_event(f"{kind}.delta", delta=piece, **fields)) for piece in pieces),
+        _event(f"{kind}.done", **{key: "".join(pieces)}, **fields),
+    ]
+
+
+def _event(kind: str, /, **fields: object) -> Json:
+    return {"type": f"response.{kind}", **fields}
