@@ -12,7 +12,10 @@ SDKS = ("openai", "anthropic", "gemini")
 def http_library(sdk):
     """httpx2 or httpx: whichever this release of the SDK is built on."""
     if sdk == "gemini":
-        from google.genai._api_client import SyncHttpxClient as client
+        from google.genai import _api_client as api
+
+        # New releases take httpx2 where both are installed.
+        client = getattr(api, "SyncHttpx2Client", None) or api.SyncHttpxClient
     else:
         client = importlib.import_module(sdk).DefaultHttpxClient
     packages = [base.__module__.partition(".")[0] for base in client.__mro__]
