@@ -57,7 +57,8 @@ def find_edits(text: str, place: Place, find: Finder) -> list[Edit]:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end, replacement in edits:
         pieces += text[done:start], replacement
         done = end
@@ -108,7 +109,7 @@ def _held_edits(text: str, place: Place, find: Finder) -> Iterator[Edit]:
     for literal in _LITERAL.finditer(text):
         between = text[done : literal.start()]
         yield from _shifted(find(between, (*place, OTHER)), done)
-        name = previous if between.strip() == ":" else ITEM
+        name = previous if between.strip(" \n\r\t") == ":" else ITEM
         previous = unescape(literal[1])
         if edits := find_edits(previous, (*place, name), find):
             yield from _shifted(_escaped(edits, literal[1]), literal.start(1))

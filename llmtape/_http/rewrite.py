@@ -177,7 +177,7 @@ def _names_lane(name: str) -> bool:
 def _is_continued(place: Place, name: str) -> bool:
     if name in ("delta", "text", "stringValue"):
         return True
-    return name not in _LABELS and ("delta" in place or place == ("message",))
+    return name not in _LABELS and "delta" in place
 
 
 def _spread(edits: list[Edit], pieces: list[_Piece]) -> None:

@@ -17,7 +17,7 @@ _STRIDE = 8
 _ALPHABET = (string.ascii_letters + string.digits + "+/_-=\\").encode()
 _IN_ALPHABET = bytes(byte in _ALPHABET for byte in range(256))
 _SAMPLED_RUN = b"\1" * (_LARGE // _STRIDE)
-_RAW_OPENING = re.compile(_OPENING.encode())
+_RAW_OPENING = _OPENING.encode()
 
 
 def stand_in(data: bytes | memoryview, kind: str = "file") -> str:
@@ -32,7 +32,7 @@ def may_hold_blob(raw: bytes) -> bool:
     """Whether `shrink` could change JSON that has no needless escapes. Never wrongly false."""
     if len(raw) > _LARGE and _SAMPLED_RUN in raw[::_STRIDE].translate(_IN_ALPHABET):
         return True
-    return b"<" in raw and _RAW_OPENING.search(raw) is not None
+    return b"<" in raw and _RAW_OPENING in raw
 
 
 def shrink(value: Any) -> Any:

@@ -47,11 +47,15 @@ BUILT_IN = {
         rf"|(?:{_TEMP_ROOT})(?:{_TEMPFILE}|(?![\w-]|\.\w)))"
     ),
 }
+# Text without one of these is passed over, which is several times faster.
+_HINTS = {"uuid": r"-\w{4}-", "datetime": r":\d\d", "date": r"\d\d\d\d", "tmp_path": r"[/\\]"}
 _registered: dict[str, str] = {}
 
 _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 # A dated model name or API version must still count.
-_FIXED_IN_URL = re.compile(r"(^\S+ |/(?:models?|deployments)/[^/?]+|[?&]api-version=[^&]*)")
+_FIXED_IN_URL = re.compile(
+    r"(^\S+ |/v\d+(?=/)|/(?:models?|deployments)/[^/?]+|[?&]api-version=[^&]*)"
+)
 
 
 def register_mask(name: str, pattern: str | re.Pattern[str]) -> None:
@@ -96,15 +100,15 @@ def _with_flags(pattern: re.Pattern[str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _compiled(source: str) -> re.Pattern[str]:
-    return re.compile(BUILT_IN.get(source, source))
+def _compiled(source: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(_HINTS.get(source, "")), re.compile(BUILT_IN.get(source, source))
 
 
 class Masker:
     """Masks one request, and keeps the value behind each placeholder."""
 
     def __init__(self, sources: tuple[str, ...]) -> None:
-        self._patterns = [(source, _compiled(source)) for source in sources]
+        self._patterns = [(source, *_compiled(source)) for source in sources]
         self._counts: Counter[str] = Counter()
         self.placeholders: dict[str, str] = {}  # by value
 
@@ -127,14 +131,16 @@ class Masker:
     def _text(self, text: str) -> str:
         matches = [
             (match.start(), -match.end(), source)
-            for source, pattern in self._patterns
+            for source, hint, pattern in self._patterns
+            if hint.search(text)
             for match in pattern.finditer(text)
             if match[0]
         ]
         if not matches:
             return _literal(text)
         is_escaped = "\\" in text and holds_json(text)
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, negated_end, source in sorted(matches):  # the leftmost, then the longest
             if start >= done:
                 value = text[start:-negated_end]

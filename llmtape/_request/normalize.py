@@ -8,8 +8,8 @@ from urllib.parse import parse_qs, urlsplit
 from llmtape._request.address import drop_projects, is_vertex, normalize_url
 from llmtape._request.blobs import may_hold_blob, shrink, stand_in
 from llmtape._request.multipart import read_form
-from llmtape._request.redact import Redactor
-from llmtape._request.request import Request, parse_json
+from llmtape._request.redact import Redactor, has_needless_escape
+from llmtape._request.request import Request, canonical, parse_json
 from llmtape._request.tool_ids import rename_tool_ids
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
@@ -53,11 +53,16 @@ def _read_body(headers: Mapping[str, str], content: bytes, redactor: Redactor) -
         return stand_in(content)
     try:
         body = parse_json(content.decode())
-        if may_hold_blob(content) or redactor.may_change(content):
+        # Walking the body costs ten times as much as scanning its bytes.
+        if has_needless_escape(content):
             return redactor.value(shrink(body))
+        raw = content
+        if may_hold_blob(raw):
+            body = shrink(body)
+            raw = canonical([body]).encode()
+        return redactor.value(body) if redactor.may_change(raw) else body
     except (ValueError, RecursionError):
         return stand_in(content)
-    return body
 
 
 def _betas(headers: Mapping[str, str]) -> tuple[str, ...]:

@@ -23,11 +23,14 @@ REDACTED = "[REDACTED]"
 _DEFAULT_KEYS = ("authorization", "api_key", "x-api-key")
 _LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 
-_PLAIN = re.compile(r"[ !#-\[\]-~]*")  # text that JSON spells as it is
-_NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")
+_PLAIN = re.compile(r"[ !#-\[\]-~]+")  # text that JSON spells as it is
+_NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00(?:[2-7]|0[9aAdD]))")
+# Lower case, and one pass finds both `api_key` and `x-api-key`.
+_FOLD = bytes(range(256)).lower().replace(b"_", b"-")
 _PARAMETER_VALUE = re.compile(r"""[?&][\w-]+=([^\s&#"'<>]+)""")
 _WORD = re.compile(r"""[^\s/?&=:;,@"']+""")
 _STARRED = re.compile(r"(?<![\w*-])([\w-]*)\*{3,}([\w-]*)")
+_BLANKED = re.compile(r"[<\[]?redacted[>\]]?|\**", re.IGNORECASE)
 _PYTHON_DICT = re.compile(r"[\[(\s]*\{\s*'")
 _PYTHON_FIELD = re.compile(r"""'([^'\\]+)': (['"])((?:(?!\2)[^\\]|\\.)*)\2""")
 
@@ -41,15 +44,15 @@ class Redactor:
         long = [secret for secret in self._secrets if len(secret) >= _LONG]
         self._long = {*long, *(quote(secret, safe="", errors="replace") for secret in long)}
         self._scannable = all(map(_PLAIN.fullmatch, self._keys | self._long))
-        self._needles = [
-            text.lower().encode() for text in self._keys | self._long if self._scannable
-        ]
+        self._needles = [secret.encode() for secret in self._long if self._scannable]
+        self._fields = _field_patterns(self._keys) if self._scannable else ()
 
     def may_change(self, raw: bytes) -> bool:
-        """Whether `value` could change the JSON in `raw`. It is quick, and never wrongly false."""
-        if not self._scannable or has_needless_escape(raw) or may_hold_key(raw):
+        """Whether `value` could change JSON that has no needless escapes. Never wrongly false."""
+        if not self._scannable or may_hold_key(raw) or any(map(raw.__contains__, self._needles)):
             return True
-        return any(map(raw.lower().__contains__, self._needles))
+        folded = raw.translate(_FOLD)
+        return any(name in folded and field.search(folded) for name, field in self._fields)
 
     def value(self, value: Any) -> Any:
         """A redacted copy of a JSON value."""
@@ -57,7 +60,7 @@ class Redactor:
 
     def parameter(self, name: str, value: str) -> str:
         """The redacted value of a query parameter."""
-        if name.lower() in self._keys or value in self._secrets:
+        if name.lower() in self._keys or (len(value) >= _LONG // 2 and value in self._secrets):
             return REDACTED
         return str(self.value(value))
 
@@ -68,9 +71,10 @@ class Redactor:
         headers = {name: self._header(name, value) for name, value in answer.headers.items()}
         answer = replace(answer, headers=headers)
         is_whole = not (answer.is_event_stream or is_aws_stream(answer))
-        if answer.status < 400 and is_whole and not self.may_change(answer.content):
+        raw, is_error = answer.content, answer.status >= 400
+        if is_whole and not (is_error or has_needless_escape(raw) or self.may_change(raw)):
             return answer
-        find = self._find if answer.status < 400 else self._find_in_error
+        find = self._find_in_error if is_error else self._find_in_answer
         return _settled(lambda old: replace(old, content=rewrite(old, find)), answer)
 
     def _header(self, name: str, value: str) -> str:
@@ -89,9 +93,13 @@ class Redactor:
             return []
         return _merged(self._spans(text))
 
+    def _find_in_answer(self, text: str, place: Place) -> list[Edit]:
+        """What the provider has blanked out replays as it came."""
+        return [] if _BLANKED.fullmatch(text) else self._find(text, place)
+
     def _find_in_error(self, text: str, place: Place) -> list[Edit]:
         """Errors also quote the URL, and the key with its middle starred out."""
-        spans = [(start, end) for start, end, _ in self._find(text, place)]
+        spans = [(start, end) for start, end, _ in self._find_in_answer(text, place)]
         spans += [m.span(1) for m in _PARAMETER_VALUE.finditer(text) if m[1] in self._secrets]
         spans += [m.span() for m in _STARRED.finditer(text) if self._is_starred(m[1], m[2])]
         return _merged(spans)
@@ -132,7 +140,7 @@ def find_secrets(value: Any, keys: Iterable[str] = ()) -> list[str]:
     found = []
 
     def note(text: str, place: Place) -> list[Edit]:
-        if redactor._find(text, place):
+        if redactor._find_in_answer(text, place):
             names = [name for name in place if name not in (ITEM, HELD, OTHER)]
             where = redactor.text(".".join(names)) or "the text"
             kind = "an API key" if KEY_SHAPE.search(text) else "an unredacted value"
@@ -150,6 +158,18 @@ def find_secrets(value: Any, keys: Iterable[str] = ()) -> list[str]:
 def has_needless_escape(raw: bytes) -> bool:
     """Whether JSON spells a plain character as an escape, which hides it from a scan."""
     return b"\\" in raw and _NEEDLESS_ESCAPE.search(raw) is not None
+
+
+@lru_cache(maxsize=32)
+def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes]], ...]:
+    """Each folded key, and a pattern for it as the name of a string, however deeply escaped."""
+    names = {key.encode().translate(_FOLD) for key in keys}
+    gap = rb"[\s\\nrt]*"
+    return tuple(
+        (name, re.compile(re.escape(name) + rb"""\\*["']%b:%b["']""" % (gap, gap)))
+        for name in names
+        if not any(name.endswith(other) for other in names - {name})
+    )
 
 
 @lru_cache(maxsize=128)

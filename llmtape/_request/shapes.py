@@ -12,7 +12,7 @@ _SHAPES = (
     r"AIza[\w-]{35}(?![\w+-])",  # Google
     r"ya29\.[\w.-]{19,}[\w-]",  # Google OAuth
     r"A[KS]IA[A-Z0-9]{16}(?![\w+])",  # AWS
-    r"ABSK[A-Za-z0-9+/]{60,}=*",  # Bedrock
+    r"ABSKQmVkcm9ja0FQSUtleS[A-Za-z0-9+/]+=*",  # Bedrock: "BedrockAPIKey" in base64
     r"(?:gsk_|hf_|gh[opsur]_|xai-|pplx-)[A-Za-z0-9]{30,}",  # Groq, Hugging Face, GitHub, xAI...
     r"github_pat_\w{40,}",
     r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",  # a JSON Web Token, such as Azure's
@@ -20,11 +20,12 @@ _SHAPES = (
 KEY_SHAPE = re.compile(rf"(?=[sAyghxpe]){_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
 SHORTEST_KEY = 20
 
+# Each starts with a plain character, which `re` finds several times faster than one of a set.
 _HINTS = (
-    re.compile(rb"-(?:(?<=sk-)|(?<=xai-)|(?<=pplx-))"),
-    re.compile(rb"_(?:(?<=gsk_)|(?<=hf_)|(?<=gh[opsur]_)|(?<=_pat_))"),
-    re.compile(rb"A(?:Iza|[KS]IA|BSK)"),
-    re.compile(rb"\.(?:eyJ|(?<=ya29\.))"),
+    re.compile(rb"-(?<=sk-|ai-|lx-)[\w-]{20}"),
+    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_)\w{30}"),
+    re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
+    re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
 )
 
 

@@ -1,0 +1,197 @@
+import base64
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llmtape._http.answer import Answer
+from llmtape._request.blobs import shrink
+from llmtape._request.redact import Redactor, credentials, find_secrets, redact_text
+from tests.request.making import (
+    CHAT,
+    OWN_KEY,
+    SHAPED_KEYS,
+    json_values,
+    same,
+    seeded,
+    sent,
+    stream,
+    stream_cuts,
+    stream_kinds,
+    through_stream,
+    whole,
+)
+
+GONE = "[REDACTED]"
+KEYS = [OWN_KEY, *SHAPED_KEYS]
+redactor = Redactor(["Password"], [OWN_KEY, "tiny"])
+
+names = st.sampled_from(["api_key", "X-Api-Key", "PASSWORD", "authorization", "api-key", "text"])
+fragments = st.sampled_from(
+    [*KEYS, *'"\\\n {[:-é', "sk-", "x", "'api_key': 'v'", "{'a': 1, ", "Ab/+" * 256, "<llmtape:"]
+)
+plain_texts = names | st.lists(fragments, max_size=3).map("".join)
+held_texts = st.builds(
+    lambda value, indent: json.dumps(value, indent=indent),
+    json_values(plain_texts) | st.dictionaries(names, plain_texts, min_size=1),
+    st.sampled_from([None, 1]),
+)
+tricky_values = json_values(plain_texts | held_texts | held_texts.map(json.dumps))
+
+
+@pytest.mark.parametrize(
+    ("url", "headers", "expected"),
+    [
+        (CHAT, {"authorization": "Bearer a", "x-api-key": "b", "api-key": "c"}, "abc"),
+        (CHAT, {"x-goog-api-key": "a", "openai-organization": "b", "openai-project": "c"}, "abc"),
+        (CHAT, {"helicone-auth": "Bearer a", "x-virtual-key": "b", "x-gateway-secret": "c"}, "abc"),
+        (CHAT, {"authorization": "Basic bWU6cHc="}, ["bWU6cHc=", "pw"]),
+        (CHAT, {"cookie": "dark=1; id=12345678"}, ["12345678"]),
+        (CHAT, {"authorization": "AWS4-HMAC-SHA256 Credential=a/x, Signature=b"}, "ab"),
+        (CHAT, {"x-amz-security-token": "a"}, "a"),
+        ("https://me:a@host/?key=b&pageToken=c", {}, "ab"),
+        (CHAT, {"idempotency-key": "a", "x-author": "b", "x-api-key": "", "host": "c"}, ""),
+    ],
+)
+def test_the_clients_credentials_are_found(url, headers, expected):
+    assert credentials(url, headers) == tuple(expected)
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_key_leaves_text_field_names_and_held_json(key):
+    def body(key):
+        return {"a": f"use {key}, ok", key: [json.dumps({"b": f"line\n{key}"})]}
+
+    assert sent(body(key), headers={"x-api-key": OWN_KEY}).body == body(GONE)
+    assert json.loads(redactor.answer(whole(body(key))).content) == body(GONE)
+
+
+def test_string_values_of_redact_keys_go_at_any_depth():
+    def body(secret):
+        held = json.dumps({"inner": json.dumps({"PassWord": secret, "n": 1})})
+        return {"API_KEY": secret, "arguments": held, "result": str({"password": secret})}
+
+    assert sent(body('a "b" \\'), keys=("password",)).body == body(GONE)
+
+
+def test_arguments_cut_short_are_redacted():
+    assert redactor.value('{"a": 1, "password": "hunt') == '{"a": 1, "password": "' + GONE
+
+
+def test_two_keys_as_field_names_keep_both_values():
+    assert redactor.value({SHAPED_KEYS[0]: 1, SHAPED_KEYS[1]: 2}) == {GONE: 2, f"{GONE} 2": 1}
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        "Send Bearer tokens in the Authorization header.",
+        "This is a tiny test.",
+        'Write headers = {"Authorization": "Bearer YOUR_KEY"}',
+        "a risk-Assessment-2024-for-the-board, and sk-learn-compatible-estimators",
+        base64.urlsafe_b64encode(b"\x01" * 30).decode() + SHAPED_KEYS[0],
+        "AAAA/ABSK" + "Ab1/" * 30,
+        {"properties": {"api_key": {"type": "string"}}, "required": ["api_key"]},
+        {"api_key": None, "password": 5},
+    ],
+)
+def test_nothing_else_is_touched(harmless):
+    assert redactor.value(harmless) == harmless
+    for answer in (whole({"text": harmless}), stream([{"delta": harmless}])):
+        assert redactor.answer(answer) == answer
+
+
+def test_what_the_provider_blanked_out_replays_as_it_came():
+    answer = whole({"tools": [{"authorization": "<redacted>"}]})
+    assert redactor.answer(answer) == answer
+    assert find_secrets(answer) == []
+
+
+def test_a_tool_result_with_the_clients_key_matches_under_another_key():
+    def call(key, quoted):
+        return sent({"result": f"KEY={quoted}"}, headers={"authorization": f"Bearer {key}"})
+
+    dummy, real = "a-dummy-key-for-replay", SHAPED_KEYS[0]
+    assert same(call(OWN_KEY, OWN_KEY), call(dummy, dummy))
+    assert same(call(real, real), call("test", real))
+
+
+def test_a_dummy_key_that_is_a_word_leaves_the_url_alone():
+    url = "https://host/deployments/test/x?purpose=test"
+    assert sent(url=url, headers={"api-key": "test"}) == sent(url=url)
+
+
+def test_keys_leave_the_path_and_unknown_parameters():
+    key = OWN_KEY.replace("/", "-")
+    url = f"https://host/{key}/x?k={key}&password2=a"
+    found = sent(url=url, headers={"api-key": key}, keys=("password2",))
+    assert found.url == f"POST host/{GONE}/x?k={GONE}&password2={GONE}"
+
+
+def test_a_short_credential_leaves_headers_and_the_original_is_kept():
+    headers = {"location": "https://h/x?key=tiny&b=tinyish", "x-echo": "Bearer tiny"}
+    answer = Answer(200, dict(headers))
+    assert redactor.answer(answer).headers == {
+        "location": f"https://h/x?key={GONE}&b=tinyish",
+        "x-echo": f"Bearer {GONE}",
+    }
+    assert answer.headers == headers
+
+
+@pytest.mark.parametrize("echo", ["plain***********42d8", "sk-proj-****abcd", "****42d8", OWN_KEY])
+def test_an_error_loses_its_echo_of_the_key(echo):
+    answer = redactor.answer(whole({"message": f"Bad key: {echo}. See ***this***."}, 401))
+    assert json.loads(answer.content) == {"message": f"Bad key: {GONE}. See ***this***."}
+
+
+@pytest.mark.parametrize("form", [b"<p>%b</p>", b"\xff %b", b'{"a":"%b"}\n{"a":2}\n'])
+def test_a_body_that_is_no_json_is_redacted(form):
+    assert redactor.answer(Answer(content=form % OWN_KEY.encode())).content == form % GONE.encode()
+
+
+def test_a_message_loses_keys_also_in_urls():
+    text = f"{SHAPED_KEYS[0]} at h/?key=tiny&u=plain%2Fcredential-7c1f0b9e42d8, a tiny fault"
+    expected = f"{GONE} at h/?key={GONE}&u={GONE}, a tiny fault"
+    assert redact_text(text, [OWN_KEY, "tiny"]) == expected
+
+
+def test_found_secrets_are_placed_but_never_quoted():
+    key = SHAPED_KEYS[0]
+    value = {"messages": [{"content": key}], key: {"pin": "1234"}, "api_key": GONE}
+    assert set(find_secrets(value, ["pin"])) == {
+        "an API key in messages.content",
+        "an API key in the text",
+        f"an unredacted value in {GONE}.pin",
+    }
+    assert find_secrets(stream([{"delta": key[:9]}, {"delta": key[9:]}])) == ["an API key in delta"]
+
+
+@seeded
+@given(st.sampled_from(KEYS), stream_kinds, stream_cuts)
+def test_a_planted_key_never_survives_however_it_is_chunked(key, kind, cuts):
+    def texts(key, password):
+        return [f"é😀 {key} end", json.dumps({"a": f"😀\n{key}", "password": password})]
+
+    found = through_stream(redactor.answer, kind, texts(key, 'x"\\y'), cuts)
+    assert found == texts(GONE, GONE)
+
+
+@seeded
+@given(tricky_values)
+def test_redaction_is_idempotent(value):
+    once = redactor.value(value)
+    assert redactor.value(once) == once
+    assert find_secrets(once, ["password"]) == []
+    answer = redactor.answer(stream([{"delta": value}, {"delta": value}]))
+    assert redactor.answer(answer) == answer
+
+
+@seeded
+@given(tricky_values, st.booleans(), st.sampled_from(["", "/", "k", "_", "<", "A"]))
+def test_skipping_the_walk_never_changes_the_result(value, ascii_only, escaped):
+    text = json.dumps({"v": value}, ensure_ascii=ascii_only)
+    if escaped:
+        text = text.replace(escaped, "\\/" if escaped == "/" else f"\\u{ord(escaped):04x}")
+    found = sent(text.encode(), headers={"x-api-key": OWN_KEY}, keys=("password",))
+    assert found.body == redactor.value(shrink({"v": value}))
