@@ -67,11 +67,13 @@ def _encode_content(content: bytes, content_type: str) -> tuple[str, Any, dict[s
     try:
         if media_type == "text/event-stream":
             slim, files = sidefiles.extract_base64(content)
-            return "stream", stream_packer.pack(slim), files
+            packed = stream_packer.pack(slim)
+            stream.unpack(packed)  # refuses a stream that is over the limits
+            return "stream", packed, files
         if media_type.endswith(("/json", "+json")):
             slim, files = sidefiles.extract_base64(content)
             return "body", jsontext.parse(slim.decode()), files
-    except ValueError:
+    except (ValueError, Fault):
         pass  # kept byte for byte, below
     if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
         try:

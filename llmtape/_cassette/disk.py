@@ -7,22 +7,31 @@ from pathlib import Path
 
 from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
 
+# Opening a named pipe would block. Windows has none in folders, and can't refuse links by a flag.
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+_FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
 
 def read(path: Path) -> bytes | None:
     """A file's bytes, or None if there is no such file."""
-    name = os.fspath(path)
     try:
-        status = os.lstat(name)
-        if not stat.S_ISREG(status.st_mode):
-            kind = "a symbolic link" if stat.S_ISLNK(status.st_mode) else "not a regular file"
-            raise Fault(f"{path.name} is {kind}; put the file itself there")
-        if status.st_size > MAX_BYTES:
-            raise Fault(f"{path.name} {TOO_LARGE}")
-        with open(name, "rb", buffering=0) as file:
-            return file.readall()
+        if not _NO_FOLLOW and path.is_symlink():
+            raise OSError
+        descriptor = os.open(path, _FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise Fault(f"{path.name} is not a regular file")
+            if status.st_size > MAX_BYTES:
+                raise Fault(f"{path.name} {TOO_LARGE}")
+            return os.read(descriptor, status.st_size)
+        finally:
+            os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
+        if os.path.islink(path):
+            raise Fault(f"{path.name} is a symbolic link; put the file itself there") from None
         raise Fault(f"{path.name} can't be read: {error.strerror}") from None
 
 

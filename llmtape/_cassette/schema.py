@@ -28,6 +28,7 @@ _REQUEST: Shape = {
     "continues": (str,),
     "dropped": (list,),
 }
+_RULES: Shape = {"ignore": (list,), "mask": (list,), "normalize": (str, type(None))}
 _ANSWER: Shape = {
     "status": (int,),
     "headers": (dict,),
@@ -94,14 +95,11 @@ def check_request(request: Any, version: int, needs_normalized: bool) -> None:
     for key in ("fingerprint", "exact", "continues"):
         if key in request:
             _check_fingerprint(request, key)
-    for key in ("betas", "dropped"):
-        if key in request and not all(type(item) is str for item in request[key]):
-            raise Fault(f"`{key}` must be a list of text", key)
-    if "echoes" in request and not all(type(item) is str for item in request["echoes"].values()):
-        raise Fault("each value of `echoes` must be text", "echoes")
+    _check_texts(request, ("betas", "dropped", "echoes"))
     if "rules" in request:
         try:
-            check_shape(request["rules"], {"ignore": (list,), "mask": (list, dict)}, "`rules`")
+            check_shape(request["rules"], _RULES, "`rules`")
+            _check_texts(request["rules"], ("ignore", "mask"))
         except Fault as fault:
             raise fault.under("rules") from None
 
@@ -131,6 +129,14 @@ def check_answer(entry: Any) -> None:
             check_shape(entry["metadata"], _METADATA, "`metadata`")
         except Fault as fault:
             raise fault.under("metadata") from None
+
+
+def _check_texts(section: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in keys:
+        if items := section.get(key):
+            for item in items.values() if type(items) is dict else items:
+                if type(item) is not str:
+                    raise Fault(f"each item of `{key}` must be text, not {item!r:.40}", key)
 
 
 def _check_fingerprint(section: dict[str, Any], key: str) -> None:

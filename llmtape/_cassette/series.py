@@ -1,8 +1,9 @@
 """Whole numbers on one short line: `7 4..6 9*3` is 7, 4, 5, 6, 9, 9, 9."""
 
 import re
+from itertools import islice, repeat
 
-from llmtape._cassette.faults import MAX_EVENTS, Fault
+from llmtape._cassette.faults import Fault
 
 _SHORTEST_RUN = 4
 _DIGITS = {str(number): number for number in range(100)}  # a look-up is faster than int()
@@ -30,10 +31,10 @@ def write(numbers: list[int]) -> str:
     return " ".join(terms)
 
 
-def read(series: object, *keys: str | int) -> list[int]:
-    """The numbers of a series. `keys` say where it stands, for errors."""
+def read(series: object, most: int, *keys: str | int) -> list[int]:
+    """Up to `most` numbers of a series. `keys` say where it stands, for errors."""
     numbers: list[int] = []
-    for term in str(series).split():
+    for term in str(series).split()[:most]:
         if term in _DIGITS:
             numbers.append(_DIGITS[term])
             continue
@@ -41,8 +42,6 @@ def read(series: object, *keys: str | int) -> list[int]:
         if not match:
             raise Fault(f"expected numbers such as `7 4..6 9*3`, not {term!r:.40}", *keys)
         first, last = int(match[1]), int(match[3] or 1)
-        count = last - first + 1 if match[2] == ".." else last
-        if len(numbers) + count > MAX_EVENTS:
-            raise Fault(f"this is over the limit of {MAX_EVENTS:,} events", *keys)
-        numbers += range(first, last + 1) if match[2] == ".." else [first] * count
-    return numbers
+        terms = range(first, last + 1) if match[2] == ".." else repeat(first, last)
+        numbers += islice(terms, max(0, most - len(numbers)))
+    return numbers[:most]

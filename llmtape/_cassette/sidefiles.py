@@ -9,7 +9,7 @@ from typing import Any
 from llmtape._cassette import disk
 from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
 
-NAME = re.compile(r"[0-9a-f]{12}\.[a-z0-9]{1,5}")
+NAME = re.compile(r"[0-9a-f]{12}\.[a-z][a-z0-9]{0,4}")
 
 _LARGE = 32 * 1024
 # A whole JSON string or the end of a data URL. Google's JSON escapes the padding.
@@ -83,7 +83,7 @@ def extract_base64(content: bytes) -> tuple[bytes, dict[str, bytes]]:
         files[name] = data
         return f"$base64{'url' if is_url_safe else ''}:{name}".encode()
 
-    if len(content) < _LARGE or re.search(_MARKER, content):
+    if not _LARGE <= len(content) <= MAX_BYTES or re.search(_MARKER, content):
         return content, files
     return re.sub(_BASE64, swap, content), files
 

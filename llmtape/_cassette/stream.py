@@ -1,12 +1,11 @@
 """A packed stream back to bytes. docs/cassettes.md describes the layout.
 
-Each event is serialized once and cut at its `$name` slots. Every part then becomes an iterator,
-of the same bytes for ever or of a name's values, so the stream is one pass of `next` over them.
+Each entry of `events` is serialized once, with `%b` at its `$name` slots. The whole stream is
+then filled in by one `%`.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container
 from itertools import accumulate, chain, pairwise, repeat
 from json.encoder import encode_basestring
 from typing import Any
@@ -34,110 +33,124 @@ _EVENT: Shape = {
     "times": (int,),
 }
 _SLOT = re.compile(rb'"\$(?<=[:,\[]"\$)(\w+(?:\.all)?)"(?!:)')
-_PART_BYTES = 32  # what a part costs in memory, beside its text
+_SLOT_BYTES = 64  # what a slot costs in memory, beside its text
 
-Template = list[bytes | str]  # fixed bytes, and the names of slots
+Run = tuple[bytes, list[str], list[int]]  # a template, the names of its slots, and its turns
 
 
 def unpack(stream: dict[str, Any]) -> bytes:
     check_shape(stream, _STREAM, "`stream`", required=("events",))
+    newline = stream.get("newline", "\n")
+    if newline not in ("\n", "\r\n"):
+        raise Fault(r'`newline` must be "\n" or "\r\n"', "newline")
     texts = stream.get("text", {})
     for name, text in texts.items():
         if type(text) is not str:
             raise Fault(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
     wholes = {name + WHOLE: jsontext.render(text) for name, text in texts.items()}
-    names = {*texts, *stream.get("numbers", ()), *stream.get("values", ())}
+    # How many bytes a slot of each name adds, beyond those that the file itself holds.
+    costs = dict.fromkeys([*texts, *stream.get("numbers", ()), *stream.get("values", ())], 0)
+    costs |= {name: len(whole) for name, whole in wholes.items()}
 
-    runs: list[tuple[Template, list[int]]] = []
-    uses: Counter[str] = Counter()
+    runs: list[Run] = []
+    uses: dict[str, int] = {}
     events = size = 0
     for number, event in enumerate(stream["events"]):
         try:
-            template = _template(event, stream.get("newline", "\n"), names, wholes)
+            template, names = _template(event, newline, costs)
             turns = _turns(event)
             times = sum(turns[::2])
             events += max(times, len(turns) // 2)
-            size += times * (sum(map(len, template)) + _PART_BYTES * len(template))
+            size += (times or 1) * (len(template) + sum(costs[n] + _SLOT_BYTES for n in names))
+            size += sum(turns[1::2])  # the work of putting them in order
             if events > MAX_EVENTS:
                 raise Fault(f"the stream is over the limit of {MAX_EVENTS:,} events")
             if size > MAX_BYTES:
                 raise Fault(f"the stream {TOO_LARGE}")
         except Fault as fault:
             raise fault.under("events", number) from None
-        for part in template:
-            if type(part) is str:
-                uses[part] += times
-        runs.append((template, turns))
+        if times:
+            runs.append((template, names, turns))
+            for name in names:
+                uses[name] = uses.get(name, 0) + times
 
-    slots = {name: iter(_fillings(stream, name, count)) for name, count in uses.items() if count}
-    return b"".join(map(next, chain.from_iterable(_in_order(runs, slots))))
+    fillings = {
+        name: repeat(wholes[name]) if name in wholes else iter(_fillings(stream, name, count))
+        for name, count in uses.items()
+    }
+    order = _order([turns for _, _, turns in runs])
+    slots = [[fillings[name] for name in names] for _, names, _ in runs]
+    values = map(next, chain.from_iterable([slots[number] for number in order]))
+    return b"".join([runs[number][0] for number in order]) % tuple(values)
 
 
-def _template(event: Any, newline: str, names: set[str], wholes: dict[str, bytes]) -> Template:
+def _template(event: Any, newline: str, known: Container[str]) -> tuple[bytes, list[str]]:
     check_shape(event, _EVENT, "an event")
     if ("raw" in event) == ("data" in event):
         raise Fault("an event needs either `data` or `raw`")
     if "raw" in event:
-        return [_bytes(event["raw"])]
+        return _fixed(event["raw"]), []
     name_line = f"event: {event['event']}{newline}" if "event" in event else ""
-    before = _bytes(event.get("before", name_line + "data: "))
-    after = _bytes(event.get("after", newline * 2))
+    before = _fixed(event.get("before", name_line + "data: "))
+    after = _fixed(event.get("after", newline * 2))
     if type(event["data"]) is str:
-        return [before + _bytes(event["data"].replace("\n", f"{newline}data: ")) + after]
+        return before + _fixed(event["data"].replace("\n", f"{newline}data: ")) + after, []
+    names = []
 
-    parts: list[Any] = _SLOT.split(jsontext.render(event["data"]))
-    for index in range(1, len(parts), 2):
-        name = parts[index].decode()
-        parts[index] = name if name in names else wholes.get(name, b'"$%s"' % parts[index])
-    parts[0] = before + parts[0]
-    parts[-1] += after
-    return parts
+    def open_slot(match: re.Match[bytes]) -> bytes:
+        if (name := match[1].decode()) not in known:
+            return match[0]
+        names.append(name)
+        return b"%b"
+
+    data = jsontext.render(event["data"]).replace(b"%", b"%%")
+    return before + _SLOT.sub(open_slot, data) + after, names
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _fixed(text: str) -> bytes:
+    return text.replace("%", "%%").encode(errors="backslashreplace")
 
 
 def _turns(event: dict[str, Any]) -> list[int]:
     """How many of this event come, then how many of the events below it, and so on."""
     if "turns" in event:
-        return series.read(event["turns"], "turns")
+        if "times" in event:
+            raise Fault("an event has `times` or `turns`, not both", "times")
+        return series.read(event["turns"], 2 * MAX_EVENTS + 2, "turns")
     if event.get("times", 1) < 0:
         raise Fault("`times` can't be negative", "times")
     return [event.get("times", 1)]
 
 
-def _in_order(
-    runs: list[tuple[Template, list[int]]], slots: dict[str, Iterator[bytes]]
-) -> Iterator[list[Iterator[bytes]]]:
-    below: list[list[Iterator[bytes]]] = []  # the first event is last
-    for template, turns in reversed(runs):
-        if not any(turns[::2]):
-            continue
-        event = [slots[part] if isinstance(part, str) else repeat(part) for part in template]
-        merged = [event] * turns[0]
+def _order(turns_of_runs: list[list[int]]) -> list[int]:
+    """The number of the run that each event of the stream comes from."""
+    below: list[int] = []  # backwards, so that the next event is at the end
+    for number, turns in reversed(list(enumerate(turns_of_runs))):
+        merged = [number] * turns[0]
         for theirs, mine in zip(turns[1::2], turns[2::2], strict=False):
-            for _ in range(min(theirs, len(below))):
-                merged.append(below.pop())
-            merged += [event] * mine
+            start = max(0, len(below) - theirs)
+            merged += reversed(below[start:])
+            del below[start:]
+            merged += [number] * mine
         below += reversed(merged)
-    return reversed(below)
+    return below[::-1]
 
 
 def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
     """The JSON for each of the `count` slots of one name."""
     if name in stream.get("text", ()):
-        cuts = series.read(stream.get("cuts", {}).get(name, ""), "cuts", name)
-        return _strings(_cut(stream["text"][name], cuts, count))
+        cuts = series.read(stream.get("cuts", {}).get(name, ""), count + 1, "cuts", name)
+        pieces = map(encode_basestring, _cut(stream["text"][name], cuts, count))
+        return jsontext.to_bytes("\n".join(pieces)).split(b"\n")
     if name in stream.get("numbers", ()):
         section = "numbers"
-        numbers = series.read(stream[section][name], section, name)
-        fillings = [b"%d" % number for number in numbers[:count]]
+        numbers = series.read(stream[section][name], count, section, name)
+        fillings = [b"%d" % number for number in numbers]
     else:
         section = "values"
         values = stream[section][name]
         if type(values) is str:
-            fillings = _strings(values.split(" "))
+            fillings = jsontext.render(values).replace(b" ", b'" "').split(b" ")
         elif type(values) is list:
             fillings = list(map(jsontext.render, values))
         else:
@@ -157,7 +170,3 @@ def _cut(text: str, lengths: list[int], count: int) -> list[str]:
     if ends[-1] != len(text):
         ends = [-(-end * len(text) // ends[-1]) for end in ends]
     return [text[start:end] for start, end in pairwise(ends)]
-
-
-def _strings(strings: list[str]) -> list[bytes]:
-    return jsontext.to_bytes("\n".join(map(encode_basestring, strings))).split(b"\n")

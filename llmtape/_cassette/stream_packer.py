@@ -7,11 +7,10 @@ import re
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import count, groupby, pairwise
 from typing import Any
 
 from llmtape._cassette import jsontext, series
-from llmtape._cassette.faults import MAX_EVENTS
 from llmtape._cassette.stream import WHOLE
 from llmtape._http import sse
 
@@ -19,7 +18,7 @@ _TEXT_KEYS = frozenset(
     ["arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"]
 )
 _WORD = re.compile(r"[A-Za-z0-9_+/=:.-]*")
-_DATA_LINE = re.compile(r"(?:\A|(?<=[\r\n]))data: ?([^\r\n]*)")
+_DATA_LINE = re.compile(r"data:(?<![^\r\n]data:) ?([^\r\n]*)")
 _FEWEST_TO_INTERLEAVE = 4  # fewer events of a shape read better each in its own place
 
 Keys = tuple[str | int, ...]
@@ -46,10 +45,8 @@ class _Event:
 
 
 def pack(content: bytes) -> dict[str, Any]:
-    """Raises ValueError for a stream that is not UTF-8, or has too many events."""
+    """Raises ValueError for a stream that is not UTF-8."""
     blocks = [block.decode() for block in sse.split(content)]
-    if len(blocks) > MAX_EVENTS:
-        raise ValueError("too many events")
     newline = "\r\n" if blocks and blocks[0].endswith("\r\n") else "\n"
     events = [_event(block, newline, position) for position, block in enumerate(blocks)]
     leaves = [leaf for event in events for leaf in event.leaves]
@@ -166,9 +163,11 @@ def _group(events: list[_Event]) -> list[list[int]]:
     """The positions of the events that share an entry, in order of first appearance."""
     shapes = [(*event.outline, *(leaf.marker for leaf in event.leaves)) for event in events]
     totals = Counter(shapes)
-    groups = defaultdict(list)
-    for position, shape in enumerate(shapes):
-        groups[shape if totals[shape] >= _FEWEST_TO_INTERLEAVE else position].append(position)
+    groups: dict[object, list[int]] = defaultdict(list)
+    for _, run in groupby(range(len(shapes)), shapes.__getitem__):
+        positions = list(run)
+        shape = shapes[positions[0]]
+        groups[shape if totals[shape] >= _FEWEST_TO_INTERLEAVE else positions[0]] += positions
     return list(groups.values())
 
 

@@ -62,11 +62,13 @@ def _events(text: str) -> Iterator[Any]:
     try:
         yield from iter(parser.get_event, None)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml, looking ahead, met its own limit first
+            raise Fault(TOO_DEEP, line=line) from None
         cause = f"{INVALID}: {error.problem}"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        raise Fault(cause, line=mark.line + 1 if mark else 1) from None
+        raise Fault(cause, line=line) from None
     except (ValueError, OverflowError) as error:  # an escape past U+10FFFF, without libyaml
         raise Fault(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
 

@@ -17,12 +17,12 @@ NEEDS_ESCAPE = re.compile(
 )
 _SAFE_ASCII = bytes([9, 10, *range(32, 127)])
 _RESERVED = frozenset(["null", "true", "false", "yes", "no", "on", "off"])
-_CONSTANTS = {"null": None, "true": True, "false": False, "0": 0}
+_CONSTANTS = {"null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+(?:e[-+][0-9]+)?)?")
 _EXPONENT = re.compile(r"\.[0-9]+e[-+]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")  # JSON joins a pair of these, and YAML doesn't
 _FLOW_PAIR = re.compile(r'([\w.-]{1,250}): ([\w./=-]+|"[^"]*")')
-_HEAD = re.compile(r"( *)((?:- )*)(.*)")
+_LONGEST_HEAD = 250
 _scan_json = json.JSONDecoder().raw_decode
 
 
@@ -42,15 +42,20 @@ def is_plain(text: str) -> bool:
 
 def is_safe_text(data: bytes) -> bool:
     """Whether this is UTF-8 with no character that needs an escape."""
-    if not data.translate(None, _SAFE_ASCII):
+    unusual = data.translate(None, _SAFE_ASCII)
+    if not unusual:
         return True
-    return not NEEDS_ESCAPE.search(data.decode(errors="surrogateescape"))
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return not NEEDS_ESCAPE.search(unusual.decode())
 
 
 def load(data: bytes) -> dict[str, Any] | None:
     try:
         return _read_lines(data.decode().split("\n")) if is_safe_text(data) else None
-    except (ValueError, IndexError):
+    except (ValueError, LookupError):
         return None
 
 
@@ -68,15 +73,7 @@ def _read_lines(lines: list[str]) -> dict[str, Any]:
 
     while lines:
         line = lines.pop()
-        head, colon, text = line.partition(": ")
-        is_opening = not colon and line[-1] == ":"
-        if colon or is_opening:
-            start, dashes, key = _head(head[:-1] if is_opening else head)
-        else:
-            key = None
-        if key is None:
-            start, dashes, text = _split(line)
-            is_opening = False
+        start, dashes, key, value, text = (_common_line if len(line) < 64 else _line)(line)
 
         if waiting is not None:
             if start <= level or len(parents) + dashes > MAX_DEPTH - 3:
@@ -98,7 +95,7 @@ def _read_lines(lines: list[str]) -> dict[str, Any]:
                 node.append(node := [])
                 level += 4
             if key is None:
-                node.append(_value(text, level // 2 + 2, lines))
+                node.append(_compound(text, level // 2 + 2, lines) if text else value)
                 continue
             parents.append((node, level))
             node.append(node := {})
@@ -106,30 +103,43 @@ def _read_lines(lines: list[str]) -> dict[str, Any]:
 
         if key is None or key in node:
             raise ValueError
-        if is_opening:
+        if text is None:
             waiting = key
-        elif text in _CONSTANTS:
-            node[key] = _CONSTANTS[text]
         else:
-            node[key] = _value(text, level // 2 + 2, lines)
+            node[key] = _compound(text, level // 2 + 2, lines) if text else value
 
     if waiting is not None:
         raise ValueError
     return root
 
 
-def _split(line: str) -> tuple[int, int, str]:
-    """A line's level, its number of dashes, and the rest."""
-    spaces, dashes, rest = _HEAD.match(line).groups()  # type: ignore[union-attr]
-    return 2 * len(spaces) + bool(dashes), len(dashes) // 2, rest
+def _line(line: str) -> tuple[int, int, str | None, Any, str | None]:
+    """A line's level, its number of dashes, its key, its scalar, and any text still to read.
+
+    That text is empty after a scalar, and None after a key whose value is on the next lines.
+    """
+    head, colon, text = line.partition(": ")
+    key = None
+    if len(head) < _LONGEST_HEAD:
+        if colon:
+            start, dashes, key = _head(head)
+        elif line[-1] == ":":
+            start, dashes, key = _head(line[:-1])
+            if key is not None:
+                return start, dashes, key, None, None
+    if key is None:
+        start, dashes, text = _split(line)
+    if text[0] in "[{|" or (text[0] == '"' and text[-1] == "\\"):
+        return start, dashes, key, None, text
+    return start, dashes, key, _scalar(text), ""
 
 
+# Most short lines, such as `role: assistant`, and nearly all keys are in every cassette.
+_common_line = lru_cache(maxsize=4096)(_line)
+
+
+@lru_cache(maxsize=4096)
 def _head(head: str) -> tuple[int, int, str | None]:
-    return _short_head(head) if len(head) < 500 else (0, 0, None)
-
-
-@lru_cache(maxsize=4096)  # the same few keys fill every cassette
-def _short_head(head: str) -> tuple[int, int, str | None]:
     start, dashes, key = _split(head)
     if is_plain(key):
         return start, dashes, key
@@ -138,25 +148,36 @@ def _short_head(head: str) -> tuple[int, int, str | None]:
     return start, dashes, None
 
 
-def _value(text: str, column: int, lines: list[str]) -> Any:
-    """The value that starts with `text`. Any further lines of it start at `column`."""
+def _split(line: str) -> tuple[int, int, str]:
+    text = line.lstrip(" ")
+    dashes = 0
+    while text.startswith("- ", 2 * dashes):
+        dashes += 1
+    return 2 * (len(line) - len(text)) + bool(dashes), dashes, text[2 * dashes :]
+
+
+def _scalar(text: str) -> Any:
     if is_plain(text):
         return text
-    first = text[0]
-    if first == '"':
-        return _quoted(_continued(text, column, lines) if text[-1] == "\\" else text)
+    if text[0] == '"':
+        return _quoted(text)
     if number := _NUMBER.fullmatch(text):
         return float(text) if number[1] else int(text)
-    if first == "[":
+    if text[0] == "'" and text.find("'", 1) == len(text) - 1:
+        return text[1:-1]
+    return _CONSTANTS[text]
+
+
+def _compound(text: str, column: int, lines: list[str]) -> Any:
+    """A flow collection, or text that may go on in the next lines at `column`."""
+    if text[0] == "[":
         return _vector(text)
-    if first == "{" and text[-1] == "}":
+    if text[0] == "{" and text[-1] == "}":
         return _flow_mapping(text[1:-1])
     if text in ("|", "|-"):
         return _block_text(column, lines) + ("\n" if text == "|" else "")
-    if first == "'" and text.find("'", 1) == len(text) - 1:
-        return text[1:-1]
-    if text in _CONSTANTS:
-        return _CONSTANTS[text]
+    if text[0] == '"':
+        return _quoted(_continued(text, column, lines))
     raise ValueError
 
 
@@ -200,7 +221,7 @@ def _flow_mapping(text: str) -> dict[str, Any]:
         match = _FLOW_PAIR.fullmatch(pair)
         if not match or not is_plain(key := match[1]) or key in mapping:
             raise ValueError
-        mapping[key] = _value(match[2], 0, [])
+        mapping[key] = _scalar(match[2])
     return mapping
 
 

@@ -11,6 +11,7 @@ _PROSE_WIDTH = 80
 _LONGEST_SIMPLE_KEY = 250  # parsers look at most 1,024 bytes ahead for a key's colon
 _PLAIN_IN_FLOW = re.compile(r"[\w./=-]+")
 _SPACE_AT_LINE_END = re.compile(r"[^\S\n]$", re.MULTILINE)
+_LEADING_SPACE = re.compile(r"\A\s")
 _LINE = re.compile(r"[^\n]*\n+|[^\n]+")
 _NOT_FINITE = {"inf": ".inf", "-inf": "-.inf", "nan": ".nan"}
 
@@ -68,8 +69,8 @@ def _leaf(value: Any, indent: str, depth: int) -> str:
         header = "|" if value.endswith("\n") else "|-"
         return "\n".join([header, *(line and indent + line for line in lines)])
     first, *rest = (_escape(line) for line in _LINE.findall(value))
-    # A parser drops the spaces that start a continued line, unless the first is escaped.
-    rest = ["\\u0020" + line[1:] if line[0] == " " else line for line in rest]
+    # Parsers and formatters drop the space that starts a continued line, unless it is escaped.
+    rest = [_LEADING_SPACE.sub(_code_point, line) for line in rest]
     return '"' + f"\\\n{indent}".join([first, *rest]) + '"'
 
 
@@ -99,7 +100,11 @@ def _one_line(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", encode_basestring(text)[1:-1])
+    return NEEDS_ESCAPE.sub(_code_point, encode_basestring(text)[1:-1])
+
+
+def _code_point(match: re.Match[str]) -> str:
+    return f"\\u{ord(match[0]):04x}"
 
 
 def _flow(value: Any, depth: int) -> str:

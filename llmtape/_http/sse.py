@@ -1,10 +1,11 @@
 """Server-sent events, to and from bytes."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_BLOCK = re.compile(rb".+?(?:\r\n\r\n|\n\n|\r\r|\Z)", re.DOTALL)
+_BLANK_LINE = re.compile(rb"\r?\n\n|\r?\n\r\n?|\r\r\n?")
 
 
 class Event(NamedTuple):
@@ -15,7 +16,8 @@ class Event(NamedTuple):
 
 def split(content: bytes) -> list[bytes]:
     """Cut a stream after each blank line. The pieces add up to `content`."""
-    return _BLOCK.findall(content)
+    cuts = [0, *(blank.end() for blank in _BLANK_LINE.finditer(content)), len(content)]
+    return [content[start:end] for start, end in pairwise(cuts) if start < end]
 
 
 def parse(content: bytes) -> list[Event]:

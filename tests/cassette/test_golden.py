@@ -1,0 +1,42 @@
+"""Files that every later release must read the same. Add to them; never change them."""
+
+import json
+
+import pytest
+
+from llmtape._cassette import document
+from tests.cassette.samples import GOLDEN, SAMPLES, replay, save
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_golden_file_replays_the_bytes_it_was_made_from(name):
+    assert replay(GOLDEN / f"{name}.yaml") == SAMPLES[name]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_writer_still_makes_the_golden_file(name, tmp_path):
+    path = save(tmp_path / f"{name}.yaml", *SAMPLES[name])
+    assert path.read_bytes().decode() == (GOLDEN / path.name).read_text(encoding="utf-8")
+
+
+def test_a_file_formatted_by_prettier_replays_the_same():
+    assert replay(GOLDEN / "prettier.yaml") == SAMPLES["streams"]
+
+
+def test_a_version_1_file_reads_as_one_answer():
+    path = GOLDEN / "version1.yaml"
+    cassette = document.read(path)
+    assert (cassette.version, cassette.extra) == (1, {})
+    assert cassette.metadata == {"function_name": "app__ask"}
+    assert cassette.responses[0]["metadata"] == {
+        "recorded_at": "2026-01-02T03:04:05+00:00",
+        "sdk_version": "openai==1.100.0",
+        "latency_ms": 5,
+    }
+    [answer] = replay(path)
+    assert json.loads(answer.content) == {
+        "id": "1e5",
+        "text": "Take an umbrella: it rains\nall day.",
+    }
+    assert document.read_for_replay(path) == cassette
+    assert document.read_request(path) is None

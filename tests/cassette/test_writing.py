@@ -1,0 +1,136 @@
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from llmtape._cassette import disk, document
+from llmtape._errors import CassetteError
+from llmtape._http.answer import Answer
+from tests.cassette.samples import cassette, edit, replay, save, whole
+
+OLD = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 old")
+NEW = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 new")
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_unknown_keys_survive_at_every_level(tmp_path):
+    path = save(tmp_path / "a.yaml", whole({}))
+    edit(path, "request:\n", "owner: {team: search}\nrequest:\n  note: a\n")
+    edit(path, "- body: {}\n  metadata:\n", "- body: {}\n  note: b\n  metadata:\n    note: c\n")
+    edit(path, "ask}", "ask, note: [d, {e: f}]}")
+    before = document.read(path)
+    document.write(before)
+    assert document.read(path) == before
+    assert before.extra == {"owner": {"team": "search"}}
+    assert path.read_text().count("note:") == 4
+    assert path.read_text().endswith("metadata: {function_name: ask, note: [d, {e: f}]}\n")
+
+
+def test_only_side_files_that_no_answer_names_are_removed(tmp_path):
+    other = save(tmp_path / "a.b.yaml", OLD)
+    path = save(tmp_path / "a.yaml", OLD, NEW)
+    kept = document.read(path)
+    del kept.responses[0]
+    document.write(kept)
+    assert len(contents(tmp_path)) == 4
+    assert (replay(path), replay(other)) == ([NEW], [OLD])
+
+
+def test_answers_are_copied_with_their_side_files(tmp_path):
+    copy = document.read(save(tmp_path / "a.yaml", OLD))
+    files = document.side_files(copy)
+    copy.path = tmp_path / "new" / "folder" / "b.yaml"
+    document.write(copy, files)
+    assert replay(copy.path) == [OLD]
+
+
+def test_remove_takes_the_side_files_even_of_a_damaged_cassette(tmp_path):
+    path = save(tmp_path / "a.yaml", OLD)
+    edit(path, "request:", "<<<<<<< HEAD")
+    document.remove(path)
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("step", range(4))
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_write_that_fails_at_any_step_changes_nothing(tmp_path, monkeypatch, step, error):
+    path = save(tmp_path / "a.yaml", OLD)
+    before = contents(tmp_path)
+    steps = iter(range(4))
+
+    def failing(function):
+        def call(*arguments):
+            if next(steps) == step:
+                raise error
+            function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(disk, "create", failing(disk.create))
+    monkeypatch.setattr(os, "replace", failing(os.replace))
+    with pytest.raises((KeyboardInterrupt, CassetteError)) as caught:
+        save(path, NEW)
+    assert caught.value is error or str(caught.value) == f"Can't write {path}: No space left"
+    assert contents(tmp_path) == before
+
+
+def test_what_a_killed_writer_leaves_is_cleaned_by_the_next(tmp_path):
+    path = save(tmp_path / "a.yaml", OLD)
+    before = contents(tmp_path)
+    code = """
+import os, pathlib, sys
+from llmtape._cassette import document
+cassette = document.read(pathlib.Path(sys.argv[1]))
+cassette.responses = [{"file": "0123456789ab.bin"}]
+replace = os.replace
+os.replace = lambda old, new: os._exit(9) if new == cassette.path else replace(old, new)
+document.write(cassette, {"0123456789ab.bin": b"new"})
+"""
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
+    assert len(contents(tmp_path)) == len(before) + 2
+    assert list(tmp_path.glob("*.yaml")) == [path]
+    assert replay(path) == [OLD]
+    save(path, OLD)
+    assert contents(tmp_path) == before
+
+
+def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(CassetteError, match=r"Can't write .*a.yaml: \w"):
+        save(tmp_path / "file" / "a.yaml", OLD)
+
+
+def test_files_get_the_usual_permissions(tmp_path):
+    (tmp_path / "usual").touch()
+    save(tmp_path / "a.yaml", OLD)
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
+
+
+def nested(depth):
+    value = "x"
+    for _ in range(depth):
+        value = {"a": value}
+    return value
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"fingerprint": "abc"}, "64 hex digits"),
+        ({"normalized": nested(199)}, "limit of 200 levels"),
+        ({"normalized": nested(5000)}, "limit of 200 levels"),
+        ({"normalized": {1: 2}}, "key 1 is not text"),
+        ({"normalized": b"bytes"}, "bytes is not JSON"),
+    ],
+)
+def test_what_could_not_be_read_is_not_written(tmp_path, change, cause):
+    bad, files = cassette(tmp_path / "a.yaml", OLD)
+    bad.request |= change
+    with pytest.raises(CassetteError, match=f"Can't write .*{cause}"):
+        document.write(bad, files)
+    assert contents(tmp_path) == {}
