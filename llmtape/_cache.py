@@ -1,0 +1,40 @@
+"""The folder for locks and run state, which never belong in a repository."""
+
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+
+from ._errors import CassetteError
+
+
+def cache_dir() -> str:
+    return os.environ.get("LLMTAPE_CACHE_DIR") or _users_cache_dir()
+
+
+@cache
+def _users_cache_dir() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("llmtape", appauthor=False)
+
+
+def make_folder(folder: Path) -> Path:
+    """Create a folder in the cache. Run state holds prompts, so only its owner may look in."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise unusable(error) from None
+    return folder
+
+
+def unusable(error: OSError) -> CassetteError:
+    return CassetteError(
+        f"Recording keeps its locks in {cache_dir()}, which can't be written: {error}. "
+        "Set LLMTAPE_CACHE_DIR to a folder that can."
+    )
+
+
+def key_for(text: object) -> str:
+    """A file name that stands for any text or path."""
+    return hashlib.sha256(str(text).encode(errors="backslashreplace")).hexdigest()[:24]

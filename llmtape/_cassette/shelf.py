@@ -1,0 +1,123 @@
+"""The cassettes of one tape, and finding the one that answers a request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._request.request import Request, fingerprint
+from .._request.rules import Rules
+from . import document
+from .conversation import exact_fingerprint
+from .document import Cassette
+from .index import TapeIndex, folder_index, recorded_under
+from .names import CASSETTE_NAME, file_name
+
+
+class Query:
+    """A request, as today's rules see it."""
+
+    def __init__(self, request: Request, rules: Rules) -> None:
+        self.request, self.rules = request, rules
+        matched = rules.apply(request)
+        self.fingerprint: str = matched.fingerprint
+        self.after_rules: Request = matched.request
+        self.values: dict[str, str] = matched.values
+        self._exact = None if rules else self.fingerprint
+
+    @property
+    def exact(self) -> str:
+        """The fingerprint before the rules."""
+        self._exact = self._exact or fingerprint(self.request)
+        return self._exact
+
+
+class Found(NamedTuple):
+    cassette: Cassette
+    answers: list[dict[str, Any]]  # those that hold for the query
+    values: dict[str, str]  # the masked values that the answers may repeat
+
+
+class Shelf(NamedTuple):
+    folder: Path
+    stem: str
+
+    @classmethod
+    def of(cls, cassette: Path) -> "Shelf":
+        match = CASSETTE_NAME.fullmatch(cassette.name)
+        return cls(cassette.parent, match["stem"] if match else cassette.stem)
+
+    def path(self, fingerprint: str) -> Path:
+        return self.folder / file_name(self.stem, fingerprint)
+
+    def paths(self) -> list[Path]:
+        index = folder_index(self.folder)
+        with index.lock:
+            return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
+
+    def is_empty(self) -> bool:
+        index = folder_index(self.folder)
+        with index.lock:
+            return not index.names(self.stem)
+
+    def handwritten(self) -> Path | None:
+        files = (self.folder / f"{self.stem}{suffix}" for suffix in (".yaml", ".yml"))
+        return next((file for file in files if file.is_file()), None)
+
+    @contextmanager
+    def indexed(self, *, recheck: bool = False) -> Iterator[TapeIndex]:
+        index = folder_index(self.folder)
+        with index.lock:
+            yield index.tape(self.stem, recheck=recheck)
+
+    def find(self, query: Query, *, recheck: bool = False) -> list[Found]:
+        """Cassettes whose request equals the query's under its rules. Several are no answer."""
+        cassette = document.read_for_replay(self.path(query.fingerprint))
+        if cassette and cassette.version > 1:
+            stored = cassette.request
+            if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
+                return [Found(cassette, cassette.responses, stored.get("echoes", {}))]
+            if exact_fingerprint(stored) == query.exact:
+                return [Found(cassette, _holding(cassette, query.rules), query.values)]
+        with self.indexed(recheck=recheck) as index:
+            names = index.matching(query.fingerprint, query.rules)
+            found = [match for name in names if (match := self.match(name, query, index))]
+        exact = [f for f in found if exact_fingerprint(f.cassette.request) == query.exact]
+        # What was recorded for this very query, under a `normalize` function, settles a tie.
+        own = [f for f in found if _is_filed_as(f.cassette, query)]
+        return own or exact[:1] or found
+
+    def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
+        """One cassette, if its stored request equals the query's under today's rules."""
+        index.reread(name)
+        cassette = document.read(self.folder / name)
+        if cassette is None or name not in index.sections:
+            return None
+        answers = _holding(cassette, query.rules)
+        if exact_fingerprint(cassette.request) == query.exact:
+            return Found(cassette, answers, query.values)
+        if cassette.request["fingerprint"] == query.fingerprint and recorded_under(
+            cassette.request, query.rules
+        ):
+            return Found(cassette, answers, cassette.request.get("echoes", {}))
+        request = index.intact_request(name)
+        if request and (matched := query.rules.apply(request)).fingerprint == query.fingerprint:
+            return Found(cassette, answers, matched.values)
+        return None
+
+
+def _is_filed_as(cassette: Cassette, query: Query) -> bool:
+    stored = cassette.request
+    label = stored["fingerprint"], stored.get("rules", {})
+    return label == (query.fingerprint, query.rules.describe())
+
+
+def _holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:
+    """An answer marked `sent` is for a request that only the rules of its day made equal."""
+    then, now = cassette.request.get("rules", {}), rules.describe()
+    if then.get("normalize") in (None, now.get("normalize")) and all(
+        rule in now.get(kind, ()) for kind in ("ignore", "mask") for rule in then.get(kind, ())
+    ):
+        return cassette.responses
+    marked = (at for at, answer in enumerate(cassette.responses) if "sent" in answer)
+    return cassette.responses[: next(marked, None)]

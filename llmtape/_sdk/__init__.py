@@ -1,0 +1,1 @@
+"""The only code that patches: one table per SDK, and the transport."""

@@ -1,0 +1,63 @@
+"""Where the anthropic package is wrapped."""
+
+import inspect
+from types import ModuleType
+from typing import Any
+
+from .._tape.scope import Inside
+from . import calls, keys, stainless
+from .calls import TAG
+from .patch import Target
+from .stainless import on
+
+_CHECKED = "2.25"  # has every target
+_BASE = "anthropic._base_client"
+_OWN = ("Anthropic", "AsyncAnthropic")
+# Reached through their public names: their modules have moved between releases.
+_CLOUDS = ("AnthropicVertex", "AsyncAnthropicVertex", "AnthropicBedrock", "AsyncAnthropicBedrock")
+_NEWER_CLOUDS = tuple(
+    f"{prefix}Anthropic{cloud}"
+    for cloud in ("AWS", "BedrockMantle", "GoogleCloud")
+    for prefix in ("", "Async")
+)
+_TOKENS = "TokenCache.get_token TokenCache.async_get_token"
+
+
+# Middleware can send again while a stream is read, long after `request` has returned. The
+# client's headers are the one object that it must pass along, so the call rides on them.
+def _note_call(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    setattr(args[0]._client_headers, TAG, calls.current.get())
+
+
+def _pass_call_on(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    options = wrapped(*args, **kwargs)
+    if call := getattr(args[0]._client_headers, TAG, None):
+        vars(options)[TAG] = call
+    return options
+
+
+def _attempt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    call = vars(args[0]).pop(TAG, None)
+    if call is None or call is calls.current.get():
+        return wrapped(*args, **kwargs)
+    if inspect.iscoroutinefunction(wrapped):
+        return calls.run_async(call, wrapped, args, kwargs)
+    with Inside(call.session):
+        return calls.run(call, wrapped, args, kwargs)
+
+
+_TABLE = [
+    Target("anthropic", on("_validate_headers", *_OWN), calls.validate_headers),
+    Target("anthropic", on("_validate_headers", *_NEWER_CLOUDS), calls.validate_headers, _CHECKED),
+    Target("anthropic", on("_prepare_request", *_CLOUDS), keys.no_signing),
+    Target("anthropic", on("_prepare_request", *_NEWER_CLOUDS), keys.no_signing, _CHECKED),
+    Target("anthropic.lib.credentials._cache", _TOKENS, keys.no_token, _CHECKED),
+    Target(_BASE, "BaseClient._add_client_headers", _note_call, _CHECKED),
+    Target(_BASE, "_prepare_middleware_options", _pass_call_on, _CHECKED),
+    Target(_BASE, on("_attempt_request", "SyncAPIClient", "AsyncAPIClient"), _attempt, _CHECKED),
+]
+
+
+def patch(sdk: ModuleType) -> None:
+    stainless.patch(sdk, _TABLE)

@@ -1,0 +1,81 @@
+"""Where the google-genai package is wrapped."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from .._errors import TapeUnsupportedError
+from . import calls, keys, methods
+from .calls import SdkCall
+from .patch import Target, apply
+from .stainless import on
+
+_CHECKED = "3.12"  # has every target
+_API = "google.genai._api_client"
+_GAOS = "google.genai._gaos.basesdk"  # interactions and the other newer resources
+
+
+def _on_client(*names: str) -> str:
+    return " ".join(f"BaseApiClient.{name}" for name in names)
+
+
+def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
+    api = call.client
+    for uses_mtls in ("_use_google_auth_sync", "_use_google_auth_async"):
+        if api.vertexai and getattr(api, uses_mtls, bool)():
+            error = TapeUnsupportedError("Gemini over mTLS does not use httpx, and can't be taped.")
+            call.session.report(error)
+            raise error
+    call.http_clients = (api._httpx_client, api._async_httpx_client)
+
+
+def _tag_given_request(call: SdkCall, args: Any, kwargs: Any) -> None:
+    call.tag(kwargs["request"] if "request" in kwargs else args[1])
+
+
+def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
+    """False during a taped call only: a client built while it is false breaks outside the tape."""
+    call = calls.current.get()
+    if call is None or call.client is not api:
+        return wrapped(*args, **kwargs)
+    # In some releases that httpx client keeps connections that a later event loop can't use.
+    call.single_use_connection = wrapped(*args, **kwargs)
+    return False
+
+
+def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Looking for default credentials can mean a call to a metadata server."""
+    if keys.will_be_offline():
+        return None, kwargs.get("project") or keys.PLACEHOLDER
+    return wrapped(*args, **kwargs)
+
+
+def patch(sdk: ModuleType) -> None:
+    label = f"google-genai=={sdk.__version__}"
+    sync, asynchronous = calls.layer("gemini", label, _tag_what_it_builds)
+    gaos_sync, gaos_asynchronous = calls.layer("gemini", label, _tag_given_request)
+    asynchronous_calls = _on_client("_async_request", "async_upload_file", "async_download_file")
+    load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
+    table = [
+        Target(_API, _on_client("_request", "upload_file", "download_file"), sync),
+        Target(_API, asynchronous_calls, asynchronous),
+        Target(_API, _on_client("_use_aiohttp"), _use_aiohttp),
+        Target(_API, _on_client("__init__"), keys.constructor),
+        Target(_API, _on_client("_access_token", "_async_access_token"), keys.no_token),
+        Target(_API, load_auth, _load_auth),
+        Target("tenacity", "wait_exponential_jitter.__call__", calls.no_retry_sleep),
+        Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),
+        Target(_GAOS, "BaseSDK.do_request", gaos_sync, _CHECKED),
+        Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _CHECKED),
+        Target(_GAOS, on("__init__", "BaseSDK", "AsyncBaseSDK"), methods.new_resource, _CHECKED),
+        Target(
+            "google.genai._gaos.utils.retries",
+            "_get_sleep_interval",
+            calls.no_retry_sleep,
+            _CHECKED,
+        ),
+    ]
+    apply(table, "google-genai", sdk.__version__)
+    methods.wrap_resources(sdk._api_module.BaseModule)
+    if gaos := sys.modules.get(_GAOS):
+        methods.wrap_resources(gaos.BaseSDK, gaos.AsyncBaseSDK)

@@ -1,0 +1,81 @@
+"""Clients with no key, and no token fetched while nothing may go out."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import LLMTapeError, TapeUnsupportedError
+from .._tape import process, scope
+from .._tape.settings import default_mode
+from .patch import Wrapper
+
+PLACEHOLDER = "llmtape-no-key"
+
+
+def missing_key() -> LLMTapeError:
+    return LLMTapeError(
+        "The API key is missing: this client was built without one, which is enough only for "
+        "replay. Nothing was sent. Set the provider's key, such as OPENAI_API_KEY, "
+        "ANTHROPIC_API_KEY or GEMINI_API_KEY, for a live call."
+    )
+
+
+def refuse_placeholder(client: object) -> None:
+    if PLACEHOLDER in (getattr(client, "api_key", None), getattr(client, "project", None)):
+        raise missing_key()
+
+
+def refuse_if_untaped() -> None:
+    if process.untaped_refused:
+        raise TapeUnsupportedError(
+            "An LLM call was made outside any tape, and refused because this run only replays. "
+            "Put @llmtape.tape on the function that makes it, and record it."
+        )
+
+
+def may_be_missing() -> bool:
+    session = scope.active()
+    return process.missing_keys_allowed or bool(session and session.intercepts)
+
+
+def is_offline() -> bool:
+    session = scope.active()
+    return bool(session and session.offline)
+
+
+def will_be_offline() -> bool:
+    """For a client that is being built."""
+    session = scope.active()
+    if session:
+        return session.offline
+    return process.missing_keys_allowed and default_mode() == "replay"
+
+
+def constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The SDK alone knows all the places where a key may be, so let it look first."""
+    try:
+        return wrapped(*args, **kwargs)
+    except Exception as error:
+        is_about_key = "api key" in str(error).lower().replace("_", " ")
+        is_absent = any(word in str(error).lower() for word in ("missing", "must be set", "no api"))
+        if kwargs.get("api_key") or not (is_about_key and is_absent and may_be_missing()):
+            raise
+    return wrapped(*args, **kwargs | {"api_key": PLACEHOLDER})
+
+
+def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrapper:
+    """A wrapper for a sync or async function, which gives `result` in place of calling it."""
+
+    async def ready() -> object:
+        return result
+
+    def wrapper(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        if not condition():
+            return wrapped(*args, **kwargs)
+        return ready() if inspect.iscoroutinefunction(wrapped) else result
+
+    return wrapper
+
+
+no_token = skipped_when(is_offline, PLACEHOLDER)
+no_signing = skipped_when(is_offline)

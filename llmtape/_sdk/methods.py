@@ -1,0 +1,183 @@
+"""The method layer: keeps the arguments as passed, and binds the tape to what sends later.
+
+Interception does not rest on this layer. It covers every public method of every resource class,
+so a new route or helper in an SDK needs no entry.
+"""
+
+import weakref
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import lru_cache
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
+from typing import Any
+
+import wrapt
+
+from .._tape import scope
+from .._tape.scope import Inside
+from .._tape.session import Session
+from . import sockets
+from .patch import wrap
+
+_SDKS = ("openai.", "anthropic.", "google.genai.")
+_FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)
+_NOT_ROUTES = ("_", "do_request")
+_PAGING = ("get_next_page", "next_page")
+# How stream managers, paginators and tool runners are set going.
+_STARTING = (
+    *("__enter__", "__aenter__", "__await__", "__iter__", "__aiter__", "__next__", "__anext__"),
+    "until_done",
+)
+
+
+class Invocation:
+    """One call of an SDK's public method, inside a tape."""
+
+    def __init__(self, session: Session, name: str, kwargs: dict[str, Any] | None) -> None:
+        self.session, self.name = session, name
+        # Apps go on to append to `messages`.
+        self.kwargs = kwargs and {k: v.copy() if type(v) is list else v for k, v in kwargs.items()}
+        self.has_sent = False
+        self._awaited_by: list[Session] = []
+
+    def inside(self) -> Inside:
+        return Inside(self.session, (invocation, self))
+
+    def sends_later(self) -> None:
+        """Its script's replies are then not unused, even if the tape exits first."""
+        if not (self.has_sent or self._awaited_by):
+            self._awaited_by = list(self.session.chain())
+            for session in self._awaited_by:
+                session.unsent.add(self)
+
+    def sending(self) -> None:
+        self.has_sent = True
+        while self._awaited_by:
+            self._awaited_by.pop().unsent.discard(self)
+
+
+invocation: ContextVar[Invocation | None] = ContextVar("llmtape invocation", default=None)
+_bound: dict[int, Invocation] = {}  # by id: pages can't be hashed, and compare their attributes
+_wrapped_classes: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+def wrap_resources(*bases: type) -> None:
+    """Wrap the resource classes that exist. `new_resource` sees to those imported later."""
+    for base in bases:
+        for resource in _subclasses(base):
+            _wrap_class(resource)
+
+
+def new_resource(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    if type(instance) not in _wrapped_classes:
+        for resource in type(instance).__mro__:
+            _wrap_class(resource)
+    return wrapped(*args, **kwargs)
+
+
+def new_manager(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
+    """`with_streaming_response` is no resource, and sends only when its result is entered."""
+    wrapped(*args, **kwargs)
+    session = scope.active()
+    if session and session.intercepts:
+        bind(instance, Invocation(session, "", None))
+
+
+def _subclasses(base: type) -> Iterator[type]:
+    subclass: type
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _wrap_class(resource: type) -> None:
+    if resource in _wrapped_classes:
+        return
+    _wrapped_classes.add(resource)
+    if not resource.__module__.startswith(_SDKS):
+        return
+    for name, member in list(vars(resource).items()):
+        if name == "connect":
+            sockets.guard(resource)
+        elif isinstance(member, _FUNCTIONS) and not name.startswith(_NOT_ROUTES):
+            wrap(resource, name, _method)
+
+
+def _method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    session = scope.active()
+    if session is None or not session.intercepts:
+        return wrapped(*args, **kwargs)
+    current = invocation.get()
+    # A `stream` helper calls `create`, but the arguments to keep are the helper's.
+    if current is None or current.name != "stream" or current.has_sent:
+        outer, current = current, Invocation(session, getattr(wrapped, "__name__", ""), kwargs)
+        if outer:
+            outer.sending()
+    token = invocation.set(current)
+    try:
+        result = wrapped(*args, **kwargs)
+    finally:
+        invocation.reset(token)
+    return bind(result, current)
+
+
+def bind(result: Any, origin: Invocation) -> Any:
+    """Make a result send inside the tape, whenever and wherever it is consumed."""
+    kind: type = type(result)
+    if kind is CoroutineType:
+        origin.sends_later()
+        return _then_bind(scope.Unstarted(result), origin)
+    if kind is GeneratorType:
+        origin.sends_later()
+        return origin.inside().generator(result)
+    if kind is AsyncGeneratorType:
+        origin.sends_later()
+        return origin.inside().async_generator(result)
+    if names := _consumers(kind, origin.has_sent):
+        for name in names:
+            wrap(kind, name, _consume)
+        if id(result) not in _bound:
+            weakref.finalize(result, _bound.pop, id(result), None).atexit = False
+        _bound[id(result)] = origin
+        origin.sends_later()
+    return result
+
+
+async def _then_bind(held: scope.Unstarted, origin: Invocation) -> Any:
+    try:
+        with origin.inside():
+            return bind(await held.coroutine, origin)
+    except BaseException:
+        origin.sending()  # it never will
+        raise
+
+
+@lru_cache(maxsize=512)
+def _consumers(kind: type, has_sent: bool) -> tuple[str, ...]:
+    if not kind.__module__.startswith(_SDKS):
+        return ()
+    is_data = has_sent or hasattr(kind, "model_dump")
+    return tuple(name for name in (_PAGING if is_data else _STARTING) if hasattr(kind, name))
+
+
+def _consume(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    origin = _bound.get(id(instance))
+    if origin is None:
+        return wrapped(*args, **kwargs)
+    if wrapped.__name__ == "__await__":
+        return bind(_awaited(_Awaitable(wrapped)), origin).__await__()
+    with origin.inside():
+        result = wrapped(*args, **kwargs)
+    return result if result is instance else bind(result, origin)
+
+
+class _Awaitable:
+    def __init__(self, start: Any) -> None:
+        self._start = start
+
+    def __await__(self) -> Any:
+        return self._start()
+
+
+async def _awaited(awaitable: _Awaitable) -> Any:
+    return await awaitable

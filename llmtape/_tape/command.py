@@ -1,0 +1,33 @@
+"""The commands that a miss suggests."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from .settings import Settings
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def rerun(mode: str) -> str:
+    """This program again, in another mode."""
+    if test := os.environ.get("PYTEST_CURRENT_TEST"):
+        words = ["pytest", test.rpartition(" (")[0]]
+    else:
+        arguments = sys.orig_argv[1:]
+        if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:
+            arguments = ["your_program.py"]
+        words = ["python", *arguments]
+    return f"LLMTAPE_MODE={mode} {shlex.join(words)}"
+
+
+def llmtape(command: str, settings: Settings, *arguments: str) -> str:
+    words = ["llmtape", command, *arguments]
+    if settings.cassette_dir != Settings({}).cassette_dir:
+        words += ["--cassette-dir", shown(settings.cassette_dir)]
+    return shlex.join(words)

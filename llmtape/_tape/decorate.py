@@ -1,0 +1,102 @@
+"""Wrapping a function, so that each call of it is one entry into a tape.
+
+The wrappers refer only to importable functions and plain data, so cloudpickle can copy them.
+"""
+
+import inspect
+from collections.abc import Callable, Generator
+from functools import wraps
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from . import origin, scope
+from .options import Options
+from .scope import Inside, Unstarted
+from .session import Session
+from .settings import default_mode, mode_from_environment
+
+_Function = Callable[..., Any]
+_RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
+
+
+def decorate(function: Any, options: Options) -> Any:
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(function.__func__, options))
+    if inspect.isclass(function) or not callable(function):
+        raise TypeError(f"llmtape.tape decorates functions and methods, not {function!r}.")
+    source = origin.of_function(function)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        if _is_off(options):
+            return function(*args, **kwargs)
+        return _call(Session(options, source), function, args, kwargs)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from plain(*args, **kwargs))
+
+    if inspect.iscoroutinefunction(function):
+        return wraps(function)(coroutine)
+    if inspect.isasyncgenfunction(function):
+        return wraps(function)(scope.relay(plain))
+    if inspect.isgeneratorfunction(function):
+        return wraps(function)(generator)
+    return wraps(function)(plain)
+
+
+def _is_off(options: Options) -> bool:
+    if "script" in options or scope.active() is not None:
+        return False
+    if "mode" in options:  # Unless it is overridden, the tapes inside must learn of it.
+        return mode_from_environment() == "off"
+    return default_mode() == "off"
+
+
+def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
+    try:
+        with Inside(session):
+            result = function(*args, **kwargs)
+    except BaseException as error:
+        session.exit(error, (args, kwargs))
+        raise
+    if isinstance(result, _RUNS_LATER):
+        return _continue(session, result, (args, kwargs))
+    session.exit(None, (result, args, kwargs))
+    return result
+
+
+def _continue(session: Session, result: Any, arguments: object) -> Any:
+    """The tape lasts until a result that runs later has ended."""
+    if isinstance(result, GeneratorType):
+        return _generator(session, result, arguments)
+    if isinstance(result, CoroutineType):
+        return _coroutine(session, Unstarted(result), arguments)
+    return Inside(session).async_generator(result, lambda e: session.async_exit(e, arguments))
+
+
+def _generator(session: Session, inner: Any, arguments: object) -> Generator[Any, Any, Any]:
+    try:
+        result = yield from Inside(session).generator(inner)
+    except BaseException as error:
+        session.exit(error, arguments)
+        raise
+    session.exit(None, (result, arguments))
+    return result
+
+
+async def _coroutine(session: Session, held: Unstarted, arguments: object) -> Any:
+    try:
+        with Inside(session):
+            result = await held.coroutine
+    except GeneratorExit as error:  # closed from outside, so it can't await
+        session.exit(error, arguments)
+        raise
+    except BaseException as error:
+        await session.async_exit(error, arguments)
+        raise
+    if isinstance(result, _RUNS_LATER):
+        return _continue(session, result, arguments)
+    await session.async_exit(None, (result, arguments))
+    return result

@@ -1,0 +1,42 @@
+"""What a tape saw."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._errors import LLMTapeError
+
+if TYPE_CHECKING:
+    from .._wire.call import Call
+    from .._wire.usage import TokenUsage
+
+
+class CallLog:
+    """The calls of one entry into a tape, and of the tapes inside it."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        #: Errors that are raised again at exit. Clear the list to acknowledge them.
+        self.misses: list[LLMTapeError] = []
+
+    @property
+    def call_count(self) -> int:
+        return len(self.calls)
+
+    @property
+    def last_call(self) -> Call | None:
+        return self.calls[-1] if self.calls else None
+
+    @property
+    def usage(self) -> TokenUsage:
+        """The tokens of all calls."""
+        from .._wire.usage import TokenUsage
+
+        return sum((call.usage for call in self.calls), TokenUsage())
+
+    @property
+    def cost(self) -> float | None:
+        """An estimate in dollars, or None if the price of a model is unknown."""
+        from .._wire.cost import total_cost
+
+        return total_cost(self.calls)

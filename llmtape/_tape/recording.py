@@ -1,0 +1,127 @@
+"""One live call, from the decision to record it until its answer is saved or dropped."""
+
+from __future__ import annotations
+
+import time
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+
+from .._cassette.filing import editing
+from .._cassette.saving import Draft, NewAnswer
+from .._cassette.shelf import Found
+from .._errors import CassetteError
+from .._http.answer import Answer
+from .._request.normalize import api_version
+from . import failures
+from .claims import Claim
+from .notices import logger
+
+if TYPE_CHECKING:
+    from .decide import Lookup
+
+
+class Recording:
+    """Identical calls that overlap are saved in the order they started, as replay gives them."""
+
+    def __init__(self, lookup: Lookup, claim: Claim) -> None:
+        self._lookup, self._claim = lookup, claim
+        self.session = lookup.session
+        self.stream: Any = None  # the response, while the caller reads it
+        self._started = time.perf_counter()
+        self._first_chunk: float | None = None
+        self._saved = self._ended = False
+        self._call = lookup.sent.new_call()
+        self._call.source = "recorded"
+        self.session.add_call(self._call)
+        claim.recordings.append(self)
+        lookup.position.claim = claim
+
+    def chunk_arrived(self) -> None:
+        self._first_chunk = self._first_chunk or time.perf_counter()
+
+    def finish(self, answer: Answer) -> Answer | None:
+        """Save a complete answer. Returns another recorder's, if that one came first."""
+        self._call._answer = answer
+        with self._lookup.position.lock:
+            try:
+                if failures.is_passing(answer) and not self.session.settings.record_errors:
+                    return None
+                return self._save(answer)
+            finally:
+                self._end()
+
+    def drop(self, arrived: Answer, reason: str | None = None) -> None:
+        """End with nothing saved."""
+        if self._ended:
+            return
+        self._call._answer = arrived
+        if reason:
+            logger.warning("%s was not saved: %s.", self._lookup.path, reason)
+        with self._lookup.position.lock:
+            self._end()
+
+    def _end(self) -> None:
+        self._ended, self.stream = True, None
+        position = self._lookup.position
+        if position.claim is self._claim and all(r._ended for r in self._claim.recordings):
+            position.claim = None
+            self._claim.recordings.clear()
+            self._claim.release()
+
+    def _save(self, answer: Answer) -> Answer | None:
+        lookup = self._lookup
+        deck, position, path = lookup.deck, lookup.position, lookup.path
+        new = self._as_stored(answer)
+        overlapping = self._claim.recordings
+        overtaken_by = sum(later._saved for later in overlapping[overlapping.index(self) :])
+        slot = position.used
+        with editing(deck.shelf) as editor:
+            draft = Draft(editor, lookup.query, self._elsewhere(), mend=deck.mode == "record")
+            if slot < len(draft.entries):
+                if deck.run.is_marked("recorded", path, slot):
+                    position.used += 1
+                    self._call._answer = draft.decode(slot)
+                    return self._call._answer
+                if self._would_replace_success(draft, slot, answer):
+                    logger.warning("%s keeps its answer: the new one is an error.", path)
+                    return None
+            at = min(slot - overtaken_by, len(draft.entries))
+            draft.save(new, at, slot, deck.earlier_turns())
+            deck.run.mark("recorded", path, slot)
+        self._saved, position.used, position.found = True, slot + 1, None
+        deck.remember(lookup.query)
+        deck.run.note("recorded", path=str(path), index=min(slot, len(draft.entries) - 1))
+        return None
+
+    def _elsewhere(self) -> Found | None:
+        """A cassette that holds the request's other answers under another file name."""
+        lookup = self._lookup
+        if lookup.deck.mode != "record":
+            return lookup.found
+        try:
+            matches = lookup.deck.shelf.find(lookup.query)
+        except CassetteError:
+            return None
+        return matches[0] if len(matches) == 1 else None
+
+    def _would_replace_success(self, draft: Draft, slot: int, answer: Answer) -> bool:
+        if self.session.settings.record_errors or not failures.is_error(answer):
+            return False
+        try:
+            return not failures.is_error(draft.decode(slot))
+        except CassetteError:
+            return False
+
+    def _as_stored(self, answer: Answer) -> NewAnswer:
+        lookup, sent = self._lookup, self._lookup.sent
+        metadata: dict[str, Any] = {
+            "recorded_at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            "sdk_version": sent.sdk_version,
+            "api_version": api_version(sent.url, sent.headers, sent.content),
+            "latency_ms": round((time.perf_counter() - self._started) * 1000),
+        }
+        if answer.is_event_stream and self._first_chunk:
+            metadata["first_chunk_ms"] = round((self._first_chunk - self._started) * 1000)
+        known = {key: value for key, value in metadata.items() if value is not None}
+        function_name = lookup.deck.origin.function_name
+        return NewAnswer(lookup.redactor.answer(answer), known, sent.provider, function_name)

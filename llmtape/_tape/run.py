@@ -1,0 +1,148 @@
+"""A run: the processes that record together, and the journal of what their tapes did.
+
+A run is named by LLMTAPE_RUN, which child processes inherit. Its folder in the cache holds one
+journal for each process, with a JSON object on each line:
+
+    entered   folder, stem, function     a tape was entered (once for each process)
+    replayed  path, index                that answer of that cassette was given
+    recorded  path, index
+    missed    see `miss.Miss.for_journal`
+"""
+
+import json
+import os
+import shutil
+import sys
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from .. import _cache
+from .._cassette.shelf import Shelf
+from .._errors import CassetteError
+from . import process
+
+_KEPT_FOR = 7 * 24 * 3600  # seconds
+
+
+class Run:
+    def __init__(self, cache_dir: str, name: str) -> None:
+        # The cells of an IPython session share a journal, but each records anew.
+        self._cache_dir = Path(cache_dir)
+        self.folder = self._cache_dir / "runs" / _cache.key_for(name.partition("/")[0])
+        self._name = name
+        self._journal: int | None = None
+        self._journal_failed = False
+        self._seen: set[object] = set()
+
+    def first_time(self, key: object) -> bool:
+        """True once for each key, in this process."""
+        if key in self._seen:
+            return False
+        self._seen.add(key)
+        return True
+
+    def marker(self, *key: object) -> Path:
+        """A file that the run's processes can use to tell each other something."""
+        return self.folder / _cache.key_for((self._name, *map(str, key)))
+
+    def mark(self, *key: object) -> None:
+        _cache.make_folder(self.folder)
+        try:
+            self.marker(*key).touch()
+        except OSError as error:
+            raise _cache.unusable(error) from None
+
+    def is_marked(self, *key: object) -> bool:
+        return os.path.exists(self.marker(*key))
+
+    def entered(self, cassette_dir: Path, shelf: Shelf, function: str) -> None:
+        if not self.first_time(shelf):
+            return
+        self.note("entered", folder=str(shelf.folder), stem=shelf.stem, function=function)
+        if self.first_time(cassette_dir):
+            with suppress(OSError, CassetteError):
+                pointer = _pointer(self._cache_dir, cassette_dir)
+                _cache.make_folder(pointer.parent)
+                pointer.write_text(self.folder.name)
+
+    def note(self, event: str, **fields: object) -> None:
+        """Add to the journal if it can be written: replay must not depend on that."""
+        if self._journal_failed:
+            return
+        try:
+            if self._journal is None:
+                self._journal = self._open_journal()
+            os.write(self._journal, f"{json.dumps({'event': event, **fields})}\n".encode())
+        except (OSError, CassetteError):
+            self._journal_failed = True
+
+    def _open_journal(self) -> int:
+        if not self.folder.exists():
+            _remove_old_runs(self.folder.parent)
+        path = _cache.make_folder(self.folder) / f"{os.getpid()}.jsonl"
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        return descriptor
+
+
+_run = lru_cache(maxsize=4)(Run)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_run.cache_clear)
+
+
+def current_run() -> Run:
+    name = os.environ.get("LLMTAPE_RUN")
+    if not name:
+        name = os.environ["LLMTAPE_RUN"] = process.first_run_id
+    if "IPython" in sys.modules and (cell := _ipython_cell()) is not None:
+        name = os.environ["LLMTAPE_RUN"] = f"{name.partition('/')[0]}/{cell}"
+    return _run(_cache.cache_dir(), name)
+
+
+def run_folder(name: str) -> Path:
+    return _run(_cache.cache_dir(), name).folder
+
+
+def last_run_folder(cassette_dir: Path) -> Path | None:
+    """The folder of the latest run that entered a tape with this `cassette_dir`."""
+    cache_dir = Path(_cache.cache_dir())
+    try:
+        return cache_dir / "runs" / _pointer(cache_dir, cassette_dir).read_text()
+    except OSError:
+        return None
+
+
+def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
+    for journal in sorted(folder.glob("*.jsonl")):
+        with journal.open("rb") as lines:
+            # A process that was killed may have left half a line.
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+def _pointer(cache_dir: Path, cassette_dir: Path) -> Path:
+    return cache_dir / "last" / _cache.key_for(os.path.realpath(cassette_dir))
+
+
+def _ipython_cell() -> int | None:
+    get_shell = getattr(sys.modules["IPython"], "get_ipython", None)
+    return getattr(get_shell and get_shell(), "execution_count", None)
+
+
+def _remove_old_runs(runs: Path) -> None:
+    """At most once a day, by the disk's clock: tests often set the process's own."""
+    stamp = runs.with_name("swept")
+    with suppress(OSError):
+        last = stamp.stat().st_mtime if stamp.exists() else 0
+        if abs(time.time() - last) < 24 * 3600:
+            return
+        stamp.touch()
+        oldest_kept = stamp.stat().st_mtime - _KEPT_FOR
+        for entry in [*runs.iterdir(), *runs.with_name("last").iterdir()]:
+            if entry.stat().st_mtime < oldest_kept:
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

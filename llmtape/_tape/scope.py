@@ -1,0 +1,133 @@
+"""Which tape is active, and running code inside one."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import process
+
+if TYPE_CHECKING:
+    from .session import Session
+
+T = TypeVar("T")
+_AtEnd = Callable[[BaseException | None], Awaitable[None]]
+
+entered: ContextVar[Session | None] = ContextVar("llmtape", default=None)
+
+
+def active() -> Session | None:
+    """A tape that has exited still serves its threads and tasks: they must not go out live."""
+    session = entered.get()
+    if process.fallback is not None and (session is None or not session.is_running):
+        return process.fallback
+    return session
+
+
+class Inside:
+    """Puts context variables in force for each step of some code, and only for those steps.
+
+    What the code sets them to is kept for its next step, so a `with tape():` may span a yield.
+    """
+
+    def __init__(self, session: Session, *others: tuple[ContextVar[Any], Any]) -> None:
+        self._session = session
+        self._values = [(entered, session), *others]
+        self._tokens: list[Any] = []
+
+    def __enter__(self) -> None:
+        self._session.resumed.append(self)
+        self._tokens = [variable.set(value) for variable, value in self._values]
+
+    def __exit__(self, *_: object) -> None:
+        self._session.resumed.pop()
+        self._values = [(variable, variable.get()) for variable, _ in self._values]
+        try:
+            for token in self._tokens:
+                token.var.reset(token)
+        except ValueError:
+            pass  # The garbage collector closed a coroutine from another context.
+
+    def generator(self, inner: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        step: Callable[[Any], Any] = inner.send
+        sent = None
+        while True:
+            try:
+                with self:
+                    item = step(sent)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            try:
+                step, sent = inner.send, (yield item)
+            except GeneratorExit:
+                with self:
+                    inner.close()
+                raise
+            except BaseException as error:
+                step, sent = inner.throw, error
+
+    def async_generator(
+        self, inner: AsyncGenerator[Any, Any], at_end: _AtEnd | None = None
+    ) -> AsyncGenerator[Any, Any]:
+        generator: AsyncGenerator[Any, Any] = relay(lambda: inner, self, at_end)()
+        return generator
+
+
+def relay(
+    start: Callable[..., AsyncGenerator[Any, Any]],
+    around: AbstractContextManager[None] | None = None,
+    at_end: _AtEnd | None = None,
+) -> Callable[..., AsyncGenerator[Any, Any]]:
+    """An async generator function that does what `yield from start(...)` would."""
+
+    async def relayed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = start(*args, **kwargs)
+        step: Callable[[Any], Awaitable[Any]] = inner.asend
+        sent = ending = None
+        try:
+            while True:
+                try:
+                    with around or nullcontext():
+                        item = await _unhooked(step, sent)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step, sent = inner.asend, (yield item)
+                except GeneratorExit:
+                    with around or nullcontext():
+                        await inner.aclose()
+                    raise
+                except BaseException as error:
+                    step, sent = inner.athrow, error
+        except BaseException as error:
+            ending = error
+            raise
+        finally:
+            if at_end:
+                await at_end(ending)
+
+    return relayed
+
+
+def _unhooked(step: Callable[[Any], Awaitable[Any]], sent: Any) -> Awaitable[Any]:
+    """Keep the event loop from closing the inner generator itself, at the same time as we do."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda generator: None)
+    try:
+        return step(sent)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+class Unstarted:
+    """Closes a coroutine whose wrapper is cancelled before it starts, lest Python warn of it."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.coroutine = coroutine
+
+    def __del__(self) -> None:
+        if getattr(self.coroutine, "cr_await", None) is None:
+            self.coroutine.close()

@@ -1,0 +1,42 @@
+"""Answering from scripts."""
+
+from collections.abc import Awaitable, Sequence
+
+from .._http.answer import Answer
+from .._script.script import Script, ScriptRun, exhausted
+from .deck import Deck
+from .outgoing import Outgoing, Served
+from .session import Session
+
+
+def from_scripts(
+    session: Session, scripts: Sequence[ScriptRun], sent: Outgoing
+) -> Served | Awaitable[Served]:
+    call = sent.new_call()
+
+    def served(answer: Answer) -> Served:
+        call.source, call._answer = "scripted", answer
+        session.add_call(call)
+        return Served(answer, scripted=True)
+
+    async def awaited(answer: Awaitable[Answer]) -> Served:
+        return served(await answer)
+
+    for script in scripts:
+        answer = script.answer(call, sent.timeout)
+        if answer is not None:
+            return served(answer) if isinstance(answer, Answer) else awaited(answer)
+    raise exhausted(call, scripts)
+
+
+def from_handwritten(
+    session: Session, deck: Deck, sent: Outgoing
+) -> Served | Awaitable[Served] | None:
+    """The file beside the cassettes answers only while there are none, so it hides no miss."""
+    with deck.lock:
+        if deck.handwritten is None:
+            file = deck.shelf.handwritten()
+            if file is None or not deck.is_empty():
+                return None
+            deck.handwritten = Script.load(file, deck.settings.root).start()
+    return from_scripts(session, [deck.handwritten], sent)

@@ -1,0 +1,126 @@
+"""One entry into a tape: its settings, its log and what is checked at its exit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from .._errors import LLMTapeError
+from . import scope
+from .log import CallLog
+from .options import Options
+from .origin import Origin
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from .._script.script import ScriptRun
+    from .._wire.call import Call
+    from .deck import Deck
+
+
+class OpenStream(Protocol):
+    """A live response that is being recorded."""
+
+    done: bool
+
+    def at_exit(self, error: BaseException | None, kept: object) -> bool:
+        """Finish or drop it if the tape's code is done with it. Returns whether that is so."""
+
+    async def at_async_exit(self, error: BaseException | None, kept: object) -> bool: ...
+
+
+class Session:
+    def __init__(self, options: Options, origin: Origin) -> None:
+        self.outer = outer = scope.active()
+        self.settings: Settings = Settings(options, outer.settings if outer else None)
+        self.log = CallLog()
+        self.exited = False
+        self.resumed: list[object] = []  # one item for each piece of code now running inside
+        self.streams: list[OpenStream] = []
+        self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
+        self._reported: list[LLMTapeError] = []
+
+        self.own_script: ScriptRun | None = None
+        self.scripts: tuple[ScriptRun, ...] = outer.scripts if outer else ()
+        if "script" in options:
+            from .._script.script import Script
+
+            self.own_script = Script.load(options["script"], self.settings.root).start()
+            self.scripts = (self.own_script, *self.scripts)
+
+        self.deck: Deck | None = None
+        if self.intercepts:
+            from .._sdk.install import install
+
+            install()
+        if self.settings.mode != "off" and not self.scripts:
+            from .deck import Deck
+
+            outer_deck = next((session.deck for session in self.chain() if session.deck), None)
+            self.deck = Deck(self.settings, options.get("name"), origin, outer_deck)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.exited or bool(self.resumed)
+
+    @property
+    def intercepts(self) -> bool:
+        return self.settings.mode != "off" or bool(self.scripts)
+
+    @property
+    def offline(self) -> bool:
+        """Whether nothing may leave the process."""
+        return self.deck.mode == "replay" if self.deck else bool(self.scripts)
+
+    def chain(self) -> Iterator[Session]:
+        """This session and those around it, innermost first."""
+        session: Session | None = self
+        while session:
+            yield session
+            session = session.outer
+
+    def add_call(self, call: Call) -> None:
+        for session in self.chain():
+            session.log.calls.append(call)
+
+    def report(self, error: LLMTapeError) -> None:
+        """Note an error that must fail the tape even if the app catches it."""
+        for session in self.chain():
+            session.log.misses.append(error)
+            session._reported.append(error)
+
+    def exit(self, error: BaseException | None, kept: object = None) -> None:
+        """`error` is what the body raised. `kept` is what a function's caller can still reach."""
+        self.exited = True
+        try:
+            self._hand_over([s for s in self._take_streams() if not s.at_exit(error, kept)])
+        finally:
+            self._check(error)
+
+    async def async_exit(self, error: BaseException | None, kept: object = None) -> None:
+        self.exited = True
+        try:
+            streams = self._take_streams()
+            self._hand_over([s for s in streams if not await s.at_async_exit(error, kept)])
+        finally:
+            self._check(error)
+
+    def _take_streams(self) -> list[OpenStream]:
+        streams, self.streams = self.streams, []
+        return streams
+
+    def _hand_over(self, streams: list[Any]) -> None:
+        if self.outer:
+            self.outer.streams += streams
+
+    def _check(self, error: BaseException | None) -> None:
+        for acknowledged in self._reported:
+            if acknowledged not in self.log.misses:
+                for session in self.chain():
+                    if acknowledged in session.log.misses:
+                        session.log.misses.remove(acknowledged)
+        if self.log.misses and (error is None or isinstance(error, GeneratorExit)):
+            raise self.log.misses[0]
+        script = self.own_script or (self.deck and self.deck.handwritten)
+        if script and error is None and not self.unsent:
+            script.finish()
