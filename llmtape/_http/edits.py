@@ -48,11 +48,9 @@ def unescape(literal: str) -> str:
 
 def find_edits(text: str, place: Place, find: Finder) -> list[Edit]:
     """What `find` wants changed. It sees held JSON string by string, free of escapes."""
-    if not holds_json(text):
-        return find(text, place)
-    whole = find(text, place)
-    if whole and whole[0][:2] == (0, len(text)):
-        return whole
+    edits = find(text, place)
+    if not holds_json(text) or (edits and edits[0][:2] == (0, len(text))):
+        return edits
     return list(_held_edits(text, (*place, HELD), find))
 
 
@@ -91,10 +89,10 @@ def rewrite_value(value: Any, find: Finder, place: Place = ()) -> Any:
 def rewrite_fields(fields: dict[str, Any], find: Finder, place: Place) -> dict[str, Any]:
     """Edit the names of fields. Names that become equal are numbered, so no value is lost."""
     place = (*place, OTHER)
-    names = {name: rewrite_text(name, find, place) for name in fields}
-    taken = {name for name, new in names.items() if name == new}
-    if len(taken) == len(fields):
+    if not any(find(name, place) for name in fields):
         return fields
+    names = {name: apply_edits(name, find(name, place)) for name in fields}
+    taken = {name for name, new in names.items() if name == new}
     for name in sorted(names.keys() - taken):
         new, number = names[name], 1
         while names[name] in taken:

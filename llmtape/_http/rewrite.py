@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from llmtape._http import sse
@@ -125,6 +126,7 @@ def _frame(headers: bytes, event: str, wrapper: dict[str, Any] | None) -> bytes:
 
 
 def _rewrite_events(texts: list[str], find: Finder) -> list[str]:
+    find = lru_cache(maxsize=256)(find)  # events repeat most of their strings
     events = [_parse(text) for text in texts]
     channels: _Channels = defaultdict(list)
     copies = []

@@ -19,7 +19,7 @@ Path = tuple[str | int, ...]
 _Pair = tuple[int | None, int | None]
 
 _MOST_FIELDS = 10
-_MOST_ALIGNED = 1000  # items; alignment is quadratic
+_MOST_ALIGNED = 300  # items; the time that alignment takes can grow with their cube
 _LOOK_AHEAD = 20
 
 
@@ -99,18 +99,26 @@ def _compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
 def _align(old: list[Any], new: list[Any]) -> Iterator[_Pair]:
     """Pair the positions of items that changed. One that was added or removed has no partner."""
     a, b = ([canonical([item]) for item in items] for items in (old, new))
-    if len(a) == len(b) and sum(map(str.__ne__, a, b)) <= 1:
-        yield from ((at, at) for at in range(len(a)) if a[at] != b[at])
-        return
-    matcher = SequenceMatcher(None, a, b, autojunk=len(b) > _MOST_ALIGNED)
-    for tag, a_start, a_end, b_start, b_end in matcher.get_opcodes():
-        if tag == "equal":
-            continue
-        before, after = range(a_start, a_end), range(b_start, b_end)
+    for before, after in _changed_ranges(a, b):
         if len(before) <= len(after):
             yield from _pair(old, before, new, after)
         else:
             yield from ((i, j) for j, i in _pair(new, after, old, before))
+
+
+def _changed_ranges(a: list[str], b: list[str]) -> Iterator[tuple[range, range]]:
+    start, a_end, b_end = 0, len(a), len(b)
+    while start < min(a_end, b_end) and a[start] == b[start]:
+        start += 1
+    while start < min(a_end, b_end) and a[a_end - 1] == b[b_end - 1]:
+        a_end, b_end = a_end - 1, b_end - 1
+    if max(a_end, b_end) - start > _MOST_ALIGNED:
+        yield range(start, a_end), range(start, b_end)
+        return
+    matcher = SequenceMatcher(None, a[start:a_end], b[start:b_end], autojunk=False)
+    for tag, i, i_end, j, j_end in matcher.get_opcodes():
+        if tag != "equal":
+            yield range(start + i, start + i_end), range(start + j, start + j_end)
 
 
 def _pair(few: list[Any], places: range, many: list[Any], others: range) -> Iterator[_Pair]:

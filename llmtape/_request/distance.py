@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from math import inf
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from llmtape._request.excerpt import common_prefix
@@ -13,21 +14,25 @@ _SETTING = 0.2  # a changed number or flag weighs as much as one changed word
 _ABSENT_FIELD = 0.3
 _ABSENT_ITEM = 1.0
 _OTHER_ROUTE = 4.0
-_MARGIN = 1.0  # how far behind the best so far a candidate is still measured in full
+_FAR = 1.5  # the first pass stops measuring a candidate here
+_FINALISTS = 100  # and this many are then measured in full
 _SAMPLE = 400  # characters compared word by word, from where two texts part
 
 
 def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tuple[T, float]]:
-    """Best first. The distance of one that is far behind the best is a lower bound."""
-    ranked, best = [], inf
-    for label, request in candidates:
-        total = _SETTING * (request.betas != target.betas)
-        if request.url != target.url:
-            total += _SETTING if _route(request) == _route(target) else _OTHER_ROUTE
-        total += distance(target.body, request.body, best + _MARGIN - total)
-        best = min(best, total)
-        ranked.append((label, total))
-    return sorted(ranked, key=lambda entry: entry[1])
+    """Best first. Distances far down a long list are estimates."""
+    rough = [(_between(target, request, _FAR), label, request) for label, request in candidates]
+    rough.sort(key=itemgetter(0))
+    finalists = [(label, _between(target, request)) for _, label, request in rough[:_FINALISTS]]
+    finalists.sort(key=itemgetter(1))
+    return finalists + [(label, max(at, finalists[-1][1])) for at, label, _ in rough[_FINALISTS:]]
+
+
+def _between(a: Request, b: Request, limit: float = inf) -> float:
+    total = _SETTING * (a.betas != b.betas)
+    if a.url != b.url:
+        total += _SETTING if _route(a) == _route(b) else _OTHER_ROUTE
+    return total + distance(a.body, b.body, limit - total)
 
 
 def distance(a: Any, b: Any, limit: float = inf) -> float:

@@ -46,6 +46,13 @@ def test_a_changed_item_beside_an_inserted_one_finds_its_partner():
     assert [found.old for found in differences(old, new)] == [MISSING, "the quick brown fox"]
 
 
+def test_long_lists_are_compared_item_by_item():
+    old = list(range(20_000))
+    new = [-number if number % 2 else number for number in old]
+    assert [found.old for found in differences(chat(v=old), chat(v=new))] == old[1::2]
+    assert differences(chat(v=old), chat(v=[-1, *old])) == [Difference(("v", 0), MISSING, -1)]
+
+
 def test_a_described_path_can_be_ignored():
     old, new = chat(tags=[{"a.b": 1}]), chat(tags=[{"a.b": 2}])
     rules = Rules([describe(differences(old, new))[0].partition(":")[0]])
@@ -99,6 +106,16 @@ def test_one_changed_word_is_nearer_than_another_question(system):
     }
     ranked = [name for name, _ in nearest(target, candidates.items())]
     assert ranked == ["one word", "other question", "longer", "other route"]
+
+
+def test_many_small_changes_are_found_among_many_unrelated_requests():
+    def turns(text):
+        return chat(*(f"{text} {turn}" for turn in range(30)))
+
+    candidates = [(number, turns(f"quite another topic, number {number}")) for number in range(300)]
+    ranked = nearest(turns("it is Monday"), [*candidates, ("near", turns("it is Sunday"))])
+    assert (ranked[0][0], len(ranked)) == ("near", 301)
+    assert ranked == sorted(ranked, key=lambda entry: entry[1])
 
 
 def test_masks_are_suggested_only_if_one_alone_mends_the_miss():
