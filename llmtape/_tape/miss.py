@@ -55,7 +55,7 @@ class Miss:
             "fingerprint": self._query.fingerprint,
             "rules": deck.rules.describe(),
             "request": {"url": request.url, "betas": request.betas, "body": request.body},
-            "test": os.environ.get("PYTEST_CURRENT_TEST"),
+            "test": self._lookup.redactor.text(os.environ.get("PYTEST_CURRENT_TEST", "")),
             "message": message,
         }
 
