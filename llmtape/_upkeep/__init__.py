@@ -1,0 +1,1 @@
+"""The work behind the commands, with no terminal in it."""

@@ -1,0 +1,30 @@
+"""Removing cassettes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._cassette.filing import editing
+from .._cassette.index import TapeIndex
+from .._cassette.shelf import Shelf
+
+
+def remove(paths: Iterable[Path]) -> None:
+    """Remove cassettes with their side files. Conversations that continue them stay whole."""
+    by_shelf: dict[Shelf, set[str]] = defaultdict(set)
+    for path in paths:
+        by_shelf[Shelf.of(path)].add(path.name)
+    for shelf, names in by_shelf.items():
+        with editing(shelf) as editor:
+            for name in _last_turns_first(names, editor.index):
+                editor.remove(shelf.folder / name)
+
+
+def _last_turns_first(names: set[str], index: TapeIndex) -> list[str]:
+    """In this order, no request is written into a cassette that is about to go."""
+    continuing = {later for name in names for later in index.continuing(name)}
+    order = sorted(names - continuing)
+    for name in order:  # grows as it goes
+        order += [later for later in index.continuing(name) if later in names]
+    in_a_circle = sorted(names.difference(order))
+    return order[::-1] + in_a_circle

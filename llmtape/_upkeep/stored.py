@@ -1,0 +1,67 @@
+"""A cassette, read as the calls that it holds."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .._cassette import answers, conversation, document
+from .._cassette.document import Cassette
+from .._cassette.shelf import Shelf
+from .._errors import CassetteError, ConfigError
+from .._request.request import Request
+from .._wire.call import Call
+from .._wire.cost import total_cost
+
+_VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+
+
+class Stored:
+    def __init__(self, path: Path) -> None:
+        cassette = document.read(path)
+        if cassette is None:
+            raise CassetteError(f"{path} is missing.")
+        self.path = path
+        self.cassette: Cassette = cassette
+
+    @property
+    def function(self) -> str:
+        return str(self.cassette.metadata.get("function_name", ""))
+
+    @cached_property
+    def whole_request(self) -> Request | None:
+        """The request with its earlier turns. None if one of those is gone."""
+        section = self.cassette.request
+        if self.cassette.version == 1:
+            url = f"POST {_VERSION1_PATHS.get(self.cassette.provider, '/')}"
+            return Request(url, (), section["normalized"])
+        if "continues" not in section:
+            return conversation.restore(section, None)
+        with Shelf.of(self.path).indexed() as index:
+            return index.whole_request(self.path.name)
+
+    @cached_property
+    def request(self) -> Request:
+        """As much of the request as is left."""
+        section = self.cassette.request
+        return self.whole_request or Request(section["url"], (), section["normalized"])
+
+    def call(self, entry: dict[str, Any] | None = None) -> Call:
+        """The request, with one of the cassette's answers or with none."""
+        request = self.request
+        call = Call(self.cassette.provider, request.method, request.path, b"", "", None)
+        call.request = request.body if isinstance(request.body, dict) else {}
+        if entry is not None:
+            call._answer = answers.decode(entry, self.path)
+        return call
+
+    def calls(self) -> list[Call]:
+        return [self.call(entry) for entry in self.cassette.responses]
+
+
+def dollars(calls: Iterable[Call]) -> float | None:
+    """None if a model's price is unknown, or genai-prices is not installed."""
+    try:
+        return total_cost(calls)
+    except ConfigError:
+        return None
