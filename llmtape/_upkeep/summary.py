@@ -66,7 +66,8 @@ def summarize(run_folder: Path) -> Summary:
 def _total(given: Counter[tuple[str, int]]) -> _Total:
     from .stored import Stored, dollars
 
-    tokens, prices = 0, []
+    tokens = 0
+    prices: list[float | None] = []
     stored = None
     for (path, index), times in sorted(given.items()):
         try:
