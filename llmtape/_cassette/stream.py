@@ -5,7 +5,8 @@ then filled in by one `%`.
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from io import StringIO
 from itertools import accumulate, chain, pairwise, repeat
 from json.encoder import encode_basestring
 from typing import Any
@@ -47,6 +48,9 @@ def unpack(stream: dict[str, Any]) -> bytes:
     for name, text in texts.items():
         if type(text) is not str:
             raise Fault(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
+    for name in stream.get("cuts", ()):
+        if name not in texts:
+            raise Fault(f"`cuts` has {name!r:.40}, but `text` doesn't", "cuts", name)
     wholes = {name + WHOLE: jsontext.render(text) for name, text in texts.items()}
     # How many bytes a slot of each name adds, beyond those that the file itself holds.
     costs = dict.fromkeys([*texts, *stream.get("numbers", ()), *stream.get("values", ())], 0)
@@ -80,8 +84,9 @@ def unpack(stream: dict[str, Any]) -> bytes:
     }
     order = _order([turns for _, _, turns in runs])
     slots = [[fillings[name] for name in names] for _, names, _ in runs]
-    values = map(next, chain.from_iterable([slots[number] for number in order]))
-    return b"".join([runs[number][0] for number in order]) % tuple(values)
+    templates = [template for template, _, _ in runs]
+    values = map(next, chain.from_iterable(map(slots.__getitem__, order)))
+    return b"".join(map(templates.__getitem__, order)) % tuple(values)
 
 
 def _template(event: Any, newline: str, known: Container[str]) -> tuple[bytes, list[str]]:
@@ -162,11 +167,12 @@ def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
     return fillings
 
 
-def _cut(text: str, lengths: list[int], count: int) -> list[str]:
+def _cut(text: str, lengths: list[int], count: int) -> Iterator[str]:
     """Cut where the provider did. Edited text is spread over the same events, in proportion."""
     if len(lengths) != count or not any(lengths):
         lengths = [1] * count
-    ends = list(accumulate(lengths, initial=0))
-    if ends[-1] != len(text):
-        ends = [-(-end * len(text) // ends[-1]) for end in ends]
-    return [text[start:end] for start, end in pairwise(ends)]
+    total = sum(lengths)
+    if total != len(text):
+        ends = [-(-end * len(text) // total) for end in accumulate(lengths, initial=0)]
+        lengths = [end - start for start, end in pairwise(ends)]
+    return map(StringIO(text, newline="").read, lengths)

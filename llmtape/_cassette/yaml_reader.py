@@ -66,6 +66,8 @@ def _events(text: str) -> Iterator[Any]:
         if "nesting depth" in str(error.problem):  # libyaml, looking ahead, met its own limit first
             raise Fault(TOO_DEEP, line=line) from None
         cause = f"{INVALID}: {error.problem}"
+        if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
+            cause = f"{INVALID}: indent with spaces, not tabs"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
         raise Fault(cause, line=line) from None

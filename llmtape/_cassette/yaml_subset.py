@@ -157,12 +157,12 @@ def _split(line: str) -> tuple[int, int, str]:
 
 
 def _scalar(text: str) -> Any:
-    if is_plain(text):
-        return text
     if text[0] == '"':
         return _quoted(text)
-    if number := _NUMBER.fullmatch(text):
+    if text[0] <= "9" and (number := _NUMBER.fullmatch(text)):
         return float(text) if number[1] else int(text)
+    if is_plain(text):
+        return text
     if text[0] == "'" and text.find("'", 1) == len(text) - 1:
         return text[1:-1]
     return _CONSTANTS[text]

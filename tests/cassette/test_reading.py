@@ -73,6 +73,7 @@ def test_a_file_cut_at_any_byte_says_so(path, read):
         ("gpt-4o", "[*a,*a]", "anchors and aliases"),
         ("usage: {}", "text: again", "duplicate key 'text'"),
         ("usage: {}", "usage: one: two", "not valid YAML"),
+        ("    usage: {}", "\tusage: {}", "spaces, not tabs"),
         ("usage: {}", "usage: {{name}}", "a key must be text"),
         ("usage: {}", 'usage: "\\UFFFFFFFF"', "not valid YAML"),
         ("usage: {}", "usage: " + "9" * 5000, "too many digits"),

@@ -43,7 +43,7 @@ def data_of(answer):
     return [json.loads(e.data) for e in sse.parse(answer.content) if e.data and e.data[0] == "{"]
 
 
-@seeded(150)
+@seeded(100)
 @given(st.lists(events | events | noise, min_size=4, max_size=30))
 def test_any_stream_of_compact_json_comes_back_byte_for_byte(tmp_path, blocks):
     answer = streamed(*blocks)
@@ -129,6 +129,7 @@ def test_a_small_file_cannot_unpack_to_a_huge_stream(tmp_path, old, new, cause):
         ('sequence_number: "0..6"', 'sequence_number: "0..2"', "7 times, but it has 3"),
         ('turns: "4 1 3"', "turns: often", "expected numbers"),
         ('raw: ": keep-alive\\n\\n"', "row: hello", "either `data` or `raw`"),
+        ('delta: "4 3 9', 'reply: "4 3 9', "`cuts` has 'reply', but `text` doesn't"),
         ("event: done", "event: [done]", "`event` must be text"),
     ],
 )

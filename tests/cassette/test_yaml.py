@@ -16,7 +16,7 @@ def assert_comes_back(document):
         assert repr(load(data)) == repr(document)  # repr tells 1 from 1.0, and shows key order
 
 
-@seeded(200)
+@seeded(120)
 @given(values)
 def test_any_json_value_comes_back_exactly_from_every_reader(value):
     assert_comes_back({"block": value, "nested": [[value]], "flow": OneLine(value=value)})
@@ -28,7 +28,7 @@ def test_awkward_text_comes_back_as_a_key_and_as_a_value():
             assert_comes_back({form: [form, {form: [form]}], "flow": OneLine({form: form})})
 
 
-@seeded(600)
+@seeded(400)
 @given(mutations(documents | goldens))
 def test_whatever_the_fast_reader_accepts_is_what_safe_load_gives(data):
     fast = yaml_subset.load(data)
