@@ -25,6 +25,7 @@ _NESTED_KEYS = {
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_SWITCH = {"true": True, "yes": True, "false": False, "no": False}
 _QUOTE = "If this is text, put it in quotes."
 
 
@@ -68,7 +69,11 @@ def _entries(data: bytes) -> list[yaml.Node]:
         unclosed = re.search("quoted|flow|simple key", problem.context or "")
         mark = problem.context_mark if unclosed else problem.problem_mark
         cause = " ".join(filter(None, [problem.context, problem.problem]))
-        advice = "Use spaces, not tabs." if "'\\t'" in cause else f"Check the indentation. {_QUOTE}"
+        advice = f"Check the indentation. {_QUOTE}"
+        if "'\\t'" in cause:
+            advice = "Use spaces, not tabs."
+        elif re.search(r"(?m)(^ *-?|:)\xa0", data.decode(errors="replace")):
+            advice = "The file has no-break spaces where YAML needs plain ones."
         raise _Mistake(mark or problem.problem_mark, f"not valid YAML: {cause}. {advice}") from None
     if not isinstance(root, yaml.SequenceNode):
         mark = root.start_mark if root else yaml.Mark("", 0, 0, 0, None, 0)
@@ -78,6 +83,9 @@ def _entries(data: bytes) -> list[yaml.Node]:
 
 def _reply(node: yaml.Node) -> Reply:
     if isinstance(node, yaml.ScalarNode):
+        word, colon, _ = node.value.partition(":")
+        if node.style is None and colon and word in _KEYS:
+            raise _Mistake(node.start_mark, f"`{word}:` needs a plain space after it. {_QUOTE}")
         return as_reply(_text(node))
     if not isinstance(node, yaml.MappingNode):
         raise _Mistake(node.start_mark, f"a list is not a reply. JSON goes after `json:`. {_QUOTE}")
@@ -125,9 +133,9 @@ def _field(key: str, node: yaml.Node) -> Any:
         text = _text(node)
         if key in _TEXT_KEYS or key == "when":
             return text
-        if key == "retry" and text.lower() in ("yes", "no"):
-            return text.lower() == "yes"
-        return text if (value := _data(node)) is None else value
+        if key == "retry":
+            return _SWITCH.get(text.lower(), text)
+        return json.loads(text) if _NUMBER.fullmatch(text) else text
     if key in ("json", "embedding"):
         return _data(node)
     if isinstance(node, yaml.SequenceNode):

@@ -13,7 +13,7 @@ def total_cost(calls: Iterable[Call]) -> float | None:
     """The estimated dollars, or None if any model has no known price."""
     total = 0.0
     for call in filter(_is_billed, calls):
-        price = _price(call)
+        price = _price(call) if call._api else None  # images and audio are not priced
         if price is None:
             return None
         total += price
@@ -23,7 +23,7 @@ def total_cost(calls: Iterable[Call]) -> float | None:
 def _is_billed(call: Call) -> bool:
     if call.usage.total_tokens:
         return True
-    return call.outcome == "success" and call._api is not None and call.endpoint != "count_tokens"
+    return call.outcome == "success" and call.model is not None and call.endpoint != "count_tokens"
 
 
 def _price(call: Call) -> float | None:
