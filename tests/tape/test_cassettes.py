@@ -1,0 +1,129 @@
+"""A cassette is plain, short YAML that a person can read and edit."""
+
+import datetime
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.support import answers, wire
+from tests.support.calls import ask, send
+
+AWKWARD = [
+    "no",
+    "1.10",
+    "1e-7",
+    "2024-01-01",
+    "~",
+    "",
+    "end  ",
+    "a\r\nb\n",
+    " a\n\n",
+    "\0",
+    "\ud800",
+]
+
+
+def edit(path, pattern, replacement):
+    text, count = re.subn(pattern, replacement, path.read_text("utf-8"))
+    assert count
+    path.write_text(text, "utf-8")
+
+
+def test_a_cassette_is_plain_yaml_with_the_request_and_its_answers(clients, recording, cassettes):
+    with recording():
+        ask(clients.openai(), "Blåbær\ntwo lines")
+    [path] = cassettes()
+    cassette = yaml.safe_load(path.read_bytes())
+    assert (cassette["cassette_version"], cassette["provider"]) == (2, "openai")
+    assert cassette["request"]["fingerprint"].startswith(f"sha256:{path.stem[-12:]}")
+    assert cassette["responses"][0]["body"] == answers.chat("Answer 1 to Blåbær\ntwo lines")
+    assert re.search(r"\|-\n +Blåbær\n +two lines\n", path.read_text("utf-8"))
+
+
+def test_every_json_value_comes_back_exactly_and_in_order(clients, provider, recording, replaying):
+    body = {"z": AWKWARD, "a": [1.0, 1, 1e-7, 1e22, 2**70, None, True, {}], "1": [], "<<": "="}
+    provider.queue(wire.raw(json.dumps(body), content_type="application/json"))
+    for run in (recording, replaying):
+        with run():
+            answer = clients.openai().post("/anything", body={"v": AWKWARD[:-1]}, cast_to=object)
+        assert repr(answer) == repr(body)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_editing_the_text_changes_the_replay(clients, recording, replaying, cassettes, sdk, stream):
+    with recording():
+        ask(clients.make(sdk), stream=stream)
+    edit(cassettes()[0], "Answer", "A longer reply")
+    with replaying():
+        assert ask(clients.make(sdk), stream=stream) == "A longer reply 1 to Hi"
+
+
+def test_a_cassette_saved_with_a_bom_and_crlf_replays_the_same(
+    clients, recording, replaying, cassettes
+):
+    with recording():
+        ask(clients.openai(), "One\ntwo")
+    [path] = cassettes()
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    with replaying():
+        assert ask(clients.openai(), "One\ntwo") == "Answer 1 to One\ntwo"
+
+
+def test_unknown_keys_survive_a_rewrite(clients, recording, cassettes):
+    with recording():
+        ask(clients.openai())
+    edit(cassettes()[0], "provider:", "reviewed: yesterday\nprovider:")
+    with recording():
+        ask(clients.openai())
+    text = cassettes()[0].read_text("utf-8")
+    assert "Answer 2" in text
+    assert "reviewed: yesterday" in text
+
+
+def test_500_chunks_are_stored_in_little_more_than_their_text(
+    clients, provider, recording, replaying, cassettes
+):
+    text = " ".join(f"word{number}" for number in range(500))
+    provider.queue(wire.stream(*answers.chat_events(text)))
+    with recording():
+        recorded = list(send(clients.openai(), stream=True))
+    with replaying():
+        assert list(send(clients.openai(), stream=True)) == recorded
+    assert cassettes()[0].stat().st_size < 2 * len(text)
+
+
+@pytest.mark.parametrize(("days", "warnings"), [(29, 0), (31, 1)])
+def test_an_old_cassette_logs_one_warning(
+    clients, recording, replaying, cassettes, logged, days, warnings
+):
+    with recording():
+        ask(clients.openai(), f"{days} days")
+    then = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(days)
+    edit(cassettes()[0], r"(recorded_at: \W?)\d{4}-\d\d-\d\d", rf"\g<1>{then.date()}")
+    for _ in range(2):
+        with replaying():
+            assert ask(clients.openai(), f"{days} days") == f"Answer 1 to {days} days"
+    assert [cassettes()[0].name in warning for warning in logged()] == [True] * warnings
+
+
+def test_max_age_days_sets_when_a_cassette_is_old(project, provider):
+    project.write(".llmtape.toml", 'mode = "record-missing"\nmax_age_days = 1')
+    done = project.run(
+        """
+        import datetime, pathlib, re, llmtape, openai
+
+        @llmtape.tape("chat")
+        def greet():
+            openai.responses.create(model="gpt-test", input="Hi")
+
+        greet()
+        [path] = pathlib.Path(".cassettes").iterdir()
+        then = datetime.date.today() - datetime.timedelta(5)
+        path.write_text(re.sub(r"\\d{4}-\\d\\d-\\d\\d", str(then), path.read_text()))
+        greet()
+        """,
+        env=provider.env,
+    )
+    assert done.stderr.count("chat_") == 1
