@@ -344,8 +344,9 @@ def test_two_tapes_that_hold_one_stream_open_pay_once(clients, provider, recordi
 async def test_two_async_tapes_that_hold_one_stream_open_pay_once(clients, provider, recording):
     open_stream, client = recording()(send), clients.async_openai()
     streams = await asyncio.gather(*(open_stream(client, stream=True) for _ in range(2)))
-    texts = ["".join([text_of(chunk) async for chunk in stream]) for stream in streams]
-    assert texts == ["Answer 1 to Hi"] * 2 and len(provider.requests) == 1
+    for stream in streams:
+        assert "".join([text_of(chunk) async for chunk in stream]) == "Answer 1 to Hi"
+    assert len(provider.requests) == 1
 
 
 def test_identical_streams_replay_in_the_order_they_were_opened(clients, recording, replaying):
