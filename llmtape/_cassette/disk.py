@@ -10,6 +10,7 @@ from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
 # Opening a named pipe would block. Windows has none in folders, and can't refuse links by a flag.
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_USUAL_SIZE = 32 * 1024  # a file below it takes one read and no other look
 
 
 def read(path: Path) -> bytes | None:
@@ -19,11 +20,15 @@ def read(path: Path) -> bytes | None:
             raise OSError
         descriptor = os.open(path, _FLAGS)
         try:
+            start = os.read(descriptor, _USUAL_SIZE)
+            if 0 < len(start) < _USUAL_SIZE:
+                return start
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise Fault(f"{path.name} is not a regular file")
             if status.st_size > MAX_BYTES:
                 raise Fault(f"{path.name} {TOO_LARGE}")
+            os.lseek(descriptor, 0, os.SEEK_SET)
             return os.read(descriptor, status.st_size)
         finally:
             os.close(descriptor)

@@ -123,6 +123,8 @@ def recorded_under(section: Section, rules: Rules) -> bool:
 
     A `normalize` function may have been rewritten under the same name.
     """
+    if not rules:
+        return not section.get("rules")
     return rules.normalize is None and section.get("rules", {}) == rules.describe()
 
 

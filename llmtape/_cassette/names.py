@@ -7,6 +7,8 @@ import unicodedata
 CASSETTE_NAME = re.compile(r"(?P<stem>.+)_(?P<digits>[0-9a-f]{12})\.yaml")
 
 _LONGEST = 64  # bytes; with a cassette's suffixes, well below Windows' limit on a path
+# Most names, at a glance: words that need none of the care below.
+_PLAIN = re.compile(r"(?!(?:com|lpt)\d$|.*_[0-9a-f]{12}$)[a-z0-9_]{4,64}")
 _UNSAFE = re.compile(r"[^\w.+=@-]|^\.|\.$")
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 _LIKE_A_CASSETTE = re.compile(r"_[0-9a-f]{12}$")
@@ -27,6 +29,8 @@ def safe_name(name: str, *, case_matters: bool = True) -> str:
     Capitals call for the hash, as `Ask` and `ask` are one file on many disks. Those before the
     last dot are spared: they are class names.
     """
+    if _PLAIN.fullmatch(name):
+        return name
     name = unicodedata.normalize("NFC", name)
     safe = _UNSAFE.sub("_", name)
     if _RESERVED_ON_WINDOWS.match(safe):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .._cassette.shelf import Found, Query, Shelf
-from .._request.rules import Rules, mask_source
+from .._request.rules import Rules
 from . import places
 from .run import current_run
 
@@ -40,8 +40,7 @@ class Deck:
         self.shelf = places.own_shelf(settings.cassette_dir, name, origin)
         self.rules = _NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
-            masks = tuple(map(mask_source, settings.mask))
-            self.rules = Rules(settings.ignore, masks, settings.normalize)
+            self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
         self.lock = threading.Lock()
         self.handwritten: ScriptRun | None = None
         self._positions: dict[tuple[Shelf, str], Position] = outer._positions if outer else {}

@@ -3,6 +3,7 @@
 import logging
 import time
 from datetime import datetime, timezone
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,16 @@ def age_in_days(entry: dict[str, Any]) -> float | None:
 
 
 def warn_if_stale(path: Path, entry: dict[str, Any], max_age_days: float) -> None:
+    recorded_at = entry.get("metadata", {}).get("recorded_at", "")
+    if recorded_at >= _surely_fresh_from(int(time.time() / 86400 - max_age_days)):
+        return
     age = age_in_days(entry)
     if age is not None and age > max_age_days:
         message = "%s is %d days old (max_age_days is %g). Refresh it with LLMTAPE_MODE=record."
         warn_once(("stale", path), message, path, age, max_age_days)
+
+
+@lru_cache(maxsize=8)
+def _surely_fresh_from(oldest_day: int) -> str:
+    """A date to compare as text, which spares most hits the parsing. It allows for time zones."""
+    return time.strftime("%Y-%m-%d", time.gmtime((max(oldest_day, 0) + 2) * 86400))

@@ -50,6 +50,7 @@ CODE_KEYS: dict[str, _Check] = {
     "script": (lambda value: True, "a script"),  # checked when it is loaded
 }
 LIST_KEYS = ("ignore", "mask", "redact", "also")
+_ITEMS = (str, os.PathLike, re.Pattern)
 
 
 def checked(given: Mapping[str, Any], known: Mapping[str, _Check], source: str) -> Options:
@@ -66,10 +67,11 @@ def checked(given: Mapping[str, Any], known: Mapping[str, _Check], source: str) 
 
 def from_code(given: Mapping[str, Any], source: str = "llmtape.tape()") -> Options:
     """Check keyword arguments. None means not given, and one item may stand for a list."""
-    present = {key: value for key, value in given.items() if value is not None}
-    for key in LIST_KEYS:
-        if isinstance(present.get(key), (str, os.PathLike, re.Pattern)):
-            present[key] = [present[key]]
+    present = {
+        key: [value] if key in LIST_KEYS and isinstance(value, _ITEMS) else value
+        for key, value in given.items()
+        if value is not None
+    }
     return checked(present, CODE_KEYS, source)
 
 

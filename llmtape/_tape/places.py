@@ -37,4 +37,4 @@ def other_shelves(
 
 def _named(cassette_dir: Path, name: str) -> Shelf:
     *folders, stem = safe_parts(name)
-    return Shelf(cassette_dir.joinpath(*folders), stem)
+    return Shelf(cassette_dir.joinpath(*folders) if folders else cassette_dir, stem)

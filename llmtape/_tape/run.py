@@ -18,6 +18,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,8 @@ class Run:
     def entered(self, cassette_dir: Path, shelf: Shelf, function: str) -> None:
         if not self.first_time(shelf):
             return
-        self.note("entered", folder=str(shelf.folder), stem=shelf.stem, function=function)
+        place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
+        self._append(f'{{"event": "entered", {place}, "function": {_quoted(function)}}}\n')
         if self.first_time(cassette_dir):
             with suppress(OSError, CassetteError):
                 pointer = _pointer(self._cache_dir, cassette_dir)
@@ -71,13 +73,20 @@ class Run:
                 pointer.write_text(self.folder.name)
 
     def note(self, event: str, **fields: object) -> None:
+        self._append(f"{json.dumps({'event': event, **fields})}\n")
+
+    def note_answer(self, event: str, path: Path, index: int) -> None:
+        # This is on the path of every hit, where `json.dumps` would cost as much as the write.
+        self._append(f'{{"event": "{event}", "path": {_quoted(str(path))}, "index": {index}}}\n')
+
+    def _append(self, line: str) -> None:
         """Add to the journal if it can be written: replay must not depend on that."""
         if self._journal_failed:
             return
         try:
             if self._journal is None:
                 self._journal = self._open_journal()
-            os.write(self._journal, f"{json.dumps({'event': event, **fields})}\n".encode())
+            os.write(self._journal, line.encode())
         except (OSError, CassetteError):
             self._journal_failed = True
 

@@ -1,27 +1,17 @@
 """The settings of one entry into a tape: environment, then code, then the config files."""
 
 import os
+import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from .._errors import ConfigError
 from . import process
 from .config import project
 from .options import MODES, Options
 
-_DEFAULTS: Options = {
-    "mode": "replay",
-    "cassette_dir": ".cassettes",
-    "ignore": (),
-    "mask": (),
-    "redact": (),
-    "also": (),
-    "normalize": None,
-    "repeat": False,
-    "record_errors": False,
-    "pace": 0,
-    "max_age_days": 30,
-}
 _ADDED_UP = ("ignore", "mask", "redact")
 _INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace")
 
@@ -35,35 +25,37 @@ def mode_from_environment() -> str | None:
 
 def default_mode() -> str:
     """The mode of a tape that names none and has none around it."""
-    return mode_from_environment() or project().options.get("mode") or _DEFAULTS["mode"]
+    return mode_from_environment() or project().options.get("mode") or Settings.mode
 
 
 class Settings:
+    mode: str = "replay"
+    ignore: tuple[str, ...] = ()
+    mask: tuple[str | re.Pattern[str], ...] = ()
+    redact: tuple[str, ...] = ()
+    also: tuple[str | os.PathLike[str], ...] = ()
+    normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    repeat: bool = False
+    record_errors: bool = False
+    pace: float = 0
+    max_age_days: float = 30
+
     def __init__(self, own: Options, outer: "Settings | None" = None) -> None:
-        root, in_files = project()
-        values = _DEFAULTS | in_files
+        self.root, in_files = project()
+        values = vars(self)
+        values |= in_files
         if outer:
-            values |= {key: outer._values[key] for key in _ADDED_UP + _INNERMOST_WINS}
-        values |= own | {key: values[key] + own[key] for key in _ADDED_UP if key in own}
-        self._values: Options = values
+            values |= {key: getattr(outer, key) for key in _ADDED_UP + _INNERMOST_WINS}
+        for key, value in own.items():
+            values[key] = getattr(self, key) + value if key in _ADDED_UP else value
 
         self._mode_in_code: str | None = (outer and outer._mode_in_code) or own.get("mode")
         self.pinned: bool = own.get("mode") == "replay" or bool(outer and outer.pinned)
-        mode = mode_from_environment() or self._mode_in_code or values["mode"]
-        self.mode: str = "replay" if self.pinned and mode != "off" else mode
+        mode = mode_from_environment() or self._mode_in_code or self.mode
+        self.mode = "replay" if self.pinned and mode != "off" else mode
 
-        self.root = root
-        folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values["cassette_dir"]
-        self.cassette_dir = _folder(root, os.fspath(folder))
-        self.ignore: tuple[str, ...] = values["ignore"]
-        self.mask = values["mask"]
-        self.redact: tuple[str, ...] = values["redact"]
-        self.also: tuple[str | os.PathLike[str], ...] = values["also"]
-        self.normalize = values["normalize"]
-        self.repeat: bool = values["repeat"]
-        self.record_errors: bool = values["record_errors"]
-        self.pace: float = values["pace"]
-        self.max_age_days: float = values["max_age_days"]
+        folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
+        self.cassette_dir = _folder(self.root, os.fspath(folder))
 
 
 @lru_cache(maxsize=64)
