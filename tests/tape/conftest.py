@@ -45,13 +45,15 @@ def replaying(offline):
 
 
 @pytest.fixture
-def miss(replaying):
+def miss(replaying, monkeypatch, tmp_path):
     """Replay `call(*args, **kwargs)`, which must miss, and return the message in lower case."""
 
     def miss(call, *args, **kwargs):
+        # The test's own name and parameters would supply the very words that it looks for.
+        monkeypatch.setenv("PYTEST_CURRENT_TEST", "test_app.py::test_app (call)")
         with pytest.raises(llmtape.CassetteNotFoundError) as caught, replaying():
             call(*args, **kwargs)
-        return str(caught.value).lower()
+        return str(caught.value).replace(tmp_path.name, "").lower()
 
     return miss
 

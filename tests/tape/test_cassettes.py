@@ -1,8 +1,8 @@
 """A cassette is plain, short YAML that a person can read and edit."""
 
-import datetime
 import json
 import re
+from datetime import datetime, timedelta, timezone
 
 import pytest
 import yaml
@@ -94,36 +94,27 @@ def test_500_chunks_are_stored_in_little_more_than_their_text(
     assert cassettes()[0].stat().st_size < 2 * len(text)
 
 
-@pytest.mark.parametrize(("days", "warnings"), [(29, 0), (31, 1)])
-def test_an_old_cassette_logs_one_warning(
-    clients, recording, replaying, cassettes, logged, days, warnings
+@pytest.mark.parametrize(("config", "limit"), [("", 30), ("max_age_days = 2", 2)])
+def test_a_cassette_past_max_age_days_logs_one_warning(
+    clients, provider, project, recording, cassettes, cassette_dir, config, limit
 ):
-    with recording():
-        ask(clients.openai(), f"{days} days")
-    then = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(days)
-    edit(cassettes()[0], r"(recorded_at: \W?)\d{4}-\d\d-\d\d", rf"\g<1>{then.date()}")
-    for _ in range(2):
-        with replaying():
-            assert ask(clients.openai(), f"{days} days") == f"Answer 1 to {days} days"
-    assert [cassettes()[0].name in warning for warning in logged()] == [True] * warnings
-
-
-def test_max_age_days_sets_when_a_cassette_is_old(project, provider):
-    project.write(".llmtape.toml", 'mode = "record-missing"\nmax_age_days = 1')
+    for name, days in (("fresh", limit - 1), ("stale", limit + 1)):
+        with recording(name):
+            clients.openai().responses.create(model="gpt-test", input="Hi")
+        then = datetime.now(timezone.utc) - timedelta(days)
+        edit(cassettes()[-1], r"(recorded_at: \W?)\d{4}-\d\d-\d\d", rf"\g<1>{then.date()}")
+    project.write(".llmtape.toml", config)
     done = project.run(
         """
-        import datetime, pathlib, re, llmtape, openai
+        import logging, llmtape, openai
+        logging.basicConfig()
 
-        @llmtape.tape("chat")
-        def greet():
-            openai.responses.create(model="gpt-test", input="Hi")
-
-        greet()
-        [path] = pathlib.Path(".cassettes").iterdir()
-        then = datetime.date.today() - datetime.timedelta(5)
-        path.write_text(re.sub(r"\\d{4}-\\d\\d-\\d\\d", str(then), path.read_text()))
-        greet()
+        for name in ["fresh", "stale"] * 2:
+            with llmtape.tape(name):
+                openai.responses.create(model="gpt-test", input="Hi")
         """,
-        env=provider.env,
+        env={**provider.env, "LLMTAPE_CASSETTE_DIR": str(cassette_dir)},
     )
-    assert done.stderr.count("chat_") == 1
+    [warning] = done.stderr.splitlines()
+    assert warning.startswith("WARNING:llmtape:")
+    assert cassettes()[-1].name in warning

@@ -114,7 +114,7 @@ def test_a_thread_outside_the_tape_stays_live(clients, pool):
 
 @pytest.mark.parametrize("mode", ["record", "record-missing"])
 @pytest.mark.parametrize("stream", [False, True])
-def test_concurrent_recorders_of_one_answer_leave_one_that_replays(
+def test_concurrent_recorders_of_one_answer_agree_on_the_first(
     clients, set_mode, offline, mode, stream
 ):
     client = clients.openai()
@@ -123,9 +123,7 @@ def test_concurrent_recorders_of_one_answer_leave_one_that_replays(
     recorded = in_threads(greet, 8)
     with offline():
         replayed = greet(0)
-    assert replayed in recorded
-    # A stream has reached its caller by the time it is saved, so only whole answers can agree.
-    assert stream or set(recorded) == {replayed}
+    assert recorded == [replayed] * 8
     with offline(), pytest.raises(llmtape.CassetteNotFoundError), llmtape.tape():
         greet(0), greet(0)
 

@@ -14,7 +14,9 @@ from tests.support.results import done, every
 
 
 def ends_with_a_command(message):
-    return re.search(r"llmtape_mode=\S+ \S+|llmtape \S+|pytest ", message.splitlines()[-1])
+    return re.search(
+        r"llmtape_mode=record\S* pytest \S*test_app|llmtape \w+", message.splitlines()[-1]
+    )
 
 
 def test_nothing_recorded_mentions_off_for_production(clients, miss, sdk):

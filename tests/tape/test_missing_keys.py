@@ -12,7 +12,7 @@ from tests.support.clients import SDKS
 from tests.support.provider import KEY
 from tests.support.results import done
 
-MISSING_KEY = r"(?is)key.*(missing|not set)|(missing|no) .*key|Could not resolve authentication"
+MISSING_KEY = "key is missing|Could not resolve authentication"  # the second is anthropic's own
 
 
 async def test_a_client_built_in_a_replaying_tape_needs_no_key(

@@ -17,22 +17,12 @@ def test_an_answer_recorded_in_this_run_is_not_paid_for_twice(clients, provider,
     assert greet() == "Answer 2 to Hi"
 
 
-def test_record_says_once_how_to_get_a_fresh_answer_per_call(project, provider):
-    done = project.run(
-        """
-        import logging, openai, llmtape
-        logging.basicConfig(level="INFO")
-
-        @llmtape.tape
-        def greet():
-            openai.OpenAI().responses.create(model="gpt-test", input="Hi")
-
-        greet(), greet(), greet()
-        """,
-        env={**provider.env, "LLMTAPE_MODE": "record"},
-    )
-    assert len(provider.requests) == 1
-    assert done.stderr.count("tape():") == 1
+def test_record_says_once_how_to_get_a_fresh_answer_per_call(clients, set_mode, logged):
+    greet = llmtape.tape("greet")(lambda: ask(clients.openai()))
+    set_mode("record")
+    greet(), greet(), greet()
+    [advice] = logged()
+    assert "tape():" in advice
 
 
 def test_record_replaces_only_the_answers_that_it_reaches(clients, recording, replaying):
