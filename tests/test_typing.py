@@ -1,0 +1,44 @@
+"""Ordinary usage passes a strict type check, and a taped function keeps its signature."""
+
+from pathlib import Path
+
+USAGE = """
+    from collections.abc import AsyncIterator
+
+    from typing_extensions import assert_type
+
+    import llmtape
+
+
+    @llmtape.tape
+    def bare(text: str, *, count: int = 1) -> list[str]:
+        return [text] * count
+
+
+    class Bot:
+        @llmtape.tape(mask=["uuid"], mode="once")
+        async def chunks(self) -> AsyncIterator[str]:
+            yield "Hi"
+
+
+    assert_type(bare("Hi", count=2), list[str])
+    assert_type(Bot().chunks(), AsyncIterator[str])
+    # In strict mode an ignore that is not needed is an error.
+    bare(1)  # type: ignore[arg-type]
+    llmtape.tape(masks=["uuid"])  # type: ignore[call-overload]
+
+    script = ["Hi", llmtape.tool_call("weather", city="Oslo"), llmtape.error("rate_limit")]
+    with llmtape.tape(script=[*script, llmtape.reply("Bye", thinking="Hm")]) as t:
+        assert_type(t.calls[0].text, str)
+        assert_type(t.last_call, llmtape.Call | None)
+        assert_type(t.usage.total_tokens, int)
+        assert_type(t.cost, float | None)
+"""
+
+
+def test_ordinary_usage_type_checks(project):
+    checked = project.python(
+        *("-m", "mypy", "--strict", "--follow-imports=silent", project.write("usage.py", USAGE)),
+        env={"MYPYPATH": str(Path(__file__).parents[1])},
+    )
+    assert "Success" in checked.stdout
