@@ -57,14 +57,14 @@ def test_a_rule_overlooks_its_field_and_no_other(
         recorded = converse(client, "One", "Two", "Three", user="u-ann")
     with replaying(**rule):
         assert converse(client, "One", "Two", "Three", user="u-bob") == recorded
-    assert "messages.0.content" in misses(ask, client, "Uno", user="u-ann", rules=rule)
+    assert "\nmessages.0.content:" in misses(ask, client, "Uno", user="u-ann", rules=rule)
 
 
 def test_a_dropped_rule_leaves_no_false_hit(client, recording, replaying, misses, rule):
     with recording(**rule):
         recorded = ask(client, user="u-ann")
-    assert "user" in misses(ask, client, user="u-bob", rules={})
-    assert "user" in misses(ask, client, rules={})
+    assert "\nuser:" in misses(ask, client, user="u-bob", rules={})
+    assert "\nuser:" in misses(ask, client, rules={})
     with replaying():
         assert ask(client, user="u-ann") == recorded
 
@@ -72,7 +72,7 @@ def test_a_dropped_rule_leaves_no_false_hit(client, recording, replaying, misses
 def test_a_rewritten_normalize_function_leaves_no_false_hit(client, recording, misses):
     with recording(normalize=lambda body: without_user(body)):
         ask(client, user="u-ann")
-    assert "user" in misses(ask, client, rules={"normalize": lambda body: body})
+    assert "\nuser:" in misses(ask, client, rules={"normalize": lambda body: body})
 
 
 def test_an_answer_for_another_user_is_not_served_once_the_rule_is_dropped(
@@ -82,7 +82,7 @@ def test_an_answer_for_another_user_is_not_served_once_the_rule_is_dropped(
         recorded = [ask(client, user="u-ann"), ask(client, user="u-bob")]
     with replaying(**rule):
         assert [ask(client, user="u-cy"), ask(client, user="u-di")] == recorded
-    assert misses(ask, client, user="u-bob", rules={})
+    assert "all 0 answers used" in misses(ask, client, user="u-bob", rules={})
 
 
 def test_recording_after_a_dropped_rule_loses_no_answer(client, recording, replaying, set_mode):

@@ -76,12 +76,12 @@ def test_it_replays_as_often_as_asked_and_stays_as_it_is(
 def test_every_stored_field_must_agree(clients, write_old, offline, sdk, field, value):
     client = clients.make(sdk)
     write_old(sdk)
-    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match=field):
+    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match=rf"(?m)^{field}\b"):
         classify(client, extra_body={field: value})
     write_old(sdk, **{field: value})
     with offline():
         assert classify(client, extra_body={field: value}) == "Old answer"
-        with pytest.raises(llmtape.CassetteNotFoundError, match=field):
+        with pytest.raises(llmtape.CassetteNotFoundError, match=rf"(?m)^{field}\b"):
             classify(client)
 
 
