@@ -87,45 +87,40 @@ def idle():
 
 
 def wrappers_outside_a_tape():
-    """The difference is lost in the noise of a whole call, so each wrapper is timed alone."""
+    """Their cost is lost in the noise of a whole call, so each is timed around an empty method."""
     with llmtape.tape(script=[]):
         client = client_for(echo)
+    ask(client, "Hi")  # the first call builds the resources
     passed = []
 
     def watch(frame, event, _):
+        given = frame.f_locals
         is_ours = frame.f_globals.get("__name__", "").startswith("llmtape.")
-        if event == "call" and is_ours and "wrapped" in frame.f_locals:
-            passed.append(frame.f_code)
+        if event == "call" and is_ours and "wrapped" in given:
+            method = getattr(given["wrapped"].__self__, given["wrapped"].__name__)
+            passed.append((method._self_wrapper, given["args"], given["kwargs"]))
 
-    ask(client, "Hi")  # the first call builds the resources
     sys.setprofile(watch)
     ask(client, "Hi")
     sys.setprofile(None)
-    total = 0
-    for owner, name in (
-        (client.chat.completions, "create"),
-        (client, "request"),
-        (client, "_build_request"),
-        (client, "_validate_headers"),
-        (client._client, "build_request"),
-        (client._client, "_transport_for_url"),
-    ):
-        wrapper = getattr(owner, name)._self_wrapper
-        passed.remove(getattr(wrapper, "func", wrapper).__code__)
+    assert len(passed) >= 3  # one for each layer, at least
+    return sum(wrapper_cost(*each) for each in passed)
 
-        class Probe:
-            api_key = project = "none"
 
-            def bare(self, argument):
-                pass
+def wrapper_cost(wrapper, args, kwargs):
+    class Probe:
+        api_key = project = "none"
 
-            wrapped = wrapt.FunctionWrapper(bare, wrapper)
+        def bare(self, *args, **kwargs):
+            pass
 
-        probe = Probe()
-        wrapped, bare = best_per_call(lambda p=probe: p.wrapped(1), lambda p=probe: p.bare(1))
-        total += wrapped - bare
-    assert not passed, f"left out: {passed}"
-    return total
+        wrapped = wrapt.FunctionWrapper(bare, wrapper)
+
+    probe = Probe()
+    wrapped, bare = best_per_call(
+        lambda: probe.wrapped(*args, **kwargs), lambda: probe.bare(*args, **kwargs)
+    )
+    return wrapped - bare
 
 
 def many(folder, count):
