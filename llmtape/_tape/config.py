@@ -1,13 +1,17 @@
 """The project root and its config files."""
 
+from __future__ import annotations
+
 import sys
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._errors import ConfigError
 from . import process
 from .options import FILE_KEYS, Options, checked
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 
@@ -23,6 +27,8 @@ def project() -> Project:
 
 @cache
 def _load(start_dir: str) -> Project:
+    from pathlib import Path  # slow to import, and `off` mode may never need it
+
     start = Path(start_dir)
     folders = (start, *start.parents)
     root = next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)

@@ -3,7 +3,6 @@
 The wrappers refer only to importable functions and plain data, so cloudpickle can copy them.
 """
 
-import inspect
 from collections.abc import Callable, Generator
 from functools import wraps
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -20,6 +19,8 @@ _RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
 
 
 def decorate(function: Any, options: Options) -> Any:
+    import inspect  # slow to import, so not before it is needed
+
     if isinstance(function, (staticmethod, classmethod)):
         return type(function)(decorate(function.__func__, options))
     if inspect.isclass(function) or not callable(function):

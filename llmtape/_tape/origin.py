@@ -1,7 +1,6 @@
 """Which function a tape belongs to."""
 
 import gc
-import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -21,6 +20,8 @@ class Origin(NamedTuple):
 
 
 def of_function(function: Callable[..., Any]) -> Origin:
+    import inspect  # slow to import, so not before it is needed
+
     function = inspect.unwrap(function)
     if isinstance(function, partial):
         return of_function(function.func)

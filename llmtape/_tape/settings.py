@@ -1,16 +1,20 @@
 """The settings of one entry into a tape: environment, then code, then the config files."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._errors import ConfigError
 from . import process
 from .config import project
 from .options import MODES, Options
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _ADDED_UP = ("ignore", "mask", "redact")
 _INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace")
@@ -40,7 +44,7 @@ class Settings:
     pace: float = 0
     max_age_days: float = 30
 
-    def __init__(self, own: Options, outer: "Settings | None" = None) -> None:
+    def __init__(self, own: Options, outer: Settings | None = None) -> None:
         self.root, in_files = project()
         values = vars(self)
         values |= in_files
@@ -60,4 +64,4 @@ class Settings:
 
 @lru_cache(maxsize=64)
 def _folder(root: Path, folder: str) -> Path:
-    return Path(os.path.normpath(root / os.path.expanduser(folder)))
+    return root / os.path.normpath(root / os.path.expanduser(folder))
