@@ -7,17 +7,19 @@ from pathlib import Path
 from .._cassette.filing import editing
 from .._cassette.index import TapeIndex
 from .._cassette.shelf import Shelf
+from .catalog import Progress
 
 
-def remove(paths: Iterable[Path]) -> None:
+def remove(paths: Iterable[Path], progress: Progress = iter) -> None:
     """Remove cassettes with their side files. Conversations that continue them stay whole."""
     by_shelf: dict[Shelf, set[str]] = defaultdict(set)
     for path in paths:
         by_shelf[Shelf.of(path)].add(path.name)
     for shelf, names in by_shelf.items():
         with editing(shelf) as editor:
-            for name in _last_turns_first(names, editor.index):
-                editor.remove(shelf.folder / name)
+            in_order = _last_turns_first(names, editor.index)
+            for path in progress([shelf.folder / name for name in in_order]):
+                editor.remove(path)
 
 
 def _last_turns_first(names: set[str], index: TapeIndex) -> list[str]:

@@ -1,0 +1,119 @@
+"""`diff` and `accept`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._errors import CassetteError
+from .._request.diff import describe, suggest_masks
+from .._tape.command import shown
+from .._upkeep.accept import copies
+from .._upkeep.accept.last_run import LastRun, Miss
+from .._upkeep.accept.pairing import Pairing
+from .._upkeep.accept.plan import Plan
+from .._upkeep.stored import Stored
+from . import options
+from .output import confirm, count, progress, say, say_diff, say_json
+
+
+@click.command()
+@options.cassette_dir
+@options.as_json
+def diff(cassette_dir: Path | None, as_json: bool) -> None:
+    """Show the last run's misses beside their nearest cassettes."""
+    run = LastRun(options.catalog(cassette_dir))
+    pairs = Pairing(run, None).pairs
+    misses = [_comparison(run, miss, pairs.get(miss)) for miss in run.misses]
+    if as_json:
+        say_json({"misses": misses})
+        return
+    for miss in misses:
+        say(_title(miss), bold=True)
+        if miss["differences"]:
+            say(f"  Nearest cassette: {miss['nearest']}")
+        say_diff(miss["differences"] or miss["message"].splitlines())
+        if miss["masks"]:
+            say(f"  That looks like text that changes in each run. Try mask={miss['masks']!r}.")
+        say()
+    if pairs:
+        say(f"To keep the recorded answers: llmtape accept{options.folder_option(cassette_dir)}")
+    elif not misses:
+        say(_no_misses(run))
+
+
+@click.command()
+@click.argument("pattern", required=False)
+@options.cassette_dir
+@options.yes
+@options.dry_run
+@options.as_json
+def accept(
+    pattern: str | None, cassette_dir: Path | None, yes: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Keep the recorded answers for the last run's changed requests.
+
+    PATTERN limits it to some of the old cassettes. A changed user message or tool result is
+    taken only if PATTERN is the whole name of its cassette. Exits with 1 if a miss is left.
+    """
+    run = LastRun(options.catalog(cassette_dir))
+    name = run.catalog.name
+    if pattern and not run.catalog.select(pattern):
+        raise CassetteError(f"No cassette matches {pattern} in {shown(run.catalog.folder)}.")
+    plan = Plan(run, pattern, progress)
+    declined = [{**_who(miss), "reason": reason} for miss, reason in plan.declined.items()]
+    for change in plan.changes:
+        tapes = sorted({name(copy.shelf.folder / copy.shelf.stem) for copy in change.copies})
+        where = ", ".join(tapes) if len(tapes) <= 5 else count(len(tapes), "tape")
+        say(f"In {count(len(change.copies), 'cassette')} of {where}:", err=as_json, bold=True)
+        say_diff(change.lines, err=as_json)
+    for miss in declined:
+        say(f"Not accepted: {_title(miss)}", err=as_json, fg="yellow")
+        reason = miss["reason"].replace(
+            "llmtape accept", f"llmtape accept{options.folder_option(cassette_dir)}"
+        )
+        say_diff(reason.splitlines(), err=as_json)
+
+    cassettes = count(len(plan.copies), "cassette")
+    if plan.copies and not dry_run:
+        confirm(f"Carry over the answers of {cassettes}?", yes)
+        copies.write(plan.copies.values(), progress)
+    if as_json:
+        edits = [{"lines": c.lines, "cassettes": len(c.copies)} for c in plan.changes]
+        copied = [{"from": name(c.source.path), "to": name(c.path)} for c in plan.copies.values()]
+        say_json({"edits": edits, "copied": copied, "declined": declined, "dry_run": dry_run})
+    elif not plan.copies:
+        say("Nothing to accept." if run.misses else _no_misses(run))
+    elif dry_run:
+        say(f"Would carry over {cassettes}.")
+    else:
+        say(f"Carried over {cassettes}. To remove the old ones:", fg="green")
+        say(f"  llmtape prune{options.folder_option(cassette_dir)} -- YOUR COMMAND")
+    click.get_current_context().exit(1 if declined else 0)
+
+
+def _comparison(run: LastRun, miss: Miss, paired: Stored | None) -> dict[str, Any]:
+    nearest = paired or (run.nearest(miss) if miss.kind == "changed" else None)
+    before = nearest and run.query(nearest, miss.rules).after_rules
+    return {
+        **_who(miss),
+        "kind": miss.kind,
+        "nearest": nearest and run.catalog.name(nearest.path),
+        "differences": describe(miss.differences(nearest)) if nearest else [],
+        "masks": suggest_masks(before, miss.query.after_rules) if before else [],
+        "message": miss.message,
+    }
+
+
+def _who(miss: Miss) -> dict[str, str]:
+    return {"function": miss.function, "test": miss.test}
+
+
+def _title(miss: dict[str, Any]) -> str:
+    return f"{miss['function']} in {miss['test']}" if miss["test"] else str(miss["function"])
+
+
+def _no_misses(run: LastRun) -> str:
+    if run.exists:
+        return "The last run had no misses."
+    return f"No run has used {shown(run.catalog.folder)} lately. Run your tests or program first."

@@ -1,0 +1,71 @@
+"""Running the user's command as one run."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .._tape import process
+from .._tape.run import run_folder
+from .._tape.settings import default_mode
+from .._upkeep.summary import Summary, summarize
+from .output import say
+
+_STARTUP = Path(__file__).with_name("startup")
+_FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
+_STDERR = 2
+
+
+class Outcome(NamedTuple):
+    exit_code: int
+    was_interrupted: bool
+    summary: Summary
+
+
+def run_command(
+    command: Sequence[str], mode: str | None, cassette_dir: Path | None, keep_stdout_clear: bool
+) -> Outcome:
+    name = process.new_run_id()
+    env = os.environ | {"LLMTAPE_RUN": name, "LLMTAPE_RUN_OWNER": "command"}
+    if mode:
+        env["LLMTAPE_MODE"] = mode
+    if cassette_dir:
+        env["LLMTAPE_CASSETTE_DIR"] = str(cassette_dir.expanduser().resolve())
+    if (mode or default_mode()) == "replay":
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), env.get("PYTHONPATH")]))
+    signals: list[int] = []
+    try:
+        child = subprocess.Popen(command, env=env, stdout=_STDERR if keep_stdout_clear else None)
+    except OSError as error:
+        say(f"Error: Can't run {command[0]}: {error.strerror}.", err=True, fg="red")
+        code = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell would
+    else:
+        code = _wait(child, signals)
+    return Outcome(code if code >= 0 else 128 - code, bool(signals), summarize(run_folder(name)))
+
+
+def _wait(child: subprocess.Popen[bytes], signals: list[int]) -> int:
+    def forward(number: int, _: object) -> None:
+        signals.append(number)
+        if not (signal.Signals(number).name in ("SIGINT", "SIGQUIT") and _shares_the_keyboard()):
+            child.send_signal(number)
+
+    previous = {number: signal.signal(number, forward) for number in _FORWARDED}
+    try:
+        return child.wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _shares_the_keyboard() -> bool:
+    """Then Ctrl-C has reached the command already, and a second one would cut its clean-up."""
+    if os.name == "nt":
+        return True
+    for descriptor in range(3):
+        with suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False

@@ -1,0 +1,51 @@
+"""`import`."""
+
+from pathlib import Path
+
+import click
+
+from .._cassette.names import safe_parts
+from .._cassette.shelf import Shelf
+from .._tape.settings import Settings
+from .._upkeep.importing.importer import Import, files_at
+from . import options
+from .output import count, progress, say, say_json
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--name", required=True, help="The tape to fill: its name=, or module/function.")
+@options.cassette_dir
+@options.dry_run
+@options.as_json
+def import_cassettes(
+    paths: tuple[Path, ...], name: str, cassette_dir: Path | None, dry_run: bool, as_json: bool
+) -> None:
+    """Import the LLM calls in vcrpy, cassetter or pytest-mockllm cassettes.
+
+    Credentials are removed. The files themselves stay as they are.
+    """
+    if not name.strip("/ "):
+        raise click.BadParameter("it is empty.", param_hint="--name")
+    catalog = options.catalog(cassette_dir)
+    *folders, stem = safe_parts(name)
+    job = Import(Shelf(catalog.folder.joinpath(*folders), stem), Settings({}))
+    for path in progress(list(files_at(paths))):
+        job.read(path)
+    if not dry_run:
+        job.write(progress)
+    calls = sum(map(len, job.calls.values()))
+    for warning in job.warnings:
+        say(warning, err=True, fg="yellow")
+    if as_json:
+        cassettes = list(map(catalog.name, job.calls))
+        say_json(
+            {"calls": calls, "cassettes": cassettes, "skipped": job.skipped, "dry_run": dry_run}
+        )
+        return
+    for reason, number in job.skipped.items():
+        say(f"Skipped {number:,}: {reason}.")
+    done = "Would import" if dry_run else "Imported"
+    say(f"{done} {count(calls, 'call')} into {count(len(job.calls), 'cassette')}.")
+    if calls:
+        say(f"They answer in llmtape.tape({name!r}).")

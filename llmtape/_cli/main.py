@@ -1,0 +1,43 @@
+"""The group of commands."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from .._errors import LLMTapeError
+from . import browse, changes, importing, removing, running, show
+from .output import say
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except LLMTapeError as error:
+            say(f"Error: {error}", err=True, fg="red")
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="llmtape")
+def main() -> None:
+    """Look after recorded LLM calls."""
+
+
+for command in (
+    browse.list_cassettes,
+    browse.check,
+    show.show,
+    changes.diff,
+    changes.accept,
+    running.run,
+    removing.delete,
+    removing.prune,
+    importing.import_cassettes,
+):
+    main.add_command(command)

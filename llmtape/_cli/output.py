@@ -1,0 +1,82 @@
+"""Everything that the commands print. Text from cassettes never acts on the terminal."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+# Controls, lone surrogates, and the marks that reorder a line.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_DIFF_COLORS = {"- ": "red", "+ ": "green"}
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    text = _safe(text)
+    if style and not os.environ.get("NO_COLOR"):
+        text = click.style(text, **style)
+    click.echo(text, err=err)
+
+
+def say_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def say_diff(lines: Iterable[str], *, err: bool = False) -> None:
+    for line in lines:
+        color = _DIFF_COLORS.get(line.lstrip()[:2])
+        say(f"  {line}", err=err, **{"fg": color} if color else {})
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: set[int]) -> None:
+    """Laid out here, as rich takes seconds over thousands of rows, and cuts names to fit."""
+    from rich.cells import cell_len
+
+    table = [[_safe(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for row in table:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (
+            gap + cell if at in numbers else cell + gap
+            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        )
+        lines.append("  ".join(cells).rstrip())
+    say(lines[0], bold=True)
+    say("\n".join(lines[1:]))
+
+
+def progress(paths: Sequence[Path]) -> Iterable[Path]:
+    if len(paths) < 100 or not sys.stderr.isatty():
+        return paths
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(paths, description="Working", console=Console(stderr=True), transient=True)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        try:
+            click.confirm(question, abort=True, err=True)
+        except click.Abort:
+            say("\nNothing was changed. With --yes there is no question.", err=True)
+            raise click.exceptions.Exit(1) from None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "-"
+    return f"${dollars:,.2f}" if dollars >= 1 or not dollars else f"${dollars:.6f}"
+
+
+def _safe(text: str) -> str:
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

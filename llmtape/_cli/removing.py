@@ -1,0 +1,101 @@
+"""`delete` and `prune`."""
+
+from pathlib import Path
+
+import click
+
+from .._tape.command import shown
+from .._tape.settings import Settings
+from .._upkeep.catalog import Catalog
+from .._upkeep.prune import remove
+from .._upkeep.unused import unused
+from . import options
+from .child import Outcome, run_command
+from .output import confirm, count, progress, say, say_json
+
+
+@click.command()
+@click.argument("patterns", metavar="PATTERN...", nargs=-1, required=True)
+@options.cassette_dir
+@options.yes
+@options.dry_run
+@options.as_json
+def delete(
+    patterns: tuple[str, ...], cassette_dir: Path | None, yes: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Delete cassettes by name, glob or any part of a name.
+
+    Conversations that continue a deleted cassette stay whole.
+    """
+    if not all(patterns):  # as from a shell variable that is not set
+        raise click.UsageError("PATTERN is empty. To delete every cassette, give '*'.")
+    catalog = options.catalog(cassette_dir)
+    chosen = {path: "" for pattern in patterns for path in catalog.select(pattern)}
+    nothing = f"No cassettes match {' '.join(patterns)} in {shown(catalog.folder)}."
+    _remove(catalog, chosen, nothing, yes, dry_run, as_json)
+
+
+@click.command(context_settings=options.RUNS_A_COMMAND)
+@click.option("--all", "everything", is_flag=True, help="Also the tapes that were not entered.")
+@options.mode
+@options.cassette_dir
+@options.yes
+@options.dry_run
+@options.as_json
+@options.command
+def prune(
+    everything: bool,
+    mode: str | None,
+    cassette_dir: Path | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    command: tuple[str, ...],
+) -> None:
+    """Run a command, and delete the cassettes that it did not use.
+
+    Only if it exits with 0, and only from the tapes that it entered and those whose function is
+    gone. Handwritten files stay.
+    """
+    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json)
+    catalog = options.catalog(cassette_dir)
+    if reason := _reason_to_keep_all(outcome):
+        _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
+        click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
+    if outcome.summary.missed:
+        say("The tapes that had a miss keep all their cassettes.", err=as_json, fg="yellow")
+    found = unused(outcome.summary, catalog, Settings({}).root, everything)
+    _remove(catalog, found, "Nothing to prune.", yes, dry_run, as_json)
+
+
+def _reason_to_keep_all(outcome: Outcome) -> str | None:
+    if outcome.exit_code:
+        return f"the command exited with {outcome.exit_code}"
+    if outcome.was_interrupted:
+        return "the command was interrupted"
+    if not outcome.summary.entered:
+        return "the command entered no tape that uses cassettes, or ran in off mode"
+    return None
+
+
+def _remove(
+    catalog: Catalog,
+    reasons: dict[Path, str],
+    if_none: str,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    for path, reason in reasons.items():
+        say(f"  {catalog.name(path)}  {reason}".rstrip(), err=as_json)
+    cassettes = count(len(reasons), "cassette")
+    if not reasons:
+        say(if_none, err=as_json)
+    elif dry_run:
+        say(f"Would delete {cassettes}.", err=as_json)
+    else:
+        confirm(f"Delete {cassettes}?", yes)
+        remove(reasons, progress)
+        say(f"Deleted {cassettes}.", err=as_json, fg="green")
+    if as_json:
+        say_json({"deleted": list(map(catalog.name, reasons)), "dry_run": dry_run})

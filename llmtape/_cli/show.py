@@ -1,0 +1,130 @@
+"""`show`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import click
+
+from .._errors import CassetteError
+from .._tape.command import shown
+from .._upkeep.catalog import Catalog
+from .._upkeep.stored import Stored, dollars
+from .._wire.call import Call
+from . import options
+from .output import money, say, say_json
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("name")
+@options.cassette_dir
+@options.as_json
+def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
+    """Print a cassette as a transcript.
+
+    NAME is a name, a path, a hash, or any pattern that only one cassette matches.
+    """
+    catalog = options.catalog(cassette_dir)
+    stored = Stored(_the_one(catalog, name))
+    call = stored.call()
+    entries = zip(stored.calls(), stored.cassette.responses, strict=True)
+    facts = {
+        "name": catalog.name(stored.path),
+        "function": stored.function,
+        "provider": stored.cassette.provider,
+        "url": stored.request.url,
+        "model": call.model,
+        "whole": stored.whole_request is not None,
+        "system": call._transcript.system,
+        "tools": call._transcript.tools,
+        "messages": [asdict(message) for message in call._transcript.messages],
+        "request": stored.request.body,
+        "answers": [_answer(call, entry) for call, entry in entries],
+    }
+    (say_json if as_json else _say_transcript)(facts)
+
+
+def _the_one(catalog: Catalog, name: str) -> Path:
+    paths = catalog.select(name)
+    if len(paths) == 1:
+        return paths[0]
+    if paths:
+        names = [f"  {catalog.name(path)}" for path in paths[:_LISTED]]
+        raise CassetteError("\n".join([f"{len(paths)} cassettes match {name}, such as:", *names]))
+    if name.endswith(".yaml") and Path(name).is_file():
+        return Path(name).absolute()
+    raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
+
+
+def _answer(call: Call, entry: dict[str, Any]) -> dict[str, Any]:
+    assert call._answer
+    is_read = call.outcome == "success" and bool(call.text or call.tool_calls)
+    return {
+        "outcome": call.outcome,
+        "status": call._answer.status,
+        "streamed": "stream" in entry,
+        "text": call.text,
+        "tool_calls": [asdict(tool_call) for tool_call in call.tool_calls],
+        # Errors, vectors and the answers of other APIs have no transcript.
+        "body": None if is_read else entry.get("file") or _start_of(call._answer.content),
+        "input_tokens": call.usage.input_tokens,
+        "output_tokens": call.usage.output_tokens,
+        "cost": dollars([call]),
+        "metadata": entry.get("metadata", {}),
+    }
+
+
+def _start_of(content: bytes, most: int = 1000) -> str:
+    return content[:most].decode(errors="replace") + ("..." if len(content) > most else "")
+
+
+def _say_transcript(facts: dict[str, Any]) -> None:
+    say(facts["name"], bold=True)
+    header = {key: facts[key] for key in ("function", "provider", "url", "model")}
+    for key, value in (header | {"tools": ", ".join(facts["tools"])}).items():
+        if value:
+            say(f"{key + ':':10}{value}")
+    if not facts["whole"]:
+        say("\nAn earlier turn's cassette is missing, so only the rest is shown.", fg="yellow")
+    if facts["system"]:
+        _say_turn("system", [facts["system"]])
+    for message in facts["messages"]:
+        results = [f"result: {result}" for result in message["tool_results"]]
+        _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
+    if not facts["messages"] and facts["request"]:
+        _say_turn("request", [json.dumps(facts["request"], ensure_ascii=False, indent=2)])
+    for number, answer in enumerate(facts["answers"], 1):
+        title = "answer" if len(facts["answers"]) == 1 else f"answer {number}"
+        lines = [answer["text"], *_tool_calls(answer), answer["body"]]
+        _say_turn(f"{title} ({', '.join(_notes(answer))})", lines)
+
+
+def _notes(answer: dict[str, Any]) -> list[str]:
+    metadata = answer["metadata"]
+    notes = [
+        answer["outcome"] != "success" and f"{answer['outcome']}, status {answer['status']}",
+        answer["streamed"] and "streamed",
+        f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
+        answer["cost"] and money(answer["cost"]),
+        "recorded_at" in metadata and f"recorded {metadata['recorded_at']}",
+        metadata.get("carried_over") and f"carried over from {metadata['carried_over']}",
+    ]
+    return [note for note in notes if note]
+
+
+def _tool_calls(message: dict[str, Any]) -> list[str]:
+    return [
+        f"calls {call['name']}({json.dumps(call['arguments'], ensure_ascii=False)})"
+        for call in message["tool_calls"]
+    ]
+
+
+def _say_turn(title: str, texts: list[str]) -> None:
+    say()
+    say(f"{title}:", bold=True)
+    for text in filter(None, texts):
+        say(indent(text.replace("\r\n", "\n"), "  "))

@@ -1,0 +1,1 @@
+"""Keeping recorded answers for requests that have changed."""

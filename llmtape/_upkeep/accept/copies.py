@@ -1,0 +1,88 @@
+"""A recorded cassette's answers, filed under another request."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from ..._cassette import answers, conversation, document
+from ..._cassette.filing import editing
+from ..._cassette.shelf import Query, Shelf
+from ..._request import echo
+from ..._request.request import Request
+from ..._request.rules import Rules
+from ..catalog import Progress
+from ..stored import Stored
+from .parts import Parts
+
+_ABOUT_THE_OLD_REQUEST = ("fingerprint", "exact", "rules", "echoes")
+
+
+class Copy:
+    def __init__(self, source: Stored, request: Request, shelf: Shelf, function: str) -> None:
+        self.source, self.request, self.shelf, self.function = source, request, shelf, function
+        rules = source.cassette.request.get("rules", {})
+        self._query = Query(request, Rules.from_description(rules))
+        self.entries = source.cassette.responses
+        if "normalize" in rules or self.path.exists():
+            # Filed under no rule, it is found under any. But answers to other requests, which
+            # only the old rules made equal, would then pass for its own.
+            self._query = Query(request, Rules())
+            self.entries = list(takewhile(lambda entry: "sent" not in entry, self.entries))
+
+    @property
+    def path(self) -> Path:
+        return self.shelf.path(self._query.fingerprint)
+
+    def loses_an_echo(self, rules: Rules) -> bool:
+        """Whether an answer repeats a masked value that replay could no longer bring up to date."""
+        if not rules.mask:
+            return False
+        kept = set(rules.apply(self.request).values.values())
+        values = rules.apply(self.source.request).values
+        return not kept.issuperset(values.values()) and not kept.issuperset(
+            self._echoes(values).values()
+        )
+
+    def cassette(self, earlier: "Copy | None") -> document.Cassette:
+        query, old = self._query, self.source.cassette
+        section: dict[str, Any] = {"fingerprint": query.fingerprint}
+        if query.rules:
+            section |= {"exact": query.exact, "rules": query.rules.describe()}
+        if query.values and (echoes := self._echoes(query.values)):
+            section["echoes"] = echoes
+        section |= {k: v for k, v in old.request.items() if k not in _ABOUT_THE_OLD_REQUEST}
+        continued = None
+        if earlier and conversation.extends(self.request, earlier.request):
+            continued = earlier._query.fingerprint, earlier.request
+        mark = {"carried_over": Path(os.path.relpath(old.path, self.shelf.folder)).as_posix()}
+        return replace(
+            old,
+            path=self.path,
+            request=conversation.store(section, self.request, continued),
+            responses=[e | {"metadata": e.get("metadata", {}) | mark} for e in self.entries],
+            metadata=old.metadata | ({"function_name": self.function} if self.function else {}),
+        )
+
+    def _echoes(self, values: dict[str, str]) -> dict[str, str]:
+        said = (answers.decode(entry, self.source.path) for entry in self.entries)
+        return {key: value for each in said for key, value in echo.echoed(each, values).items()}
+
+
+def write(copies: Iterable[Copy], progress: Progress = iter) -> None:
+    """Earlier turns first, so that a later one stores only what is new, as its source did."""
+    in_order = {copy.path: copy for copy in sorted(copies, key=lambda c: Parts.of(c.request).turns)}
+    written: dict[Shelf, dict[Path, Copy]] = defaultdict(dict)
+    for path in progress(list(in_order)):
+        copy = in_order[path]
+        source = copy.source
+        earlier = None
+        if continues := source.cassette.request.get("continues"):
+            earlier = written[copy.shelf].get(Shelf.of(source.path).path(continues))
+        with editing(copy.shelf) as editor:
+            if not path.exists():  # A recording may have come first.
+                editor.write(copy.cassette(earlier), document.side_files(source.cassette))
+                written[copy.shelf][source.path] = copy

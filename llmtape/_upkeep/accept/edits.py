@@ -1,0 +1,123 @@
+"""The edits between two requests, in a form that other requests can take."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..._request.request import canonical
+from .parts import Parts
+from .values import Masks, masked, substitute
+
+Place = tuple[str | None, ...]  # None stands for any position in a list
+
+_ABSENT = {"": "absent"}  # JSON, so that it can be masked and compared
+_TOOL_GROUPS = {"functionDeclarations", "function_declarations"}  # Gemini's
+
+
+class Conflict(Exception):
+    """Two edits want different things in one place."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A tool or a message is replaced whole, so an edit can't stray into one that is like it."""
+
+    place: Place
+    old: Any
+    new: Any
+    masks: Masks
+
+    @cached_property
+    def key(self) -> tuple[Place, str]:
+        return self.place, masked([self.old, self.new], self.masks)[0]
+
+    @property
+    def is_addition(self) -> bool:
+        """Then nearly every request holds the old value, which is none."""
+        return self.old in (_ABSENT, [])
+
+    def on(self, value: Any) -> list[Any]:
+        """What `value` becomes, with its own masked values, if it is the old value."""
+        text, values = masked(value, self.masks)
+        if text != self._old[0]:
+            return []
+        pairs = {found: found for found in self._new[1]} | dict(
+            zip(self._old[1], values, strict=True)
+        )
+        new = substitute(self.new, pairs)
+        return [new] if masked(new, self.masks)[0] == self._new[0] else []
+
+    @cached_property
+    def _old(self) -> tuple[str, list[str]]:
+        return masked(self.old, self.masks)
+
+    @cached_property
+    def _new(self) -> tuple[str, list[str]]:
+        return masked(self.new, self.masks)
+
+
+def between(old: Any, new: Any, masks: Masks, place: Place = ()) -> Iterator[Edit]:
+    if canonical([old]) == canonical([new]):
+        return
+    if _is_mapping(old) and _is_mapping(new):
+        for name in old | new:
+            yield from between(
+                old.get(name, _ABSENT), new.get(name, _ABSENT), masks, (*place, name)
+            )
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            if isinstance(before, dict) and not _TOOL_GROUPS.isdisjoint(before):
+                yield from between(before, after, masks, (*place, None))
+            elif canonical([before]) != canonical([after]):
+                yield Edit((*place, None), before, after, masks)
+    else:
+        yield Edit(place, old, new, masks)
+
+
+def apply(value: Any, edits: Sequence[Edit], taken: list[Edit], depth: int = 0) -> Any:
+    """`value` with those of the edits whose old value it holds. They are added to `taken`."""
+    fitting = [(edit, new) for edit in edits if len(edit.place) == depth for new in edit.on(value)]
+    if fitting:
+        if len({canonical([new]) for _, new in fitting}) > 1:
+            raise Conflict
+        taken += (edit for edit, _ in fitting)
+        return fitting[0][1]
+    deeper: dict[str | None, list[Edit]] = {}
+    for edit in edits:
+        if len(edit.place) > depth:
+            deeper.setdefault(edit.place[depth], []).append(edit)
+    if isinstance(value, list) and None in deeper:
+        return [apply(item, deeper[None], taken, depth + 1) for item in value]
+    if not _is_mapping(value):
+        return value
+    changed = {
+        name: apply(value.get(name, _ABSENT), edits, taken, depth + 1)
+        for name, edits in deeper.items()
+        if name is not None
+    }
+    return {name: item for name, item in (value | changed).items() if item is not _ABSENT}
+
+
+def continued(later: Parts, old: Parts, new: Parts, masks: Masks) -> Parts | None:
+    """A later turn of the conversation `old`, with what `new` says in place of its beginning."""
+    start = {
+        field: value[: len(old.said[field])]
+        if isinstance(value, list) and isinstance(old.said.get(field), list)
+        else value
+        for field, value in later.said.items()
+    }
+    if later.turns <= old.turns:
+        return None
+    for setup, said in Edit((), [old.setup, old.said], [new.setup, new.said], masks).on(
+        [later.setup, start]
+    ):
+        for field, value in later.said.items():
+            if isinstance(value, list) and isinstance(said.get(field), list):
+                said = said | {field: said[field] + value[len(start[field]) :]}
+        return Parts(setup, said)
+    return None
+
+
+def _is_mapping(value: Any) -> bool:
+    return isinstance(value, dict) and value is not _ABSENT

@@ -1,0 +1,143 @@
+"""Which recorded cassette a miss is the changed form of."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from ..._cassette.shelf import Shelf
+from ..._errors import CassetteError
+from ..._request.rules import Rules
+from ..stored import Stored
+from .last_run import LastRun, Miss
+from .parts import answer_form, dialogue
+
+_LISTED = 5
+
+
+class Pairing:
+    """`named` is the one cassette that the user has chosen, if any."""
+
+    def __init__(self, run: LastRun, named: Path | None) -> None:
+        self._run = run
+        self._by_dialogue: dict[tuple[Shelf, Rules], dict[object, list[Stored]]] = {}
+        self.pairs: dict[Miss, Stored] = {}
+        self.declined: dict[Miss, str] = {}
+        misses = [miss for miss in run.misses if self._is_open(miss)]
+        if named:
+            self._pair_named(misses, named)
+            return
+        for miss in misses:
+            self._pair(miss)
+        self._drop_rivals()
+
+    def _is_open(self, miss: Miss) -> bool:
+        try:
+            found = [found for shelf in miss.shelves for found in shelf.find(miss.query)]
+        except CassetteError as error:
+            self.declined[miss] = str(error)
+            return False
+        if miss.kind == "used up":
+            self.declined[miss] = "It was sent more often than it has answers."
+        elif miss.kind == "tied":
+            self.declined[miss] = "Several cassettes match it. Delete all but one."
+        return not found and miss not in self.declined
+
+    def _pair(self, miss: Miss) -> None:
+        candidates = self._latest(self._same_elsewhere(miss)) or self._closest(miss)
+        if len(candidates) == 1:
+            self.pairs[miss] = candidates[0]
+        elif candidates:
+            self.declined[miss] = self._advice(
+                f"{len(candidates)} cassettes fit it equally well. Name one:", candidates
+            )
+        elif (nearest := self._run.nearest(miss, unhit=True)) is None:
+            self.declined[miss] = "Its tape has no cassette that the run left unused."
+        elif answer_form(nearest.request) != answer_form(miss.request):
+            self.declined[miss] = "It asks for another form of answer, such as a stream."
+        else:
+            self.declined[miss] = self._advice(
+                "A message or tool result changed. If the answer still fits, name its cassette:",
+                [nearest],
+            )
+
+    def _drop_rivals(self) -> None:
+        """Of two requests that replace one cassette, one is new, and nothing says which."""
+        wanted: dict[Stored, set[str]] = defaultdict(set)
+        for miss, stored in self.pairs.items():
+            wanted[stored].add(miss.query.fingerprint)
+        for miss, stored in list(self.pairs.items()):
+            if len(wanted[stored]) > 1:
+                del self.pairs[miss]
+                self.declined[miss] = self._rivalry(stored, len(wanted[stored]))
+
+    def _pair_named(self, misses: list[Miss], path: Path) -> None:
+        stored = next((s for s in self._run.unhit(Shelf.of(path)) if s.path == path), None)
+        name = self._run.catalog.name(path)
+        if stored is None:
+            state = "was used by the last run" if path in self._run.used else "can't be copied"
+            raise CassetteError(f"{name} {state}, so it stays as it is.")
+        fits = {miss: self._same_elsewhere(miss) + self._same_dialogue(miss) for miss in misses}
+        rivals = [miss for miss in misses if stored in fits[miss]] or [
+            miss
+            for miss in misses
+            if Shelf.of(path) in miss.shelves
+            and answer_form(miss.request) == answer_form(stored.request)
+            and not fits[miss]
+        ]
+        if len(rivals) > 1:
+            nearest = [m for m in rivals if self._run.nearest(m, unhit=True) is stored]
+            rivals = nearest or rivals
+        if misses and not rivals:
+            raise CassetteError(f"No miss of the last run could take the answers of {name}.")
+        self.declined.clear()
+        if len(rivals) == 1:
+            self.pairs[rivals[0]] = stored
+        else:
+            self.declined = dict.fromkeys(rivals, self._rivalry(stored, len(rivals)))
+
+    def _same_elsewhere(self, miss: Miss) -> list[Stored]:
+        """The very request, in another tape."""
+        if miss.kind not in ("renamed", "empty"):
+            return []
+        return [
+            stored
+            for shelf in self._run.all_shelves
+            for stored in self._same_dialogue_on(shelf, miss)
+            if self._run.query(stored, miss.rules).fingerprint == miss.query.fingerprint
+        ]
+
+    def _closest(self, miss: Miss) -> list[Stored]:
+        """A cassette is ruled out by one that has only some of its differences."""
+        differences = {
+            stored: {(each.path, repr(each.old)) for each in miss.differences(stored)}
+            for stored in self._same_dialogue(miss)
+        }
+        fewest = min(differences.values(), key=len, default=set())
+        return self._latest([stored for stored, own in differences.items() if not own > fewest])
+
+    def _same_dialogue(self, miss: Miss) -> list[Stored]:
+        return [stored for shelf in miss.shelves for stored in self._same_dialogue_on(shelf, miss)]
+
+    def _same_dialogue_on(self, shelf: Shelf, miss: Miss) -> list[Stored]:
+        key = shelf, miss.rules
+        if key not in self._by_dialogue:
+            self._by_dialogue[key] = defaultdict(list)
+            # An answer that the run used is taken, also where an older copy of it lies.
+            hit = (stored for stored in self._run.on(shelf) if stored.path in self._run.used)
+            taken = self._run.ancestors(hit)
+            for stored in self._run.unhit(shelf):
+                if stored.path not in taken:
+                    self._by_dialogue[key][dialogue(stored.request, miss.rules)].append(stored)
+        return self._by_dialogue[key].get(miss.dialogue, [])
+
+    def _latest(self, candidates: list[Stored]) -> list[Stored]:
+        """A copy stands for the cassettes that it descends from."""
+        copied = self._run.ancestors(candidates)
+        return [stored for stored in candidates if stored.path not in copied] or candidates
+
+    def _advice(self, reason: str, choices: list[Stored]) -> str:
+        names = [self._run.catalog.name(stored.path) for stored in choices[:_LISTED]]
+        return "\n".join([reason, *(f"  llmtape accept {name}" for name in names)])
+
+    def _rivalry(self, stored: Stored, count: int) -> str:
+        name = self._run.catalog.name(stored.path)
+        return f"{count} different requests could each be the changed form of {name}."

@@ -1,0 +1,73 @@
+"""A request in two parts: what was said, and the setup around it."""
+
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from ..._request.request import Request
+from ..._request.rules import Rules
+from ..._wire.endpoints import identify_for
+from .values import masked
+
+_HISTORIES = ("messages", "input", "contents")
+_SAID = (
+    *_HISTORIES,
+    *("prompt", "suffix", "previous_response_id", "conversation"),  # OpenAI's
+    *("content", "requests", "instances", "cachedContent", "generateContentRequest"),  # Gemini's
+)
+_WHOLE_BODY = ""
+
+
+class Parts(NamedTuple):
+    setup: dict[str, Any]  # the address, the leading system messages, the tools and the settings
+    said: dict[str, Any]  # by field of the body
+
+    @classmethod
+    def of(cls, request: Request) -> "Parts":
+        setup: dict[str, Any] = {"url": request.url, "betas": list(request.betas), "body": {}}
+        is_known = identify_for("openai", request.method, request.path) is not None
+        if not (is_known and isinstance(request.body, dict)):
+            # In another API, any field may be the user's words.
+            return cls(setup, {_WHOLE_BODY: request.body, "path": request.url.partition("/")[2]})
+        said = {}
+        for field, value in request.body.items():
+            if field in _HISTORIES and isinstance(value, list):
+                setup["body"][field] = leading = list(takewhile(_is_system, value))
+                said[field] = value[len(leading) :]
+            elif field in _SAID:
+                said[field] = value
+            else:
+                setup["body"][field] = value
+        return cls(setup, said)
+
+    def request(self) -> Request:
+        body = dict(self.setup["body"])
+        for field, value in self.said.items():
+            body[field] = body.get(field, []) + value if isinstance(value, list) else value
+        betas = tuple(self.setup["betas"])
+        return Request(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body))
+
+    @property
+    def turns(self) -> int:
+        return sum(len(value) for value in self.said.values() if isinstance(value, list))
+
+
+def counted(request: Request, rules: Rules) -> Parts:
+    """The parts without the fields that are ignored."""
+    return Parts.of(Rules(rules.ignore).apply(request).request if rules.ignore else request)
+
+
+def dialogue(request: Request, rules: Rules) -> tuple[str, ...]:
+    """Equal for requests that differ only in their setup."""
+    return *answer_form(request), masked(counted(request, rules).said, rules.mask)[0]
+
+
+def answer_form(request: Request) -> tuple[str, ...]:
+    """Requests that differ in this can't read each other's answers."""
+    body = request.body if isinstance(request.body, dict) else {}
+    action = request.path.rpartition("/")[2].rpartition(":")[2]
+    is_stream = bool(body.get("stream")) or "alt=sse" in request.url
+    return request.method, action, str(is_stream), str(body.get("n") or 1)
+
+
+def _is_system(message: Any) -> bool:
+    return isinstance(message, dict) and message.get("role") in ("system", "developer")

@@ -1,0 +1,194 @@
+"""What `accept` will copy, and what it leaves alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..._cassette.shelf import Query, Shelf
+from ..._errors import CassetteError
+from ..._request import diff
+from ..._request.request import Request
+from ..._request.rules import Rules
+from ..catalog import Progress
+from ..stored import Stored
+from . import edits, values
+from .copies import Copy
+from .edits import Edit
+from .last_run import LastRun, Miss
+from .pairing import Pairing
+from .parts import Parts, counted
+
+
+@dataclass(eq=False)
+class Change:
+    """One distinct edit, as the user is shown it."""
+
+    lines: list[str]
+    rules: Rules
+    shelves: set[Shelf] = field(default_factory=set)  # where it was seen
+    copies: list[Copy] = field(default_factory=list)
+
+
+class Plan:
+    def __init__(self, run: LastRun, pattern: str | None, progress: Progress = iter) -> None:
+        self._run, catalog = run, run.catalog
+        named = catalog.named(pattern) if pattern else []
+        is_named = len(named) == 1
+        self._chosen = set(catalog.select(pattern) if pattern else catalog.paths)
+        pairing = Pairing(run, named[0] if is_named else None)
+        self.declined = pairing.declined
+        self.copies: dict[Path, Copy] = {}
+        self._changes: dict[object, Change] = {}
+        self._edits: dict[Edit, Change] = {}
+        self._further: list[tuple[Copy, list[Change]]] = []
+        self._missed: dict[Shelf, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for miss in run.misses:
+            self._missed[miss.shelf][miss.rules].add(miss.query.fingerprint)
+
+        if pattern and not is_named:
+            tapes = set(map(Shelf.of, self._chosen))
+            self.declined = {m: why for m, why in self.declined.items() if m.shelf in tapes}
+        else:
+            self._chosen = {*catalog.paths, *(s.path for s in pairing.pairs.values())}
+        for miss, source in pairing.pairs.items():
+            if source.path in self._chosen:
+                self._take(miss, source)
+        if self._edits:
+            self._spread(progress)
+        self._add_further()
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for change in self._changes.values() if change.copies]
+
+    def _take(self, miss: Miss, source: Stored) -> None:
+        rules, old = miss.rules, Parts.of(source.request)
+        sent, recorded = counted(miss.request, rules), counted(source.request, rules)
+        pairs = values.counterparts(list(sent), list(recorded), rules.mask)
+        new = Parts(*values.substitute(list(Parts.of(miss.request)), pairs))
+        found = [
+            edit
+            for edit in edits.between(old.setup, new.setup, rules.mask)
+            if self._lines(source, _edited(old, [edit]), rules)
+        ]
+        # The edits alone leave ignored fields as they were, so later turns still continue it.
+        edited = _edited(old, found)
+        request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
+        copy = request and Copy(source, request, miss.shelf, miss.function)
+        if not copy or copy.loses_an_echo(rules):
+            self.declined[miss] = "Its masked values don't line up with the recorded ones."
+            return
+        if copy.path.exists() or not copy.entries:
+            self.declined[miss] = "Its cassette was recorded under rules that can't be applied."
+            return
+
+        if Shelf.of(source.path) not in miss.shelves:
+            changes = [self._follow_rename(miss, source)]
+        elif request is edited:
+            changes = [self._note_edit(edit, source, rules) for edit in found]
+        else:
+            changes = [self._follow_conversation(copy, rules)]
+        self._add(copy, changes)
+
+    def _note_edit(self, edit: Edit, source: Stored, rules: Rules) -> Change:
+        if edit.key not in self._changes:
+            lines = self._lines(source, _edited(Parts.of(source.request), [edit]), rules)
+            self._changes[edit.key] = self._edits[edit] = Change(lines, rules)
+        self._changes[edit.key].shelves.add(Shelf.of(source.path))
+        return self._changes[edit.key]
+
+    def _follow_rename(self, miss: Miss, source: Stored) -> Change:
+        old = Shelf.of(source.path)
+        if (old, miss.shelf) not in self._changes:
+            was, now = (self._run.catalog.name(s.folder / s.stem) for s in (old, miss.shelf))
+            change = self._changes[old, miss.shelf] = Change([f"tape: {was} -> {now}"], miss.rules)
+            # A tape that the run entered was not renamed: the two merely share a request.
+            for stored in [] if old in self._run.entered else self._run.unhit(old):
+                copy = Copy(stored, stored.request, miss.shelf, miss.function)
+                self._further.append((copy, [change]))
+        return self._changes[old, miss.shelf]
+
+    def _follow_conversation(self, first: Copy, rules: Rules) -> Change:
+        """A changed message goes on to the later turns of its own conversation, and no further."""
+        source, shelf = first.source, Shelf.of(first.source.path)
+        change = self._changes[first] = Change(self._lines(source, first.request, rules), rules)
+        old, new = Parts.of(source.request), Parts.of(first.request)
+        for stored in self._run.unhit(shelf):
+            if later := edits.continued(Parts.of(stored.request), old, new, rules.mask):
+                copy = Copy(stored, later.request(), first.shelf, first.function)
+                self._further.append((copy, [change]))
+        return change
+
+    def _spread(self, progress: Progress) -> None:
+        """Apply the edits to the cassettes that the run never reached."""
+        paired = {copy.source.path for copy in self.copies.values()}
+        shelves = {paths[0]: shelf for shelf, paths in self._run.all_shelves.items()}
+        for shelf in map(shelves.__getitem__, progress(list(shelves))):
+            own = [edit for edit, change in self._edits.items() if shelf in change.shelves]
+            every = own + [e for e in self._edits if e not in own and not e.is_addition]
+            # Old cassettes that wait for `prune` would double in number with each edit.
+            replaced = self._run.ancestors(self._run.on(shelf))
+            skipped = paired | replaced if paired.isdisjoint(replaced) else paired
+            for stored in self._run.unhit(shelf):
+                if stored.path in self._chosen and stored.path not in skipped:
+                    self._further += self._with_edits(stored, every, own)
+
+    def _with_edits(
+        self, stored: Stored, *choices: list[Edit]
+    ) -> Iterator[tuple[Copy, list[Change]]]:
+        """With the first list of edits that do not conflict."""
+        old = Parts.of(stored.request)
+        for choice in choices:
+            taken: list[Edit] = []
+            try:
+                request = Parts(edits.apply(old.setup, choice, taken), old.said).request()
+            except edits.Conflict:
+                continue
+            if taken:
+                copy = Copy(stored, request, Shelf.of(stored.path), stored.function)
+                yield copy, [self._edits[edit] for edit in dict.fromkeys(taken)]
+            return
+
+    def _add_further(self) -> None:
+        """Where two cassettes would answer one request, neither is copied."""
+        by_request = defaultdict(list)
+        for copy, changes in self._further:
+            rules = changes[0].rules
+            if self._is_wanted(copy, rules):
+                by_request[copy.path].append((copy, changes))
+        for rivals in by_request.values():
+            if len({copy.source for copy, _ in rivals}) == 1:
+                self._add(*rivals[0])
+
+    def _is_wanted(self, copy: Copy, rules: Rules) -> bool:
+        if not copy.entries or copy.path in self.copies or copy.path.exists():
+            return False
+        # A request that the run did send has had its own hearing.
+        for tapes_rules, missed in self._missed[copy.shelf].items():
+            if tapes_rules.apply(copy.request).fingerprint in missed:
+                return False
+        try:
+            return not (copy.shelf.find(Query(copy.request, rules)) or copy.loses_an_echo(rules))
+        except CassetteError:
+            return False
+
+    def _add(self, copy: Copy, changes: list[Change]) -> None:
+        self.copies[copy.path] = copy
+        for change in changes:
+            change.copies.append(copy)
+
+    def _lines(self, source: Stored, request: Request, rules: Rules) -> list[str]:
+        before = self._run.query(source, rules).after_rules
+        return diff.describe(diff.differences(before, rules.apply(request).request))
+
+
+def _edited(old: Parts, found: list[Edit]) -> Request:
+    try:
+        return Parts(edits.apply(old.setup, found, []), old.said).request()
+    except edits.Conflict:
+        return old.request()
+
+
+def _is(request: Request, miss: Miss) -> bool:
+    return miss.rules.apply(request).fingerprint == miss.query.fingerprint

@@ -1,0 +1,60 @@
+"""What is wrong with a cassette."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .._cassette import answers
+from .._cassette.conversation import exact_fingerprint
+from .._cassette.shelf import Shelf
+from .._errors import CassetteError
+from .._request.redact import find_secrets, redact_text
+from .._request.request import fingerprint
+from .listing import oldest
+from .stored import Stored
+
+
+class Problem(NamedTuple):
+    kind: str  # stale, unreadable, secret, edited or gap
+    detail: str
+
+
+def problems(path: Path, max_age_days: float, redact: Sequence[str]) -> Iterator[Problem]:
+    try:
+        stored = Stored(path)
+        cassette = stored.cassette
+        said = [answers.decode(entry, path) for entry in cassette.responses]
+    except CassetteError as error:
+        yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
+        return
+    age = oldest(stored)
+    if age is not None and age > max_age_days:
+        yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
+    found = [place for part in (cassette.request, *said) for place in find_secrets(part, redact)]
+    # The file's text also has the comments and the metadata.
+    for place in dict.fromkeys(found or find_secrets(path.read_text("utf-8"))):
+        yield Problem("secret", place)
+    if cassette.version > 1:
+        yield from _request_problems(stored)
+
+
+def _request_problems(stored: Stored) -> Iterator[Problem]:
+    section, shelf = stored.cassette.request, Shelf.of(stored.path)
+    if shelf.path(section["fingerprint"]) != stored.path:
+        yield Problem("edited", "its fingerprint does not fit its file name")
+    if "continues" in section:
+        earlier = shelf.path(section["continues"])
+        if not earlier.exists():
+            yield Problem("gap", f"it continues {earlier.name}, which is missing")
+            return
+    request = stored.whole_request
+    if request and fingerprint(request) == exact_fingerprint(section):
+        return
+    if "continues" in section and earlier != stored.path:
+        with shelf.indexed() as index:
+            if index.whole_request(earlier.name) and not index.intact_request(earlier.name):
+                return  # The earlier turn is reported.
+            if not index.whole_request(earlier.name):
+                yield Problem("gap", f"it continues {earlier.name}, which is not whole")
+                return
+    yield Problem("edited", "its request no longer fits its fingerprint")

@@ -1,0 +1,1 @@
+"""Turning the cassettes of other recorders into ours."""

@@ -1,0 +1,123 @@
+"""Whether the function behind a cassette is gone, told from the project's source text."""
+
+import ast
+import importlib.util
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from .._cassette.shelf import Shelf
+from .._tape.origin import _module_name
+
+_NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# What stands in a qualified name for code that has no name.
+_UNNAMED = {"module", "lambda", "genexpr", "listcomp", "setcomp", "dictcomp"}
+_MAKES_FUNCTIONS = re.compile(
+    rb"__qualname__|(?<![\w.])exec\(|\bglobals\(\)|\bsetattr\(\w+, *[^'\" ]"
+)
+_ALSO = re.compile(r"""\balso["']?\s*[=:]\s*(\[[^\]]*\]|\([^)]*\)|.*)""")
+
+
+class Sources:
+    """Nothing is imported or run. In doubt, a function is still there."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.resolve()
+
+    def is_gone(self, shelf: Shelf, function_name: str) -> bool:
+        parts = function_name.split(".")
+        splits = [(".".join(parts[:at]), parts[at:]) for at in range(1, len(parts))]
+        if not splits or parts[0] == "__main__":  # a notebook, or python -c
+            return False
+        files = [(file, names) for module, names in splits for file in self._modules[module]]
+        if any(_may_define(file, names) for file, names in files):
+            return False
+        if not files and self._is_installed(parts[0]):
+            return False
+        return not self._may_be_read(shelf, [".".join(names) for _, names in splits])
+
+    def _may_be_read(self, shelf: Shelf, qualnames: list[str]) -> bool:
+        """By another function, through `also=` or the same `name=`."""
+        stem = re.sub(r"-[0-9a-f]{8}$", "", shelf.stem)
+        if any(word in (stem, shelf.stem, shelf.folder.name) for word in self._also_words):
+            return True
+        if any(re.match(rf"{re.escape(name[:48])}(?![^\W_])", stem) for name in qualnames):
+            return False
+        # The rest of a name may be computed, as in f"case-{number}".
+        word = re.search(r"[^\W\d_]+", stem)
+        return word is None or word[0] in self._text
+
+    def _is_installed(self, package: str) -> bool:
+        try:
+            spec = importlib.util.find_spec(package)
+        except (ImportError, ValueError):
+            return True
+        if spec is None or spec.origin is None:
+            return False
+        file = Path(spec.origin).resolve()
+        return not (file.is_relative_to(self._root) and _NOT_THE_PROJECTS.isdisjoint(file.parts))
+
+    @cached_property
+    def _modules(self) -> dict[str, list[Path]]:
+        modules = defaultdict(list)
+        for parent, folders, files in os.walk(self._root):
+            folders[:] = [name for name in folders if name not in _NOT_THE_PROJECTS]
+            # Python also runs files with other suffixes, or none.
+            for file in (os.path.join(parent, name) for name in files):
+                if os.path.splitext(file)[1] in (".py", ".pyw", ""):
+                    modules[_module_name(file)].append(Path(file))
+        return modules
+
+    @cached_property
+    def _text(self) -> str:
+        files = [file for files in self._modules.values() for file in files if file.suffix]
+        files += [self._root / "pyproject.toml", self._root / ".llmtape.toml"]
+        readable = (file for file in files if file.is_file() and os.access(file, os.R_OK))
+        return "\n".join(file.read_text("utf-8", "replace") for file in readable)
+
+    @cached_property
+    def _also_words(self) -> set[str]:
+        """The last part of each name or path that an `also` lists."""
+        entries = re.findall(r"""["']([^"'\n]+)["']""", " ".join(_ALSO.findall(self._text)))
+        return {Shelf.of(Path(f"{e.rstrip('/').removesuffix('.yaml')}.yaml")).stem for e in entries}
+
+
+def _may_define(file: Path, names: list[str]) -> bool:
+    try:
+        source = file.read_bytes()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = ast.parse(source)
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return True
+    return bool(_MAKES_FUNCTIONS.search(source)) or _has(module, names)
+
+
+def _has(scope: ast.AST, names: list[str]) -> bool:
+    if not names or names[0] in _UNNAMED:
+        return True
+    nodes = list(_in_scope(scope))
+    defined = [n for n in nodes if isinstance(n, _DEFINITIONS) and n.name == names[0]]
+    if defined:
+        return any(_has(node, names[1:]) for node in defined)
+    if not names[-1].startswith("test"):
+        return False
+    # pytest names a test after where it was collected, which may inherit or import it.
+    bound = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    bases = map(ast.unparse, getattr(scope, "bases", ()))
+    inherits = any(base not in ("object", "TestCase", "unittest.TestCase") for base in bases)
+    return inherits or not bound.isdisjoint((names[0], "*"))
+
+
+def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
+    nodes = list(ast.iter_child_nodes(scope))
+    for node in nodes:  # grows as it goes
+        yield node
+        if not isinstance(node, _DEFINITIONS):
+            nodes += ast.iter_child_nodes(node)

@@ -1,0 +1,60 @@
+"""Which cassettes a run shows to be of no more use."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from .._cassette.shelf import Shelf
+from .._errors import CassetteError
+from .catalog import Catalog, real
+from .sources import Sources
+from .stored import Stored
+from .summary import Summary
+
+
+def unused(run: Summary, catalog: Catalog, root: Path, everything: bool) -> dict[Path, str]:
+    """Each with its reason. `everything` takes in the tapes that the run did not enter."""
+    used = set(map(real, run.used))
+    entered = {Shelf(shelf.folder.resolve(), shelf.stem) for shelf in run.entered}
+    # A miss ends a conversation early, so such a tape's later turns only seem unused.
+    cut_short = {
+        Shelf(Path(folder).resolve(), stem)
+        for miss in run.misses
+        for folder, stem in [(miss["folder"], miss["stem"]), *miss["also"]]
+    }
+    found = {
+        path: "not used"
+        for shelf in sorted(entered - cut_short)
+        for path in shelf.paths()
+        if path not in used
+    }
+    if not any(shelf.folder.is_relative_to(catalog.folder) for shelf in entered):
+        return found  # The run says nothing about this folder.
+
+    others: dict[Shelf, list[Path]] = defaultdict(list)
+    for path in catalog.paths:
+        if (shelf := Shelf.of(path)) not in entered and shelf not in cut_short:
+            others[shelf].append(path)
+    is_gone = cache(Sources(root).is_gone)
+    for shelf, paths in others.items():
+        if everything:
+            found |= {path: "not used" for path in paths if path not in used}
+        # A folder outside the project may serve code that can't be seen from here.
+        elif used.isdisjoint(paths) and catalog.folder.is_relative_to(root.resolve()):
+            functions: dict[Path, str] = {}
+            for path in paths:
+                functions[path] = _function(path)
+                if not is_gone(shelf, functions[path]):
+                    break
+            else:
+                found |= {path: f"{function} is gone" for path, function in functions.items()}
+    return found
+
+
+def _function(path: Path) -> str:
+    """Empty where it is unknown. llmtape 0.1 did not name a function exactly."""
+    try:
+        stored = Stored(path)
+    except CassetteError:
+        return ""
+    return stored.function if stored.cassette.version > 1 else ""

@@ -1,0 +1,121 @@
+import base64
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+import llmtape
+from tests.cli.foreign.record import talk
+from tests.support import answers
+from tests.support.calls import ask
+from tests.support.provider import KEY
+
+FOREIGN = Path(__file__).with_name("foreign")
+SAID = [
+    "Answer 2 to Hi",
+    "Answer 3 to Très bien: 2024-01-01",
+    "Answer 4 to Hi",
+    "Answer 5 to Hi",
+    "Answer 6 to Hi",
+]
+BODY = {"model": "gpt-test", "messages": [{"role": "user", "content": "Hi"}]}
+
+
+def vcrpy(text="Hello", code=200, **response):
+    request = {"method": "POST", "uri": "http://localhost/v1/chat/completions", "headers": {}}
+    usual = {"status": {"code": code}, "body": {"string": json.dumps(answers.chat(text))}}
+    return {"request": request | {"body": json.dumps(BODY)}, "response": response or usual}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(*interactions, name="old/one.yaml", dump=yaml.dump):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(dump({"version": 1, "interactions": list(interactions)}))
+        return path
+
+    return saved
+
+
+@pytest.mark.parametrize("file", ["vcrpy.yaml", "cassetter.yaml", "cassetter.toml", "mockllm.yaml"])
+def test_imported_calls_replay_through_the_sdks(file, cli, clients, provider, cassettes):
+    is_general = not file.startswith("mockllm")
+    report = cli("import", FOREIGN / file, "--name", "old/suite", "--json").json
+    assert report["skipped"] == ({"not an LLM call": 1} if is_general else {})
+    with llmtape.tape("old/suite"):
+        zipped, *said = talk(clients, is_general)
+    assert said == (SAID if is_general else SAID[:-1])
+    assert provider.requests == []
+    # cassetter drops the header, so nothing tells that the echo of this made-up key is one.
+    assert zipped == f"Zipped, with {KEY if 'cassetter' in file else '[REDACTED]'}"
+    texts = "".join(path.read_text("utf-8") for path in cassettes())
+    assert (texts.count("continues:"), texts.count("recorded_at:")) == (1, report["calls"])
+    assert "Bearer" not in texts
+    cli("check", "--max-age", "100000")
+
+
+def test_a_second_import_changes_nothing(cli, saved, cassettes):
+    assert "Would import 1 call" in cli("import", saved(vcrpy()), "--name", "x", "--dry-run").out
+    assert cassettes() == []
+    cli("import", saved(vcrpy()), "--name", "x")
+    before = cassettes()[0].read_bytes()
+    assert "has that request already" in cli("import", saved(vcrpy("Bye")), "--name", "x").out
+    assert cassettes()[0].read_bytes() == before
+
+
+def test_a_folder_of_every_vcrpy_layout_is_read_in_order(cli, saved, client):
+    unpacked = json.dumps(answers.chat("two"))
+    gzip_header = {"Content-Encoding": ["gzip"], "Content-Type": ["application/json"]}
+    saved(vcrpy(code=429), vcrpy("one"), name="old/1.json", dump=json.dumps)
+    file = saved(vcrpy(status_code=200, content=unpacked, headers=gzip_header), name="old/2.yml")
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert "Skipped 1: a passing error" in cli("import", file.parent, file, "--name", "x").out
+    with llmtape.tape("x") as tape:
+        for _ in range(2):
+            client.chat.completions.with_raw_response.create(**BODY)
+    assert [call.text for call in tape.calls] == ["one", "two"]
+
+
+def test_a_blanked_request_is_pointed_out(cli, saved):
+    interaction = vcrpy()
+    interaction["request"]["body"] = json.dumps(BODY | {"password": "[FILTERED]"})
+    assert "blanked out" in cli("import", saved(interaction), "--name", "x").err
+
+
+def test_a_name_stays_inside_the_folder(cli, saved, cassettes, client):
+    json_type = {"content-type": ["application/json"]}
+    cli("import", saved(vcrpy(**vcrpy()["response"], headers=json_type)), "--name", "../Odd name")
+    assert len(cassettes()) == 1
+    with llmtape.tape("../Odd name"):
+        assert ask(client) == "Hello"
+
+
+CUT = base64.b64encode(gzip.compress(b"{}")[:-9]).decode()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is no cassette"),
+        ("interactions: [", "not valid YAML"),
+        ("interactions: [{request: {}}]", "interaction 1 has no 'response'"),
+        ("interactions: [3]", "interaction 1 is damaged"),
+        ("interactions: !!python/object/apply:os.getcwd []", "tags are not allowed"),
+        ("a: &a [1]\ninteractions: *a", "aliases are not allowed"),
+        (
+            "interactions:\n- request: {method: POST, uri: 'http://x/v1/messages', body: ''}\n"
+            "  response:\n    status: {code: 200}\n    headers: {content-encoding: [gzip]}\n"
+            f"    body:\n      string: !!binary {CUT}\n",
+            "can't unpack its gzip body",
+        ),
+    ],
+)
+def test_a_bad_file_is_named_and_nothing_is_written(text, cause, cli, saved, tmp_path, cassettes):
+    (tmp_path / "bad.yaml").write_text(text)
+    error = cli("import", saved(vcrpy()), tmp_path / "bad.yaml", "--name", "x", code=1).err
+    assert "bad.yaml" in error
+    assert cause in error
+    assert cassettes() == []

@@ -1,0 +1,140 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from llmtape._cassette.names import safe_name
+from llmtape._cassette.shelf import Shelf
+from llmtape._upkeep.sources import Sources
+
+HELPER = """
+    import os, httpx2
+
+    def send(text, route="chat/completions"):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/" + route, json=body)
+"""
+APP = """
+    import subprocess, sys, llmtape
+    from helper import send
+
+    @llmtape.tape
+    def kept(text): send(text)
+
+    @llmtape.tape
+    def idle(text): send(text)
+
+    @llmtape.tape
+    def old(text): send(text)
+
+    @llmtape.tape
+    def lender(text): send(text)
+
+    LENDER = "app/lender"
+
+    @llmtape.tape(also=[LENDER])
+    def borrower(text): send(text)
+
+    eval(sys.argv[1])
+"""
+
+
+@pytest.fixture
+def app(project, provider, monkeypatch):
+    """`app("kept('a')")` is the command that makes those calls."""
+    project.write("helper.py", HELPER)
+    project.write("app.py", APP)
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr("llmtape._tape.process.start_dir", str(project.root))
+    monkeypatch.delenv("LLMTAPE_CASSETTE_DIR")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
+    return lambda calls: ("--", sys.executable, "app.py", calls)
+
+
+def left(cli):
+    return sorted(row["prompt"] for row in cli("list", "--json").json["cassettes"])
+
+
+def test_prune_takes_only_what_is_surely_unused(app, cli, project):
+    calls = "kept('a'), kept('b'), kept('c'), idle('d'), old('e'), lender('f'), lender('g')"
+    cli("run", "--mode", "record", *app(calls))
+    project.write("app.py", APP.replace("def old", "def new").replace("def lender", "def other"))
+    script = project.write(".cassettes/app/old.yaml", "- Handwritten")
+    in_child = "subprocess.run([sys.executable, 'app.py', 'kept(\"b\")'])"
+    command = app(f"kept('a'), borrower('f'), {in_child}")
+
+    assert len(cli("prune", "--dry-run", "--json", *command).json["deleted"]) == 2
+    assert left(cli) == list("abcdefg")
+    assert "app.old is gone" in cli("prune", "--yes", *command).out
+    assert left(cli) == list("abdfg")
+    cli("prune", "--yes", "--all", *command)
+    assert left(cli) == list("abf")
+    assert script.exists()
+
+
+def test_a_run_that_proves_nothing_prunes_nothing(app, cli, project):
+    cli("run", "--mode", "record", *app("kept('a'), kept('b')"))
+    prune = "prune", "--yes", "--all"
+    assert "exited with 3" in cli(*prune, *app("kept('a'), sys.exit(3)"), code=3).out
+    assert "entered no tape" in cli(*prune, "--mode", "off", *app("kept('a')")).out
+    project.write("lax.py", "import app\ntry: app.kept('z')\nexcept Exception: pass")
+    assert "had a miss" in cli(*prune, "--", sys.executable, "lax.py", "0").out
+    assert left(cli) == ["a", "b"]
+
+
+SOURCE = """
+    from base import Base, test_imported
+
+    if True:
+        async def outer():
+            def inner(): ...
+    class Bot:
+        def ask(self): ...
+    class TestChild(Base): ...
+    class TestPlain: ...
+    NAMES = [f"case-{n}" for n in range(3)], tape("checkout", also=["app/lent", "lenders/"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("tape", "function", "is_gone"),
+    [
+        ("app/outer", "app.outer", False),
+        ("app/outer.inner", "app.outer.inner", False),
+        ("app/outer.lambda", "app.outer.lambda", False),
+        ("app/module", "app.module", False),
+        ("app/Bot.ask", "app.Bot.ask", False),
+        ("app/ask", "app.ask", True),
+        ("app/inner", "app.inner", True),
+        ("app/Bot.tell", "app.Bot.tell", True),
+        ("deleted/ask", "deleted.ask", True),
+        ("pkg.mod/ask", "pkg.mod.ask", False),
+        ("pkg/ask", "pkg.ask", True),
+        ("mod/ask", "mod.ask", True),
+        ("tool/ask", "tool.ask", False),
+        ("broken/ask", "broken.ask", False),
+        ("factory/ask", "factory.ask", False),
+        ("yaml/ask", "yaml.ask", False),
+        ("__main__/ask", "__main__.ask", False),
+        ("imported", "", False),
+        ("checkout", "app.renamed", False),
+        ("case-2", "app.renamed", False),
+        ("refund", "app.removed", True),
+        ("refund", "app.outer", False),
+        ("app/lent", "app.lent", False),
+        ("lenders/ask", "lenders.ask", False),
+        ("app/test_x[1]", "app.test_x", True),
+        ("app/TestPlain.test_x", "app.TestPlain.test_x", True),
+        ("app/TestChild.test_x", "app.TestChild.test_x", False),
+        ("app/test_imported", "app.test_imported", False),
+    ],
+)
+def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone, project):
+    project.write("app.py", SOURCE)
+    project.write("src/pkg/__init__.py", "")
+    project.write("src/pkg/mod.py", "def ask(): ...")
+    project.write("bin/tool", "def ask(): ...")
+    project.write("broken.py", "def (")
+    project.write("factory.py", "made.__qualname__ = name")
+    shelf = Shelf(Path(tape).parent, safe_name(Path(tape).name))
+    assert Sources(project.root).is_gone(shelf, function) == is_gone
