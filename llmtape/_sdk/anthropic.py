@@ -1,5 +1,6 @@
 """Where the anthropic package is wrapped."""
 
+import copy
 import inspect
 from types import ModuleType
 from typing import Any
@@ -20,7 +21,19 @@ _NEWER_CLOUDS = tuple(
     for cloud in ("AWS", "BedrockMantle", "GoogleCloud")
     for prefix in ("", "Async")
 )
+_FOUNDRY = ("AnthropicFoundry", "AsyncAnthropicFoundry")
+_GOOGLE_CLOUD = ("AnthropicGoogleCloud", "AsyncAnthropicGoogleCloud")
 _TOKENS = "TokenCache.get_token TokenCache.async_get_token"
+
+
+def _any_project(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    """A client with no project takes that of its credentials. Offline, a copy makes do without."""
+    if not (client._base_url_deferred and keys.is_offline()):
+        return wrapped(*args, **kwargs)
+    stand_in = copy.copy(client)
+    stand_in._project = keys.PLACEHOLDER
+    stand_in._resolve_deferred_base_url()
+    return getattr(stand_in, wrapped.__name__)(*args, **kwargs)
 
 
 # Middleware can send again while a stream is read, long after `request` has returned. The
@@ -52,6 +65,10 @@ _TABLE = [
     Target("anthropic", on("_validate_headers", *_NEWER_CLOUDS), calls.validate_headers, _CHECKED),
     Target("anthropic", on("_prepare_request", *_CLOUDS), keys.no_signing),
     Target("anthropic", on("_prepare_request", *_NEWER_CLOUDS), keys.no_signing, _CHECKED),
+    Target("anthropic", on("__init__", *_FOUNDRY), keys.constructor, _CHECKED),
+    Target("anthropic", on("_get_azure_ad_token", *_FOUNDRY), keys.no_azure_token, _CHECKED),
+    Target("anthropic", on("_prepare_options", *_GOOGLE_CLOUD), _any_project, _CHECKED),
+    Target("anthropic", on("_prepare_url", *_GOOGLE_CLOUD), _any_project, _CHECKED),
     Target("anthropic.lib.credentials._cache", _TOKENS, keys.no_token, _CHECKED),
     Target(_BASE, "BaseClient._add_client_headers", _note_call, _CHECKED),
     Target(_BASE, "_prepare_middleware_options", _pass_call_on, _CHECKED),

@@ -13,6 +13,7 @@ from .stainless import on
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
 _GAOS = "google.genai._gaos.basesdk"  # interactions and the other newer resources
+_TOKENS = "get_token_from_credentials async_get_token_from_credentials"  # for `register_files`
 
 
 def _on_client(*names: str) -> str:
@@ -62,6 +63,7 @@ def patch(sdk: ModuleType) -> None:
         Target(_API, _on_client("_use_aiohttp"), _use_aiohttp),
         Target(_API, _on_client("__init__"), keys.constructor),
         Target(_API, _on_client("_access_token", "_async_access_token"), keys.no_token),
+        Target(_API, _TOKENS, keys.no_token, _CHECKED),
         Target(_API, load_auth, _load_auth),
         Target("tenacity", "wait_exponential_jitter.__call__", calls.no_retry_sleep),
         Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),

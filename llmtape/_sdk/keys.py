@@ -79,3 +79,9 @@ def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrappe
 
 no_token = skipped_when(is_offline, PLACEHOLDER)
 no_signing = skipped_when(is_offline)
+
+
+def no_azure_token(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if client._azure_ad_token_provider is None:
+        return wrapped(*args, **kwargs)
+    return no_token(wrapped, client, args, kwargs)
