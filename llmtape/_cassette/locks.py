@@ -12,7 +12,17 @@ _thread = threading.local()
 
 
 def held_by_this_thread() -> bool:
-    return bool(getattr(_thread, "holds_lock", False))
+    """For code that the garbage collector may run at any moment, and that needs these locks."""
+    return bool(getattr(_thread, "depth", 0))
+
+
+@contextmanager
+def noted() -> Iterator[None]:
+    _thread.depth = getattr(_thread, "depth", 0) + 1
+    try:
+        yield
+    finally:
+        _thread.depth -= 1
 
 
 @contextmanager
@@ -22,13 +32,12 @@ def writing_in(folder: Path) -> Iterator[None]:
     # Folders share 256 lock files, so that these don't pile up.
     stripe = _cache.key_for(os.path.realpath(folder))[:2]
     lock = FileLock(_cache.make_folder(Path(_cache.cache_dir(), "locks")) / f"{stripe}.lock")
-    _thread.holds_lock = True
-    try:
+    with noted():
         try:
             lock.acquire(poll_interval=0.002)
         except OSError as error:
             raise _cache.unusable(error) from None
-        yield
-    finally:
-        lock.release()
-        _thread.holds_lock = False
+        try:
+            yield
+        finally:
+            lock.release()

@@ -15,7 +15,7 @@ from .filing import Editor
 from .shelf import Found, Query
 
 _Entry = dict[str, Any]
-_RULE_KEYS = ("fingerprint", "exact", "rules", "echoes")
+_RULE_KEYS = ("fingerprint", "exact", "rules", "echoes", "settles_tie")
 
 
 class NewAnswer(NamedTuple):
@@ -40,6 +40,8 @@ class Draft:
                 raise
             own, self._is_taken = None, False
         self._base = own or elsewhere
+        # `record` starts afresh: from then on this cassette serves all that the rules make equal.
+        self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
         self.entries: list[_Entry] = list(self._base.answers) if self._base else []
 
     def decode(self, at: int) -> Answer:
@@ -97,6 +99,8 @@ class Draft:
             section |= {"exact": query.exact, "rules": query.rules.describe()}
         if echoes:
             section["echoes"] = echoes
+        if self.settles_tie:
+            section["settles_tie"] = True
         section |= {key: value for key, value in old.items() if key not in _RULE_KEYS}
         return conversation.store(section, query.request, self._continued(earlier))
 

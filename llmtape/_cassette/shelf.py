@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from .._request.request import Request, fingerprint
 from .._request.rules import Rules
-from . import document
+from . import document, locks
 from .conversation import exact_fingerprint
 from .document import Cassette
-from .index import TapeIndex, folder_index, recorded_under
+from .index import FolderIndex, TapeIndex, folder_index, recorded_under
 from .names import CASSETTE_NAME, file_name
 
 
@@ -36,6 +36,7 @@ class Found(NamedTuple):
     cassette: Cassette
     answers: list[dict[str, Any]]  # those that hold for the query
     values: dict[str, str]  # the masked values that the answers may repeat
+    contested: bool = False  # others match too, and this one won by being exact
 
 
 class Shelf(NamedTuple):
@@ -51,13 +52,11 @@ class Shelf(NamedTuple):
         return self.folder / file_name(self.stem, fingerprint)
 
     def paths(self) -> list[Path]:
-        index = folder_index(self.folder)
-        with index.lock:
+        with self._folder_index() as index:
             return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
 
     def is_empty(self) -> bool:
-        index = folder_index(self.folder)
-        with index.lock:
+        with self._folder_index() as index:
             return not index.names(self.stem)
 
     def handwritten(self) -> Path | None:
@@ -66,26 +65,25 @@ class Shelf(NamedTuple):
 
     @contextmanager
     def indexed(self, *, recheck: bool = False) -> Iterator[TapeIndex]:
-        index = folder_index(self.folder)
-        with index.lock:
+        with self._folder_index() as index:
             yield index.tape(self.stem, recheck=recheck)
 
     def find(self, query: Query, *, recheck: bool = False) -> list[Found]:
         """Cassettes whose request equals the query's under its rules. Several are no answer."""
         cassette = document.read_for_replay(self.path(query.fingerprint))
-        if cassette and cassette.version > 1:
-            stored = cassette.request
-            if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
-                return [Found(cassette, cassette.responses, stored.get("echoes", {}))]
-            if exact_fingerprint(stored) == query.exact:
-                return [Found(cassette, _holding(cassette, query.rules), query.values)]
+        direct = _by_its_labels(cassette, query) if cassette else None
+        if direct and not _yields_to_exact(direct, query):
+            return [direct]
         with self.indexed(recheck=recheck) as index:
             names = index.matching(query.fingerprint, query.rules)
             found = [match for name in names if (match := self.match(name, query, index))]
-        exact = [f for f in found if exact_fingerprint(f.cassette.request) == query.exact]
-        # What was recorded for this very query, under a `normalize` function, settles a tie.
-        own = [f for f in found if _is_filed_as(f.cassette, query)]
-        return own or exact[:1] or found
+        found += [direct] if direct else []
+        own = [each for each in found if _is_filed_as(each.cassette, query)]
+        exact = [each for each in found if exact_fingerprint(each.cassette.request) == query.exact]
+        if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], query)):
+            return own or found
+        best = max(exact, key=lambda each: len(each.answers))
+        return [best._replace(contested=bool(query.rules))]
 
     def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
         """One cassette, if its stored request equals the query's under today's rules."""
@@ -93,17 +91,36 @@ class Shelf(NamedTuple):
         cassette = document.read(self.folder / name)
         if cassette is None or name not in index.sections:
             return None
-        answers = _holding(cassette, query.rules)
-        if exact_fingerprint(cassette.request) == query.exact:
-            return Found(cassette, answers, query.values)
-        if cassette.request["fingerprint"] == query.fingerprint and recorded_under(
-            cassette.request, query.rules
-        ):
-            return Found(cassette, answers, cassette.request.get("echoes", {}))
+        if found := _by_its_labels(cassette, query):
+            return found
         request = index.intact_request(name)
         if request and (matched := query.rules.apply(request)).fingerprint == query.fingerprint:
-            return Found(cassette, answers, matched.values)
+            return Found(cassette, _holding(cassette, query.rules), matched.values)
         return None
+
+    @contextmanager
+    def _folder_index(self) -> Iterator[FolderIndex]:
+        index = folder_index(self.folder)
+        with locks.noted(), index.lock:
+            yield index
+
+
+def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:
+    """A match that the stored fingerprints prove, with no need for the stored request."""
+    stored = cassette.request
+    if cassette.version == 1:
+        return None
+    if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
+        return Found(cassette, cassette.responses, stored.get("echoes", {}))
+    if exact_fingerprint(stored) == query.exact:
+        return Found(cassette, _holding(cassette, query.rules), query.values)
+    return None
+
+
+def _yields_to_exact(found: Found, query: Query) -> bool:
+    """A cassette that was recorded to settle a tie leaves the others their own requests."""
+    stored = found.cassette.request
+    return bool(stored.get("settles_tie")) and exact_fingerprint(stored) != query.exact
 
 
 def _is_filed_as(cassette: Cassette, query: Query) -> bool:

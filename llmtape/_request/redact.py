@@ -20,7 +20,7 @@ _Span = tuple[int, int]
 
 # One marker for every kind, so it doesn't matter which rule found a secret.
 REDACTED = "[REDACTED]"
-_DEFAULT_KEYS = ("authorization", "api_key", "x-api-key")
+_DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
 _LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 
 _PLAIN = re.compile(r"[ !#-\[\]-~]+")  # text that JSON spells as it is

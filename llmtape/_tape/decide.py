@@ -10,9 +10,10 @@ from .._http.answer import Answer
 from .._request import echo
 from .._request.normalize import normalize
 from .._request.redact import redactor_for
+from .._request.rules import Rules
 from . import claims, notices
 from .claims import Busy, Claim
-from .deck import Deck
+from .deck import NO_RULES, Deck
 from .outgoing import Outgoing, Served
 from .session import Session
 
@@ -28,17 +29,26 @@ def decide(session: Session, sent: Outgoing, *, may_wait: bool = True) -> "Decis
         from .scripted import from_scripts
 
         return from_scripts(session, session.scripts, sent)
-    return Lookup(session, session.deck, sent).decide(may_wait)
+    try:
+        return Lookup(session, session.deck, sent, session.deck.rules).decide(may_wait)
+    except _Contested:
+        pass
+    return Lookup(session, session.deck, sent, NO_RULES).decide(may_wait)
+
+
+class _Contested(Exception):
+    """A new rule makes several cassettes match. Each goes on serving its exact request, with an
+    order of answers of its own, as if there were no rule."""
 
 
 class Lookup:
     """One request on its way through a deck."""
 
-    def __init__(self, session: Session, deck: Deck, sent: Outgoing) -> None:
+    def __init__(self, session: Session, deck: Deck, sent: Outgoing, rules: Rules) -> None:
         self.session, self.deck, self.sent = session, deck, sent
         self.redactor = redactor_for(deck.settings.redact, sent.url, sent.headers)
         request = normalize(sent.method, sent.url, sent.headers, sent.content, self.redactor)
-        self.query = Query(request, deck.rules)
+        self.query = Query(request, rules)
         self.position = deck.position(self.query)
         self.found: Found | None = None  # the cassette that matches, even if it is used up
         self.tied: list[Found] = []
@@ -58,7 +68,8 @@ class Lookup:
                     return Busy(claim)
             if served := self._replay(recheck=False):
                 return served
-            if deck.mode != "replay":
+            # One of several that are tied may have the very name that a new cassette needs.
+            if deck.mode != "replay" and all(f.cassette.path != self.path for f in self.tied):
                 return self._claim_and_record(may_wait)
             if served := self._replay(recheck=True):
                 return served
@@ -121,6 +132,8 @@ class Lookup:
             if len(matches) > 1:
                 self.tied = matches
                 break
+            if matches and matches[0].contested:
+                raise _Contested
             if matches and self.position.used < len(matches[0].answers):
                 return matches[0]
             self.found = self.found or next(iter(matches), None)
@@ -162,7 +175,8 @@ class Lookup:
         if found.values:
             answer = echo.swap(answer, found.values, self.query.values)
         self.position.used = at + 1
-        self.position.found = found if at + 1 < len(found.answers) else None
+        serves_next = at + 1 < len(found.answers) and "settles_tie" not in found.cassette.request
+        self.position.found = found if serves_next else None
         self.deck.remember(self.query)
         return self._served(answer, entry, path, at)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .origin import Origin
     from .settings import Settings
 
-_NO_RULES = Rules()
+NO_RULES = Rules()
 _TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
 
 
@@ -38,7 +38,7 @@ class Deck:
     ) -> None:
         self.settings, self.name, self.origin = settings, name, origin
         self.shelf = places.own_shelf(settings.cassette_dir, name, origin)
-        self.rules = _NO_RULES
+        self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
         self.lock = threading.Lock()

@@ -16,6 +16,8 @@ from .settings import default_mode, mode_from_environment
 
 _Function = Callable[..., Any]
 _RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
+# What `@contextmanager` functions return, and Starlette's and FastAPI's streamed response.
+_HOLDERS = {"_GeneratorContextManagerBase": "gen", "StreamingResponse": "body_iterator"}
 
 
 def decorate(function: Any, options: Options) -> Any:
@@ -62,14 +64,29 @@ def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
     except BaseException as error:
         session.exit(error, (args, kwargs))
         raise
-    if isinstance(result, _RUNS_LATER):
+    if _runs_later(result):
         return _continue(session, result, (args, kwargs))
     session.exit(None, (result, args, kwargs))
     return result
 
 
+def _held_generator(result: object) -> str | None:
+    """The attribute in which a well-known kind of result holds a generator."""
+    for kind in type(result).__mro__:
+        if attribute := _HOLDERS.get(kind.__name__):
+            return attribute if isinstance(getattr(result, attribute, None), _RUNS_LATER) else None
+    return None
+
+
+def _runs_later(result: object) -> bool:
+    return isinstance(result, _RUNS_LATER) or _held_generator(result) is not None
+
+
 def _continue(session: Session, result: Any, arguments: object) -> Any:
     """The tape lasts until a result that runs later has ended."""
+    if attribute := _held_generator(result):
+        setattr(result, attribute, _continue(session, getattr(result, attribute), arguments))
+        return result
     if isinstance(result, GeneratorType):
         return _generator(session, result, arguments)
     if isinstance(result, CoroutineType):
@@ -97,7 +114,7 @@ async def _coroutine(session: Session, held: Unstarted, arguments: object) -> An
     except BaseException as error:
         await session.async_exit(error, arguments)
         raise
-    if isinstance(result, _RUNS_LATER):
+    if _runs_later(result):
         return _continue(session, result, arguments)
     await session.async_exit(None, (result, arguments))
     return result

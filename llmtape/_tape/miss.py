@@ -53,7 +53,7 @@ class Miss:
             "function": deck.origin.function_name,
             "provider": self._lookup.sent.provider,
             "fingerprint": self._query.fingerprint,
-            "rules": deck.rules.describe(),
+            "rules": self._query.rules.describe(),
             "request": {"url": request.url, "betas": request.betas, "body": request.body},
             "test": self._lookup.redactor.text(os.environ.get("PYTEST_CURRENT_TEST", "")),
             "message": message,
@@ -120,7 +120,7 @@ class Miss:
                         )
 
     def _compare_with_nearest(self) -> list[str]:
-        rules, sent = self._deck.rules, self._query.after_rules
+        rules, sent = self._query.rules, self._query.after_rules
         stored = self._stored
         if rules:
             stored = [(path, rules.apply(request).request) for path, request in stored]
@@ -157,7 +157,8 @@ class Miss:
             lines += [self._accept, f"  {command.llmtape('accept', settings)}"]
         if settings.pinned:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
-        return [*lines, "To record it:", f"  {command.rerun('record-missing')}"]
+        mode = "record" if self._kind == "tied" else "record-missing"
+        return [*lines, "To record it:", f"  {command.rerun(mode)}"]
 
 
 def _listed(paths: list[Path]) -> list[str]:

@@ -1,11 +1,10 @@
 """Which function a tape belongs to."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any, NamedTuple
 
 
@@ -36,12 +35,28 @@ def of_function(function: Callable[..., Any]) -> Origin:
 @lru_cache(maxsize=256)
 def of_code(code: CodeType, file: str | None, module: str) -> Origin:
     """The origin of a `with` block."""
-    if sys.version_info >= (3, 11):
-        qualname = code.co_qualname
-    else:
-        owners = (o for o in gc.get_referrers(code) if isinstance(o, FunctionType))
-        qualname = next((owner.__qualname__ for owner in owners), code.co_name)
+    qualname = code.co_qualname if sys.version_info >= (3, 11) else _qualname_in_source(code)
     return _origin(file, qualname, module)
+
+
+def _qualname_in_source(code: CodeType) -> str:
+    """What Python 3.11 calls `co_qualname`: the definitions around the code's first line."""
+    import ast
+    import linecache
+
+    def around(node: ast.AST) -> list[str]:
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                if names := around(child):
+                    return names
+            elif code.co_firstlineno in (child.lineno, *(d.lineno for d in child.decorator_list)):
+                return [child.name]
+            elif names := around(child):
+                return [child.name, *names]
+        return []
+
+    names = around(ast.parse("".join(linecache.getlines(code.co_filename))))
+    return ".".join(names) if names[-1:] == [code.co_name] else code.co_name
 
 
 def _origin(file: str | None, qualname: str, imported_as: str) -> Origin:

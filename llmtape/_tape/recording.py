@@ -77,6 +77,7 @@ class Recording:
         slot = position.used
         with editing(deck.shelf) as editor:
             draft = Draft(editor, lookup.query, self._elsewhere(), mend=deck.mode == "record")
+            draft.settles_tie |= bool(lookup.tied)
             if slot < len(draft.entries):
                 if deck.run.is_marked("recorded", path, slot):
                     position.used += 1

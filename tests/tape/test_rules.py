@@ -307,3 +307,42 @@ def test_also_does_not_pass_down(client, recording, replaying):
         llmtape.tape("inner"),
     ):
         ask(client)
+
+
+def ask_as(client, *users):
+    return [ask(client, user=user) for user in users]
+
+
+@pytest.mark.parametrize("earlier", [{}, {"ignore": ["seed"]}])
+def test_requests_that_a_new_rule_makes_equal_keep_their_own_answers_in_one_tape(
+    client, provider, recording, replaying, set_mode, rule, earlier
+):
+    users = ["u-ann", "u-bob", "u-ann"]
+    with recording(**earlier):
+        recorded = ask_as(client, *users)
+    with replaying(**rule):
+        assert ask_as(client, *users) == recorded
+    users += ["u-cy", "u-bob", "u-cy"]
+    set_mode("record-missing")
+    with llmtape.tape("chat", **rule):
+        seen = ask_as(client, *users)
+    assert seen[:3] == recorded and len(provider.requests) == 6
+    with replaying(**rule):
+        assert ask_as(client, *users) == seen
+    with recording(**rule):
+        fresh_answers = ask_as(client, *users)
+    with replaying(**rule):
+        assert ask_as(client, *users) == fresh_answers
+
+
+def test_settling_a_tie_never_overwrites_one_of_the_tied(client, recording, set_mode, saved):
+    with recording():
+        ask(client, user="u-ann"), ask(client)
+    before = saved()
+    set_mode("record-missing")
+    with (
+        pytest.raises(llmtape.CassetteNotFoundError, match="2 cassettes match"),
+        llmtape.tape("chat", ignore=["user"]),
+    ):
+        ask(client, user="u-cy")
+    assert saved() == before
