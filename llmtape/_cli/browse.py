@@ -31,7 +31,7 @@ def list_cassettes(pattern: str | None, cassette_dir: Path | None, as_json: bool
     """
     catalog = options.catalog(cassette_dir)
     paths = catalog.select(pattern) if pattern else catalog.paths
-    rows = {catalog.name(path): listing.row(path) for path in progress(paths)}
+    rows = {catalog.name(path): row for path, row in listing.rows(progress(paths)).items()}
     tokens = sum(row.tokens for row in rows.values())
     costs = [row.cost for row in rows.values() if row.cost is not None]
     cost, unpriced = sum(costs) if costs else None, len(rows) - len(costs)

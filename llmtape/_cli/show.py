@@ -11,7 +11,8 @@ import click
 from .._errors import CassetteError
 from .._tape.command import shown
 from .._upkeep.catalog import Catalog
-from .._upkeep.stored import Stored, dollars
+from .._upkeep.prices import Prices
+from .._upkeep.stored import Stored
 from .._wire.call import Call
 from . import options
 from .output import money, say, say_json
@@ -73,7 +74,7 @@ def _answer(call: Call, entry: dict[str, Any]) -> dict[str, Any]:
         "body": None if is_read else entry.get("file") or _start_of(call._answer.content),
         "input_tokens": call.usage.input_tokens,
         "output_tokens": call.usage.output_tokens,
-        "cost": dollars([call]),
+        "cost": Prices().of(call),
         "metadata": entry.get("metadata", {}),
     }
 

@@ -42,19 +42,15 @@ def _request_problems(stored: Stored) -> Iterator[Problem]:
     section, shelf = stored.cassette.request, Shelf.of(stored.path)
     if shelf.path(section["fingerprint"]) != stored.path:
         yield Problem("edited", "its fingerprint does not fit its file name")
-    if "continues" in section:
-        earlier = shelf.path(section["continues"])
-        if not earlier.exists():
-            yield Problem("gap", f"it continues {earlier.name}, which is missing")
-            return
-    request = stored.whole_request
+    request, earlier = stored.whole_request, stored.continues
     if request and fingerprint(request) == exact_fingerprint(section):
         return
-    if "continues" in section and earlier != stored.path:
+    if earlier:
         with shelf.indexed() as index:
-            if index.whole_request(earlier.name) and not index.intact_request(earlier.name):
-                return  # The earlier turn is reported.
             if not index.whole_request(earlier.name):
-                yield Problem("gap", f"it continues {earlier.name}, which is not whole")
+                state = "is not whole" if earlier.exists() else "is missing"
+                yield Problem("gap", f"it continues {earlier.name}, which {state}")
                 return
+            if not index.intact_request(earlier.name):
+                return  # The earlier turn is reported.
     yield Problem("edited", "its request no longer fits its fingerprint")

@@ -1,11 +1,16 @@
 """One line's worth of facts about a cassette."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from .._cassette import conversation
 from .._errors import CassetteError
+from .._request.request import Request
 from .._tape.notices import age_in_days
-from .stored import Stored, dollars
+from .prices import Prices, total
+from .stored import Stored
 
 _PROMPT_START = 80  # characters
 
@@ -22,9 +27,34 @@ class Row(NamedTuple):
     error: str | None = None
 
 
-def row(path: Path) -> Row:
+def rows(paths: Iterable[Path]) -> dict[Path, Row]:
+    """A later turn waits for the request that it continues, so that no file is read twice."""
+    prices = Prices()
+    found: dict[Path, Row] = {}
+    requests: dict[Path | None, Request | None] = {None: None}
+    waiting: dict[Path | None, list[Stored]] = defaultdict(list)
+    for path in paths:
+        try:
+            stored = Stored(path)
+        except CassetteError as error:
+            found[path] = Row(error=str(error))
+            continue
+        found[path] = Row()  # keeps its place
+        ready = [stored]
+        if stored.continues not in requests:
+            waiting[stored.continues].append(ready.pop())
+        for stored in ready:  # grows as it goes
+            if earlier := requests[stored.continues]:
+                stored.whole_request = conversation.restore(stored.cassette.request, earlier)
+            found[stored.path], requests[stored.path] = _row(stored, prices), stored.whole_request
+            ready += waiting.pop(stored.path, ())
+    return found | {
+        stored.path: _row(stored, prices) for rest in waiting.values() for stored in rest
+    }
+
+
+def _row(stored: Stored, prices: Prices) -> Row:
     try:
-        stored = Stored(path)
         calls = stored.calls()
     except CassetteError as error:
         return Row(error=str(error))
@@ -37,7 +67,7 @@ def row(path: Path) -> Row:
         oldest(stored),
         len(calls),
         sum(each.usage.total_tokens for each in calls),
-        dollars(calls),
+        total([prices.of(each) for each in calls]),
         " ".join(prompt.lstrip()[:_PROMPT_START].split()),
     )
 

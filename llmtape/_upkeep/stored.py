@@ -1,6 +1,5 @@
 """A cassette, read as the calls that it holds."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 from .._cassette import answers, conversation, document
 from .._cassette.document import Cassette
 from .._cassette.shelf import Shelf
-from .._errors import CassetteError, ConfigError
+from .._errors import CassetteError
 from .._request.request import Request
 from .._wire.call import Call
-from .._wire.cost import total_cost
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 
@@ -27,6 +25,12 @@ class Stored:
     @property
     def function(self) -> str:
         return str(self.cassette.metadata.get("function_name", ""))
+
+    @cached_property
+    def continues(self) -> Path | None:
+        """The cassette of the turn before, if this one leaves that out."""
+        earlier = self.cassette.request.get("continues")
+        return Shelf.of(self.path).path(earlier) if earlier else None
 
     @cached_property
     def whole_request(self) -> Request | None:
@@ -57,11 +61,3 @@ class Stored:
 
     def calls(self) -> list[Call]:
         return [self.call(entry) for entry in self.cassette.responses]
-
-
-def dollars(calls: Iterable[Call]) -> float | None:
-    """None if a model's price is unknown, or genai-prices is not installed."""
-    try:
-        return total_cost(calls)
-    except ConfigError:
-        return None

@@ -64,9 +64,10 @@ def summarize(run_folder: Path) -> Summary:
 
 
 def _total(given: Counter[tuple[str, int]]) -> _Total:
-    from .stored import Stored, dollars
+    from .prices import Prices, total
+    from .stored import Stored
 
-    tokens = 0
+    tokens, price_list = 0, Prices()
     prices: list[float | None] = []
     stored = None
     for (path, index), times in sorted(given.items()):
@@ -78,6 +79,6 @@ def _total(given: Counter[tuple[str, int]]) -> _Total:
             prices.append(None)
             continue
         tokens += times * call.usage.total_tokens
-        price = dollars([call])
+        price = price_list.of(call)
         prices.append(price and times * price)
-    return _Total(tokens, None if None in prices else sum(filter(None, prices), 0.0))
+    return _Total(tokens, total(prices))

@@ -75,13 +75,11 @@ class Copy:
 def write(copies: Iterable[Copy], progress: Progress = iter) -> None:
     """Earlier turns first, so that a later one stores only what is new, as its source did."""
     in_order = {copy.path: copy for copy in sorted(copies, key=lambda c: Parts.of(c.request).turns)}
-    written: dict[Shelf, dict[Path, Copy]] = defaultdict(dict)
+    written: dict[Shelf, dict[Path | None, Copy]] = defaultdict(dict)
     for path in progress(list(in_order)):
         copy = in_order[path]
         source = copy.source
-        earlier = None
-        if continues := source.cassette.request.get("continues"):
-            earlier = written[copy.shelf].get(Shelf.of(source.path).path(continues))
+        earlier = written[copy.shelf].get(source.continues)
         with editing(copy.shelf) as editor:
             if not path.exists():  # A recording may have come first.
                 editor.write(copy.cassette(earlier), document.side_files(source.cassette))

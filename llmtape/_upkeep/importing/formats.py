@@ -73,7 +73,7 @@ def _exchange(interaction: _Message) -> Exchange:
     request, response = interaction["request"], interaction["response"]
     if "url" in request:
         url, sent, received = request["url"], _json(request["body"]), _mockllm_body(response)
-    elif "body_type" in request or isinstance(request.get("body"), dict):
+    elif isinstance(response.get("status"), int | str):
         url, sent, received = request["uri"], _cassetter_body(request), _cassetter_body(response)
     else:
         url, sent = request["uri"], _vcrpy_body(request, "body")
@@ -83,6 +83,9 @@ def _exchange(interaction: _Message) -> Exchange:
     status = response["status_code"] if "status_code" in response else response["status"]
     headers = _headers(response)
     answer = Answer(int(status["code"] if isinstance(status, dict) else status), headers, received)
+    for key in "method", "url" if "url" in request else "uri":
+        if not isinstance(request[key], str):
+            raise ValueError(f"`{key}` must be text")
     method = request["method"].upper()
     return Exchange(
         method, url.strip(), _headers(request), sent, answer, _time(interaction, headers)
@@ -104,7 +107,10 @@ def _cassetter_body(message: _Message) -> bytes:
 
 
 def _vcrpy_body(holder: _Message, key: str) -> bytes:
-    return base64.b64decode(holder[key + BINARY]) if key + BINARY in holder else _text(holder[key])
+    if key + BINARY in holder:
+        return base64.b64decode(holder[key + BINARY])
+    # With aiohttp, what was passed as `json=` is stored as it was.
+    return _json(holder[key]) if isinstance(holder[key], dict | list) else _text(holder[key])
 
 
 def _json(value: Any) -> bytes:
