@@ -1,4 +1,7 @@
-"""Record and replay OpenAI, Anthropic and Gemini calls, or script them."""
+"""Record and replay OpenAI, Anthropic and Gemini calls, or script them.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns if llmtape was imported before it started.
+"""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -15,20 +18,28 @@ from ._errors import (
     TapeUnsupportedError,
     TapeUnsupportedProviderError,
 )
-from ._tape.api import Tape, allow_missing_keys, current, tape
-from ._tape.log import CallLog
+from ._tape import process as _process  # noqa: F401  (notes the working directory and the run)
 
-# Imported at first use, so that an app in production never loads them.
+# Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
-    "Call": "._wire.call",
-    "TokenUsage": "._wire.usage",
-    "error": "._script.replies",
-    "reply": "._script.replies",
-    "tool_call": "._script.replies",
+    "Call": "llmtape._wire.call",
+    "CallLog": "llmtape._tape.log",
+    "LLMRecorder": "llmtape._pytest.recorder",
+    "Tape": "llmtape._tape.api",
+    "TokenUsage": "llmtape._wire.usage",
+    "allow_missing_keys": "llmtape._tape.api",
+    "current": "llmtape._tape.api",
+    "error": "llmtape._script.replies",
+    "reply": "llmtape._script.replies",
+    "tape": "llmtape._tape.api",
+    "tool_call": "llmtape._script.replies",
 }
 
 if _TYPE_CHECKING:
+    from ._pytest.recorder import LLMRecorder
     from ._script.replies import error, reply, tool_call
+    from ._tape.api import Tape, allow_missing_keys, current, tape
+    from ._tape.log import CallLog
     from ._wire.call import Call
     from ._wire.usage import TokenUsage
 else:
@@ -36,7 +47,11 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'llmtape' has no attribute {name!r}")
-        return getattr(_import_module(_LAZY[name], __name__), name)
+        value = globals()[name] = getattr(_import_module(_LAZY[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [
@@ -45,6 +60,7 @@ __all__ = [
     "CassetteError",
     "CassetteNotFoundError",
     "ConfigError",
+    "LLMRecorder",
     "LLMTapeError",
     "ScriptError",
     "ScriptExhaustedError",

@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from . import process
 from .settings import Settings
 
 
@@ -17,7 +18,10 @@ def shown(path: Path) -> str:
 def rerun(mode: str) -> str:
     """This program again, in another mode."""
     if test := os.environ.get("PYTEST_CURRENT_TEST"):
-        words = ["pytest", test.rpartition(" (")[0]]
+        test = test.rpartition(" (")[0]
+        if process.pytest_command and (command := process.pytest_command(test, mode)):
+            return command
+        words = ["pytest", test]  # No flag reaches a process that a test has started.
     else:
         arguments = sys.orig_argv[1:]
         if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:
@@ -28,6 +32,6 @@ def rerun(mode: str) -> str:
 
 def llmtape(command: str, settings: Settings, *arguments: str) -> str:
     words = ["llmtape", command, *arguments]
-    if settings.cassette_dir != Settings({}).cassette_dir:
+    if process.has_folder_flag or settings.cassette_dir != Settings({}).cassette_dir:
         words += ["--cassette-dir", shown(settings.cassette_dir)]
     return shlex.join(words)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .session import Session
@@ -14,10 +15,14 @@ start_dir: str = os.getcwd()
 mode: str | None = None
 # Serves calls that have no tape, or whose tape has exited.
 fallback: Session | None = None
-# Clients may be built without a key outside a tape.
-missing_keys_allowed: bool = False
+# Clients may be built without a key outside a tape. The plugin's value is true during imports.
+missing_keys_allowed: Any = False
 # LLM calls outside a tape are refused.
 untaped_refused: bool = False
+# From a test's id and a mode, the command that runs it so. None for another session's test.
+pytest_command: Callable[[str, str], str | None] | None = None
+# A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
+has_folder_flag: bool = False
 
 
 def new_run_id() -> str:

@@ -1,0 +1,107 @@
+"""Clients built at import time need no key, in a project that uses llmtape.
+
+That takes wrappers in the SDK before the project's code has named a tape. Other projects must
+get none, so the project is looked at, and only once it imports an SDK.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from itertools import chain, islice
+from pathlib import Path
+from traceback import walk_stack
+
+import pytest
+
+from .._tape import process
+
+_SDKS = ("openai", "anthropic", "google.genai")
+# Together these keep the look to a few milliseconds.
+_MOST_FILES, _MOST_FOLDERS, _MOST_BYTES = 100, 30, 8192
+_SETTINGS_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml")
+# `mock_openai` is a common name for any mock, so only our methods on it count.
+_IN_CODE = (
+    rb"llm(?:tape(?:(?<=import llmtape)|(?<=from llmtape)|_config)|_record|_replay)",
+    rb"mock_\w+\.(?:add_response|set_default_response|set_strict_mode|simulate_error|last_call)",
+)
+_IN_SETTINGS = (rb"llm(?:tape|_cassette_dir|_strict|_stats)",)
+
+
+def allow_missing_keys(config: pytest.Config, patch: pytest.MonkeyPatch, is_used: bool) -> None:
+    allowed = process.missing_keys_allowed is True or _DuringImports()
+    patch.setattr(process, "missing_keys_allowed", allowed)
+    watch = _SdkWatch(config.rootpath, is_used)
+    if any(sdk in sys.modules for sdk in _SDKS):
+        watch.wrap_if_used()
+    else:
+        sys.meta_path.insert(0, watch)
+        config.add_cleanup(watch.remove)
+
+
+class _DuringImports:
+    """False in a test's own code, which may well expect an SDK to refuse a missing key."""
+
+    def __bool__(self) -> bool:
+        from .._tape.settings import default_mode
+
+        is_importing = any(frame.f_code.co_name == "exec_module" for frame, _ in walk_stack(None))
+        return is_importing and default_mode() != "off"
+
+
+class _SdkWatch:
+    def __init__(self, root: Path, is_used: bool) -> None:
+        self._root, self._is_used = root, is_used
+        self._has_looked = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name in _SDKS and not self._has_looked and self.wrap_if_used():
+            return find_spec(name)  # again, now that the wrappers' own finder is in place
+        return None
+
+    def wrap_if_used(self) -> bool:
+        self._has_looked = True
+        if not (self._is_used or _uses_llmtape(self._root)):
+            return False
+        from .._sdk.install import install
+
+        install()
+        return True
+
+    def remove(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+
+
+def _uses_llmtape(root: Path) -> bool:
+    if os.environ.get("LLMTAPE_MODE") or os.environ.get("LLMTAPE_CASSETTE_DIR"):
+        return True
+    if any((root / name).exists() for name in (".cassettes", ".llmtape.toml")):
+        return True
+    frames = (frame.f_code for frame, _ in walk_stack(None))
+    importing = [code.co_filename for code in frames if code.co_name == "<module>"]
+    return any(map(_shows_use, chain(importing, islice(_files(root), _MOST_FILES))))
+
+
+def _files(root: Path) -> Iterator[str]:
+    """Settings and code, with the folders of tests first."""
+    for folder, folders, names in islice(os.walk(root), _MOST_FOLDERS):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        wanted = (name for name in folders if name[0] not in "._" and name != "node_modules")
+        folders[:] = sorted(wanted, key=lambda name: (not name.startswith("test"), name))
+        for name in sorted(names):
+            if name.endswith(".py") or name in _SETTINGS_FILES or name.startswith("requirements"):
+                yield os.path.join(folder, name)
+
+
+def _shows_use(file: str) -> bool:
+    try:
+        with open(file, "rb", buffering=0) as opened:
+            start = opened.read(_MOST_BYTES)
+    except OSError:
+        return False
+    signs = _IN_CODE if file.endswith(".py") else _IN_SETTINGS
+    return any(re.search(sign, start) for sign in signs)

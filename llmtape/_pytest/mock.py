@@ -1,0 +1,223 @@
+"""A provider's mock: a queue of replies, which the real SDK parses from wire bytes."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from .._errors import ScriptExhaustedError, TapeUnsupportedError
+from .._http.answer import Answer
+from .._script import checks, content, replies
+from .._script.content import Content
+from .._script.render import AUTOMATIC, purpose, render
+from .._script.replies import Reply
+from .._wire.call import Call
+from .._wire.cost import total_cost
+from .._wire.terms import ToolCall
+from .._wire.usage import TokenUsage
+
+_METHODS = {
+    "chat": "chat.completions.create",
+    "responses": "responses.create",
+    "embeddings": "embeddings.create",
+    "messages": "messages.create",
+}
+
+
+# Suites written for pytest-mockllm expect a RuntimeError of both.
+class NoResponseError(ScriptExhaustedError, RuntimeError):
+    """A strict mock has no response left."""
+
+
+class RefusedError(TapeUnsupportedError, RuntimeError):
+    """No active mock can answer a call."""
+
+
+class Entry(dict[str, Any]):
+    """A call's arguments as passed, and its `outcome`. It has the attributes of `Call` too."""
+
+    _call: Call
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._call, name)
+
+
+class _Response(NamedTuple):
+    content: Content
+    delay: float = 0.0
+    model: str | None = None
+
+
+class _Error(NamedTuple):
+    kind: str
+    message: str
+    after_calls: int
+    times: int | None
+
+
+_PLACEHOLDER = _Response(Content(text="Mock response from llmtape"))
+
+
+class Mock:
+    """The methods that set something return the mock, so they chain."""
+
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        #: Every attempt, also those that failed.
+        self.calls: list[Entry] = []
+        #: How many responses were given. Errors, embeddings and token counts take none.
+        self.call_count = 0
+        self._queue: deque[_Response] = deque()
+        self._default: _Response | None = None
+        self._error: _Error | None = None
+        self._is_strict = False
+        self._lock = threading.Lock()
+
+    def add_response(self, content: str = "", **options: Any) -> Mock:
+        """Queue a response.
+
+        The options are stream_chunks, tool_calls, tool_call_chunks, token_usage, latency_ms
+        and model.
+        """
+        self._queue.append(_response(content, **options))
+        return self
+
+    def add_responses(self, *contents: str) -> Mock:
+        self._queue.extend([_response(each) for each in contents])
+        return self
+
+    def set_default_response(self, content: str = "", **options: Any) -> Mock:
+        """Answer with this whenever the queue is empty."""
+        self._default = _response(content, **options)
+        return self
+
+    def set_strict_mode(self, enabled: bool = True) -> Mock:
+        """With no response and no default left, raise in place of giving a placeholder."""
+        self._is_strict = enabled
+        return self
+
+    def simulate_error(
+        self, error_type: str, *, times: int | None = None, after_calls: int = 0, message: str = ""
+    ) -> Mock:
+        """Make the SDK raise its own error: after that many successes, `times` times or always."""
+        self._error = _Error(
+            checks.one_of("error_type", error_type, replies.ERROR_KINDS),
+            checks.text("message", message),
+            checks.whole_number("after_calls", after_calls, 0),
+            None if times is None else checks.whole_number("times", times, 1),
+        )
+        return self
+
+    def reset(self) -> None:
+        """Forget the queue, the error and the calls."""
+        self._queue.clear()
+        self.calls.clear()
+        self._error, self.call_count = None, 0
+
+    @property
+    def request_ledger(self) -> list[Entry]:
+        return self.calls
+
+    @property
+    def last_call(self) -> Entry | None:
+        return self.calls[-1] if self.calls else None
+
+    @property
+    def usage(self) -> TokenUsage:
+        return sum((entry.usage for entry in self.calls), TokenUsage())
+
+    @property
+    def total_tokens(self) -> int:
+        return self.usage.total_tokens
+
+    @property
+    def total_prompt_tokens(self) -> int:
+        return self.usage.prompt_tokens
+
+    @property
+    def total_completion_tokens(self) -> int:
+        return self.usage.completion_tokens
+
+    @property
+    def cost(self) -> float | None:
+        """An estimate in dollars, or None if the price of a model is unknown."""
+        return total_cost(entry._call for entry in self.calls)
+
+    def _answer(self, call: Call, timeout: float | None) -> Answer:
+        with self._lock:
+            number = len(self.calls) + 1
+            entry = Entry(type=_METHODS.get(call.endpoint, call.endpoint), call_number=number)
+            entry.update(self._arguments(call))
+            entry._call = call
+            self.calls.append(entry)
+            answer, entry["outcome"] = self._choose(call, number, timeout)
+            return answer
+
+    def _choose(self, call: Call, number: int, timeout: float | None) -> tuple[Answer, str]:
+        if purpose(call) != "generate":
+            return _rendered(AUTOMATIC, call, number, timeout), "success"
+        if (error := self._error) and self.call_count >= error.after_calls:
+            if error.times is not None:
+                self._error = error._replace(times=error.times - 1) if error.times > 1 else None
+            return _failed(error, call, number), error.kind
+        response = self._queue.popleft() if self._queue else self._default
+        if response is None and self._is_strict:
+            missing = NoResponseError(
+                f"No mock response configured for call #{self.call_count + 1} to "
+                f"mock_{self.provider}, which is strict. Use add_response or set_default_response."
+            )
+            return Answer(exception=missing), "no_response"
+        content, delay, model = response or _PLACEHOLDER
+        asked = copy(call)
+        if model:
+            asked.request = call.request | {"model": model}
+        answer = _rendered(Reply(self._fitted(content, call), delay), asked, number, timeout)
+        call._scripted_usage = asked._scripted_usage
+        self.call_count += not answer.failure
+        return answer, answer.failure or "success"
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        return {"model": call.model, **call.kwargs}
+
+    def _fitted(self, content: Content, call: Call) -> Content:
+        return content
+
+
+def _response(
+    text: str,
+    *,
+    stream_chunks: Sequence[str] | None = None,
+    tool_calls: Sequence[ToolCall | Mapping[str, Any]] | None = None,
+    tool_call_chunks: Sequence[str] | None = None,
+    token_usage: TokenUsage | None = None,
+    latency_ms: float = 0,
+    model: str | None = None,
+) -> _Response:
+    given = {"text": text, "tool_calls": tool_calls, "usage": token_usage}
+    said = content.checked({key: value for key, value in given.items() if value is not None})
+    # Unlike a script's, these chunks need not add up to the whole.
+    chunks = checks.texts("stream_chunks", stream_chunks or ())
+    call_chunks = checks.texts("tool_call_chunks", tool_call_chunks or ())
+    said = replace(said, text=said.text or "".join(chunks))
+    said = replace(said, chunks=chunks, tool_call_chunks=call_chunks)
+    return _Response(said, checks.seconds("latency_ms", latency_ms) / 1000, model)
+
+
+def _rendered(reply: Reply, call: Call, number: int, timeout: float | None) -> Answer:
+    return cast(Answer, render(reply, call, number, timeout))  # Only a function is awaited.
+
+
+def _failed(error: _Error, call: Call, number: int) -> Answer:
+    answer = _rendered(replies.error(error.kind), call, number, None)
+    if error.message and answer.content:
+        body = json.loads(answer.content)
+        body.get("error", body)["message"] = error.message
+        answer.content = json.dumps(body).encode()
+    return answer

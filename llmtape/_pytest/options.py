@@ -1,0 +1,56 @@
+"""Flags, ini keys and markers."""
+
+from argparse import ArgumentTypeError
+
+import pytest
+
+MARKERS = (
+    "llm_record(name=None, **options): run the test in a tape, with the options of llmtape.tape",
+    "llm_replay(name=None, **options): as llm_record, but replay whatever the run's mode is",
+    "llm_mock(provider): choose what mock_llm mocks: openai, anthropic, gemini or langchain",
+    "llm_block_network(allowed_hosts=None): refuse connections to all other hosts",
+)
+
+
+def add_own(parser: pytest.Parser) -> None:
+    add = parser.getgroup("llmtape").addoption
+    add("--llm-prune", action="store_true", help="After a whole run, remove unused cassettes.")
+    add("--llm-block-network", action="store_true", help="Refuse connections, except to record.")
+    add(
+        "--llm-allowed-hosts",
+        metavar="HOSTS",
+        help="Hosts that stay reachable: names, addresses or regexes, with commas between.",
+    )
+
+
+def add_shared(parser: pytest.Parser) -> None:
+    """Those that pytest-mockllm has too."""
+    add = parser.getgroup("llmtape").addoption
+    add(
+        "--llm-record",
+        nargs="?",
+        const="all",
+        type=_mode,
+        metavar="MODE",
+        help="The mode of every tape: replay (none), record-missing (new_episodes), once, "
+        "record (all, or no MODE), rewrite or off.",
+    )
+    add("--llm-cassette-dir", metavar="DIR", help="The folder of all cassettes, from rootdir.")
+    add("--llm-strict", action="store_true", help="A mock with no response left raises.")
+    add("--llm-stats", action="store_true", help="Show calls, tokens and money at the end.")
+    add("--no-llm-stats", action="store_true", help="Overrule --llm-stats and llm_stats.")
+    parser.addini("llm_cassette_dir", "The folder of the tests' own cassettes, from rootdir.")
+    parser.addini("llm_strict", "As --llm-strict.", type="bool")
+    parser.addini("llm_stats", "As --llm-stats.", type="bool")
+
+
+def _mode(value: str) -> str:
+    from .._tape.options import MODES
+    from .modes import ALIASES
+
+    if value not in (*MODES, *ALIASES):
+        raise ArgumentTypeError(
+            f"{value!r} is not a mode. If it is a path, write: --llm-record=all {value}\n"
+            f"The modes are {', '.join((*MODES, *ALIASES))}."
+        )
+    return value

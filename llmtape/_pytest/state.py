@@ -1,0 +1,107 @@
+"""What one pytest session changes in the process. All of it is undone when the session ends."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from argparse import Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from .._tape import process
+from . import imports, modules
+
+if TYPE_CHECKING:
+    from .stage import Stage
+
+_Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class Registry:
+    """What `pytest_llmtape_configure` is given."""
+
+    def __init__(self, patch: pytest.MonkeyPatch) -> None:
+        self._patch = patch
+        self.normalizers: dict[str, _Normalizer] = {}
+
+    def register_mask(self, name: str, pattern: str | re.Pattern[str]) -> None:
+        """Let `name` stand for a regular expression in every `mask`."""
+        from .._request import masks
+
+        self._patch.setitem(masks._registered, name, "")  # so that it is taken back
+        masks.register_mask(name, pattern)
+
+    def register_normalizer(self, name: str, function: _Normalizer) -> None:
+        """Let `name` stand for a function in the `normalize` of markers and `llmtape_config`."""
+        self.normalizers[name] = function
+
+
+class State:
+    def __init__(self, config: pytest.Config, flags: Namespace) -> None:
+        self._config = config
+        self._patch = patch = pytest.MonkeyPatch()
+        config.add_cleanup(patch.undo)
+        config.add_cleanup(modules.remember)
+        modules.put_back()
+        self.registry = Registry(patch)
+        self.test: str | None = None  # the id of the one that is running
+        self.stage: Stage | None = None  # its stage, if it has one
+        self.at_test_end: list[Callable[[Stage], None]] = []
+        self.has_shared_names = not mockllm_is_loaded(config.pluginmanager)
+
+        shared = vars(flags) if self.has_shared_names else {}
+        self.record_flag: str | None = shared.get("llm_record")
+        self._folder_flag: str | None = shared.get("llm_cassette_dir")
+        patch.setattr(process, "start_dir", str(config.rootpath))
+        patch.setattr(process, "pytest_command", self._command_if_running)
+        if self.record_flag:
+            from .modes import translated
+
+            patch.setattr(process, "mode", translated(self.record_flag))
+        if self._folder_flag:
+            patch.setattr(process, "has_folder_flag", True)
+            patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
+
+        is_owned = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
+        self.join_run((is_owned and os.environ.get("LLMTAPE_RUN")) or process.new_run_id())
+        has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
+        imports.allow_missing_keys(config, patch, is_used=self.has_shared_names and has_flag)
+
+    def join_run(self, name: str) -> None:
+        self.run = name
+        self._patch.setenv("LLMTAPE_RUN", name)
+        self._patch.setattr(process, "first_run_id", name)
+
+    def from_rootdir(self, folder: str) -> os.PathLike[str]:
+        return self._config.rootpath / os.path.expanduser(folder)
+
+    def command(self, tests: list[str], mode: str, in_children: bool = False) -> str:
+        """The command that runs these tests in a mode. With none, it runs what this session did."""
+        words = list(map(self._as_typed, tests))
+        if not tests:
+            words = list(map(str, self._config.invocation_params.args))
+        elif self._folder_flag:
+            words.append(f"--llm-cassette-dir={self._folder_flag}")
+        if self.has_shared_names:
+            words.append(f"--llm-record={mode}")
+        variable = f"LLMTAPE_MODE={mode} " if in_children or not self.has_shared_names else ""
+        return variable + shlex.join(["pytest", *words])
+
+    def _command_if_running(self, test: str, mode: str) -> str | None:
+        return self.command([test], mode) if test == self.test else None
+
+    def _as_typed(self, test: str) -> str:
+        """A test's id starts at rootdir, but an argument where pytest was started."""
+        file, colons, rest = test.partition("::")
+        path = os.path.relpath(self._config.rootpath / file, self._config.invocation_params.dir)
+        return path.replace(os.sep, "/") + colons + rest
+
+
+STATE = pytest.StashKey[State]()
+
+
+def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:
+    return plugins.has_plugin("mockllm") or plugins.has_plugin("pytest_mockllm.plugin")

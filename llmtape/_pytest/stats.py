@@ -1,0 +1,45 @@
+"""--llm-stats"""
+
+from typing import Any
+
+import pytest
+
+from .._tape.run import run_folder
+from .._upkeep.prices import Prices, total
+from .._upkeep.summary import summarize
+from .stage import Stage
+from .state import State
+from .tally import Tally
+
+
+class Stats(Tally):
+    def __init__(self, config: pytest.Config, state: State) -> None:
+        super().__init__(config)
+        self._state, self._prices = state, Prices()
+        state.at_test_end.append(self._note_mocked)
+
+    def _note_mocked(self, stage: Stage) -> None:
+        """The run's journal has only the calls that met a cassette."""
+        self.notes["mocked"] += [
+            (call.usage.total_tokens, self._prices.of(call))
+            for call in stage.log.calls
+            if call.source == "scripted" and call.outcome == "success"
+        ]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        run, mocked = summarize(run_folder(self._state.run)), self.notes["mocked"]
+        saved = total([run.saved, *(price for _, price in mocked)])
+        terminalreporter.section("llmtape stats")
+        terminalreporter.line(
+            f"Calls: {run.replayed} replayed, {run.recorded} recorded, "
+            f"{len(mocked)} mocked, {run.missed} missed"
+        )
+        terminalreporter.line(f"Tokens: {run.tokens + sum(tokens for tokens, _ in mocked):,}")
+        terminalreporter.line(f"Spent: {_money(run.spent)}")
+        terminalreporter.line(f"Saved: {_money(saved)}")
+
+
+def _money(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown (a model has no price, or the [cost] extra is not installed)"
+    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.4f}"

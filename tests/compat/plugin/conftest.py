@@ -1,0 +1,1 @@
+from tests.plugin.running import kept_modules, suite  # noqa: F401

@@ -1,0 +1,116 @@
+"""--llm-prune"""
+
+import pytest
+
+OLD = """
+    @llmtape.tape
+    def helper(prompt): ask(prompt)
+
+    def test_a(llm_recorder): ask("kept"), ask("dropped"), helper("kept"), helper("dropped")
+    def test_deleted(llm_recorder): ask()
+    @pytest.mark.parametrize("n", [1, 2])
+    def test_cases(llm_recorder, n): ask()
+    def test_maybe(llm_recorder): ask()
+    @pytest.mark.llm_record(name="named")
+    def test_named(): ask()
+"""
+NEW = """
+    @llmtape.tape
+    def helper(prompt): ask(prompt)
+
+    def test_a(llm_recorder): ask("kept"), helper("kept")
+    @pytest.mark.parametrize("n", [1])
+    def test_cases(llm_recorder, n): ask()
+    {mark}
+    def test_maybe(llm_recorder): {first}; ask()
+    {mark}
+    @pytest.mark.llm_record(name="named")
+    def test_named(): {first}; ask()
+"""
+USED = ["helper", "named", "test_a", "test_cases_1_", "test_maybe", "test_other"]
+
+
+def left(suite):
+    return sorted(name.rpartition("/")[2].partition("-")[0] for name in suite.cassettes())
+
+
+@pytest.fixture
+def recorded(suite):
+    suite.write("tests/test_a.py", OLD)
+    suite.write("tests/test_other.py", "def test_other(llm_recorder): ask()")
+    gone = suite.write("tests/test_gone.py", "def test_gone(llm_recorder): ask()")
+    suite.run("--llm-record", passed=8)
+    gone.unlink()
+    suite.write("tests/test_a.py", NEW.format(mark="", first="pass"))
+    return left(suite)
+
+
+def test_a_whole_passing_run_removes_all_unused_cassettes_but_no_script(suite, recorded):
+    script = suite.write(".cassettes/stub.yaml", "- Hello\n", prelude="")
+    assert "Removed 5 unused cassettes." in suite.run("--llm-prune", passed=5).text
+    script.unlink()
+    assert left(suite) == USED
+    suite.ini("testpaths = tests")
+    assert "Removed 0 unused" in suite.run("--llm-prune", "tests", passed=5).text
+
+
+def test_any_other_run_removes_nothing_and_says_why(suite, recorded, monkeypatch):
+    def check(reason, *args):
+        assert f"Nothing was pruned: {reason}" in suite.run("--llm-prune", *args).text
+        assert left(suite) == recorded
+
+    check("-k leaves", "-k", "test")
+    check("-m leaves", "-m", "not slow")
+    check("--deselect leaves", "--deselect", "tests/test_other.py")
+    check("--ignore leaves", "--ignore", "tests/test_other.py")
+    check("--last-failed leaves", "--lf")
+    check("--collect-only leaves", "--collect-only")
+    check("--setup-only leaves", "--setup-only")
+    check("only part of the suite", "tests/test_a.py")
+    check("only part of the suite", "tests/test_a.py::test_a")
+    check("the mode is off", "--llm-record=off")
+    with monkeypatch.context() as patch:
+        patch.chdir(suite.root / "tests")
+        check("only part of the suite")
+    with monkeypatch.context() as patch:
+        patch.setenv("LLMTAPE_CACHE_DIR", str(suite.root / "pytest.ini"))  # can't be written
+        check("no tape that uses cassettes was entered")
+    suite.write("conftest.py", "def pytest_collection_modifyitems(items): items.pop()")
+    check("1 of the collected tests did not run")
+    suite.write("tests/test_b.py", "def test_fails(): assert False")
+    check("the run did not pass")
+
+
+@pytest.mark.parametrize(
+    ("mark", "first"),
+    [
+        ("@pytest.mark.skip", "pass"),
+        ("", "pytest.skip()"),
+        ("@pytest.mark.xfail", "assert False"),
+        ("@pytest.mark.llm_record(mode='off')", "pass"),
+    ],
+)
+def test_a_skip_keeps_its_cassettes_and_those_of_taped_functions(suite, recorded, mark, first):
+    suite.write("tests/test_a.py", NEW.format(mark=mark, first=first))
+    assert "Kept 3 that a skipped test may need." in suite.run("--llm-prune").text
+    assert left(suite) == ["helper", *USED]
+
+
+@pytest.mark.parametrize("how", ["skip", "ignore"])
+def test_a_file_that_is_not_collected_counts_as_skipped(suite, recorded, how):
+    if how == "skip":
+        source = "pytest.skip(allow_module_level=True)\ndef test_other(llm_recorder): ask()"
+        suite.write("tests/test_other.py", source)
+    else:
+        suite.write("tests/conftest.py", "collect_ignore = ['test_other.py']")
+    assert suite.run("--llm-prune").ret == pytest.ExitCode.OK
+    assert left(suite) == ["helper", *USED]
+
+
+def test_what_a_skipped_test_would_also_read_is_kept(suite, recorded):
+    source = (
+        "@pytest.mark.skip\n@pytest.mark.llm_record(also='tests.test_a/test_a')\ndef test_b(): 0"
+    )
+    suite.write("tests/test_b.py", source)
+    suite.run("--llm-prune", passed=5, skipped=1)
+    assert left(suite).count("test_a") == 2
