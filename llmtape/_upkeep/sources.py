@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from .._cassette.names import safe_name
 from .._cassette.shelf import Shelf
 from .._tape.origin import _module_name
 
@@ -39,14 +40,14 @@ class Sources:
             return False
         if not files and self._is_installed(parts[0]):
             return False
-        return not self._may_be_read(shelf, [".".join(names) for _, names in splits])
+        return not self._may_be_read(shelf, splits)
 
-    def _may_be_read(self, shelf: Shelf, qualnames: list[str]) -> bool:
+    def _may_be_read(self, shelf: Shelf, splits: list[tuple[str, list[str]]]) -> bool:
         """By another function, through `also=` or the same `name=`."""
         stem = re.sub(r"-[0-9a-f]{8}$", "", shelf.stem)
         if any(word in (stem, shelf.stem, shelf.folder.name) for word in self._also_words):
             return True
-        if any(re.match(rf"{re.escape(name[:48])}(?![^\W_])", stem) for name in qualnames):
+        if any(_is_named_after(shelf, module, ".".join(names)) for module, names in splits):
             return False
         # The rest of a name may be computed, as in f"case-{number}".
         word = re.search(r"[^\W\d_]+", stem)
@@ -87,6 +88,14 @@ class Sources:
         return {Shelf.of(Path(f"{e.rstrip('/').removesuffix('.yaml')}.yaml")).stem for e in entries}
 
 
+def _is_named_after(shelf: Shelf, module: str, qualname: str) -> bool:
+    """A test's folder has its file's whole path, and its stem ends in its parameters and a hash."""
+    if not f".{shelf.folder.name}".endswith(f".{safe_name(module, case_matters=False)}"):
+        return False
+    with_parameters = rf"{re.escape(qualname)}_.*-[0-9a-f]{{8}}"
+    return shelf.stem == safe_name(qualname) or bool(re.fullmatch(with_parameters, shelf.stem))
+
+
 def _may_define(file: Path, names: list[str]) -> bool:
     try:
         source = file.read_bytes()
@@ -101,18 +110,8 @@ def _may_define(file: Path, names: list[str]) -> bool:
 def _has(scope: ast.AST, names: list[str]) -> bool:
     if not names or names[0] in _UNNAMED:
         return True
-    nodes = list(_in_scope(scope))
-    defined = [n for n in nodes if isinstance(n, _DEFINITIONS) and n.name == names[0]]
-    if defined:
-        return any(_has(node, names[1:]) for node in defined)
-    if not names[-1].startswith("test"):
-        return False
-    # pytest names a test after where it was collected, which may inherit or import it.
-    bound = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
-    bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    bases = map(ast.unparse, getattr(scope, "bases", ()))
-    inherits = any(base not in ("object", "TestCase", "unittest.TestCase") for base in bases)
-    return inherits or not bound.isdisjoint((names[0], "*"))
+    defined = (n for n in _in_scope(scope) if isinstance(n, _DEFINITIONS) and n.name == names[0])
+    return any(_has(node, names[1:]) for node in defined)
 
 
 def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:

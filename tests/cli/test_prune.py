@@ -83,14 +83,11 @@ def test_a_run_that_proves_nothing_prunes_nothing(app, cli, project):
 
 
 SOURCE = """
-    from base import Base, test_imported
-
     if True:
         async def outer():
             def inner(): ...
     class Bot:
         def ask(self): ...
-    class TestChild(Base): ...
     class TestPlain: ...
     NAMES = [f"case-{n}" for n in range(3)], tape("checkout", also=["app/lent", "lenders/"])
 """
@@ -125,8 +122,9 @@ SOURCE = """
         ("lenders/ask", "lenders.ask", False),
         ("app/test_x[1]", "app.test_x", True),
         ("app/TestPlain.test_x", "app.TestPlain.test_x", True),
-        ("app/TestChild.test_x", "app.TestChild.test_x", False),
-        ("app/test_imported", "app.test_imported", False),
+        ("tests.app/test_x[a.B]", "app.test_x", True),
+        ("checkout", "app.checkout", False),
+        ("app/checkout_all", "app.checkout", False),
     ],
 )
 def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone, project):
@@ -134,6 +132,7 @@ def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone,
     project.write("src/pkg/__init__.py", "")
     project.write("src/pkg/mod.py", "def ask(): ...")
     project.write("bin/tool", "def ask(): ...")
+    project.write("test_other.py", "def test_y(): ...")
     project.write("broken.py", "def (")
     project.write("factory.py", "made.__qualname__ = name")
     shelf = Shelf(Path(tape).parent, safe_name(Path(tape).name))
