@@ -17,13 +17,15 @@ _HOSTS = (
     (r".+\.api\.cognitive\.(?:microsoft\.(?:com|us)|azure\.cn)", _AZURE),
     (r"(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep|\.mtls)?\.googleapis\.com", _VERTEX),
     (r"(bedrock[\w-]*?)(?:-fips)?\.[\w-]+\.(?:amazonaws\.com|api\.aws)", r"\1.amazonaws.com"),
-    (r"\w+\.api\.openai\.com", "api.openai.com"),
+    (r"(aws-external-anthropic)\.[\w-]+\.api\.aws", r"\1.api.aws"),
+    (r"[\w-]+\.api\.openai\.com", "api.openai.com"),
 )
 _PROJECT = re.compile(r"projects/[^/]+/locations/[^/]+/")
 _PATHS = (
     (r"/v1beta1?(?=/)", "/v1"),
     # Vertex leaves this out when it is given a key and no project.
     (rf"(?<=/){_PROJECT.pattern}", ""),
+    (r"(?<=^/v1/workspaces/)[^/]+/(?=invoke/)", ""),  # Claude on Google Cloud
     (r"^/api/projects/[^/]+/(?=openai/)", "/"),  # Azure AI Foundry
     (r"(arn(?::|%3A)aws[\w-]*(?::|%3A)bedrock(?::|%3A))[\w-]+", r"\1"),
 )

@@ -36,7 +36,8 @@ def openai_with_workload_identity(account, is_async):
 
 
 def openai_with_x509_identity(account, is_async):
-    return kind(openai, "OpenAI", is_async)(workload_identity=x509_workload_identity(**IDENTITY))
+    identity, region = x509_workload_identity(**IDENTITY), account.aws_region[:2]
+    return kind(openai, "OpenAI", is_async)(workload_identity=identity, data_residency=region)
 
 
 def openai_on_bedrock(account, is_async):
