@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from copy import copy
 from importlib import import_module
 from typing import Any, cast
+from weakref import WeakSet
 
 from .._http import sse
 from .._http.answer import Answer
@@ -18,10 +19,12 @@ from .mock import RefusedError
 
 _SDK = "google.generativeai"
 _METHODS = ("generate_content", "generate_content_async", "count_tokens", "count_tokens_async")
+_warned_of: WeakSet[object] = WeakSet()
 
 
 def patch() -> None:
     model = import_module(f"{_SDK}.generative_models").GenerativeModel
+    wrap(model, "__init__", _built)
     for method in _METHODS:
         wrap(model, method, _with_mock_client)
     wrap(import_module(f"{_SDK}.client")._ClientManager, "get_default_client", _refuse)
@@ -33,16 +36,28 @@ def _mocked_session() -> Session | None:
     return mocked_session()
 
 
+def _built(wrapped: Any, model: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    if _mocked_session():
+        _warn_once(model)
+
+
+def _warn_once(model: object) -> None:
+    if model not in _warned_of:
+        _warned_of.add(model)
+        warnings.warn(
+            "google.generativeai support is deprecated: that SDK is retired, and llmtape can "
+            "mock it but not record it. Move to google-genai.",
+            DeprecationWarning,
+            stacklevel=3,
+        )
+
+
 def _with_mock_client(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
     session = _mocked_session()
     if session is None:
         return wrapped(*args, **kwargs)
-    warnings.warn(
-        "google-generativeai is retired, and llmtape can mock it but not record it. "
-        "Move to google-genai.",
-        DeprecationWarning,
-        stacklevel=2,
-    )
+    _warn_once(model)
     passed = {"model": model.model_name.removeprefix("models/"), **kwargs}
     client = _Client(session, passed | {"contents": args[0]} if args else passed)
     stand_in = copy(model)
@@ -53,7 +68,7 @@ def _with_mock_client(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
 def _refuse(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if _mocked_session():
         raise RefusedError(
-            "This google-generativeai call was blocked: mock_gemini answers only "
+            "Gemini network blocked: of google-generativeai, mock_gemini answers only "
             "GenerativeModel and its chats."
         )
     return wrapped(*args, **kwargs)

@@ -20,7 +20,7 @@ from .._tape import process
 
 _SDKS = ("openai", "anthropic", "google.genai")
 # Together these keep the look to a few milliseconds.
-_MOST_FILES, _MOST_FOLDERS, _MOST_BYTES = 100, 30, 8192
+_MOST_FILES, _MOST_FOLDERS, _MOST_BYTES = 60, 20, 8192
 _SETTINGS_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml")
 # `mock_openai` is a common name for any mock, so only our methods on it count.
 _IN_CODE = (

@@ -18,6 +18,7 @@ from .._script.render import AUTOMATIC, purpose, render
 from .._script.replies import Reply
 from .._wire.call import Call
 from .._wire.cost import total_cost
+from .._wire.render.answers import json_answer
 from .._wire.terms import ToolCall
 from .._wire.usage import TokenUsage
 
@@ -216,6 +217,10 @@ def _rendered(reply: Reply, call: Call, number: int, timeout: float | None) -> A
 
 def _failed(error: _Error, call: Call, number: int) -> Answer:
     answer = _rendered(replies.error(error.kind), call, number, None)
+    if error.kind == "timeout" and call.provider == "gemini":
+        # Its SDK has no error of its own for a timeout, but its server has a deadline.
+        late = {"code": 504, "message": "Deadline exceeded.", "status": "DEADLINE_EXCEEDED"}
+        answer = json_answer({"error": late}, call, f"mock{number}", 504)
     if error.message and answer.content:
         body = json.loads(answer.content)
         body.get("error", body)["message"] = error.message

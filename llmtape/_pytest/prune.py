@@ -52,7 +52,7 @@ class Pruning(Tally):
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
         is_ignored = yield
-        if is_ignored:
+        if is_ignored and not collection_path.name.startswith("."):
             self.notes["ignored"].append(naming.dotted(collection_path))
         return is_ignored
 

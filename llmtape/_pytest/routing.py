@@ -17,6 +17,8 @@ from .._tape.session import Session
 from .._wire.call import Call
 from .mock import Mock, RefusedError
 
+_NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
+
 # The arguments of the LangChain chat model that is being called.
 chat_model_call: ContextVar[dict[str, Any] | None] = ContextVar("llmtape chat model", default=None)
 
@@ -56,8 +58,9 @@ class Mocks(ScriptRun):
             purpose(call)
         except TapeUnsupportedError:
             return _refused(
-                f"{call._method} {call._path} was blocked: mock_{mock.provider} answers only "
-                "generation, embeddings and token counts. Record this call with llm_recorder."
+                f"{_NAMES[call.provider]} network blocked: mock_{mock.provider} answers only "
+                f"generation, embeddings and token counts, not {call._method} {call._path}. "
+                "Record this call with llm_recorder."
             )
         return mock._answer(call, timeout)
 

@@ -46,8 +46,11 @@ def recorded(suite):
 
 
 def test_a_whole_passing_run_removes_all_unused_cassettes_but_no_script(suite, recorded):
+    suite.write("tests/test_once.py", "def test_once(): llmtape.tape('loose')(ask)()")
+    suite.run("--llm-record=all", "tests/test_once.py", passed=1)
+    (suite.root / "tests/test_once.py").unlink()
     script = suite.write(".cassettes/stub.yaml", "- Hello\n", prelude="")
-    assert "Removed 5 unused cassettes." in suite.run("--llm-prune", passed=5).text
+    assert "Removed 6 unused cassettes." in suite.run("--llm-prune", passed=5).text
     script.unlink()
     assert left(suite) == USED
     suite.ini("testpaths = tests")

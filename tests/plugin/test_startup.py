@@ -150,3 +150,9 @@ def test_no_record_mode_flag_is_taken_from_other_recorders(suite):
     text = suite.run("--help").text
     assert "--llm-record" in text
     assert "--record-mode" not in text
+
+
+def test_pytest_does_not_warn_when_llmtape_was_imported_before_it(project):
+    project.write("test_a.py", "def test_a(llm_recorder): pass")
+    flags = ["-Werror", "-pno:asyncio", "-pno:randomly"]
+    project.run(f"import llmtape, pytest\nraise SystemExit(pytest.main({flags}))")

@@ -88,3 +88,10 @@ def test_two_workers_record_one_request_once_and_count_and_prune_together(suite)
     )
     own = [f"test_{file}/test_shared" for file in "ab"]
     assert suite.cassettes() == ["shared", *own, "test_skip/test_skip"]
+
+
+def test_the_misses_of_all_workers_are_in_one_command(suite):
+    suite.write("test_a.py", "def test_a(llm_recorder): ask()\ndef test_b(llm_recorder): ask()")
+    result = suite.run("-n2", "--tb=no", fresh=True, failed=2)
+    tests = "test_a.py::test_a test_a.py::test_b"
+    assert result.outlines[-2] == f"  pytest {tests} --llm-record=record-missing"

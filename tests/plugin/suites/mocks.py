@@ -125,7 +125,7 @@ def test_each_active_mock_answers_its_own_provider(mock_openai, mock_anthropic, 
 
 
 def test_routes_that_no_mock_can_answer_are_refused(mock_llm, client):
-    with pytest.raises(RuntimeError, match=r"GET \S+/models was blocked"):
+    with pytest.raises(RuntimeError, match=r"network blocked: .* not GET \S+/models"):
         client.models.list()
 
 
@@ -203,6 +203,23 @@ def test_an_error_is_the_sdks_own_and_is_not_retried(request, clients, package, 
     assert ask(client) == "Recovered"
     assert [call["outcome"] for call in mock.request_ledger] == [kind, "success"]
     assert mock.call_count == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        ("rate_limit", 429),
+        ("auth", 401),
+        ("timeout", 504),
+        ("server", 500),
+        ("invalid_request", 400),
+    ],
+)
+def test_geminis_errors_have_their_codes(mock_gemini, clients, kind, code):
+    mock_gemini.simulate_error(kind)
+    with pytest.raises(gemini_errors.APIError) as caught:
+        ask(clients.gemini())
+    assert (caught.value.code, mock_gemini.last_call["outcome"]) == (code, kind)
 
 
 def test_anthropic_can_be_overloaded(mock_anthropic, clients):

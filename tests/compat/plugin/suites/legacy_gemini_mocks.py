@@ -14,7 +14,7 @@ with warnings.catch_warnings():
 # Should a mock ever fail to answer, the call goes to a closed port with a made-up key.
 genai.configure(api_key="made-up", transport="rest", client_options={"api_endpoint": "127.0.0.1:9"})
 MODEL = genai.GenerativeModel("gemini-1.5-flash")
-pytestmark = pytest.mark.filterwarnings("ignore:google-generativeai is retired")
+pytestmark = pytest.mark.filterwarnings("ignore:google.generativeai support")
 
 
 def test_generate_content_is_answered_with_a_warning(mock_gemini):
@@ -26,6 +26,14 @@ def test_generate_content_is_answered_with_a_warning(mock_gemini):
     call = mock_gemini.last_call
     assert (call["model"], call["contents"]) == ("gemini-1.5-flash", "Capital?")
     assert (mock_gemini.total_tokens, MODEL._client) == (10, None)
+
+
+def test_a_model_built_in_the_test_warns_then_and_not_again(mock_gemini):
+    with pytest.warns(DeprecationWarning, match="Move to google-genai"):
+        model = genai.GenerativeModel("gemini-1.5-flash")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert model.generate_content("?").text
 
 
 async def test_streams_and_async_calls(mock_gemini):
@@ -67,7 +75,7 @@ def test_errors_are_the_sdks_own(mock_gemini, kind, error):
 
 
 def test_other_routes_are_refused(mock_gemini):
-    with pytest.raises(RuntimeError, match="was blocked"):
+    with pytest.raises(RuntimeError, match="network blocked"):
         genai.embed_content("models/text-embedding-004", "text")
 
 
