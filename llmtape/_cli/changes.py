@@ -1,5 +1,6 @@
 """`diff` and `accept`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from .._errors import CassetteError
 from .._request.diff import describe, suggest_masks
 from .._tape.command import shown
 from .._upkeep.accept import copies
-from .._upkeep.accept.last_run import LastRun, Miss
-from .._upkeep.accept.pairing import Pairing
+from .._upkeep.accept.last_run import LastRun, Miss, explain, mask_hint
+from .._upkeep.accept.pairing import Declined, Pairing
 from .._upkeep.accept.plan import Plan
-from .._upkeep.stored import Stored
 from . import options
 from .output import confirm, count, progress, say, say_diff, say_json
+
+_MOST_CHOICES = 5
 
 
 @click.command()
@@ -23,20 +25,16 @@ from .output import confirm, count, progress, say, say_diff, say_json
 def diff(cassette_dir: Path | None, as_json: bool) -> None:
     """Show the last run's misses beside their nearest cassettes."""
     run = LastRun(options.catalog(cassette_dir))
-    pairs = Pairing(run, None).pairs
-    misses = [_comparison(run, miss, pairs.get(miss)) for miss in run.misses]
+    pairing = Pairing(run, None)
+    misses = [_comparison(run, pairing, miss) for miss in run.misses]
     if as_json:
         say_json({"misses": misses})
         return
     for miss in misses:
         say(_title(miss), bold=True)
-        if miss["differences"]:
-            say(f"  Nearest cassette: {miss['nearest']}")
-        say_diff(miss["differences"] or miss["message"].splitlines())
-        if miss["masks"]:
-            say(f"  That looks like text that changes in each run. Try mask={miss['masks']!r}.")
+        say_diff(_findings(miss))
         say()
-    if pairs:
+    if pairing.pairs or any(declined.choices for declined in pairing.declined.values()):
         say(f"To keep the recorded answers: llmtape accept{options.folder_option(cassette_dir)}")
     elif not misses:
         say(_no_misses(run))
@@ -61,7 +59,7 @@ def accept(
     if pattern and not run.catalog.select(pattern):
         raise CassetteError(f"No cassette matches {pattern} in {shown(run.catalog.folder)}.")
     plan = Plan(run, pattern, progress)
-    declined = [{**_who(miss), "reason": reason} for miss, reason in plan.declined.items()]
+    declined = [_refusal(run, miss, why) for miss, why in plan.declined.items()]
     for change in plan.changes:
         tapes = sorted({name(copy.shelf.folder / copy.shelf.stem) for copy in change.copies})
         where = ", ".join(tapes) if len(tapes) <= 5 else count(len(tapes), "tape")
@@ -69,10 +67,11 @@ def accept(
         say_diff(change.lines, err=as_json)
     for miss in declined:
         say(f"Not accepted: {_title(miss)}", err=as_json, fg="yellow")
-        reason = miss["reason"].replace(
-            "llmtape accept", f"llmtape accept{options.folder_option(cassette_dir)}"
-        )
-        say_diff(reason.splitlines(), err=as_json)
+        say_diff(miss["reason"].splitlines(), err=as_json)
+        for choice in miss["choices"]:
+            words = f"{options.folder_option(cassette_dir)} {shlex.quote(choice['name'])}"
+            say(f"    llmtape accept{words}", err=as_json)
+            say_diff((f"    {line}" for line in choice["differences"]), err=as_json)
 
     cassettes = count(len(plan.copies), "cassette")
     if plan.copies and not dry_run:
@@ -82,6 +81,8 @@ def accept(
         edits = [{"lines": c.lines, "cassettes": len(c.copies)} for c in plan.changes]
         copied = [{"from": name(c.source.path), "to": name(c.path)} for c in plan.copies.values()]
         say_json({"edits": edits, "copied": copied, "declined": declined, "dry_run": dry_run})
+    elif declined and not plan.copies:
+        say("Nothing was carried over.")
     elif not plan.copies:
         say("Nothing to accept." if run.misses else _no_misses(run))
     elif dry_run:
@@ -92,12 +93,16 @@ def accept(
     click.get_current_context().exit(1 if declined else 0)
 
 
-def _comparison(run: LastRun, miss: Miss, paired: Stored | None) -> dict[str, Any]:
-    nearest = paired or (run.nearest(miss) if miss.kind == "changed" else None)
+def _comparison(run: LastRun, pairing: Pairing, miss: Miss) -> dict[str, Any]:
+    is_answered = miss in pairing.answered
+    nearest = pairing.pairs.get(miss)
+    if not (nearest or is_answered) and miss.kind == "changed":
+        nearest = run.nearest(miss)
     before = nearest and run.query(nearest, miss.rules).after_rules
     return {
-        **_who(miss),
+        **_who(run, miss),
         "kind": miss.kind,
+        "answered": is_answered,
         "nearest": nearest and run.catalog.name(nearest.path),
         "differences": describe(miss.differences(nearest)) if nearest else [],
         "masks": suggest_masks(before, miss.query.after_rules) if before else [],
@@ -105,12 +110,40 @@ def _comparison(run: LastRun, miss: Miss, paired: Stored | None) -> dict[str, An
     }
 
 
-def _who(miss: Miss) -> dict[str, str]:
-    return {"function": miss.function, "test": miss.test}
+def _findings(miss: dict[str, Any]) -> list[str]:
+    if miss["answered"]:
+        return ["A cassette answers it by now."]
+    if not miss["nearest"]:
+        return str(miss["message"]).splitlines()
+    if not miss["differences"]:
+        return [f"Recorded under another name: {miss['nearest']}"]
+    hint = [mask_hint(miss["masks"])] if miss["masks"] else []
+    return [f"Nearest cassette: {miss['nearest']}", *miss["differences"], *hint]
+
+
+def _refusal(run: LastRun, miss: Miss, why: Declined) -> dict[str, Any]:
+    choices = [
+        {
+            "name": run.catalog.name(stored.path),
+            "differences": explain(
+                run.query(stored, miss.rules).after_rules, miss.query.after_rules
+            ),
+        }
+        for stored in why.choices[:_MOST_CHOICES]
+    ]
+    return {**_who(run, miss), "reason": why.reason, "choices": choices}
+
+
+def _who(run: LastRun, miss: Miss) -> dict[str, str]:
+    tape = run.catalog.name(miss.shelf.folder / miss.shelf.stem)
+    return {"function": miss.function, "tape": tape, "test": miss.test}
 
 
 def _title(miss: dict[str, Any]) -> str:
-    return f"{miss['function']} in {miss['test']}" if miss["test"] else str(miss["function"])
+    if miss["test"]:
+        return f"{miss['function']} in {miss['test']}"
+    is_its_own = miss["tape"].replace("/", ".") == miss["function"]
+    return str(miss["function"]) + ("" if is_its_own else f", tape {miss['tape']}")
 
 
 def _no_misses(run: LastRun) -> str:

@@ -15,6 +15,7 @@ from .._upkeep.summary import Summary, summarize
 from .output import say
 
 _STARTUP = Path(__file__).with_name("startup")
+_WATCHER = f"{__package__}.pytest_watch"
 _FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 _STDERR = 2
 
@@ -26,10 +27,17 @@ class Outcome(NamedTuple):
 
 
 def run_command(
-    command: Sequence[str], mode: str | None, cassette_dir: Path | None, keep_stdout_clear: bool
+    command: Sequence[str],
+    mode: str | None,
+    cassette_dir: Path | None,
+    *,
+    keep_stdout_clear: bool,
+    watch_pytest: bool = False,
 ) -> Outcome:
     name = process.new_run_id()
     env = os.environ | {"LLMTAPE_RUN": name, "LLMTAPE_RUN_OWNER": "command"}
+    if watch_pytest:
+        env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _WATCHER]))
     if mode:
         env["LLMTAPE_MODE"] = mode
     if cassette_dir:

@@ -47,5 +47,5 @@ def import_cassettes(
         say(f"Skipped {number:,}: {reason}.")
     done = "Would import" if dry_run else "Imported"
     say(f"{done} {count(calls, 'call')} into {count(len(job.calls), 'cassette')}.")
-    if calls:
+    if calls and not dry_run:
         say(f"They answer in llmtape.tape({name!r}).")

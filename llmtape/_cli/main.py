@@ -1,5 +1,6 @@
 """The group of commands."""
 
+import gc
 import io
 import sys
 from typing import Any
@@ -16,11 +17,15 @@ class _Commands(click.Group):
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        usual = gc.get_threshold()
+        gc.set_threshold(100_000)  # Reading cassettes makes many objects, and few cycles.
         try:
             return super().invoke(ctx)
         except LLMTapeError as error:
             say(f"Error: {error}", err=True, fg="red")
             ctx.exit(1)
+        finally:
+            gc.set_threshold(*usual)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

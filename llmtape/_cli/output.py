@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from rich.cells import cell_len
 
 # Controls, lone surrogates, and the marks that reorder a line.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,20 +35,21 @@ def say_diff(lines: Iterable[str], *, err: bool = False) -> None:
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: set[int]) -> None:
     """Laid out here, as rich takes seconds over thousands of rows, and cuts names to fit."""
-    from rich.cells import cell_len
+    columns = [
+        _aligned(cells, to_the_right=at in numbers)
+        for at, cells in enumerate(zip(header, *rows, strict=True))
+    ]
+    first, *rest = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+    say(first, bold=True)
+    say("\n".join(rest))
 
-    table = [[_safe(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    lines = []
-    for row in table:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = (
-            gap + cell if at in numbers else cell + gap
-            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        )
-        lines.append("  ".join(cells).rstrip())
-    say(lines[0], bold=True)
-    say("\n".join(lines[1:]))
+
+def _aligned(cells: Sequence[str], *, to_the_right: bool) -> list[str]:
+    cells = [cell if cell.isprintable() else _safe(cell).replace("\n", " ") for cell in cells]
+    widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    widest = max(widths)
+    pad = str.rjust if to_the_right else str.ljust
+    return [pad(cell, len(cell) + widest - own) for cell, own in zip(cells, widths, strict=True)]
 
 
 def progress(paths: Sequence[Path]) -> Iterable[Path]:

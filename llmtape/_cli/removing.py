@@ -8,7 +8,8 @@ from .._tape.command import shown
 from .._tape.settings import Settings
 from .._upkeep.catalog import Catalog
 from .._upkeep.prune import remove
-from .._upkeep.unused import unused
+from .._upkeep.summary import Summary
+from .._upkeep.unused import shared_with_left_out_tests, unused
 from . import options
 from .child import Outcome, run_command
 from .output import confirm, count, progress, say, say_json
@@ -23,7 +24,7 @@ from .output import confirm, count, progress, say, say_json
 def delete(
     patterns: tuple[str, ...], cassette_dir: Path | None, yes: bool, dry_run: bool, as_json: bool
 ) -> None:
-    """Delete cassettes by name, glob or any part of a name.
+    """Delete cassettes by name, tape, glob or part of a name.
 
     Conversations that continue a deleted cassette stay whole.
     """
@@ -36,7 +37,7 @@ def delete(
 
 
 @click.command(context_settings=options.RUNS_A_COMMAND)
-@click.option("--all", "everything", is_flag=True, help="Also the tapes that were not entered.")
+@click.option("--all", "everything", is_flag=True, help="Every unused cassette, in any tape.")
 @options.mode
 @options.cassette_dir
 @options.yes
@@ -57,15 +58,35 @@ def prune(
     Only if it exits with 0, and only from the tapes that it entered and those whose function is
     gone. Handwritten files stay.
     """
-    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json)
+    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True)
     catalog = options.catalog(cassette_dir)
     if reason := _reason_to_keep_all(outcome):
         _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
-    if outcome.summary.missed:
-        say("The tapes that had a miss keep all their cassettes.", err=as_json, fg="yellow")
-    found = unused(outcome.summary, catalog, Settings({}).root, everything)
+    found, notes = _choose(outcome.summary, catalog, everything)
+    for note in notes:
+        say(note, err=as_json, fg="yellow")
     _remove(catalog, found, "Nothing to prune.", yes, dry_run, as_json)
+
+
+def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path, str], list[str]]:
+    """What to delete, and a note on each kind of unused cassette that stays."""
+    root = Settings({}).root
+    notes = ["The tapes that had a miss keep all their cassettes."] if run.missed else []
+    every = unused(run, catalog, root, everything=True)
+    if everything:
+        if every and run.left_out:
+            notes.append("Some tests were skipped or filtered out. --all takes their cassettes.")
+        return every, notes
+    found = unused(run, catalog, root, everything=False)
+    shared = shared_with_left_out_tests(run, found)
+    for kept, why in (
+        (shared, "that a skipped or filtered test may need"),
+        (every.keys() - found.keys(), "of tapes that the command did not enter"),
+    ):
+        if kept:
+            notes.append(f"Keeping {count(len(kept), 'unused cassette')} {why}. See --all.")
+    return {path: reason for path, reason in found.items() if path not in shared}, notes
 
 
 def _reason_to_keep_all(outcome: Outcome) -> str | None:

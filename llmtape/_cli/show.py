@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from .._errors import CassetteError
+from .._request.redact import Redactor
 from .._tape.command import shown
+from .._tape.settings import Settings
 from .._upkeep.catalog import Catalog
 from .._upkeep.prices import Prices
 from .._upkeep.stored import Stored
@@ -46,6 +48,8 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "request": stored.request.body,
         "answers": [_answer(call, entry) for call, entry in entries],
     }
+    # A file from llmtape 0.1, or one edited by hand, may hold a key.
+    facts = Redactor(Settings({}).redact).value(facts)
     (say_json if as_json else _say_transcript)(facts)
 
 

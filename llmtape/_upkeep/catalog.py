@@ -10,6 +10,8 @@ from .._cassette.names import CASSETTE_NAME
 # Wraps a long loop, to show how far it has come.
 Progress = Callable[[Sequence[Path]], Iterable[Path]]
 
+_SHORTEST_HASH = 6  # digits
+
 
 class Catalog:
     """Handwritten scripts have no hash in their names, so they are never in it."""
@@ -43,22 +45,42 @@ class Catalog:
         return whole or [p for p in self.paths if name in (p.stem, p.stem.rpartition("_")[2])]
 
     def select(self, pattern: str) -> list[Path]:
-        """By name, else as a glob if it is one, else by any part of the name."""
+        """By the first reading of the pattern that matches: the narrowest come first."""
         if named := self.named(pattern):
             return named
         if any(mark in pattern for mark in "*?["):
-            return [
-                path
-                for path, name in self._names.items()
-                if any(
-                    fnmatchcase(n, pattern) for n in (name, f"{name}.yaml", path.stem, path.name)
-                )
-            ]
+            return self._glob(pattern) or self._under(pattern)
+        return self._tape(pattern) or self._containing(pattern) or self._under(pattern)
+
+    def _glob(self, pattern: str) -> list[Path]:
         return [
             path
             for path, name in self._names.items()
-            if pattern in name or pattern in name.replace("/", ".")
+            if any(fnmatchcase(n, pattern) for n in (name, f"{name}.yaml", path.stem, path.name))
         ]
+
+    def _tape(self, text: str) -> list[Path]:
+        tapes = ((path, name.rpartition("_")[0]) for path, name in self._names.items())
+        return [path for path, tape in tapes if text in (tape, tape.replace("/", "."))]
+
+    def _containing(self, text: str) -> list[Path]:
+        """A short word, such as `add`, also occurs by chance among the digits."""
+
+        def holds(name: str) -> bool:
+            tape, _, digits = name.rpartition("_")
+            is_hash = len(text) >= _SHORTEST_HASH and digits.startswith(text)
+            return is_hash or 0 <= name.find(text) < len(tape)
+
+        names = self._names.items()
+        return [path for path, name in names if holds(name) or holds(name.replace("/", "."))]
+
+    def _under(self, text: str) -> list[Path]:
+        """By a folder's path or a glob of paths, from the working directory."""
+        typed = Path(text).resolve()
+        if typed.is_dir() and typed.is_relative_to(self.folder):
+            return [path for path in self.paths if path.is_relative_to(typed)]
+        is_inside = typed.parent.is_relative_to(self.folder)
+        return self._glob(typed.relative_to(self.folder).as_posix()) if is_inside else []
 
 
 def real(path: Path) -> Path:

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from .._cassette import conversation
 from .._errors import CassetteError
+from .._request.redact import Redactor
 from .._request.request import Request
 from .._tape.notices import age_in_days
 from .prices import Prices, total
 from .stored import Stored
 
 _PROMPT_START = 80  # characters
+_LONGEST_KEY = 400
+_REDACTOR = Redactor()
 
 
 class Row(NamedTuple):
@@ -59,7 +62,9 @@ def _row(stored: Stored, prices: Prices) -> Row:
     except CassetteError as error:
         return Row(error=str(error))
     call = calls[0] if calls else stored.call()
-    prompt = call._transcript.last_text or stored.request.url
+    prompt = (call._transcript.last_text or stored.request.url).lstrip()
+    # Redacted first: a key that is cut no longer looks like one.
+    prompt = _REDACTOR.value(prompt[: _PROMPT_START + _LONGEST_KEY])
     return Row(
         stored.function,
         stored.cassette.provider,
@@ -68,7 +73,7 @@ def _row(stored: Stored, prices: Prices) -> Row:
         len(calls),
         sum(each.usage.total_tokens for each in calls),
         total([prices.of(each) for each in calls]),
-        " ".join(prompt.lstrip()[:_PROMPT_START].split()),
+        " ".join(prompt[:_PROMPT_START].split()),
     )
 
 

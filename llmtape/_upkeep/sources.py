@@ -18,9 +18,9 @@ _NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # What stands in a qualified name for code that has no name.
 _UNNAMED = {"module", "lambda", "genexpr", "listcomp", "setcomp", "dictcomp"}
-_MAKES_FUNCTIONS = re.compile(
-    rb"__qualname__|(?<![\w.])exec\(|\bglobals\(\)|\bsetattr\(\w+, *[^'\" ]"
-)
+_MAKES_FUNCTIONS = re.compile(rb"__qualname__|(?<![\w.])exec\(")
+# Only a test goes by the name that it is bound to. Any other function keeps that of its `def`.
+_BINDS_NAMES = re.compile(rb"\bglobals\(\)|\bsetattr\(\w+, *[^'\" ]")
 _ALSO = re.compile(r"""\balso["']?\s*[=:]\s*(\[[^\]]*\]|\([^)]*\)|.*)""")
 
 
@@ -104,7 +104,9 @@ def _may_define(file: Path, names: list[str]) -> bool:
             module = ast.parse(source)
     except (OSError, SyntaxError, ValueError, RecursionError):
         return True
-    return bool(_MAKES_FUNCTIONS.search(source)) or _has(module, names)
+    is_test = names[-1].startswith("test")
+    in_doubt = _MAKES_FUNCTIONS.search(source) or (is_test and _BINDS_NAMES.search(source))
+    return bool(in_doubt) or _has(module, names)
 
 
 def _has(scope: ast.AST, names: list[str]) -> bool:

@@ -1,5 +1,7 @@
 """A cassette, read as the calls that it holds."""
 
+import os
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,12 @@ class Stored:
     @property
     def function(self) -> str:
         return str(self.cassette.metadata.get("function_name", ""))
+
+    @property
+    def carried_from(self) -> set[Path]:
+        """The cassettes that `accept` copied its answers from."""
+        marks = (entry.get("metadata", {}).get("carried_over") for entry in self.cassette.responses)
+        return {Path(os.path.normpath(self.path.parent / m)) for m in marks if isinstance(m, str)}
 
     @cached_property
     def continues(self) -> Path | None:
@@ -61,3 +69,23 @@ class Stored:
 
     def calls(self) -> list[Call]:
         return [self.call(entry) for entry in self.cassette.responses]
+
+
+def readable(path: Path) -> Stored | None:
+    try:
+        return Stored(path)
+    except CassetteError:
+        return None
+
+
+def ancestors(
+    cassettes: Iterable[Stored], read: Callable[[Path], Stored | None] = readable
+) -> set[Path]:
+    """The cassettes that these were copied from, at any remove."""
+    found: set[Path] = set()
+    waiting = list(cassettes)
+    while waiting:
+        earlier = waiting.pop().carried_from - found
+        found |= earlier
+        waiting += filter(None, map(read, earlier))
+    return found

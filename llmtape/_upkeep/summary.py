@@ -20,16 +20,20 @@ class Summary:
     """Tokens and dollars are read from the cassettes, when they are first asked for."""
 
     def __init__(self, events: Iterator[dict[str, Any]]) -> None:
-        self.entered: set[Shelf] = set()
+        self.functions: dict[Shelf, str] = {}  # one that entered each
+        self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
         self.misses: list[dict[str, Any]] = []
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
         for event in events:
             if event["event"] == "entered":
-                self.entered.add(Shelf(Path(event["folder"]), event["stem"]))
+                self.functions[Shelf(Path(event["folder"]), event["stem"])] = event["function"]
+            elif event["event"] == "left out":
+                self.left_out.add(event["test"])
             elif event["event"] == "missed":
                 self.misses.append(event)
             elif event["event"] in ("replayed", "recorded"):
                 self._given[event["event"]][event["path"], event["index"]] += 1
+        self.entered: set[Shelf] = set(self.functions)
         self.used: set[Path] = {Path(path) for given in self._given.values() for path, _ in given}
         self.replayed: int = self._given["replayed"].total()
         self.recorded: int = self._given["recorded"].total()

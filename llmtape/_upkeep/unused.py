@@ -1,14 +1,14 @@
 """Which cassettes a run shows to be of no more use."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from .._cassette.shelf import Shelf
-from .._errors import CassetteError
 from .catalog import Catalog, real
 from .sources import Sources
-from .stored import Stored
+from .stored import ancestors, readable
 from .summary import Summary
 
 
@@ -51,10 +51,20 @@ def unused(run: Summary, catalog: Catalog, root: Path, everything: bool) -> dict
     return found
 
 
+def shared_with_left_out_tests(run: Summary, paths: Iterable[Path]) -> set[Path]:
+    """Those of the unused cassettes that a skipped or filtered test may ask for."""
+    if not run.left_out:
+        return set()
+    shared = set()
+    for shelf, function in run.functions.items():
+        name = function.rpartition(".")[2]
+        if not (name.startswith("test") and name in shelf.stem) or name in run.left_out:
+            shared.add(Shelf(shelf.folder.resolve(), shelf.stem))
+    replaced = ancestors(filter(None, map(readable, map(real, run.used))))
+    return {path for path in paths if Shelf.of(path) in shared and path not in replaced}
+
+
 def _function(path: Path) -> str:
     """Empty where it is unknown. llmtape 0.1 did not name a function exactly."""
-    try:
-        stored = Stored(path)
-    except CassetteError:
-        return ""
-    return stored.function if stored.cassette.version > 1 else ""
+    stored = readable(path)
+    return stored.function if stored and stored.cassette.version > 1 else ""

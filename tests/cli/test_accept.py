@@ -66,6 +66,97 @@ def test_a_system_prompt_is_accepted_for_every_sdk(sdk, stream, clients, record,
     assert program("Be very brief.") == recorded
 
 
+def in_every_api(clients, system="Be brief.", about="Finds it.", field="The id.", name="find"):
+    """Programs that share a system prompt and a tool, each in its own API and tape."""
+    schema = {"type": "object", "properties": {"id": {"type": "string", "description": field}}}
+    head = {"name": name, "description": about}
+    function = head | {"parameters": schema}
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": "Hi"}]
+    config = {"system_instruction": system, "tools": [{"function_declarations": [function]}]}
+    openai, typed = clients.openai(), {"type": "function"}
+    programs = {
+        "chat": lambda: ask(openai, messages=messages, tools=[typed | {"function": function}]),
+        "responses": lambda: (
+            openai.responses.create(
+                model="gpt-test", input="Hi", instructions=system, tools=[typed | function]
+            ).output_text
+        ),
+        "anthropic": lambda: ask(
+            clients.make("anthropic"),
+            system=[{"type": "text", "text": system}],
+            tools=[head | {"input_schema": schema}],
+        ),
+        "gemini": lambda: ask(clients.gemini(), stream=True, config=config),
+    }
+    return [llmtape.tape(f"{name}/{api}")(program) for api, program in programs.items()]
+
+
+@pytest.mark.parametrize("first", range(4))
+@pytest.mark.parametrize("edited", ["system", "about", "field"])
+def test_a_rewording_reaches_the_other_apis(edited, first, clients, record, miss, cli):
+    recorded = [record(program) for program in in_every_api(clients)]
+    programs = in_every_api(clients, **{edited: "New."})
+    miss(programs[first])
+    assert "In 4 cassettes" in cli("accept", "--yes").out
+    assert [program() for program in programs] == recorded
+
+
+def test_a_rewording_is_shown_once_and_spares_another_tool(clients, record, cli):
+    for program in in_every_api(clients) + in_every_api(clients, name="other"):
+        record(program)
+    each(*in_every_api(clients, about="New.")[:3])
+    report = cli("accept", "--yes", "--json").json
+    assert [edit["cassettes"] for edit in report["edits"]] == [4]
+    assert all(copy["to"].startswith("find/") for copy in report["copied"])
+
+
+def test_tools_that_swap_places_do_not_replace_each_other_elsewhere(client, record, miss, cli):
+    record(converse, client, "a", tools=[tool("one"), tool("two")])
+    record(converse, client, "b", tools=[tool("one")], name="other")
+    miss(converse, client, "a", tools=[tool("two"), tool("one")])
+    assert len(cli("accept", "--yes", "--json").json["copied"]) == 1
+    miss(converse, client, "b", tools=[tool("two")], name="other")
+
+
+def test_an_edit_nearest_to_an_old_cassette_reaches_the_other_tapes(client, record, miss, cli):
+    def program(*names):
+        return [converse(client, name, name=name, tools=list(map(tool, names))) for name in "ab"]
+
+    recorded = record(program, "one")
+    for names in ("one", "two"), ("two", "one"):
+        miss(program, *names)
+        cli("accept", "--yes")
+        assert program(*names) == recorded
+
+
+def test_each_choice_is_shown_with_its_edit_and_the_nearest_first(client, record, miss, cli):
+    for role in "Poet", "Pirate", "Judge":
+        record(converse, client, "Hi", system=f"{role}. Be brief.")
+    miss(converse, client, "Hi", system="Pirate. Be short.")
+    out = cli("accept", "--yes", code=1).out
+    assert out.index('- "Pirate. Be brief."') < out.index('- "Poet. Be brief."')
+    assert out.endswith("Nothing was carried over.\n")
+    command = next(line for line in out.splitlines() if "llmtape accept" in line)
+    cli(*command.split()[1:], "--yes")
+    assert converse(client, "Hi", system="Pirate. Be short.") == ["Answer 2 to Hi"]
+
+
+def test_accept_suggests_the_mask_for_an_edit_that_will_come_again(client, record, miss, cli):
+    record(converse, client, "Hi", system=f"Session {uuid.uuid4()}")
+    miss(converse, client, "Hi", system=f"Session {uuid.uuid4()}")
+    assert "Try mask=['uuid']" in cli("accept", "--dry-run").out
+
+
+def test_diff_names_a_rename_and_knows_what_was_accepted_since(client, record, miss, cli):
+    record(converse, client, str(uuid.uuid4()), name="old")
+    miss(converse, client, str(uuid.uuid4()), name="new", rules={"mask": ["uuid"]})
+    assert "Recorded under another name: old_" in cli("diff").out
+    cli("accept", "--yes")
+    out = cli("diff").out
+    assert "answers it by now" in out
+    assert "llmtape accept" not in out
+
+
 def test_a_gemini_tool_is_followed_among_other_tools(clients, record, miss, cli):
     client = clients.gemini()
 

@@ -22,6 +22,10 @@ def kinds(done):
     return [problem["kind"] for problem in done.json["problems"]]
 
 
+def prompts(cli, *pattern):
+    return [row["prompt"] for row in cli("list", *pattern, "--json").json["cassettes"]]
+
+
 def test_list_has_a_row_for_each_cassette_and_totals(client, record, cli):
     record(converse, client, "First question", "Second\nquestion", model="gpt-4o")
     record(converse, client, "Other", name="sub/other")
@@ -38,7 +42,48 @@ def test_list_has_a_row_for_each_cassette_and_totals(client, record, cli):
 def test_a_pattern_is_a_glob_or_part_of_a_name(pattern, client, record, cli):
     record(converse, client, "a")
     record(converse, client, "b", name="sub/other")
-    assert [row["prompt"] for row in cli("list", pattern, "--json").json["cassettes"]] == ["b"]
+    assert prompts(cli, pattern) == ["b"]
+
+
+def test_a_short_word_is_not_sought_among_the_digits(client, record, cli, cassettes):
+    record(converse, client, "a", name="tape")
+    digits = cassettes()[0].stem[-12:]
+    record(converse, client, "b", name=f"x{digits[:3]}x")
+    assert prompts(cli, digits[:3]) == ["b"]
+    assert prompts(cli, digits[:6]) == prompts(cli, f"tape_{digits[:2]}") == ["a"]
+
+
+@pytest.mark.parametrize("pattern", ["app/ask", "app.ask"])
+def test_deleting_a_tape_spares_one_with_a_longer_name(pattern, client, record, cli):
+    record(converse, client, "a", "b", name="app/ask")
+    record(converse, client, "c", name="app/ask_again")
+    cli("delete", pattern, "--yes")
+    assert prompts(cli) == ["c"]
+
+
+@pytest.mark.parametrize("path", ["cassettes/sub", "./cassettes/sub/", "cassettes/sub/*.yaml"])
+def test_a_pattern_may_be_a_path_as_the_shell_completes_it(
+    path, client, record, cli, tmp_path, monkeypatch
+):
+    record(converse, client, "a", name="subway")
+    record(converse, client, "b", name="sub/other")
+    monkeypatch.chdir(tmp_path)
+    assert prompts(cli, path) == ["b"]
+    assert prompts(cli, "..") == []
+
+
+@pytest.mark.parametrize("command", ["list", "list --json", "show chat", "show chat --json"])
+def test_a_key_in_a_cassette_is_not_printed(command, client, record, cli, cassettes):
+    record(converse, client, "Use the KEY", system="It is KEY")
+    edit(cassettes()[0], "KEY", KEY)
+    out = cli(*command.split()).out
+    assert "Use the [REDACTED]" in out
+    assert KEY[:12] not in out
+
+
+def test_columns_line_up_beside_wide_characters(capfd):
+    output.say_table(["Name", "N"], [["店員", "1"], ["é\x1b", "22"]], {1})
+    assert capfd.readouterr().out.splitlines() == ["Name    N", "店員    1", "é\\x1b  22"]
 
 
 def test_list_works_without_prices_and_beside_a_broken_file(

@@ -57,6 +57,21 @@ def test_imported_calls_replay_through_the_sdks(file, cli, clients, provider, ca
     cli("check", "--max-age", "100000")
 
 
+@pytest.mark.parametrize("file", ["vcrpy.yaml", "cassetter.toml"])
+def test_bare_carriage_returns_end_lines(file, cli, clients, tmp_path):
+    (tmp_path / file).write_bytes((FOREIGN / file).read_bytes().replace(b"\n", b"\r"))
+    cli("import", tmp_path / file, "--name", "x")
+    with llmtape.tape("x"):
+        assert talk(clients, True)[1:] == SAID
+
+
+def test_a_key_whose_header_was_dropped_is_known_from_the_environment(cli, clients, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    cli("import", FOREIGN / "cassetter.yaml", "--name", "x")
+    with llmtape.tape("x"):
+        assert talk(clients, True) == ["Zipped, with [REDACTED]", *SAID]
+
+
 def test_a_second_import_changes_nothing(cli, saved, cassettes):
     assert "Would import 1 call" in cli("import", saved(vcrpy()), "--name", "x", "--dry-run").out
     assert cassettes() == []

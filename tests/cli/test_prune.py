@@ -65,7 +65,9 @@ def test_prune_takes_only_what_is_surely_unused(app, cli, project):
 
     assert len(cli("prune", "--dry-run", "--json", *command).json["deleted"]) == 2
     assert left(cli) == list("abcdefg")
-    assert "app.old is gone" in cli("prune", "--yes", *command).out
+    out = cli("prune", "--yes", *command).out
+    assert "app.old is gone" in out
+    assert "Keeping 2 unused cassettes of tapes that the command did not enter" in out
     assert left(cli) == list("abdfg")
     cli("prune", "--yes", "--all", *command)
     assert left(cli) == list("abf")
@@ -80,6 +82,70 @@ def test_a_run_that_proves_nothing_prunes_nothing(app, cli, project):
     project.write("lax.py", "import app\ntry: app.kept('z')\nexcept Exception: pass")
     assert "had a miss" in cli(*prune, "--", sys.executable, "lax.py", "0").out
     assert left(cli) == ["a", "b"]
+
+
+TESTS = """
+    import os, pytest, llmtape
+    from helper import send
+
+    @llmtape.tape
+    def shared(text): send(text)
+
+    def test_one(): shared("one")
+
+    @pytest.mark.skipif("SKIP" in os.environ, reason="asked to")
+    def test_two(): shared("two")
+
+    @llmtape.tape
+    def test_own(): send("own"), "STALE" in os.environ and (send("own, stale"), shared("stale"))
+
+    @pytest.mark.parametrize("text", ["x", "y"])
+    @llmtape.tape
+    def test_cases(text): send(text)
+"""
+PYTEST = "--", sys.executable, "-m", "pytest", "-q"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "skip", "gone"),
+    [
+        (["tests"], False, ["own, stale", "stale"]),
+        ([], True, ["own, stale"]),
+        (["-k", "one or own or x"], False, ["own, stale"]),
+        (["tests/test_a.py"], False, ["own, stale"]),
+        (["--ignore=tests/test_b.py"], False, ["own, stale"]),
+        (["tests/test_a.py::test_cases[x]", "tests/test_b.py"], False, []),
+    ],
+)
+def test_prune_spares_what_left_out_tests_may_need(
+    arguments, skip, gone, app, cli, project, monkeypatch
+):
+    project.write("pytest.ini", "[pytest]\npythonpath = .")
+    project.write("tests/test_a.py", TESTS)
+    project.write("tests/test_b.py", "import test_a\ndef test_b(): test_a.shared('b')")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    with monkeypatch.context() as recording:
+        recording.setenv("STALE", "1")
+        cli("run", "--mode", "record", *PYTEST)
+    before = left(cli)
+    if skip:
+        monkeypatch.setenv("SKIP", "1")
+    out = cli("prune", "--yes", *PYTEST, *arguments).out
+    assert sorted(set(before) - set(left(cli))) == gone
+    assert ("skipped or filtered test may need" in out) == ("stale" not in gone)
+
+
+def test_what_accept_replaced_goes_despite_a_skip(app, cli, project, monkeypatch):
+    project.write("test_a.py", TESTS)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    cli("run", "--mode", "record", *PYTEST)
+    before = left(cli)
+    project.write("helper.py", HELPER.replace('"m"', '"newer"'))
+    monkeypatch.setenv("SKIP", "1")
+    cli("run", *PYTEST, code=1)
+    cli("accept", "--yes")
+    cli("prune", "--yes", *PYTEST)
+    assert left(cli) == sorted([*before, "two"])
 
 
 SOURCE = """
@@ -111,6 +177,8 @@ SOURCE = """
         ("tool/ask", "tool.ask", False),
         ("broken/ask", "broken.ask", False),
         ("factory/ask", "factory.ask", False),
+        ("binder/ask", "binder.ask", True),
+        ("binder/test_x", "binder.test_x", False),
         ("yaml/ask", "yaml.ask", False),
         ("__main__/ask", "__main__.ask", False),
         ("imported", "", False),
@@ -135,5 +203,6 @@ def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone,
     project.write("test_other.py", "def test_y(): ...")
     project.write("broken.py", "def (")
     project.write("factory.py", "made.__qualname__ = name")
+    project.write("binder.py", "globals()[name] = made")
     shelf = Shelf(Path(tape).parent, safe_name(Path(tape).name))
     assert Sources(project.root).is_gone(shelf, function) == is_gone

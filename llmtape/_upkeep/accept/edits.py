@@ -65,7 +65,7 @@ def between(old: Any, new: Any, masks: Masks, place: Place = ()) -> Iterator[Edi
             yield from between(
                 old.get(name, _ABSENT), new.get(name, _ABSENT), masks, (*place, name)
             )
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    elif _line_up(old, new):
         for before, after in zip(old, new, strict=True):
             if isinstance(before, dict) and not _TOOL_GROUPS.isdisjoint(before):
                 yield from between(before, after, masks, (*place, None))
@@ -117,6 +117,14 @@ def continued(later: Parts, old: Parts, new: Parts, masks: Masks) -> Parts | Non
                 said = said | {field: said[field] + value[len(start[field]) :]}
         return Parts(setup, said)
     return None
+
+
+def _line_up(old: Any, new: Any) -> bool:
+    """Whether two lists can be compared item by item. One that has moved is no edit of another."""
+    if not (isinstance(old, list) and isinstance(new, list) and len(old) == len(new)):
+        return False
+    changed = [(before, after) for before, after in zip(old, new, strict=True) if before != after]
+    return not any(after in old for _, after in changed)
 
 
 def _is_mapping(value: Any) -> bool:

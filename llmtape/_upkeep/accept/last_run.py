@@ -1,6 +1,5 @@
 """The misses of the last run, and the cassettes that could answer them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
@@ -9,13 +8,12 @@ from typing import Any
 
 from ..._cassette.conversation import exact_fingerprint
 from ..._cassette.shelf import Query, Shelf
-from ..._errors import CassetteError
 from ..._request import diff
 from ..._request.request import Request, fingerprint
 from ..._request.rules import Rules
 from ..._tape.run import last_run_folder
 from ..catalog import Catalog, real
-from ..stored import Stored
+from ..stored import Stored, ancestors, readable
 from ..summary import summarize
 from .parts import dialogue
 
@@ -36,6 +34,18 @@ class Miss:
 
     def differences(self, stored: Stored) -> list[diff.Difference]:
         return diff.differences(self.rules.apply(stored.request).request, self.query.after_rules)
+
+
+def explain(old: Request, new: Request) -> list[str]:
+    """The differences, and the mask that would hide them if there is one."""
+    lines = diff.describe(diff.differences(old, new))
+    if lines and (masks := diff.suggest_masks(old, new)):
+        lines.append(mask_hint(masks))
+    return lines
+
+
+def mask_hint(masks: list[str]) -> str:
+    return f"That looks like text that changes in each run. Try mask={masks!r}."
 
 
 class LastRun:
@@ -76,15 +86,7 @@ class LastRun:
         return [stored for stored in self.on(shelf) if stored.path not in self.used]
 
     def ancestors(self, cassettes: Iterable[Stored]) -> set[Path]:
-        """The cassettes that these were copied from, at any remove."""
-        found: set[Path] = set()
-        waiting = list(cassettes)
-        while waiting:
-            for path in _carried_from(waiting.pop()) - found:
-                found.add(path)
-                if path in self.catalog and (earlier := self._intact(path)):
-                    waiting.append(earlier)
-        return found
+        return ancestors(cassettes, self._intact)
 
     def query(self, stored: Stored, rules: Rules) -> Query:
         if (stored.path, rules) not in self._ruled:
@@ -101,16 +103,10 @@ class LastRun:
         return diff.nearest(miss.query.after_rules, candidates)[0][0] if candidates else None
 
 
-def _carried_from(stored: Stored) -> set[Path]:
-    marks = (entry.get("metadata", {}).get("carried_over") for entry in stored.cassette.responses)
-    return {Path(os.path.normpath(stored.path.parent / m)) for m in marks if isinstance(m, str)}
-
-
 def _intact(path: Path) -> Stored | None:
-    try:
-        stored = Stored(path)
-    except CassetteError:
+    stored = readable(path)
+    if stored is None or stored.cassette.version == 1:
         return None
-    request = stored.whole_request if stored.cassette.version > 1 else None
+    request = stored.whole_request
     is_intact = request and fingerprint(request) == exact_fingerprint(stored.cassette.request)
     return stored if is_intact else None

@@ -1,16 +1,27 @@
 """Which recorded cassette a miss is the changed form of."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..._cassette.shelf import Shelf
 from ..._errors import CassetteError
+from ..._request import diff
 from ..._request.rules import Rules
 from ..stored import Stored
 from .last_run import LastRun, Miss
 from .parts import answer_form, dialogue
 
-_LISTED = 5
+_NOT_A_CHANGE = {
+    "used up": "It was sent more often than it has answers. Record it, or set repeat=True.",
+    "tied": "Several cassettes match it. Delete all but one.",
+}
+
+
+class Declined(NamedTuple):
+    reason: str
+    choices: Sequence[Stored] = ()  # that the user may name, the nearest first
 
 
 class Pairing:
@@ -20,7 +31,8 @@ class Pairing:
         self._run = run
         self._by_dialogue: dict[tuple[Shelf, Rules], dict[object, list[Stored]]] = {}
         self.pairs: dict[Miss, Stored] = {}
-        self.declined: dict[Miss, str] = {}
+        self.declined: dict[Miss, Declined] = {}
+        self.answered: set[Miss] = set()  # since the run
         misses = [miss for miss in run.misses if self._is_open(miss)]
         if named:
             self._pair_named(misses, named)
@@ -33,31 +45,38 @@ class Pairing:
         try:
             found = [found for shelf in miss.shelves for found in shelf.find(miss.query)]
         except CassetteError as error:
-            self.declined[miss] = str(error)
+            self.declined[miss] = Declined(str(error))
             return False
-        if miss.kind == "used up":
-            self.declined[miss] = "It was sent more often than it has answers."
-        elif miss.kind == "tied":
-            self.declined[miss] = "Several cassettes match it. Delete all but one."
-        return not found and miss not in self.declined
+        if miss.kind in _NOT_A_CHANGE:
+            self.declined[miss] = Declined(_NOT_A_CHANGE[miss.kind])
+            return False
+        if found:
+            self.answered.add(miss)
+        return not found
 
     def _pair(self, miss: Miss) -> None:
         candidates = self._latest(self._same_elsewhere(miss)) or self._closest(miss)
         if len(candidates) == 1:
             self.pairs[miss] = candidates[0]
-        elif candidates:
-            self.declined[miss] = self._advice(
-                f"{len(candidates)} cassettes fit it equally well. Name one:", candidates
-            )
-        elif (nearest := self._run.nearest(miss, unhit=True)) is None:
-            self.declined[miss] = "Its tape has no cassette that the run left unused."
-        elif answer_form(nearest.request) != answer_form(miss.request):
-            self.declined[miss] = "It asks for another form of answer, such as a stream."
         else:
-            self.declined[miss] = self._advice(
-                "A message or tool result changed. If the answer still fits, name its cassette:",
-                [nearest],
+            self.declined[miss] = self._why_not(miss, candidates)
+
+    def _why_not(self, miss: Miss, candidates: list[Stored]) -> Declined:
+        if candidates:
+            requests = [(c, self._run.query(c, miss.rules).after_rules) for c in candidates]
+            ranked = [stored for stored, _ in diff.nearest(miss.query.after_rules, requests)]
+            return Declined(f"{len(ranked)} cassettes fit it equally well. Name one:", ranked)
+        nearest = self._run.nearest(miss, unhit=True)
+        if nearest is None:
+            return Declined("Its tape has no cassette that the run left unused. Record it.")
+        if answer_form(nearest.request) != answer_form(miss.request):
+            return Declined(
+                "It asks for another form of answer: a stream, or another API. Record it."
             )
+        return Declined(
+            "A message or tool result changed. If the answer still fits, name its cassette:",
+            [nearest],
+        )
 
     def _drop_rivals(self) -> None:
         """Of two requests that replace one cassette, one is new, and nothing says which."""
@@ -134,10 +153,6 @@ class Pairing:
         copied = self._run.ancestors(candidates)
         return [stored for stored in candidates if stored.path not in copied] or candidates
 
-    def _advice(self, reason: str, choices: list[Stored]) -> str:
-        names = [self._run.catalog.name(stored.path) for stored in choices[:_LISTED]]
-        return "\n".join([reason, *(f"  llmtape accept {name}" for name in names)])
-
-    def _rivalry(self, stored: Stored, count: int) -> str:
+    def _rivalry(self, stored: Stored, count: int) -> Declined:
         name = self._run.catalog.name(stored.path)
-        return f"{count} different requests could each be the changed form of {name}."
+        return Declined(f"{count} different requests could each be the changed form of {name}.")

@@ -51,6 +51,12 @@ class Parts(NamedTuple):
         return sum(len(value) for value in self.said.values() if isinstance(value, list))
 
 
+def api(request: Request) -> str:
+    """Requests of one API lay their setup out alike."""
+    endpoint = identify_for("openai", request.method, request.path)
+    return endpoint.name if endpoint else request.path
+
+
 def counted(request: Request, rules: Rules) -> Parts:
     """The parts without the fields that are ignored."""
     return Parts.of(Rules(rules.ignore).apply(request).request if rules.ignore else request)

@@ -1,23 +1,22 @@
 """What `accept` will copy, and what it leaves alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._cassette.shelf import Query, Shelf
 from ..._errors import CassetteError
-from ..._request import diff
 from ..._request.request import Request
 from ..._request.rules import Rules
 from ..catalog import Progress
 from ..stored import Stored
-from . import edits, values
+from . import edits, values, wording
 from .copies import Copy
 from .edits import Edit
-from .last_run import LastRun, Miss
-from .pairing import Pairing
-from .parts import Parts, counted
+from .last_run import LastRun, Miss, explain
+from .pairing import Declined, Pairing
+from .parts import Parts, api, counted
 
 
 @dataclass(eq=False)
@@ -27,6 +26,8 @@ class Change:
     lines: list[str]
     rules: Rules
     shelves: set[Shelf] = field(default_factory=set)  # where it was seen
+    apis: set[str] = field(default_factory=set)
+    rewording: list[Edit] = field(default_factory=list)  # what it comes to in the other APIs
     copies: list[Copy] = field(default_factory=list)
 
 
@@ -41,6 +42,7 @@ class Plan:
         self.copies: dict[Path, Copy] = {}
         self._changes: dict[object, Change] = {}
         self._edits: dict[Edit, Change] = {}
+        self._distinct: dict[object, Edit] = {}
         self._further: list[tuple[Copy, list[Change]]] = []
         self._missed: dict[Shelf, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
         for miss in run.misses:
@@ -77,10 +79,12 @@ class Plan:
         request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
         copy = request and Copy(source, request, miss.shelf, miss.function)
         if not copy or copy.loses_an_echo(rules):
-            self.declined[miss] = "Its masked values don't line up with the recorded ones."
+            self.declined[miss] = Declined(
+                "Its masked values don't line up with the recorded ones."
+            )
             return
         if copy.path.exists() or not copy.entries:
-            self.declined[miss] = "Its cassette was recorded under rules that can't be applied."
+            self.declined[miss] = Declined("It was recorded under rules that can't be applied.")
             return
 
         if Shelf.of(source.path) not in miss.shelves:
@@ -92,11 +96,18 @@ class Plan:
         self._add(copy, changes)
 
     def _note_edit(self, edit: Edit, source: Stored, rules: Rules) -> Change:
-        if edit.key not in self._changes:
-            lines = self._lines(source, _edited(Parts.of(source.request), [edit]), rules)
-            self._changes[edit.key] = self._edits[edit] = Change(lines, rules)
-        self._changes[edit.key].shelves.add(Shelf.of(source.path))
-        return self._changes[edit.key]
+        if edit.key not in self._distinct:
+            self._distinct[edit.key] = edit
+            old = Parts.of(source.request)
+            new = _edited(old, [edit])
+            rewording = wording.between(old.setup, Parts.of(new).setup, rules.mask)
+            change = Change(self._lines(source, new, rules), rules, rewording=rewording)
+            key = frozenset(each.key for each in rewording) or edit.key
+            self._edits[edit] = self._changes.setdefault(key, change)
+        change = self._edits[self._distinct[edit.key]]
+        change.shelves.add(Shelf.of(source.path))
+        change.apis.add(api(source.request))
+        return change
 
     def _follow_rename(self, miss: Miss, source: Stored) -> Change:
         old = Shelf.of(source.path)
@@ -122,33 +133,39 @@ class Plan:
 
     def _spread(self, progress: Progress) -> None:
         """Apply the edits to the cassettes that the run never reached."""
+        run = self._run
         paired = {copy.source.path for copy in self.copies.values()}
-        shelves = {paths[0]: shelf for shelf, paths in self._run.all_shelves.items()}
-        for shelf in map(shelves.__getitem__, progress(list(shelves))):
+        # Old cassettes that wait for `prune` would double in number with each edit. They are
+        # taken only if the edit was made to one of them.
+        superseded = run.ancestors(s for shelf in set(map(Shelf.of, paired)) for s in run.on(shelf))
+        takes_old = not paired.isdisjoint(superseded)
+        for first in progress([paths[0] for paths in run.all_shelves.values()]):
+            shelf = Shelf.of(first)
             own = [edit for edit, change in self._edits.items() if shelf in change.shelves]
             every = own + [e for e in self._edits if e not in own and not e.is_addition]
-            # Old cassettes that wait for `prune` would double in number with each edit.
-            replaced = self._run.ancestors(self._run.on(shelf))
-            skipped = paired | replaced if paired.isdisjoint(replaced) else paired
-            for stored in self._run.unhit(shelf):
+            skipped = paired if takes_old else paired | run.ancestors(run.on(shelf))
+            for stored in run.unhit(shelf):
                 if stored.path in self._chosen and stored.path not in skipped:
-                    self._further += self._with_edits(stored, every, own)
+                    self._edit(stored, every, own)
 
-    def _with_edits(
-        self, stored: Stored, *choices: list[Edit]
-    ) -> Iterator[tuple[Copy, list[Change]]]:
+    def _edit(self, stored: Stored, *choices: list[Edit]) -> None:
         """With the first list of edits that do not conflict."""
+        for chosen in choices:
+            with suppress(edits.Conflict):
+                self._try_edits(stored, chosen)
+                break
+
+    def _try_edits(self, stored: Stored, chosen: list[Edit]) -> None:
+        changes = {edit: self._edits[edit] for edit in chosen}
+        own_api = api(stored.request)
+        foreign = {e: c for c in changes.values() if own_api not in c.apis for e in c.rewording}
         old = Parts.of(stored.request)
-        for choice in choices:
-            taken: list[Edit] = []
-            try:
-                request = Parts(edits.apply(old.setup, choice, taken), old.said).request()
-            except edits.Conflict:
-                continue
-            if taken:
-                copy = Copy(stored, request, Shelf.of(stored.path), stored.function)
-                yield copy, [self._edits[edit] for edit in dict.fromkeys(taken)]
-            return
+        taken: list[Edit] = []
+        setup = wording.apply(edits.apply(old.setup, chosen, taken), list(foreign), taken)
+        if taken:
+            request = Parts(setup, old.said).request()
+            copy = Copy(stored, request, Shelf.of(stored.path), stored.function)
+            self._further.append((copy, [(changes | foreign)[edit] for edit in taken]))
 
     def _add_further(self) -> None:
         """Where two cassettes would answer one request, neither is copied."""
@@ -175,12 +192,11 @@ class Plan:
 
     def _add(self, copy: Copy, changes: list[Change]) -> None:
         self.copies[copy.path] = copy
-        for change in changes:
+        for change in dict.fromkeys(changes):
             change.copies.append(copy)
 
     def _lines(self, source: Stored, request: Request, rules: Rules) -> list[str]:
-        before = self._run.query(source, rules).after_rules
-        return diff.describe(diff.differences(before, rules.apply(request).request))
+        return explain(self._run.query(source, rules).after_rules, rules.apply(request).request)
 
 
 def _edited(old: Parts, found: list[Edit]) -> Request:

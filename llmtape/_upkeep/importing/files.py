@@ -27,6 +27,7 @@ def load(path: Path) -> Any:
         if path.stat().st_size > MAX_BYTES:
             raise Fault(f"the file {TOO_LARGE}")
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        data = re.sub(rb"\r\n?", b"\n", data)
         if path.suffix.lower() == ".toml":
             return tomllib.loads(data.decode())
         if path.suffix.lower() == ".json":

@@ -1,5 +1,6 @@
 """Filing the LLM calls of other recorders' cassettes under one tape."""
 
+import os
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from ..._cassette.saving import Draft, NewAnswer
 from ..._cassette.shelf import Query, Shelf
 from ..._errors import CassetteError
 from ..._request.normalize import api_version, normalize
-from ..._request.redact import REDACTED, redactor_for
+from ..._request.redact import REDACTED, Redactor, credentials
 from ..._request.request import canonical
 from ..._request.rules import Rules
 from ..._tape import failures
@@ -28,6 +29,7 @@ _SIGNING_IN = re.compile(r"oauth|/token/?$")
 _MOCKLLM_KEY = re.compile(rb"\[REDACTED_[A-Z]+_KEY\]")
 _BLANKED = ("[FILTERED]", "Bearer [REDACTED]")
 _TURNS_REMEMBERED = 128
+_KEY_VARIABLE = re.compile(r"((AZURE_)?OPENAI|ANTHROPIC|GEMINI|GOOGLE)_API_KEY")
 
 
 class _Call(NamedTuple):
@@ -40,6 +42,8 @@ class Import:
 
     def __init__(self, shelf: Shelf, settings: Settings) -> None:
         self._shelf, self._settings = shelf, settings
+        # A recorder that drops the key's header leaves the key wherever a body repeats it.
+        self._own_keys = [key for name, key in os.environ.items() if _KEY_VARIABLE.fullmatch(name)]
         self.calls: dict[Path, list[_Call]] = {}  # by the cassette that they go into
         self.skipped: Counter[str] = Counter()
         self.warnings: list[str] = []
@@ -88,7 +92,7 @@ class Import:
         answer = formats.decompressed(answer)
         if failures.is_passing(answer) and not self._settings.record_errors:
             return "a passing error, such as a rate limit"
-        redactor = redactor_for(self._settings.redact, url, headers)
+        redactor = Redactor(self._settings.redact, [*credentials(url, headers), *self._own_keys])
         content = _MOCKLLM_KEY.sub(REDACTED.encode(), content)
         query = Query(normalize(method, url, headers, content, redactor), Rules())
         if self._shelf.path(query.fingerprint).exists() or self._shelf.find(query):
