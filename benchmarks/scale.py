@@ -73,9 +73,10 @@ def mode(name):
 
 
 def idle():
-    timed = "import time; t = time.perf_counter(); import llmtape; print(time.perf_counter() - t)"
-    took = statistics.median(float(python("-c", timed)) for _ in range(9))
-    yield "`import llmtape`", f"{took * 1000:.0f} ms"
+    for code in ("import llmtape", "from llmtape import tape"):
+        timed = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
+        took = statistics.median(float(python("-c", timed)) for _ in range(9))
+        yield f"`{code}`", f"{took * 1000:.0f} ms"
 
     def nothing(*args, **kwargs):
         pass

@@ -8,8 +8,7 @@ from typing import Any
 from .._tape.scope import Inside
 from . import calls, keys, stainless
 from .calls import TAG
-from .patch import Target
-from .stainless import on
+from .patch import Target, on
 
 _CHECKED = "2.25"  # has every target
 _BASE = "anthropic._base_client"

@@ -36,6 +36,7 @@ class SdkCall:
             self.kwargs = invocation.kwargs
         self.tagged_url: Any = None  # of a request that has yet to reach the wire
         self.http_clients: tuple[Any, ...] = ()  # every request that these build is tagged
+        self.counted_headers: dict[str, str] = {}  # matched as if they were sent
         self.single_use_connection = False
         self.lacks_key = False
         self.went_live = False  # the latest attempt

@@ -51,9 +51,10 @@ def call_for(request: Any, transport: Any, library: ModuleType) -> SdkCall | Non
 
 
 class Exchange:
-    def __init__(self, library: ModuleType, call: SdkCall, request: Any) -> None:
+    def __init__(self, library: ModuleType, http_client: Any, call: SdkCall, request: Any) -> None:
         """The request's body must have been read."""
         self.library, self.call, self.request = library, call, request
+        self.http_client = http_client
         self._is_wrapped = calls.current.get() is call
         call.tagged_url, call.went_live = None, False
         timeout = request.extensions.get("timeout", {}).get("read")
@@ -64,7 +65,7 @@ class Exchange:
             request.method,
             str(request.url),
             request.url.path,
-            dict(request.headers.items()),
+            dict(request.headers.items()) | call.counted_headers,
             request.content,
             timeout,
             call.kwargs,
@@ -91,7 +92,7 @@ class Exchange:
 
             redactor = redactor_for((), self._sent.url, self._sent.headers)
             error.args = (redactor.text(str(error)),)
-            self.call.session.report(error)
+        self.call.session.report(error)
         self._raise(error)
 
     def respond(self, served: Served) -> Any:
@@ -106,6 +107,8 @@ class Exchange:
             self.call.standing = self._sent.content, again
             headers = headers | {"x-should-retry": "false"}
         if answer.exception is not None:
+            if isinstance(answer.exception, AssertionError):  # a test's check, not a played failure
+                self.call.session.report(answer.exception)
             self._raise(answer.exception)
         if answer.failure == "timeout":
             raise self.library.ReadTimeout("The read operation timed out", request=self.request)
@@ -168,11 +171,9 @@ class Exchange:
         raise Escape(error) if self._is_wrapped else error
 
     def _check_key(self) -> None:
-        sent = self._sent
-        if self.call.lacks_key or any(
-            keys.PLACEHOLDER in v for v in (sent.url, *sent.headers.values())
-        ):
+        if self.call.lacks_key:
             raise keys.missing_key()
+        keys.refuse_to_send(self.request)
 
 
 def arrives_whole(upstream: Any) -> bool:

@@ -1,14 +1,15 @@
 """Where the google-genai package is wrapped."""
 
+import hashlib
 import sys
+from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
 from .._errors import TapeUnsupportedError
 from . import calls, keys, methods
 from .calls import SdkCall
-from .patch import Target, apply
-from .stainless import on
+from .patch import Target, apply, on
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
@@ -28,6 +29,20 @@ def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
             call.session.report(error)
             raise error
     call.http_clients = (api._httpx_client, api._async_httpx_client)
+    headers = getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
+    if headers.get("X-Goog-Upload-Command") == "start" and call.kwargs and "file" in call.kwargs:
+        # Or another file of the same size would be sent to the recorded upload's address.
+        call.counted_headers["x-goog-upload-command"] = f"start {_digest(call.kwargs['file'])}"
+
+
+def _digest(file: Any) -> str:
+    digest = hashlib.sha256()
+    with nullcontext(file) if hasattr(file, "read") else open(file, "rb") as source:
+        start = source.tell()
+        while block := source.read(1 << 20):
+            digest.update(block)
+        source.seek(start)
+    return f"sha256:{digest.hexdigest()}"
 
 
 def _tag_given_request(call: SdkCall, args: Any, kwargs: Any) -> None:
@@ -47,7 +62,7 @@ def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
 def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Looking for default credentials can mean a call to a metadata server."""
     if keys.will_be_offline():
-        return None, kwargs.get("project") or keys.PLACEHOLDER
+        return None, kwargs.get("project") or keys.give_placeholder()
     return wrapped(*args, **kwargs)
 
 
@@ -58,8 +73,8 @@ def patch(sdk: ModuleType) -> None:
     asynchronous_calls = _on_client("_async_request", "async_upload_file", "async_download_file")
     load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
     table = [
-        Target(_API, _on_client("_request", "upload_file", "download_file"), sync),
-        Target(_API, asynchronous_calls, asynchronous),
+        Target(_API, _on_client("_request", "upload_file", "download_file"), sync, vital=True),
+        Target(_API, asynchronous_calls, asynchronous, vital=True),
         Target(_API, _on_client("_use_aiohttp"), _use_aiohttp),
         Target(_API, _on_client("__init__"), keys.constructor),
         Target(_API, _on_client("_access_token", "_async_access_token"), keys.no_token),

@@ -5,16 +5,18 @@ from types import ModuleType
 from typing import Any
 
 from .._tape import process, scope
-from . import calls
+from . import calls, keys, open_streams
 from .patch import Target, apply
 from .transport import TapeTransport
 
 
-def _transport_for_url(library: ModuleType, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+def _transport_for_url(
+    library: ModuleType, wrapped: Any, client: Any, args: Any, kwargs: Any
+) -> Any:
     transport = wrapped(*args, **kwargs)
-    if scope.active() is None and not process.untaped_refused:
+    if scope.active() is None and not (process.untaped_refused or keys.placeholder_given):
         return transport
-    return TapeTransport(library, transport)
+    return TapeTransport(library, client, transport)
 
 
 def _build_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -27,9 +29,14 @@ def _build_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 def patch(library: ModuleType) -> None:
     name = library.__name__
+    module = f"{name}._client"
     clients = "Client._transport_for_url AsyncClient._transport_for_url"
     table = [
-        Target(name, clients, partial(_transport_for_url, library)),
-        Target(f"{name}._client", "BaseClient.build_request", _build_request),
+        Target(module, clients, partial(_transport_for_url, library), vital=True),
+        Target(module, "BaseClient.build_request", _build_request),
+        Target(module, "Client.close Client.__exit__", open_streams.closing_client),
+        Target(
+            module, "AsyncClient.aclose AsyncClient.__aexit__", open_streams.closing_async_client
+        ),
     ]
     apply(table, name, library.__version__)

@@ -1,12 +1,14 @@
 """Wrappers go in at the first use of a tape, and into an SDK whenever it is imported."""
 
+import os
+import sys
 import threading
 from importlib import import_module
 from types import ModuleType
 
 import wrapt
 
-from .._errors import TapeUnsupportedError
+from . import patch
 
 _TABLES = {
     "httpx": "http_clients",
@@ -21,27 +23,30 @@ _TABLES = {
 
 _lock = threading.RLock()
 _installed = False
-_problems: list[str] = []
 
 
 def install() -> None:
     global _installed
-    if not _installed:
-        with _lock:
-            if not _installed:
-                for package in _TABLES:
-                    try:
-                        wrapt.register_post_import_hook(_patch, package)
-                    except TapeUnsupportedError:
-                        continue  # raised below, once the other packages have their hooks
-                _installed = True
-    if _problems:
-        raise TapeUnsupportedError(_problems[0])
+    with _lock:
+        if not _installed:
+            for package in _TABLES:
+                if sys.modules.get(package):
+                    import_module(package)  # waits, if another thread is importing it
+                wrapt.register_post_import_hook(_patch, package)
+            _installed = True
+        patch.check()
 
 
 def _patch(package: ModuleType) -> None:
-    try:
-        import_module(f".{_TABLES[package.__name__]}", __package__).patch(package)
-    except TapeUnsupportedError as error:
-        _problems.append(str(error))
-        raise
+    import_module(f".{_TABLES[package.__name__]}", __package__).patch(package)
+    if _installed:
+        patch.check()
+
+
+def _forget_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # another thread may hold it at that moment
+    os.register_at_fork(after_in_child=_forget_lock)

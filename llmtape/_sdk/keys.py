@@ -9,7 +9,8 @@ from .._tape import process, scope
 from .._tape.settings import default_mode
 from .patch import Wrapper
 
-PLACEHOLDER = "llmtape-no-key"
+PLACEHOLDER = "llmtape-no-key-was-given"  # long enough to be redacted as a real key would be
+placeholder_given = False
 
 
 def missing_key() -> LLMTapeError:
@@ -21,8 +22,24 @@ def missing_key() -> LLMTapeError:
 
 
 def refuse_placeholder(client: object) -> None:
-    if PLACEHOLDER in (getattr(client, "api_key", None), getattr(client, "project", None)):
+    if placeholder_given and PLACEHOLDER in (
+        getattr(client, "api_key", None),
+        getattr(client, "project", None),
+    ):
         raise missing_key()
+
+
+def refuse_to_send(request: Any) -> None:
+    """The last look at a request that goes out live, for a placeholder that was passed on."""
+    if any(PLACEHOLDER in text for text in (str(request.url), *request.headers.values())):
+        raise missing_key()
+
+
+def give_placeholder() -> str:
+    """For a client to keep."""
+    global placeholder_given
+    placeholder_given = True
+    return PLACEHOLDER
 
 
 def refuse_if_untaped() -> None:
@@ -60,7 +77,7 @@ def constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         is_absent = any(word in str(error).lower() for word in ("missing", "must be set", "no api"))
         if kwargs.get("api_key") or not (is_about_key and is_absent and may_be_missing()):
             raise
-    return wrapped(*args, **kwargs | {"api_key": PLACEHOLDER})
+    return wrapped(*args, **kwargs | {"api_key": give_placeholder()})
 
 
 def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrapper:

@@ -4,6 +4,7 @@ Interception does not rest on this layer. It covers every public method of every
 so a new route or helper in an SDK needs no entry.
 """
 
+import sys
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -76,7 +77,8 @@ def new_resource(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 def new_manager(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> None:
-    """`with_streaming_response` is no resource, and sends only when its result is entered."""
+    """For what no wrapped method returns: `with_streaming_response`'s managers, and those of a
+    method that the app took hold of before the first tape."""
     wrapped(*args, **kwargs)
     session = scope.active()
     if session and session.intercepts:
@@ -101,6 +103,9 @@ def _wrap_class(resource: type) -> None:
             sockets.guard(resource)
         elif isinstance(member, _FUNCTIONS) and not name.startswith(_NOT_ROUTES):
             wrap(resource, name, _method)
+    for name, helper in list(vars(sys.modules[resource.__module__]).items()):
+        if name.endswith(("StreamManager", "ToolRunner")) and isinstance(helper, type):
+            wrap(helper, "__init__", new_manager)
 
 
 def _method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -136,8 +141,11 @@ def bind(result: Any, origin: Invocation) -> Any:
     if names := _consumers(kind, origin.has_sent):
         for name in names:
             wrap(kind, name, _consume)
-        if id(result) not in _bound:
+        earlier = _bound.get(id(result))
+        if earlier is None:
             weakref.finalize(result, _bound.pop, id(result), None).atexit = False
+        elif earlier is not origin:
+            earlier.sending()  # this one takes its place
         _bound[id(result)] = origin
         origin.sends_later()
     return result

@@ -3,8 +3,7 @@
 from types import ModuleType
 
 from . import calls, keys, stainless
-from .patch import Target
-from .stainless import on
+from .patch import Target, on
 
 _CHECKED = "3.76"  # has every target
 _OWN = ("OpenAI", "AsyncOpenAI")

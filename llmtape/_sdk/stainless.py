@@ -3,11 +3,7 @@
 from types import ModuleType
 
 from . import calls, methods
-from .patch import Target, apply
-
-
-def on(method: str, *classes: str) -> str:
-    return " ".join(f"{name}.{method}" for name in classes)
+from .patch import Target, apply, on
 
 
 def patch(sdk: ModuleType, own_targets: list[Target]) -> None:
@@ -18,8 +14,8 @@ def patch(sdk: ModuleType, own_targets: list[Target]) -> None:
     resources = ("SyncAPIResource", "AsyncAPIResource")
     managers = ("ResponseContextManager", "AsyncResponseContextManager")
     table = [
-        Target(base, "SyncAPIClient.request", sync),
-        Target(base, "AsyncAPIClient.request", asynchronous),
+        Target(base, "SyncAPIClient.request", sync, vital=True),
+        Target(base, "AsyncAPIClient.request", asynchronous, vital=True),
         Target(base, "BaseClient._build_request", calls.tag_request),
         Target(base, on("_sleep_for_retry", *clients), calls.no_retry_sleep),
         Target(resource, on("__init__", *resources), methods.new_resource),

@@ -1,18 +1,19 @@
 """A thread started inside a tape carries it. A pool thread takes the tape of each task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import partial
-from types import ModuleType
+from types import GeneratorType, MethodType, ModuleType
 from typing import Any
 
-from .._tape.scope import entered
+from .._tape.scope import Inside, carried, entered
 from .._tape.session import Session
 from .patch import Target, apply
 
+_is_starting_pool = ContextVar("llmtape pool", default=False)
 
-def _run_in(
-    session: Session | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
+
+def _run_in(session: Session, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     token = entered.set(session)
     try:
         return function(*args, **kwargs)
@@ -21,33 +22,48 @@ def _run_in(
 
 
 def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
-    session = entered.get()
-    if session is not None and thread.ident is None:
+    session = carried()
+    if session is not None and thread.ident is None and not _is_starting_pool.get():
         run = thread.run
 
-        def run_inside() -> None:
+        def run_inside(_: object) -> None:
             vars(thread).pop("run", None)  # or the thread would refer to itself
             _run_in(session, run)
 
-        thread.run = run_inside
+        thread.run = MethodType(run_inside, thread)  # Sentry expects a method here
     return wrapped(*args, **kwargs)
 
 
 def _outside(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """A pool's workers outlive the tape in which they happen to start."""
-    return _run_in(None, wrapped, *args, **kwargs)
+    token = _is_starting_pool.set(True)
+    try:
+        return wrapped(*args, **kwargs)
+    finally:
+        _is_starting_pool.reset(token)
 
 
-def _hand_over(parameter: str, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """For a method whose first argument is a function that a pool thread will call."""
-    session = entered.get()
+def _hand_over(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """For a method that takes a task, callbacks or a generator of work, for a pool's threads."""
+    session = carried()
     if session is None:
         return wrapped(*args, **kwargs)
-    if args:
-        args = (partial(_run_in, session, args[0]), *args[1:])
-    elif parameter in kwargs:
-        kwargs = kwargs | {parameter: partial(_run_in, session, kwargs[parameter])}
-    return wrapped(*args, **kwargs)
+
+    def bound(value: Any) -> Any:
+        if isinstance(value, GeneratorType):
+            return Inside(session).generator(value)
+        # An Enum class can be called, but is there to be iterated.
+        is_function = callable(value) and not isinstance(value, Iterable)
+        return partial(_run_in, session, value) if is_function else value
+
+    return wrapped(*map(bound, args), **{key: bound(value) for key, value in kwargs.items()})
+
+
+def _submit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    session = carried()
+    if session is None or not args:
+        return wrapped(*args, **kwargs)
+    return wrapped(partial(_run_in, session, args[0]), *args[1:], **kwargs)
 
 
 _POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
@@ -55,15 +71,15 @@ _TABLES = {
     "threading": [Target("threading", "Thread.start", _start)],
     "concurrent.futures.thread": [
         Target("concurrent.futures.thread", "ThreadPoolExecutor._adjust_thread_count", _outside),
-        Target("concurrent.futures.thread", "ThreadPoolExecutor.submit", partial(_hand_over, "fn")),
-        Target("concurrent.futures", "Future.add_done_callback", partial(_hand_over, "fn")),
+        Target("concurrent.futures.thread", "ThreadPoolExecutor.submit", _submit),
+        Target("concurrent.futures", "Future.add_done_callback", _hand_over),
     ],
     "multiprocessing.pool": [
         Target("multiprocessing.pool", "ThreadPool.__init__", _outside),
         Target(
             "multiprocessing.pool",
             " ".join(f"ThreadPool.{method}" for method in _POOL_METHODS),
-            partial(_hand_over, "func"),
+            _hand_over,
         ),
     ],
 }

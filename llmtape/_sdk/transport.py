@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Awaitable
 from types import ModuleType
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._tape.claims import Busy
 from .._tape.outgoing import Served
+from . import keys, open_streams
 from .exchange import Exchange, arrives_whole, call_for
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ _POLL = 0.01  # seconds between looks at another recorder's progress
 
 
 class TapeTransport:
-    def __init__(self, library: ModuleType, transport: Any) -> None:
-        self._library, self._transport = library, transport
+    def __init__(self, library: ModuleType, client: Any, transport: Any) -> None:
+        self._library, self._client, self._transport = library, client, transport
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
@@ -27,14 +29,18 @@ class TapeTransport:
     def handle_request(self, request: Any) -> Any:
         call = call_for(request, self._transport, self._library)
         if call is None:
+            keys.refuse_to_send(request)
             return self._transport.handle_request(request)
         request.read()
-        exchange = Exchange(self._library, call, request)
+        exchange = Exchange(self._library, self._client, call, request)
         while isinstance(decision := exchange.decide(), Busy):
-            from . import tee
-
-            if not tee.help_along(decision.claim):
-                exchange.stop_waiting()
+            claim = decision.claim
+            if claim and claim.thread == threading.get_ident():
+                # Nobody else will read its streams, and a call on this thread's loop can't end.
+                open_streams.finish(lambda tee: tee.thread == threading.get_ident())
+                if claim.recordings:
+                    exchange.stop_waiting()
+            open_streams.finish(open_streams.IDLE)
             time.sleep(_POLL)
         if not isinstance(decision, Served):
             if not isinstance(decision, Awaitable):
@@ -47,13 +53,12 @@ class TapeTransport:
     async def handle_async_request(self, request: Any) -> Any:
         call = call_for(request, self._transport, self._library)
         if call is None:
+            keys.refuse_to_send(request)
             return await self._transport.handle_async_request(request)
         await request.aread()
-        exchange = Exchange(self._library, call, request)
+        exchange = Exchange(self._library, self._client, call, request)
         while isinstance(decision := exchange.decide(), Busy):
-            from . import tee
-
-            await tee.help_along_async(decision.claim)
+            await open_streams.finish_async(open_streams.IDLE)
             await _sleep(_POLL)
         if not isinstance(decision, Served):
             if not isinstance(decision, Awaitable):
@@ -64,13 +69,13 @@ class TapeTransport:
         return exchange.respond(decision)
 
     def _record(self, exchange: Exchange, recording: Recording) -> Any:
-        from . import tee
+        from .sync_tee import SyncTee
 
         with exchange.forwarding(recording):
-            tee.finish_those_left()
+            open_streams.finish(open_streams.LEFT)
             upstream = self._transport.handle_request(exchange.request)
             if not arrives_whole(upstream):
-                return tee.SyncTee.around(exchange, recording, upstream)
+                return SyncTee.around(exchange, recording, upstream)
             try:
                 upstream.read()
             finally:
@@ -78,13 +83,13 @@ class TapeTransport:
         return exchange.whole(recording, upstream)
 
     async def _record_async(self, exchange: Exchange, recording: Recording) -> Any:
-        from . import tee
+        from .async_tee import AsyncTee
 
         with exchange.forwarding(recording):
-            await tee.finish_those_left_async()
+            await open_streams.finish_async(open_streams.LEFT)
             upstream = await self._transport.handle_async_request(exchange.request)
             if not arrives_whole(upstream):
-                return tee.AsyncTee.around(exchange, recording, upstream)
+                return AsyncTee.around(exchange, recording, upstream)
             try:
                 await upstream.aread()
             finally:

@@ -6,8 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from types import CodeType, TracebackType
-from typing import Any, TypeVar, overload
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NamedTuple, TypeVar, overload
 
 from . import origin, process, scope
 from .decorate import decorate
@@ -18,30 +18,33 @@ from .settings import default_mode
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
+_GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR and CO_ASYNC_GENERATOR
+
+
+class _Entry(NamedTuple):
+    session: Session
+    previous: Session | None
+    generator: FrameType | None  # the one that the block is in
 
 
 class Tape(CallLog):
     """What `tape(...)` returns: a decorator, a `with` block and an `async with` block.
 
-    Each entry has a log of its own, which `with` gives. The object shows the latest one.
+    Each entry has a log of its own, which `with` gives. The object shows that of its latest block.
     """
 
     def __init__(self, options: Options, site: tuple[CodeType, str | None, str]) -> None:
         super().__init__()
         self._options = options
         self._site = site
-        self._entries: list[tuple[Session, Session | None]] = []
+        self._entries: list[_Entry] = []
 
     def __call__(self, function: F) -> F:
         wrapper: F = decorate(function, self._options)
         return wrapper
 
     def __enter__(self) -> CallLog:
-        session = Session(self._options, origin.of_code(*self._site))
-        self._entries.append((session, scope.entered.get()))
-        scope.entered.set(session)
-        self.calls, self.misses = session.log.calls, session.log.misses
-        return session.log
+        return self._enter(sys._getframe(1))
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
@@ -49,24 +52,38 @@ class Tape(CallLog):
         self._leave().exit(error)
 
     async def __aenter__(self) -> CallLog:
-        return self.__enter__()
+        return self._enter(sys._getframe(1))
 
     async def __aexit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         await self._leave().async_exit(error)
 
+    def _enter(self, caller: FrameType) -> CallLog:
+        session = Session(self._options, origin.of_code(*self._site))
+        generator = caller if caller.f_code.co_flags & _GENERATOR_FLAGS else None
+        self._entries.append(_Entry(session, scope.entered.get(), generator))
+        scope.entered.set(session)
+        if generator:
+            scope.in_generators.setdefault(generator, []).append(session)
+        self.calls, self.misses = session.log.calls, session.log.misses
+        return session.log
+
     def _leave(self) -> Session:
         # One object may be entered by many tasks at once, or left in another context.
-        innermost = scope.entered.get()
+        innermost = scope.carried()
         around = list(innermost.chain()) if innermost else []
         entries = self._entries[::-1]
-        entry = next((entry for entry in entries if entry[0] in around), entries[0])
+        entry = next((entry for entry in entries if entry.session in around), entries[0])
         self._entries.remove(entry)
-        session, previous = entry
-        if session in around:
-            scope.entered.set(previous)
-        return session
+        if entry.generator:
+            scope.in_generators[entry.generator].remove(entry.session)
+            if not scope.in_generators[entry.generator]:
+                del scope.in_generators[entry.generator]
+        current = scope.entered.get()
+        if current and entry.session in current.chain():
+            scope.entered.set(entry.previous)
+        return entry.session
 
 
 @overload

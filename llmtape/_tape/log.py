@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._errors import LLMTapeError
-
 if TYPE_CHECKING:
     from .._wire.call import Call
     from .._wire.usage import TokenUsage
@@ -17,7 +15,7 @@ class CallLog:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         #: Errors that are raised again at exit. Clear the list to acknowledge them.
-        self.misses: list[LLMTapeError] = []
+        self.misses: list[Exception] = []
 
     @property
     def call_count(self) -> int:

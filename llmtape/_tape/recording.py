@@ -26,7 +26,6 @@ class Recording:
     def __init__(self, lookup: Lookup, claim: Claim) -> None:
         self._lookup, self._claim = lookup, claim
         self.session = lookup.session
-        self.stream: Any = None  # the response, while the caller reads it
         self._started = time.perf_counter()
         self._first_chunk: float | None = None
         self._saved = self._ended = False
@@ -61,7 +60,7 @@ class Recording:
             self._end()
 
     def _end(self) -> None:
-        self._ended, self.stream = True, None
+        self._ended = True
         position = self._lookup.position
         if position.claim is self._claim and all(r._ended for r in self._claim.recordings):
             position.claim = None

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import process
@@ -19,9 +20,25 @@ _AtEnd = Callable[[BaseException | None], Awaitable[None]]
 entered: ContextVar[Session | None] = ContextVar("llmtape", default=None)
 
 
+# The `with` blocks that are open in generators. A caller may run each step in another context,
+# as Starlette does, and the variable above is then lost at each yield.
+in_generators: dict[FrameType, list[Session]] = {}
+
+
+def carried() -> Session | None:
+    """The innermost tape around the running code."""
+    session = entered.get()
+    frame = sys._getframe(1) if in_generators else None
+    while frame:
+        if blocks := in_generators.get(frame):
+            return session if session and blocks[-1] in session.chain() else blocks[-1]
+        frame = frame.f_back
+    return session
+
+
 def active() -> Session | None:
     """A tape that has exited still serves its threads and tasks: they must not go out live."""
-    session = entered.get()
+    session = carried()
     if process.fallback is not None and (session is None or not session.is_running):
         return process.fallback
     return session

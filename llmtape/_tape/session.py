@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
 
-from .._errors import LLMTapeError
-from . import scope
+from . import process, scope
 from .log import CallLog
 from .options import Options
 from .origin import Origin
@@ -16,6 +17,19 @@ if TYPE_CHECKING:
     from .._script.script import ScriptRun
     from .._wire.call import Call
     from .deck import Deck
+
+
+class _Engine:
+    """What `off` mode never imports."""
+
+    def __init__(self) -> None:
+        from .._sdk.install import install
+        from .deck import Deck
+
+        self.install, self.Deck = install, Deck
+
+
+_engine = cache(_Engine)
 
 
 class OpenStream(Protocol):
@@ -31,14 +45,22 @@ class OpenStream(Protocol):
 
 class Session:
     def __init__(self, options: Options, origin: Origin) -> None:
-        self.outer = outer = scope.active()
+        # A worker that was started inside a tape outlives it, and its later jobs stand alone.
+        outer, must_stay_offline = scope.active(), False
+        while outer and not outer.is_running and outer is not process.fallback:
+            must_stay_offline |= bool(outer.scripts) or outer.settings.pinned
+            outer = outer.outer
+        self.outer: Session | None = outer
         self.settings: Settings = Settings(options, outer.settings if outer else None)
+        if must_stay_offline:
+            self.settings.pinned, self.settings.mode = True, "replay"
+        self._process = os.getpid()
         self.log = CallLog()
         self.exited = False
-        self.resumed: list[object] = []  # one item for each piece of code now running inside
+        self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.streams: list[OpenStream] = []
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
-        self._reported: list[LLMTapeError] = []
+        self._reported: list[Exception] = []
 
         self.own_script: ScriptRun | None = None
         self.scripts: tuple[ScriptRun, ...] = outer.scripts if outer else ()
@@ -50,18 +72,15 @@ class Session:
 
         self.deck: Deck | None = None
         if self.intercepts:
-            from .._sdk.install import install
-
-            install()
+            _engine().install()
         if self.settings.mode != "off" and not self.scripts:
-            from .deck import Deck
-
             outer_deck = next((session.deck for session in self.chain() if session.deck), None)
-            self.deck = Deck(self.settings, options.get("name"), origin, outer_deck)
+            self.deck = _engine().Deck(self.settings, options.get("name"), origin, outer_deck)
 
     @property
     def is_running(self) -> bool:
-        return not self.exited or bool(self.resumed)
+        """A forked child has a copy of its parent's tapes, which would never exit there."""
+        return (not self.exited or bool(self.resumed)) and self._process == os.getpid()
 
     @property
     def intercepts(self) -> bool:
@@ -83,7 +102,7 @@ class Session:
         for session in self.chain():
             session.log.calls.append(call)
 
-    def report(self, error: LLMTapeError) -> None:
+    def report(self, error: Exception) -> None:
         """Note an error that must fail the tape even if the app catches it."""
         for session in self.chain():
             session.log.misses.append(error)
@@ -109,7 +128,7 @@ class Session:
         streams, self.streams = self.streams, []
         return streams
 
-    def _hand_over(self, streams: list[Any]) -> None:
+    def _hand_over(self, streams: list[OpenStream]) -> None:
         if self.outer:
             self.outer.streams += streams
 
@@ -119,8 +138,9 @@ class Session:
                 for session in self.chain():
                     if acknowledged in session.log.misses:
                         session.log.misses.remove(acknowledged)
-        if self.log.misses and (error is None or isinstance(error, GeneratorExit)):
+        passed = error is None or (isinstance(error, SystemExit) and not error.code)
+        if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
         script = self.own_script or (self.deck and self.deck.handwritten)
-        if script and error is None and not self.unsent:
+        if script and passed and not self.unsent:
             script.finish()

@@ -359,3 +359,84 @@ def test_identical_streams_replay_in_the_order_they_were_opened(clients, recordi
             recorded = read_backwards(clients.openai())
         with replaying():
             assert read_backwards(clients.openai()) == recorded
+
+
+def events_of(sdk):
+    return wire.stream(
+        *(answers.chat_events if sdk == "openai" else answers.message_events)("a b c")
+    )
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+def test_a_stream_left_before_its_client_closes_is_saved(
+    clients, provider, recording, replaying, sdk
+):
+    provider.queue(response := events_of(sdk))
+    gate = wire.held(response, after=1)
+    with recording(), clients.make(sdk) as client:
+        for _ in send(client, stream=True):
+            break
+        gate.set()
+    with replaying():
+        assert ask(clients.make(sdk), stream=True) == "a b c"
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+async def test_a_stream_left_before_its_async_client_closes_is_saved(
+    clients, provider, recording, replaying, sdk
+):
+    provider.queue(response := events_of(sdk))
+    gate = wire.held(response, after=1)
+    async with recording(), clients.make_async(sdk) as client:
+        async for _ in await send(client, stream=True):
+            break
+        gate.set()
+    with replaying():
+        assert ask(clients.make(sdk), stream=True) == "a b c"
+
+
+@needs_fork
+def test_two_processes_with_unfinished_streams_do_not_wait_for_each_other(
+    clients, provider, set_mode
+):
+    client, both = clients.openai(timeout=20), multiprocessing.get_context("fork").Barrier(2)
+
+    @llmtape.tape("chat")
+    def work(one, other):
+        next(held := send(client, one, stream=True))
+        both.wait()
+        ask(client, other, stream=True), held.close()
+
+    set_mode("record-missing")
+    for process in [start(work, "x", "y"), start(work, "y", "x")]:
+        process.join()
+        assert process.exitcode == 0
+    assert len(provider.requests) == 2
+
+
+def test_a_stream_collected_during_a_look_up_is_saved_by_another_thread(
+    clients, recording, replaying, set_mode, monkeypatch
+):
+    """The look-up holds a lock, for which a writer may be waiting with the one a save needs."""
+    client, savers, replace = clients.openai(), [], os.replace
+
+    def collect(body):
+        if body["messages"][0]["content"] == "Stored":
+            cycle.clear(), gc.collect()
+        return body
+
+    def noting_thread(*paths):
+        savers.append(threading.current_thread())
+        replace(*paths)
+
+    with recording():
+        ask(client, "Stored")
+    cycle = [llmtape.tape("chat")(send)(client, "Dropped", stream=True)]
+    monkeypatch.setattr(os, "replace", noting_thread)
+    with llmtape.tape("chat", mode="replay", normalize=collect) as tape:
+        with pytest.raises(llmtape.CassetteNotFoundError):
+            ask(client, "New")
+        tape.misses.clear()
+    with replaying():
+        assert ask(client, "Dropped", stream=True) == "Answer 2 to Dropped"
+    assert len(savers) == 1 and threading.current_thread() not in savers

@@ -154,3 +154,27 @@ def test_clearing_the_misses_acknowledges_them(clients, replaying):
         assert ask_or_default(clients.openai()) == "default"
         assert len(tape.misses) == 1
         tape.misses.clear()
+
+
+@pytest.mark.parametrize("code", [None, 0])
+def test_a_swallowed_miss_fails_a_program_that_exits_with_success(clients, code):
+    with pytest.raises(llmtape.CassetteNotFoundError), llmtape.tape():
+        with contextlib.suppress(Exception):
+            ask(clients.openai())
+        raise SystemExit(code)
+
+
+def failing_check(call):
+    assert call.model == "another"
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"normalize": lambda body: body["absent"]}, KeyError),
+        ({"script": failing_check}, AssertionError),
+    ],
+)
+def test_a_swallowed_error_in_the_tests_own_function_fails_the_tape(clients, options, error):
+    with pytest.raises(error), llmtape.tape(**options), contextlib.suppress(Exception):
+        ask(clients.openai())

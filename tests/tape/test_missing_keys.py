@@ -109,3 +109,13 @@ def test_allow_missing_keys_covers_clients_built_at_import(
     assert lines[::2] == ["Answer 1 to Hi", "Answer 2 to Hi", "Answer 3 to Hi"]
     assert [bool(re.search(MISSING_KEY, line)) for line in lines[1::2]] == [True] * 3
     assert len(provider.requests) == 3
+
+
+def test_gemini_interactions_send_no_placeholder_outside_a_tape(clients, provider):
+    with llmtape.tape():
+        client = clients.gemini(api_key=None)
+    if not hasattr(client, "interactions"):
+        pytest.skip("this release has no interactions")
+    with pytest.raises(llmtape.LLMTapeError, match="key is missing"):
+        client.interactions.create(model="gemini-test", input="Hi")
+    assert provider.requests == []

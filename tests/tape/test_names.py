@@ -1,6 +1,7 @@
 """Where a cassette goes, and what passes from one tape to those inside it."""
 
 import contextlib
+import functools
 import re
 
 import pytest
@@ -136,3 +137,21 @@ def test_other_options_pass_down_and_the_innermost_wins(clients, recording, repl
         assert twice() == ["Answer 1 to Hi"] * 2
     with pytest.raises(llmtape.CassetteNotFoundError), replaying("outer", repeat=True):
         twice(repeat=False)
+
+
+def test_a_wrapper_names_its_block(clients, set_mode, cassettes):
+    @functools.wraps(ask)
+    def wrapper(client):
+        with llmtape.tape():
+            return ask(client)
+
+    set_mode("record")
+    wrapper(clients.openai())
+    assert cassettes()[0].name.startswith("test_a_wrapper_names_its_block.wrapper_")
+
+
+def test_names_that_differ_only_in_case_stay_apart_on_any_disk(clients, recording, cassettes):
+    for name in ("ask", "Ask", "ASK", "Shop/ask", "shop/ask"):
+        with recording(name):
+            ask(clients.openai())
+    assert len({str(path).lower() for path in cassettes()}) == 5

@@ -125,3 +125,15 @@ def test_a_tool_parameter_named_api_key_keeps_its_schema(clients, recording, cas
     with recording():
         ask(clients.anthropic(), tools=[{"name": "sign_in", "input_schema": schema}])
     assert b"The tenant's key" in cassettes()[0].read_bytes()
+
+
+def test_an_mcp_servers_token_stays_out(clients, recording, leaks):
+    server = {
+        "type": "url",
+        "name": "x",
+        "url": "https://x.invalid",
+        "authorization_token": "MARKER",
+    }
+    with recording():
+        ask(clients.anthropic(), extra_body={"mcp_servers": [server]})
+    assert leaks() == []

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+import llmtape
 from tests.support import wire
 from tests.support.calls import ask
 
@@ -59,3 +60,12 @@ def test_a_binary_answer_lies_in_a_file_beside_its_cassette(clients, provider, r
     assert audio.read_bytes() == AUDIO
     assert audio.parent == cassette.parent
     assert cassette.stat().st_size < 3000
+
+
+def test_a_changed_gemini_upload_starts_an_upload_of_its_own(clients, provider, set_mode):
+    upload = llmtape.tape("chat")(clients.gemini().files.upload)
+    for content in (b"one", b"two"):
+        set_mode("record-missing")
+        upload(file=io.BytesIO(content), config={"mime_type": "text/plain"})
+    sent = {request.query.get("upload_id"): request.body for request in provider.requests}
+    assert sorted(body for upload_id, body in sent.items() if upload_id) == [b"one", b"two"]

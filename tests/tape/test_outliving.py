@@ -1,0 +1,133 @@
+"""Generators, workers and callbacks that run where, or after, the tape's own code does."""
+
+import asyncio
+import contextlib
+import contextvars
+import multiprocessing
+import os
+import sys
+import threading
+from multiprocessing.pool import ThreadPool
+
+import pytest
+
+import llmtape
+from tests.support.calls import ask, ask_async
+
+ALWAYS = [llmtape.reply("Scripted", when="")]
+
+
+@pytest.fixture
+def client(clients, provider):
+    return clients.openai()
+
+
+def two_steps(client):
+    with llmtape.tape(script=["One", "Two"]):
+        yield ask(client)
+        yield ask(client)
+
+
+def test_a_block_in_a_generator_lasts_when_each_step_has_another_context(client):
+    steps = two_steps(client)
+    assert [contextvars.copy_context().run(next, steps, None) for _ in range(3)] == [
+        "One",
+        "Two",
+        None,
+    ]
+
+
+async def test_a_block_in_an_async_generator_lasts_when_each_step_is_another_task(clients):
+    async def steps():
+        async with llmtape.tape(script=["One", "Two"]):
+            for _ in range(2):
+                yield await ask_async(clients.async_openai())
+
+    async def step(generator):
+        return await anext(generator, None)
+
+    generator = steps()
+    assert [await asyncio.create_task(step(generator)) for _ in range(3)] == ["One", "Two", None]
+
+
+def test_blocks_in_two_generators_may_end_in_any_order(client):
+    def steps(count):
+        with llmtape.tape(script=ALWAYS):
+            yield from (ask(client) for _ in range(count))
+
+    short, long = steps(1), steps(2)
+    next(short), next(long), list(short)
+    assert list(long) == ["Scripted"]
+    assert llmtape.current() is None
+
+
+async def test_a_taped_context_manager_runs_inside_its_tape(client):
+    @llmtape.tape(script=["One"])
+    @contextlib.contextmanager
+    def opened():
+        yield ask(client)
+
+    @llmtape.tape(script=["Two"])
+    @contextlib.asynccontextmanager
+    async def opened_async():
+        yield ask(client)
+
+    with opened() as one:
+        async with opened_async() as two:
+            assert (one, two, llmtape.current()) == ("One", "Two", None)
+
+
+def test_a_thread_pools_callbacks_and_work_generator_take_the_tape(client, provider):
+    got = []
+    with ThreadPool(1) as pool, llmtape.tape(script=ALWAYS):
+        pool.apply_async(int, callback=lambda _: got.append(ask(client))).get()
+        got += pool.imap(str, (ask(client) for _ in range(1)))
+    assert got == ["Scripted"] * 2
+
+
+def run_after(tape, job):
+    """What `job` returns in a thread that the tape started, once the tape has exited."""
+    go, got = threading.Event(), []
+    worker = threading.Thread(target=lambda: go.wait() and got.append(job()))
+    with tape:
+        worker.start()
+    go.set()
+    worker.join()
+    return got[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"script": ALWAYS}])
+def test_a_workers_later_tapes_stand_alone(client, recording, offline, options):
+    with recording():
+        recorded = ask(client)
+    job = llmtape.tape("chat")(ask)
+    with offline():
+        answers = run_after(llmtape.tape("old", **options), lambda: [job(client), job(client)])
+    assert answers == [recorded] * 2
+
+
+@pytest.mark.parametrize("mode", ["record", "off"])
+def test_a_straggler_from_a_scripted_tape_never_goes_live(client, provider, set_mode, mode):
+    def job():
+        with pytest.raises(llmtape.CassetteNotFoundError):
+            llmtape.tape(ask)(client)
+        return "missed"
+
+    set_mode(mode)
+    assert run_after(llmtape.tape(script=ALWAYS), job) == "missed"
+    assert provider.requests == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_childs_tapes_stand_alone(client, recording, offline):
+    def child():
+        sys.exit(llmtape.tape("chat")(ask)(client) != recorded)
+
+    with recording():
+        recorded = ask(client)
+    process = multiprocessing.get_context("fork").Process(target=child)
+    with offline(), llmtape.tape(script=ALWAYS):
+        process.start()
+        process.join()
+    assert process.exitcode == 0
