@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     exit_code: int
     was_interrupted: bool
     summary: Summary
+    folder: Path  # of the run
 
 
 def run_command(
@@ -52,7 +53,8 @@ def run_command(
         code = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell would
     else:
         code = _wait(child, signals)
-    return Outcome(code if code >= 0 else 128 - code, bool(signals), summarize(run_folder(name)))
+    folder = run_folder(name)
+    return Outcome(code if code >= 0 else 128 - code, bool(signals), summarize(folder), folder)
 
 
 def _wait(child: subprocess.Popen[bytes], signals: list[int]) -> int:

@@ -1,5 +1,6 @@
 """`delete` and `prune`."""
 
+import time
 from pathlib import Path
 
 import click
@@ -8,7 +9,7 @@ from .._tape.command import shown
 from .._tape.settings import Settings
 from .._upkeep.catalog import Catalog
 from .._upkeep.prune import remove
-from .._upkeep.summary import Summary
+from .._upkeep.summary import Summary, used_beside
 from .._upkeep.unused import shared_with_left_out_tests, unused
 from . import options
 from .child import Outcome, run_command
@@ -58,11 +59,13 @@ def prune(
     Only if it exits with 0, and only from the tapes that it entered and those whose function is
     gone. Handwritten files stay.
     """
+    started = time.time()
     outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True)
     catalog = options.catalog(cassette_dir)
     if reason := _reason_to_keep_all(outcome):
         _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
+    outcome.summary.used |= used_beside(outcome.folder, started)
     found, notes = _choose(outcome.summary, catalog, everything)
     for note in notes:
         say(note, err=as_json, fg="yellow")

@@ -22,7 +22,8 @@ def run(
     In replay it needs no keys, and LLM calls outside any tape are refused. The exit code is the
     command's.
     """
-    exit_code, _, summary = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json)
+    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json)
+    exit_code, summary = outcome.exit_code, outcome.summary
     counts = {key: getattr(summary, key) for key in ("replayed", "recorded", "missed")}
     dollars = {"spent": summary.spent, "saved": summary.saved}
     if as_json:

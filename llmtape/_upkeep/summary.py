@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,6 +66,16 @@ class Summary:
 
 def summarize(run_folder: Path) -> Summary:
     return Summary(read_journal(run_folder))
+
+
+def used_beside(run_folder: Path, since: float) -> set[Path]:
+    """The cassettes that other runs have used: a child with a clean environment is one."""
+    used: set[Path] = set()
+    for other in run_folder.parent.glob("*"):
+        with suppress(OSError):  # Old runs are swept away at any time.
+            if other != run_folder and other.stat().st_mtime > since:
+                used |= summarize(other).used
+    return used
 
 
 def _total(given: Counter[tuple[str, int]]) -> _Total:

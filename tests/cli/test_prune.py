@@ -74,6 +74,14 @@ def test_prune_takes_only_what_is_surely_unused(app, cli, project):
     assert script.exists()
 
 
+def test_a_child_that_lost_the_runs_name_counts_as_use(app, cli):
+    cli("run", "--mode", "record", *app("kept('a'), kept('b'), kept('c')"))
+    forget = "__import__('os').environ.pop('LLMTAPE_RUN')"
+    in_child = "subprocess.run([sys.executable, 'app.py', 'kept(\"b\")'])"
+    cli("prune", "--yes", *app(f"kept('a'), {forget}, {in_child}"))
+    assert left(cli) == ["a", "b"]
+
+
 def test_a_run_that_proves_nothing_prunes_nothing(app, cli, project):
     cli("run", "--mode", "record", *app("kept('a'), kept('b')"))
     prune = "prune", "--yes", "--all"
