@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import jsontext, schema, sidefiles, stream, stream_packer
+from llmtape._cassette import jsontext, sidefiles, stream, stream_packer
 from llmtape._cassette.document import answer_error
 from llmtape._cassette.faults import Fault
 from llmtape._http.answer import Answer
@@ -48,9 +48,8 @@ def encode(answer: Answer) -> tuple[dict[str, Any], dict[str, bytes]]:
 
 
 def decode(entry: dict[str, Any], path: Path) -> Answer:
-    """The answer that an entry of the cassette at `path` stands for."""
+    """The answer that an entry read from the cassette at `path` stands for."""
     try:
-        schema.check_answer(entry)
         if "error" in entry:
             return Answer(failure=entry["error"])
         kind, content = _decode_content(entry, path)

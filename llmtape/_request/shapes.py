@@ -1,6 +1,7 @@
 """What well-known keys look like."""
 
 import re
+from itertools import repeat
 
 # A key starts a word, so base64 that happens to hold `sk-` is left alone. A percent escape or a
 # spelled-out line break may come before it.
@@ -31,4 +32,4 @@ _HINTS = (
 
 def may_hold_key(raw: bytes) -> bool:
     """A quick test that is never wrongly false."""
-    return any(hint.search(raw) for hint in _HINTS)
+    return any(map(re.Pattern.search, _HINTS, repeat(raw)))

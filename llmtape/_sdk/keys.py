@@ -89,7 +89,7 @@ def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrappe
     def wrapper(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         if not condition():
             return wrapped(*args, **kwargs)
-        return ready() if inspect.iscoroutinefunction(wrapped) else result
+        return ready() if wrapped.__code__.co_flags & inspect.CO_COROUTINE else result
 
     return wrapper
 

@@ -4,7 +4,7 @@ import copy
 import importlib
 import pkgutil
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ def on(method: str, *classes: str) -> str:
 
 _Attempt = Callable[[], None]
 _put_off: dict[_Attempt, bool] = {}  # targets that were missing, or that a mock stood in for
-_watched: dict[tuple[Any, str], tuple[object, _Attempt]] = {}
+_watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
 
 
 def apply(table: Iterable[Target], package: str, version: str) -> None:
@@ -48,8 +48,8 @@ def apply(table: Iterable[Target], package: str, version: str) -> None:
 
 def check() -> None:
     """Raises if a target has vanished from an installed SDK."""
-    for (owner, attribute), (seen, attempt) in list(_watched.items()):
-        if vars(owner).get(attribute) is not seen:
+    for namespace, attribute, seen, attempt in tuple(_watched.values()):
+        if namespace.get(attribute) is not seen:
             attempt()
     for attempt in list(_put_off):
         if _put_off.pop(attempt, False):
@@ -74,7 +74,7 @@ def _attempt(target: Target, name: str, package: str, version: str) -> None:
             f"calls could go out live. Upgrade llmtape, or pin {package}."
         ) from None
     if target.vital and is_real:
-        _watched[owner, attribute] = vars(owner).get(attribute), again
+        _watched[owner, attribute] = vars(owner), attribute, vars(owner).get(attribute), again
     elif not is_wrapped:
         _put_off[again] = True
 

@@ -70,11 +70,11 @@ class Tape(CallLog):
         return session.log
 
     def _leave(self) -> Session:
-        # One object may be entered by many tasks at once, or left in another context.
-        innermost = scope.carried()
-        around = list(innermost.chain()) if innermost else []
-        entries = self._entries[::-1]
-        entry = next((entry for entry in entries if entry.session in around), entries[0])
+        entry = self._entries[-1]
+        if len(self._entries) > 1:  # One object may be entered by many tasks at once.
+            innermost = scope.carried()
+            around = innermost.chain() if innermost else ()
+            entry = next((each for each in self._entries[::-1] if each.session in around), entry)
         self._entries.remove(entry)
         if entry.generator:
             scope.in_generators[entry.generator].remove(entry.session)

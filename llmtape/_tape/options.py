@@ -18,7 +18,7 @@ def _is_number(value: object) -> bool:
 
 
 def _is_path(value: object) -> bool:
-    return isinstance(value, (str, os.PathLike)) and value != ""
+    return bool(value) if isinstance(value, str) else hasattr(value, "__fspath__")
 
 
 def _list_of(*kinds: type) -> Callable[[object], bool]:

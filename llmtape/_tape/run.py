@@ -38,6 +38,7 @@ class Run:
         self._name = name
         self._journal: int | None = None
         self._journal_failed = False
+        self._waiting: list[str] = []
         self._seen: set[object] = set()
 
     def first_time(self, key: object) -> bool:
@@ -65,7 +66,8 @@ class Run:
         if not self.first_time(shelf):
             return
         place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
-        self._append(f'{{"event": "entered", {place}, "function": {_quoted(function)}}}\n')
+        # It goes out with the tape's first answer or at its exit, which saves a write.
+        self._waiting.append(f'{{"event": "entered", {place}, "function": {_quoted(function)}}}\n')
         if self.first_time(cassette_dir):
             with suppress(OSError, CassetteError):
                 pointer = _pointer(self._cache_dir, cassette_dir)
@@ -79,8 +81,14 @@ class Run:
         # This is on the path of every hit, where `json.dumps` would cost as much as the write.
         self._append(f'{{"event": "{event}", "path": {_quoted(str(path))}, "index": {index}}}\n')
 
+    def flush(self) -> None:
+        if self._waiting:
+            self._append("")
+
     def _append(self, line: str) -> None:
         """Add to the journal if it can be written: replay must not depend on that."""
+        waiting, self._waiting = self._waiting, []
+        line = "".join(waiting) + line
         if self._journal_failed:
             return
         try:

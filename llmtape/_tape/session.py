@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -51,6 +50,7 @@ class Session:
             must_stay_offline |= bool(outer.scripts) or outer.settings.pinned
             outer = outer.outer
         self.outer: Session | None = outer
+        self._around: tuple[Session, ...] = outer.chain() if outer else ()
         self.settings: Settings = Settings(options, outer.settings if outer else None)
         if must_stay_offline:
             self.settings.pinned, self.settings.mode = True, "replay"
@@ -74,7 +74,7 @@ class Session:
         if self.intercepts:
             _engine().install()
         if self.settings.mode != "off" and not self.scripts:
-            outer_deck = next((session.deck for session in self.chain() if session.deck), None)
+            outer_deck = next((s.deck for s in self._around if s.deck), None) if outer else None
             self.deck = _engine().Deck(self.settings, options.get("name"), origin, outer_deck)
 
     @property
@@ -91,12 +91,9 @@ class Session:
         """Whether nothing may leave the process."""
         return self.deck.mode == "replay" if self.deck else bool(self.scripts)
 
-    def chain(self) -> Iterator[Session]:
+    def chain(self) -> tuple[Session, ...]:
         """This session and those around it, innermost first."""
-        session: Session | None = self
-        while session:
-            yield session
-            session = session.outer
+        return self, *self._around
 
     def add_call(self, call: Call) -> None:
         for session in self.chain():
@@ -112,7 +109,8 @@ class Session:
         """`error` is what the body raised. `kept` is what a function's caller can still reach."""
         self.exited = True
         try:
-            self._hand_over([s for s in self._take_streams() if not s.at_exit(error, kept)])
+            if self.streams:
+                self._hand_over([s for s in self._take_streams() if not s.at_exit(error, kept)])
         finally:
             self._check(error)
 
@@ -133,6 +131,8 @@ class Session:
             self.outer.streams += streams
 
     def _check(self, error: BaseException | None) -> None:
+        if self.deck:
+            self.deck.run.flush()
         for acknowledged in self._reported:
             if acknowledged not in self.log.misses:
                 for session in self.chain():
