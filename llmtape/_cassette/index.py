@@ -147,6 +147,10 @@ class FolderIndex:
                     self._names.setdefault(match["stem"], set()).add(name)
         return self._names.setdefault(stem, set())
 
+    def stems(self) -> list[str]:
+        self.names("")
+        return sorted(stem for stem, names in self._names.items() if names)
+
     def tape(self, stem: str, *, recheck: bool = False) -> TapeIndex:
         names = self.names(stem, recheck=recheck)
         if stem not in self._tapes:

@@ -59,6 +59,11 @@ class Shelf(NamedTuple):
         with self._folder_index() as index:
             return not index.names(self.stem)
 
+    def neighbours(self) -> list["Shelf"]:
+        """The other tapes that have cassettes in this folder."""
+        with self._folder_index() as index:
+            return [Shelf(self.folder, stem) for stem in index.stems() if stem != self.stem]
+
     def handwritten(self) -> Path | None:
         files = (self.folder / f"{self.stem}{suffix}" for suffix in (".yaml", ".yml"))
         return next((file for file in files if file.is_file()), None)

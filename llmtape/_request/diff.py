@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
+from itertools import combinations
 from typing import Any
 
 from llmtape._request.distance import distance, nearest
 from llmtape._request.excerpt import excerpts, printable, summary
 from llmtape._request.ignore import spell_path
 from llmtape._request.masks import BUILT_IN
-from llmtape._request.request import Request, canonical, fingerprint
+from llmtape._request.request import Request, canonical
 from llmtape._request.rules import Rules
 
 __all__ = ["MISSING", "Difference", "describe", "differences", "nearest", "suggest_masks"]
@@ -70,15 +71,18 @@ def describe(differences: Iterable[Difference]) -> list[str]:
 
 
 def suggest_masks(old: Request, new: Request) -> list[str]:
-    """The built-in masks that would each, alone, make two different requests equal."""
-    if fingerprint(old) == fingerprint(new):
+    """The fewest built-in masks that make two different requests equal, if any do."""
+
+    def are_equal(masks: Iterable[str]) -> bool:
+        rules = Rules(mask=masks)
+        return rules.apply(old).fingerprint == rules.apply(new).fingerprint
+
+    if are_equal(()) or not are_equal(BUILT_IN):
         return []
-    rules = {name: Rules(mask=[name]) for name in BUILT_IN}
-    return [
-        name
-        for name, rule in rules.items()
-        if rule.apply(old).fingerprint == rule.apply(new).fingerprint
-    ]
+    choices = (
+        masks for count in range(len(BUILT_IN)) for masks in combinations(BUILT_IN, count + 1)
+    )
+    return list(next(filter(are_equal, choices)))
 
 
 def _compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:

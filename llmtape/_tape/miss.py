@@ -104,7 +104,14 @@ class Miss:
             for name in names
             if name.endswith(endings) and CASSETTE_NAME.fullmatch(name)
         )
-        return sorted(path for path in paths if Shelf.of(path) not in own)
+        found = sorted(path for path in paths if Shelf.of(path) not in own)
+        if not found and self._query.rules and self._deck.shelf.is_empty():
+            # A rule that was added after recording does not show in the file names.
+            for shelf in self._deck.shelf.neighbours():
+                with shelf.indexed() as index:
+                    names = index.matching(self._query.fingerprint, self._query.rules)
+                found += [shelf.folder / name for name in names]
+        return found
 
     def _read_stored_requests(self) -> None:
         for shelf in (self._deck.shelf, *self._deck.also):

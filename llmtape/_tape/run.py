@@ -7,6 +7,7 @@ journal for each process, with a JSON object on each line:
     replayed  path, index                that answer of that cassette was given
     recorded  path, index
     missed    see `miss.Miss.for_journal`
+    left out  test                       pytest skipped or deselected it, under `llmtape prune`
 """
 
 import json

@@ -118,7 +118,9 @@ def test_many_small_changes_are_found_among_many_unrelated_requests():
     assert ranked == sorted(ranked, key=lambda entry: entry[1])
 
 
-def test_masks_are_suggested_only_if_one_alone_mends_the_miss():
+def test_masks_are_suggested_only_if_they_mend_the_miss():
+    both = "At 2024-01-0{0} 10:00, find 0000000{0}-1111-4111-8111-111111111111"
+    assert suggest_masks(chat(both.format(1)), chat(both.format(2))) == ["uuid", "datetime"]
     assert suggest_masks(chat("on 2024-01-01"), chat("on 2024-01-02")) == ["date"]
     assert suggest_masks(chat("2024-01-01 10:00"), chat("2024-01-02 11:00")) == ["datetime"]
     assert suggest_masks(chat("on 2024-01-01"), chat("by 2024-01-02")) == []

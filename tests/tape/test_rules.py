@@ -346,3 +346,9 @@ def test_settling_a_tie_never_overwrites_one_of_the_tied(client, recording, set_
     ):
         ask(client, user="u-cy")
     assert saved() == before
+
+
+def test_a_renamed_tape_is_recognized_under_a_rule_added_since(client, recording, misses, rule):
+    with recording("old"):
+        ask(client, user="u-ann")
+    assert "recorded under another name" in misses(ask, client, user="u-bob", rules=rule)
