@@ -33,7 +33,7 @@ _IN_SETTINGS = (rb"llm(?:tape|_cassette_dir|_strict|_stats)",)
 def allow_missing_keys(config: pytest.Config, patch: pytest.MonkeyPatch, is_used: bool) -> None:
     allowed = process.missing_keys_allowed is True or _DuringImports()
     patch.setattr(process, "missing_keys_allowed", allowed)
-    watch = _SdkWatch(config.rootpath, is_used)
+    watch = _SdkWatch(Path(process.start_dir), is_used)
     if any(sdk in sys.modules for sdk in _SDKS):
         watch.wrap_if_used()
     else:

@@ -10,11 +10,11 @@ from .state import State
 _MOST_NAMED = 8  # tests in one command
 
 
-def report(terminal: Any, state: State) -> None:
+def report(terminal: Any, state: State, unchecked: set[str]) -> None:
+    """`unchecked` are the tests that passed with no tape of their own to raise a miss again."""
     failed = _ids(terminal, "failed", "error")
-    expected = set(
-        map(redact_text, _ids(terminal, "passed", "xfailed", "xpassed", "skipped") - failed)
-    )
+    others = _ids(terminal, "passed", "xfailed", "xpassed", "skipped")
+    expected = set(map(redact_text, others - failed - unchecked))
     misses = [m for m in summarize(run_folder(state.run)).misses if _test(m) not in expected]
     if not misses:
         return
@@ -26,10 +26,15 @@ def report(terminal: Any, state: State) -> None:
     if any(line.startswith("This tape is pinned") for line in lines):
         terminal.line('A tape with llm_replay or mode="replay" records only without it.')
     missed_in = sorted(set(map(_test, misses)))
+    if hidden := [test for test in missed_in if test in unchecked - failed]:
+        terminal.line(
+            "These tests passed, but a miss was caught in them. "
+            "With @pytest.mark.llm_record it fails the test:"
+        )
+        terminal.line("\n".join(f"  {test}" for test in hidden))
     # A miss during collection has no test, and an id that held a key is no longer that test's.
-    can_be_named = len(missed_in) <= _MOST_NAMED and failed.issuperset(missed_in)
-    in_children = any(line.startswith("  LLMTAPE_MODE=") for line in lines)
-    command = state.command(missed_in if can_be_named else [], "record-missing", in_children)
+    can_be_named = len(missed_in) <= _MOST_NAMED and (failed | unchecked).issuperset(missed_in)
+    command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
 
 

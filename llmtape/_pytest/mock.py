@@ -87,7 +87,7 @@ class Mock:
         The options are stream_chunks, tool_calls, tool_call_chunks, token_usage, latency_ms
         and model.
         """
-        self._queue.append(_response(content, **options))
+        self._queue.append(_response(content, **_known(options)))
         return self
 
     def add_responses(self, *contents: str) -> Mock:
@@ -96,7 +96,7 @@ class Mock:
 
     def set_default_response(self, content: str = "", **options: Any) -> Mock:
         """Answer with this whenever the queue is empty."""
-        self._default = _response(content, **options)
+        self._default = _response(content, **_known(options))
         return self
 
     def set_strict_mode(self, enabled: bool = True) -> Mock:
@@ -189,6 +189,15 @@ class Mock:
 
     def _fitted(self, content: Content, call: Call) -> Content:
         return content
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    names = list(_response.__kwdefaults__ or ())
+    if unknown := sorted(options.keys() - names):
+        raise TypeError(
+            f"A response has no option {unknown[0]!r}. It takes its text, then {', '.join(names)}."
+        )
+    return options
 
 
 def _response(

@@ -1,7 +1,9 @@
 """Where a test's cassettes lie."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -22,12 +24,26 @@ class _CaseOrigin(Origin):
 
 
 def origin_of(item: pytest.Item) -> Origin:
-    below_file = (n for n in item.listchain() if isinstance(n, (pytest.Class, pytest.Item)))
-    name = redact_text(".".join(node.name for node in below_file))
+    name = redact_text(".".join(_names_below_file(item)))
     case = _CaseOrigin(dotted(item.path), name, item.path.stem)
     function = getattr(item, "function", None)  # A doctest has none.
     case.function = origin.of_function(function).function_name if function else item.name
     return case
+
+
+def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> Origin:
+    own = origin.of_function(function)
+    if not own.module.startswith("_pytest."):
+        return own
+    # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
+    names = _names_below_file(node)
+    case = _CaseOrigin(dotted(node.path), ".".join([*names, "setup"]), node.path.stem)
+    case.function = ".".join([origin._module_name(str(node.path)), *(names or ["module"])])
+    return case
+
+
+def _names_below_file(node: pytest.Item | pytest.Collector) -> list[str]:
+    return [each.name for each in node.listchain() if isinstance(each, (pytest.Class, pytest.Item))]
 
 
 def dotted(path: Path) -> str:

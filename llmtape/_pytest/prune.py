@@ -1,5 +1,6 @@
 """--llm-prune: whether the run was whole, and what it shows to be unused."""
 
+import time
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,11 @@ import pytest
 
 from .._errors import LLMTapeError
 from .._tape.command import shown
-from .._tape.config import project
 from .._tape.run import run_folder
 from .._tape.settings import Settings, default_mode
 from .._upkeep.catalog import Catalog
 from .._upkeep.prune import remove
-from .._upkeep.summary import Summary, summarize
-from .._upkeep.unused import unused
+from .._upkeep.summary import Summary, summarize, used_beside
 from . import naming, spared
 from .stage import Stage
 from .state import State
@@ -37,7 +36,8 @@ class Pruning(Tally):
     def __init__(self, config: pytest.Config, state: State) -> None:
         super().__init__(config)
         self._config, self._state = config, state
-        self._run = run_folder(state.run)  # Now, before a test moves the home folder.
+        self._run = run_folder(state.run)
+        self._started = time.time()
         self._collected = 0
         self._lines: list[str] = []
         state.at_test_end.append(self._note_tape)
@@ -116,15 +116,19 @@ class Pruning(Tally):
         return None if run.entered else "no tape that uses cassettes was entered"
 
     def _prune(self, run: Summary) -> list[str]:
-        root, rootdir = project().root, self._config.rootpath.resolve()
+        run.used |= used_beside(self._run, self._started)  # as by a child with a clean environment
+        rootdir = self._config.rootpath.resolve()
         found: set[Path] = set()
+        paths: set[Path] = set()
         for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, self.notes["folders"])}):
-            # A folder outside rootdir may serve other suites too.
-            found |= unused(run, catalog, root, catalog.folder.is_relative_to(rootdir)).keys()
-        paths = sorted(spared.removable(found, self.notes))
+            candidates, removable = spared.sort_out(
+                run, catalog, self.notes, is_shared=not catalog.folder.is_relative_to(rootdir)
+            )
+            found |= candidates
+            paths |= removable
         remove(paths)
-        lines = [f"  {shown(path)}" for path in paths]
+        lines = [f"  {shown(path)}" for path in sorted(paths)]
         lines.append(f"Removed {len(paths)} unused cassette{'' if len(paths) == 1 else 's'}.")
-        if kept := len(found) - len(paths):
-            lines.append(f"Kept {kept} that a skipped test may need.")
+        if kept := len(found - paths):
+            lines.append(f"Kept {kept} that a skipped test or other code may need.")
         return lines

@@ -2,12 +2,14 @@
 
 from .._tape.deck import Deck
 from .._upkeep.prune import remove
+from .spared import cut_short
 
 
 def drop_unused(deck: Deck) -> None:
-    if deck.mode != "record" or deck.name:  # Other tests may share a name.
+    # Other tests may share a name.
+    if deck.mode != "record" or deck.name or cut_short(deck):
         return
-    # One that was asked for stays, even if its new answer was a rate limit and so not saved.
+    # One that was asked for stays, even if a pinned tape inside the test only replayed it.
     asked_for = {shelf.path(fingerprint) for shelf, fingerprint in deck._positions}
     remove(
         path

@@ -1,6 +1,5 @@
-"""Which unused cassettes a skipped test may need."""
+"""Which cassettes may be in use although a run did not use them."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,15 @@ import pytest
 
 from .._cassette.names import safe_name
 from .._cassette.shelf import Shelf
-from .._errors import CassetteError, ConfigError
+from .._errors import ConfigError
 from .._tape import places
 from .._tape.config import project
 from .._tape.deck import Deck
 from .._tape.settings import Settings
-from .._upkeep.sources import Sources
-from .._upkeep.stored import Stored
+from .._upkeep.catalog import Catalog
+from .._upkeep.stored import readable
+from .._upkeep.summary import Summary
+from .._upkeep.unused import unused
 from . import marks, naming
 
 _Notes = dict[str, list[Any]]
@@ -25,6 +26,13 @@ def note_tape(deck: Deck, notes: _Notes) -> None:
     notes["folders"].append(str(deck.settings.cassette_dir))
     if not deck.name:
         notes["own tapes"].append(_key(deck.shelf))
+    notes["spared tapes"] += map(_key, cut_short(deck))
+
+
+def cut_short(deck: Deck) -> set[Shelf]:
+    """After a request that got no answer, as at a rate limit, later turns only seem unused."""
+    unanswered = {shelf for (shelf, _), position in deck._positions.items() if not position.used}
+    return {deck.shelf, *unanswered} if unanswered and deck.mode != "replay" else set()
 
 
 def note_skipped(item: pytest.Item, notes: _Notes) -> None:
@@ -39,31 +47,36 @@ def note_skipped(item: pytest.Item, notes: _Notes) -> None:
         notes["spared tapes"] += map(_key, [own, *also])
 
 
-def removable(unused: Iterable[Path], notes: _Notes) -> list[Path]:
-    """After a skip, only the cassettes of tests: of those that ran, and of those that are gone."""
-    paths = list(unused)
-    ignored = tuple(f"{name}." for name in notes["ignored"])  # by a conftest.py
-    if not (notes["skipped"] or any(f"{path.parent.name}.".startswith(ignored) for path in paths)):
-        return paths
+def sort_out(
+    run: Summary, catalog: Catalog, notes: _Notes, is_shared: bool
+) -> tuple[set[Path], set[Path]]:
+    """The unused cassettes, and those of them that can go. A shared folder serves other suites."""
     own, spared, skipped = (set(notes[kind]) for kind in ("own tapes", "spared tapes", "skipped"))
     collected = {safe_name(name, case_matters=False) for name in notes["files"]}
-    sources = Sources(project().root)
+    root = project().root
+    # Those of the tapes that were entered, or whose function is gone.
+    proven = unused(run, catalog, root, everything=False)
+    candidates = unused(run, catalog, root, everything=True)
+    ignored = tuple(f"{name}." for name in notes["ignored"])  # by a conftest.py
+    some_were_ignored = any(f"{path.parent.name}.".startswith(ignored) for path in candidates)
+    all_callers_ran = not (skipped or is_shared or some_were_ignored)
 
     def can_go(path: Path) -> bool:
         shelf = Shelf.of(path)
         if _key(shelf) in spared:
             return False
-        if _key(shelf) in own:
+        if path in proven and (all_callers_ran or _key(shelf) in own):
             return True
-        try:
-            function = Stored(path).function
-        except CassetteError:
-            return False
+        stored = readable(path)
+        function = stored.function if stored else ""
         if function in skipped or not function.rpartition(".")[2].startswith("test"):
             return False
-        return path.parent.name in collected or sources.is_gone(shelf, function)
+        if path in proven and shelf not in run.entered:  # The test is gone.
+            return True
+        # Its file ran, but without this case, or the test needs no tape any more.
+        return path.parent.name in collected and catalog.folder.is_relative_to(root.resolve())
 
-    return list(filter(can_go, paths))
+    return set(candidates), set(filter(can_go, candidates))
 
 
 def _key(shelf: Shelf) -> str:

@@ -11,6 +11,7 @@ import pytest
 from .._tape import process, scope
 from .._tape.session import Session
 from . import marks, naming, network, wide
+from .children import hand_down_mode
 from .fixtures import mocked_providers
 from .recorder import RecorderLog
 from .state import State
@@ -52,6 +53,8 @@ class Stage:
             self.session = self.session or self._new_session()
             self.start()
             self._mocks.take_over(self.session)
+            patch = self._undo.enter_context(pytest.MonkeyPatch.context())
+            hand_down_mode(self.session, self._choice.options, patch)
         return self._mocks
 
     def start(self) -> None:
@@ -62,6 +65,7 @@ class Stage:
             self.session = self._new_session()
         patch = self._undo.enter_context(self._choice.in_force())
         patch.setattr(process, "fallback", self.session)
+        hand_down_mode(self.session, self._choice.options, patch)
         # Threads that outlive the test keep its tape this way, and so don't go out live.
         self._undo.callback(_leave, self.session, scope.entered.get())
         scope.entered.set(self.session)

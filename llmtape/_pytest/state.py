@@ -7,6 +7,7 @@ import re
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .stage import Stage
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
+_ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
 
 
 class Registry:
@@ -55,12 +57,14 @@ class State:
         shared = vars(flags) if self.has_shared_names else {}
         self.record_flag: str | None = shared.get("llm_record")
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
-        patch.setattr(process, "start_dir", str(config.rootpath))
+        patch.setattr(process, "start_dir", str(_start_dir(config)))
         patch.setattr(process, "pytest_command", self._command_if_running)
         if self.record_flag:
             from .modes import translated
 
-            patch.setattr(process, "mode", translated(self.record_flag))
+            mode = str(translated(self.record_flag))
+            patch.setattr(process, "mode", mode)  # holds even if a test clears the environment
+            patch.setenv("LLMTAPE_MODE", mode)  # for the processes that tests start
         if self._folder_flag:
             patch.setattr(process, "has_folder_flag", True)
             patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
@@ -68,6 +72,8 @@ class State:
         is_owned = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
         self.join_run((is_owned and os.environ.get("LLMTAPE_RUN")) or process.new_run_id())
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
+        if has_flag or os.environ.get("LLMTAPE_MODE"):
+            self.pin_cache()
         imports.allow_missing_keys(config, patch, is_used=self.has_shared_names and has_flag)
 
     def join_run(self, name: str) -> None:
@@ -75,10 +81,16 @@ class State:
         self._patch.setenv("LLMTAPE_RUN", name)
         self._patch.setattr(process, "first_run_id", name)
 
+    def pin_cache(self) -> None:
+        """Tests move the home folder, but all of a run's journals and locks must lie together."""
+        from .._cache import cache_dir
+
+        self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
+
     def from_rootdir(self, folder: str) -> os.PathLike[str]:
         return self._config.rootpath / os.path.expanduser(folder)
 
-    def command(self, tests: list[str], mode: str, in_children: bool = False) -> str:
+    def command(self, tests: list[str], mode: str) -> str:
         """The command that runs these tests in a mode. With none, it runs what this session did."""
         words = list(map(self._as_typed, tests))
         if not tests:
@@ -86,9 +98,8 @@ class State:
         elif self._folder_flag:
             words.append(f"--llm-cassette-dir={self._folder_flag}")
         if self.has_shared_names:
-            words.append(f"--llm-record={mode}")
-        variable = f"LLMTAPE_MODE={mode} " if in_children or not self.has_shared_names else ""
-        return variable + shlex.join(["pytest", *words])
+            return shlex.join(["pytest", *words, f"--llm-record={mode}"])
+        return f"LLMTAPE_MODE={mode} {shlex.join(['pytest', *words])}"
 
     def _command_if_running(self, test: str, mode: str) -> str | None:
         return self.command([test], mode) if test == self.test else None
@@ -101,6 +112,19 @@ class State:
 
 
 STATE = pytest.StashKey[State]()
+
+
+def _start_dir(config: pytest.Config) -> Path:
+    """With no file to mark the project, rootdir follows the working directory. Cassettes don't."""
+    rootdir = config.rootpath
+    if config.inipath is None and not config.known_args_namespace.rootdir:
+        home = Path(os.path.expanduser("~"))
+        for folder in (rootdir, *rootdir.parents):
+            if folder == home or any(os.path.exists(folder / name) for name in _ROOT_MARKERS):
+                break
+            if os.path.isdir(folder / ".cassettes"):
+                return folder
+    return rootdir
 
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:

@@ -9,10 +9,11 @@ from typing import Any
 
 import pytest
 
-from .._tape import origin, process, scope
+from .._tape import process, scope
 from .._tape.origin import Origin
 from .._tape.session import Session
-from . import marks
+from . import marks, naming
+from .children import hand_down_mode
 
 
 @contextmanager
@@ -23,7 +24,8 @@ def own_tape(
     tests_tape: Session,
 ) -> Iterator[None]:
     """Around the fixture's set-up. Arranges the same for its teardown."""
-    choice, source = marks.choose(request.node, defaults), origin.of_function(function)
+    choice = marks.choose(request.node, defaults)
+    source = naming.origin_of_fixture(function, request.node)
     for key in ("name", "script"):
         choice.options.pop(key, None)
     teardown = ExitStack()
@@ -50,6 +52,7 @@ def _serving(choice: marks.Choice, source: Origin) -> Iterator[None]:
     with choice.in_force() as patch:
         patch.setattr(process, "fallback", None)
         session = process.fallback = Session(choice.options, source)
+        hand_down_mode(session, choice.options, patch)
         try:
             yield
         except BaseException as error:

@@ -67,3 +67,8 @@ def test_a_thread_that_outlives_its_test_stays_mocked(suite):
         """,
     )
     assert suite.run(passed=2).sent == []
+
+
+def test_an_unknown_option_of_a_response_lists_the_known_ones(suite):
+    suite.write("test_a.py", "def test_a(mock_openai): mock_openai.add_response(chunks=['a'])")
+    assert "no option 'chunks'. It takes its text, then stream_chunks," in suite.run(failed=1).text

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.wire import whole
-
 ONE = "def test_a(llm_recorder): ask('one')"
 TWO = "def test_a(llm_recorder): ask('one'), ask('two')"
 
@@ -130,22 +128,6 @@ def test_rewrite_drops_a_tests_unused_cassettes_once_it_has_passed(suite):
     assert suite.run("--llm-record=rewrite", passed=2).sent == ["a", "a"]
     assert suite.cassettes() == before[:3]
     suite.run(passed=2)
-
-
-def test_rewrite_keeps_an_answer_that_it_could_not_replace(suite):
-    suite.write(
-        "test_a.py",
-        """
-        import contextlib, openai
-        def test_a(llm_recorder):
-            with contextlib.suppress(openai.RateLimitError):
-                ask()
-        """,
-    )
-    suite.run("--llm-record", passed=1)
-    suite.provider.queue(whole({"error": {"message": "Slow down"}}, status=429))
-    assert suite.run("--llm-record=rewrite", passed=1).sent == ["Hi"]
-    assert suite.cassettes() == ["test_a/test_a"]
 
 
 def test_each_session_is_a_new_run_unless_a_command_owns_it(suite, monkeypatch):

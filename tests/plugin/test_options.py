@@ -171,3 +171,14 @@ def test_a_wrong_option_is_one_error_that_names_its_source(suite):
             "E*llmtape_config: unknown key 'filter_headers'. Take it out*",
         ]
     )
+
+
+def test_with_no_config_file_a_subfolder_finds_the_same_cassettes(suite, monkeypatch):
+    (suite.root / "pytest.ini").unlink()
+    monkeypatch.setenv("HOME", str(suite.root.parent))
+    suite.write("tests/test_a.py", "def test_a(llm_recorder): ask(), llmtape.tape(ask)()")
+    suite.run("--llm-record", "-pno:asyncio", passed=1)
+    monkeypatch.chdir(suite.root / "tests")
+    suite.run("-pno:asyncio", passed=1)
+    monkeypatch.setenv("HOME", str(suite.root))  # Its cassettes are no project's.
+    suite.run("-pno:asyncio", failed=1)

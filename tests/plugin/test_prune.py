@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.wire import whole
+
 OLD = """
     @llmtape.tape
     def helper(prompt): ask(prompt)
@@ -95,7 +97,7 @@ def test_any_other_run_removes_nothing_and_says_why(suite, recorded, monkeypatch
 )
 def test_a_skip_keeps_its_cassettes_and_those_of_taped_functions(suite, recorded, mark, first):
     suite.write("tests/test_a.py", NEW.format(mark=mark, first=first))
-    assert "Kept 3 that a skipped test may need." in suite.run("--llm-prune").text
+    assert "Kept 3 that a skipped test or other code may need." in suite.run("--llm-prune").text
     assert left(suite) == ["helper", *USED]
 
 
@@ -117,3 +119,68 @@ def test_what_a_skipped_test_would_also_read_is_kept(suite, recorded):
     suite.write("tests/test_b.py", source)
     suite.run("--llm-prune", passed=5, skipped=1)
     assert left(suite).count("test_a") == 2
+
+
+def test_cassettes_of_a_script_and_of_another_suite_stay(suite):
+    source = """
+        @llmtape.tape
+        def demo(): ask()
+        if __name__ == "__main__":
+            demo()
+            with llmtape.tape("tour"): ask()
+    """
+    script = suite.write("example.py", source)
+    suite.write("tests/test_a.py", "def test_a(llm_recorder): ask()")
+    suite.write("slow/test_slow.py", "def test_slow(llm_recorder): ask()")
+    suite.run("--llm-record", passed=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LLMTAPE_MODE", "record")
+        suite.pytester.runpython(script)
+    suite.ini("testpaths = tests")
+    assert "Kept 3 that" in suite.run("--llm-prune", passed=1).text
+    assert left(suite) == ["demo", "test_a", "test_slow", "tour"]
+
+
+def test_a_function_that_two_suites_of_one_project_call_keeps_its_cassettes(suite, monkeypatch):
+    suite.write(".llmtape.toml", "", prelude="")
+    for name in "ab":
+        suite.write(f"{name}/pytest.ini", (suite.root / "pytest.ini").read_text(), prelude="")
+        suite.write(f"{name}/test_it.py", f"def test_it(): llmtape.tape('shared')(ask)('{name}')")
+        monkeypatch.chdir(suite.root / name)
+        suite.run("--llm-record", "--llm-prune", passed=1)
+    assert left(suite) == ["shared", "shared"]
+
+
+@pytest.mark.parametrize(
+    "flags", [["--llm-record", "--llm-prune"], ["--llm-record=rewrite"]], ids=["prune", "rewrite"]
+)
+def test_a_rate_limit_that_the_app_hides_costs_no_cassette(suite, flags):
+    source = """
+        import contextlib, openai
+        def test_a(llm_recorder):
+            with contextlib.suppress(openai.RateLimitError):
+                ask("first"), ask("second")
+    """
+    suite.write("test_a.py", source)
+    suite.run("--llm-record", passed=1)
+    suite.provider.queue(whole({"error": {"message": "Slow down"}}, status=429))
+    assert suite.run(*flags, passed=1).sent == ["first"]
+    assert left(suite) == ["test_a", "test_a"]
+
+
+def test_use_counts_in_a_child_with_another_home_folder_or_no_run(suite, monkeypatch):
+    monkeypatch.delenv("LLMTAPE_CACHE_DIR")
+    suite.write("job.py", "import sys\nllmtape.tape('job')(ask)(sys.argv[1])")
+    source = """
+        import subprocess, sys
+        def test_here(): llmtape.tape("job")(ask)("here")
+        def test_home(monkeypatch, tmp_path):
+            monkeypatch.setenv("HOME", str(tmp_path))
+            subprocess.run([sys.executable, "job.py", "home"], check=True)
+        def test_run(monkeypatch):
+            monkeypatch.delenv("LLMTAPE_RUN")
+            subprocess.run([sys.executable, "job.py", "run"], check=True)
+    """
+    suite.write("test_a.py", source)
+    assert "Removed 0" in suite.run("--llm-record", "--llm-prune", fresh=True, passed=3).text
+    assert left(suite) == ["job"] * 3

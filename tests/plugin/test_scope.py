@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 
 def round_trip(suite, *args, **outcomes):
     recorded = suite.run("--llm-record", *args, **outcomes).sent
@@ -174,9 +176,10 @@ def test_a_run_with_misses_ends_with_commands_that_mend_them(suite, monkeypatch)
     source = """
         @pytest.mark.parametrize("_", ["a b"])
         def test_changed(llm_recorder, _): ask("{}")
-        def test_expected():
+        def test_expected(llm_recorder):
             with pytest.raises(llmtape.CassetteNotFoundError):
                 llmtape.tape(mode="replay")(ask)()
+            llm_recorder.misses.clear()
     """
     suite.write("sub/test_a.py", source.format("old"))
     monkeypatch.chdir(suite.root / "sub")
@@ -195,10 +198,77 @@ def test_a_run_with_misses_ends_with_commands_that_mend_them(suite, monkeypatch)
 def test_a_miss_at_import_is_mended_by_the_same_run_in_another_mode(suite):
     suite.write("test_a.py", "llmtape.tape(ask)()\ndef test_a(): pass")
     command = shlex.split(suite.run("-x", errors=1).text.rpartition("missing:\n")[2].split("\n")[0])
-    assert command[:3] == ["LLMTAPE_MODE=record-missing", "pytest", "-x"]
-    assert suite.run(*command[2:], passed=1).sent == ["Hi"]
+    assert [*command[:2], command[-1]] == ["pytest", "-x", "--llm-record=record-missing"]
+    assert suite.run(*command[1:], passed=1).sent == ["Hi"]
 
 
 def test_a_failure_that_is_no_miss_says_nothing_of_llmtape(suite):
     suite.write("test_a.py", "def test_a(llm_recorder): assert False")
     suite.run(failed=1).stdout.no_fnmatch_line("*llmtape[: ]*")
+
+
+@pytest.mark.parametrize("flags", [[], ["-n1"]])
+def test_a_miss_that_is_caught_in_an_untaped_test_is_shown(suite, flags):
+    source = """
+        import contextlib
+        def test_a():
+            with contextlib.suppress(Exception):
+                llmtape.tape(ask)()
+        def test_b(): pass
+    """
+    suite.write("test_a.py", source)
+    suite.run(*flags, passed=2).stdout.fnmatch_lines(
+        [
+            "These tests passed, but a miss was caught*",
+            "  test_a.py::test_a",
+            "To record what is missing:",
+            "  pytest test_a.py::test_a --llm-record=record-missing",
+        ],
+        consecutive=True,
+    )
+
+
+def test_set_up_methods_are_named_after_their_class_or_module(suite):
+    source = """
+        import unittest
+        pytestmark = pytest.mark.llm_record
+        def setup_module(): ask()
+        class TestPlain:
+            def setup_class(cls): ask()
+            def test_a(self): pass
+        class TestUnit(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls): ask()
+            def test_a(self): pass
+    """
+    suite.write("test_a.py", source)
+    round_trip(suite, passed=2)
+    suite.run("--llm-prune", passed=2)
+    assert suite.cassettes() == ["test_a/TestPlain.setup", "test_a/TestUnit.setup", "test_a/setup"]
+
+
+def test_a_stream_left_early_is_saved_before_a_fixture_closes_its_loop(suite):
+    source = """
+        import asyncio, openai
+
+        @pytest.fixture
+        def loop():  # as in pytest-asyncio 0.24, which leaves tasks pending
+            loop = asyncio.new_event_loop()
+            yield loop
+            loop.close()
+
+        @pytest.fixture(scope="module")
+        def client():
+            return openai.AsyncOpenAI()
+
+        def test_a(loop, client, llm_recorder):
+            async def peek():
+                stream = await client.chat.completions.create(model="m", messages=[{"role": "user",
+                    "content": "Hi"}], stream=True)
+                await anext(stream)
+                return stream
+            loop.stream = loop.run_until_complete(peek())
+    """
+    suite.write("test_a.py", source)
+    suite.run("--llm-record", fresh=True, passed=1)
+    assert suite.cassettes() == ["test_a/test_a"]

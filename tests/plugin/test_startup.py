@@ -31,9 +31,9 @@ def test_another_project_gets_few_modules_and_an_untouched_sdk(suite):
     """
     suite.write("test_a.py", source, prelude="")
     loaded = suite.run("-s", fresh=True, passed=1).text.partition("LOADED")[2].splitlines()[0]
-    plugin = ["", ".fixtures", ".imports", ".modules", ".options", ".plugin", ".state"]
-    expected = ["._errors", *(f"._pytest{name}" for name in plugin), "._tape", "._tape.process"]
-    assert loaded.split() == expected
+    files = ["fixtures", "hooks", "imports", "loops", "modules", "options", "plugin", "state"]
+    plugin = ["._pytest", *(f"._pytest.{name}" for name in files)]
+    assert loaded.split() == ["._errors", *plugin, "._tape", "._tape.process"]
 
 
 def test_clients_built_at_import_need_no_key_but_those_of_an_untaped_test_do(suite):
@@ -144,6 +144,20 @@ def test_a_conftest_can_load_the_plugin(suite, monkeypatch):
     suite.write("conftest.py", "pytest_plugins = ['llmtape._pytest.plugin']")
     suite.write("test_a.py", "def test_a(llm_recorder): ask()")
     assert suite.run("--llm-record", passed=1).sent == ["Hi"]
+
+
+def test_an_older_pytest_runs_other_tests_and_stops_those_that_would_go_out_live(suite):
+    source = """
+        def test_plain(): pass
+        @pytest.mark.llm_replay
+        def test_marked(): ask()
+    """
+    suite.write("test_a.py", source)
+    suite.write("pytest.ini", "[pytest]", prelude="")
+    suite.write("seven.py", "import pytest\npytest.version_tuple = (7, 4, 4)", prelude="")
+    result = suite.run("-pseven", fresh=True, passed=1, errors=1)
+    assert "llmtape's llm_replay needs pytest 8 or later" in result.text
+    assert result.sent == []
 
 
 def test_no_record_mode_flag_is_taken_from_other_recorders(suite):

@@ -1,0 +1,182 @@
+"""The plugin's hooks.
+
+PYTEST_DONT_REWRITE: without this word, a second session in one process warns of this file.
+"""
+
+import sys
+from argparse import Namespace
+from collections.abc import Generator
+from contextlib import nullcontext
+from importlib.util import find_spec
+from typing import Any
+
+import pytest
+
+from . import fixtures, loops, modules, options
+from .state import STATE, Registry, State, mockllm_is_loaded
+
+
+class _Hooks:
+    @pytest.hookspec(historic=True)
+    def pytest_llmtape_configure(self, config: pytest.Config, registry: Registry) -> None:
+        """Add named masks and normalizers."""
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(_Hooks)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_own(parser)
+    if not _mockllm_is_installed():
+        options.add_shared(parser)
+
+
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> None:
+    flags = early_config.known_args_namespace
+    # Only now is it known whether pytest-mockllm loads. A flag that is added twice stops pytest.
+    if _mockllm_is_installed() and not mockllm_is_loaded(early_config.pluginmanager):
+        options.add_shared(parser)
+        flags = parser.parse_known_args(args)
+    _begin(early_config, flags)
+
+
+def _mockllm_is_installed() -> bool:
+    return find_spec("pytest_mockllm") is not None
+
+
+def _begin(config: pytest.Config, flags: Namespace) -> None:
+    state = config.stash[STATE] = State(config, flags)
+    if state.has_shared_names:
+        config.pluginmanager.register(fixtures, "llmtape-fixtures")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if STATE not in config.stash:  # A conftest.py has loaded the plugin.
+        _begin(config, config.option)
+    state = config.stash[STATE]
+    if run := getattr(config, "workerinput", {}).get("llmtape_run"):
+        state.join_run(run)
+    for marker in options.MARKERS:
+        config.addinivalue_line("markers", marker)
+    config.hook.pytest_llmtape_configure.call_historic(
+        kwargs={"config": config, "registry": state.registry}
+    )
+    if config.getoption("llm_prune"):
+        from .prune import Pruning
+
+        config.pluginmanager.register(Pruning(config, state), "llmtape-prune")
+    if state.has_shared_names and _wants_stats(config):
+        from .stats import Stats
+
+        state.pin_cache()
+        config.pluginmanager.register(Stats(config, state), "llmtape-stats")
+
+
+def _wants_stats(config: pytest.Config) -> bool:
+    wanted = config.getoption("llm_stats") or config.getini("llm_stats")
+    return wanted and not config.getoption("no_llm_stats")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["llmtape_run"] = node.config.stash[STATE].run
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    state = config.stash[STATE]
+    if not state.has_shared_names:
+        return (
+            "llmtape: pytest-mockllm has taken --llm-record, llm_recorder and the mock fixtures. "
+            "For llmtape's, uninstall it or pass -p no:mockllm."
+        )
+    if state.record_flag in (None, "none", "replay"):
+        return None
+    return (
+        f"llmtape: --llm-record={state.record_flag} makes live calls, "
+        "also in the @tape functions that tests call."
+    )
+
+
+@pytest.fixture(scope="session")
+def llmtape_config() -> dict[str, Any]:
+    """Override this, in any scope, with options of `llmtape.tape` and `allowed_hosts`."""
+    return {}
+
+
+@pytest.fixture
+def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
+    from .stage import Stage
+
+    state = request.config.stash[STATE]
+    stage = state.stage = Stage(request.node, state, llmtape_config)
+    yield stage
+    stage.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    modules.put_back()
+    state = item.config.stash[STATE]
+    state.test = item.nodeid
+    names = getattr(item, "fixturenames", None)
+    if names is not None and ("_llmtape" in names or _is_marked(item, state)):
+        # A new list: the cases of a parametrized test share theirs.
+        item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
+    yield
+    if state.stage:
+        state.stage.start()
+
+
+def _is_marked(item: pytest.Item, state: State) -> bool:
+    markers = {marker.name for marker in item.iter_markers()}
+    if state.has_shared_names and markers & {"llm_record", "llm_replay"}:
+        return True
+    return "llm_block_network" in markers or item.config.getoption("llm_block_network")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: Any, request: pytest.FixtureRequest
+) -> Generator[None, Any, Any]:
+    stage = request.config.stash[STATE].stage
+    with stage.around_fixture(fixturedef.func, request) if stage else nullcontext():
+        value = yield
+    loops.finish_streams_before_teardown(value, request)
+    return value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    yield
+    if stage := item.config.stash[STATE].stage:
+        stage.raise_swallowed_miss()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    state = item.config.stash[STATE]
+    if "llmtape._tape.run" in sys.modules and not (state.stage and state.stage.session):
+        report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
+    if stage := state.stage:
+        stage.error = stage.error or (call.excinfo and call.excinfo.value)
+        if call.when == "teardown":
+            state.stage = None
+            stage.finish()
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it comes after pytest's own summary
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Generator[None]:
+    yield
+    passed = terminalreporter.stats.get("passed", ())
+    unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
+    if unchecked or terminalreporter.stats.keys() & {"failed", "error"}:
+        from .misses import report
+
+        report(terminalreporter, config.stash[STATE], unchecked)

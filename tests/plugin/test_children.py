@@ -1,0 +1,53 @@
+"""The processes that a test starts."""
+
+import pytest
+
+MODES = """
+    import os, subprocess, sys
+
+    def childs_mode():
+        code = "import os; print(os.environ.get('LLMTAPE_MODE', 'unset'))"
+        return subprocess.check_output([sys.executable, "-Sc", code], text=True).strip()
+
+    @pytest.fixture(autouse=True)
+    def show(request):
+        yield
+        print("MODE", request.node.name[5:], childs_mode())
+
+    @pytest.mark.llm_replay
+    def test_replay(): pass
+    @pytest.mark.llm_record(mode="none")
+    def test_pinned(): pass
+    @pytest.mark.llm_record(mode="once")
+    def test_once(): pass
+    def test_mocked(mock_openai): pass
+    def test_taped(llm_recorder): pass
+    def test_plain(): pass
+"""
+
+
+def test_the_flag_records_a_spawned_workers_tape(suite):
+    suite.write("job.py", "@llmtape.tape\ndef work(prompt): return ask(prompt)")
+    source = """
+        import multiprocessing, job
+        def test_a():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert pool.map(job.work, ["work"]) == ["Answer 1 to work"]
+    """
+    suite.write("test_a.py", source)
+    assert suite.run("--llm-record=new_episodes", passed=1).sent == ["work"]
+    assert suite.run(passed=1).sent == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "modes"),
+    [
+        ([], "replay replay once unset unset unset"),
+        (["--llm-record"], "replay replay record replay record record"),
+        (["--llm-record=off"], "replay off off replay off off"),
+    ],
+)
+def test_a_child_has_its_tests_mode_and_replays_under_a_mock(suite, flags, modes):
+    suite.write("test_a.py", MODES)
+    lines = suite.run("-s", *flags, passed=6).outlines
+    assert [line.split()[-1] for line in lines if "MODE " in line] == modes.split()
