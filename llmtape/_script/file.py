@@ -23,6 +23,9 @@ _NESTED_KEYS = {
     "tool_calls": content.TOOL_CALL_KEYS,
 }
 
+_MAX_BYTES = 4 * 2**20
+_MAX_DEPTH = 100
+
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _SWITCH = {"true": True, "yes": True, "false": False, "no": False}
@@ -37,12 +40,15 @@ class _Mistake(Exception):
 def read(source: str | os.PathLike[str], base: Path) -> list[tuple[str, Reply]]:
     path = base / source
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
     except (OSError, ValueError) as problem:
         message = f"Can't read the script {path}: {getattr(problem, 'strerror', problem)}."
         if path.suffix.lower() not in (".yaml", ".yml"):
             message += ' A string is a path. Replies go in a list: script=["Hello"].'
         raise ScriptError(message) from None
+    if len(data) > _MAX_BYTES:
+        raise ScriptError(f"{path} is over the limit of {_MAX_BYTES // 2**20} MB for a script.")
     try:
         return [
             (f"{path.name}:{node.start_mark.line + 1}", _reply(node)) for node in _entries(data)
@@ -54,13 +60,16 @@ def read(source: str | os.PathLike[str], base: Path) -> list[tuple[str, Reply]]:
         raise ScriptError(
             f"{path}, line {line}: {problem.reason}. Save it as UTF-8 text."
         ) from None
-    except RecursionError:
-        raise ScriptError(f"{path} is nested too deeply.") from None
 
 
 def _entries(data: bytes) -> list[yaml.Node]:
     try:
+        depth = 0
         for event in yaml.parse(data, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH:
+                raise _Mistake(event.start_mark, f"nested too deeply: the limit is {_MAX_DEPTH}.")
             if getattr(event, "anchor", None) or getattr(event, "tag", None):
                 raise _Mistake(event.start_mark, f"*, & and ! have a meaning in YAML. {_QUOTE}")
         root = yaml.compose(data, yaml.SafeLoader)
