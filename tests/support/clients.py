@@ -1,6 +1,7 @@
 """Real SDK clients that talk to the fake provider. An SDK is imported when first needed."""
 
 import asyncio
+import functools
 import importlib
 import inspect
 
@@ -9,13 +10,15 @@ from tests.support.provider import KEY
 SDKS = ("openai", "anthropic", "gemini")
 
 
+@functools.cache
 def http_library(sdk):
     """httpx2 or httpx: whichever this release of the SDK is built on."""
     if sdk == "gemini":
-        from google.genai import _api_client as api
+        from google import genai
 
-        # New releases take httpx2 where both are installed.
-        client = getattr(api, "SyncHttpx2Client", None) or api.SyncHttpxClient
+        # Releases differ in which they take where both are installed.
+        with genai.Client(api_key=KEY)._api_client._httpx_client as built:
+            client = type(built)
     else:
         client = importlib.import_module(sdk).DefaultHttpxClient
     packages = [base.__module__.partition(".")[0] for base in client.__mro__]
