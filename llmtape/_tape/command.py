@@ -21,7 +21,7 @@ def rerun(mode: str) -> str:
         test = test.rpartition(" (")[0]
         if process.pytest_command and (command := process.pytest_command(test, mode)):
             return command
-        words = ["pytest", test]  # No flag reaches a process that a test has started.
+        words = ["pytest", test]  # in a process that a test has started
     else:
         arguments = sys.orig_argv[1:]
         if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:

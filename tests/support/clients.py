@@ -17,7 +17,8 @@ def http_library(sdk):
         from google import genai
 
         # Releases differ in which they take where both are installed.
-        with genai.Client(api_key=KEY)._api_client._httpx_client as built:
+        gemini = genai.Client(api_key=KEY)
+        with gemini._api_client._httpx_client as built:
             client = type(built)
     else:
         client = importlib.import_module(sdk).DefaultHttpxClient
