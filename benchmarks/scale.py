@@ -17,7 +17,6 @@ from functools import partial
 import httpx2
 import openai
 import workloads
-import wrapt
 
 import llmtape
 
@@ -99,7 +98,7 @@ def wrappers_outside_a_tape():
         is_ours = frame.f_globals.get("__name__", "").startswith("llmtape.")
         if event == "call" and is_ours and "wrapped" in given:
             method = getattr(given["wrapped"].__self__, given["wrapped"].__name__)
-            passed.append((method._self_wrapper, given["args"], given["kwargs"]))
+            passed.append((method._self_parent, given["args"], given["kwargs"]))
 
     sys.setprofile(watch)
     ask(client, "Hi")
@@ -115,7 +114,7 @@ def wrapper_cost(wrapper, args, kwargs):
         def bare(self, *args, **kwargs):
             pass
 
-        wrapped = wrapt.FunctionWrapper(bare, wrapper)
+        wrapped = type(wrapper)(bare, wrapper._self_wrapper)
 
     probe = Probe()
     wrapped, bare = best_per_call(

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import llmtape
@@ -85,6 +85,7 @@ edits = st.tuples(st.integers(0, len(SCRIPT)), st.integers(0, 12), st.sampled_fr
 
 @settings(seeded, max_examples=400)
 @given(st.lists(edits, min_size=1, max_size=3))
+@example([(SCRIPT.index(b"2\n"), 0, b"9" * 5000)])
 def test_a_mutated_script_loads_or_gives_our_error_with_its_name(tmp_path, edits):
     data = SCRIPT
     for at, length, piece in edits:

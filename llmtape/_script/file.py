@@ -1,6 +1,7 @@
 """Scripts in YAML. Nodes are read, not values, so that `No` and `1.10` stay as typed."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Collection
@@ -144,7 +145,7 @@ def _field(key: str, node: yaml.Node) -> Any:
             return text
         if key == "retry":
             return _SWITCH.get(text.lower(), text)
-        return json.loads(text) if _NUMBER.fullmatch(text) else text
+        return _number(node) if _NUMBER.fullmatch(text) else text
     if key in ("json", "embedding"):
         return _data(node)
     if isinstance(node, yaml.SequenceNode):
@@ -163,7 +164,14 @@ def _data(node: yaml.Node) -> Any:
     if node.style is None and node.value.lower() in _WORDS:
         return _WORDS[node.value.lower()]
     text = _text(node)
-    return json.loads(text) if node.style is None and _NUMBER.fullmatch(text) else text
+    return _number(node) if node.style is None and _NUMBER.fullmatch(text) else text
+
+
+def _number(node: Any) -> float:
+    if not math.isfinite(float(node.value)):
+        raise _Mistake(node.start_mark, f"this number is too large. {_QUOTE}")
+    number: float = json.loads(node.value)
+    return number
 
 
 def _text(node: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import TapeUnsupportedError
 from . import calls, keys, methods
 from .calls import SdkCall
-from .patch import Target, apply, on
+from .patch import Target, apply, on, wrap
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
@@ -29,10 +29,20 @@ def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
             call.session.report(error)
             raise error
     call.http_clients = (api._httpx_client, api._async_httpx_client)
+    for client in filter(None, call.http_clients):
+        wrap(type(client), "build_request", _tag_built)  # only now: other SDKs are spared the cost
     headers = getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
     if headers.get("X-Goog-Upload-Command") == "start" and call.kwargs and "file" in call.kwargs:
         # Or another file of the same size would be sent to the recorded upload's address.
         call.counted_headers["x-goog-upload-command"] = f"start {_digest(call.kwargs['file'])}"
+
+
+def _tag_built(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    request = wrapped(*args, **kwargs)
+    call = calls.current.get()
+    if call and client in call.http_clients:
+        call.tag(request)
+    return request
 
 
 def _digest(file: Any) -> str:

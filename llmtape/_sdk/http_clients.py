@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from .._tape import process, scope
-from . import calls, keys, open_streams
+from . import keys, open_streams
 from .patch import Target, apply
 from .transport import TapeTransport
 
@@ -19,21 +19,12 @@ def _transport_for_url(
     return TapeTransport(library, client, transport)
 
 
-def _build_request(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    request = wrapped(*args, **kwargs)
-    call = calls.current.get()
-    if call and client in call.http_clients:
-        call.tag(request)
-    return request
-
-
 def patch(library: ModuleType) -> None:
     name = library.__name__
     module = f"{name}._client"
     clients = "Client._transport_for_url AsyncClient._transport_for_url"
     table = [
         Target(module, clients, partial(_transport_for_url, library), vital=True),
-        Target(module, "BaseClient.build_request", _build_request),
         Target(module, "Client.close Client.__exit__", open_streams.closing_client),
         Target(
             module, "AsyncClient.aclose AsyncClient.__aexit__", open_streams.closing_async_client

@@ -1,9 +1,10 @@
 """Where the openai package is wrapped."""
 
 from types import ModuleType
+from typing import Any
 
 from . import calls, keys, stainless
-from .patch import Target, on
+from .patch import Target, on, wrap
 
 _CHECKED = "3.76"  # has every target
 _OWN = ("OpenAI", "AsyncOpenAI")
@@ -15,13 +16,17 @@ _TABLE = [
     Target("openai", on("__init__", *_OWN, *_AZURE), keys.constructor),
     Target("openai", on("_validate_headers", *_OWN, *_AZURE), calls.validate_headers),
     Target("openai", on("_get_azure_ad_token", *_AZURE), keys.no_azure_token),
-    # Where a `provider=`, such as Bedrock or Vertex, signs in.
-    Target("openai", on("_prepare_request", *_OWN), keys.no_signing),
     Target("openai", on("_refresh_api_key", *_OWN), keys.no_token, _CHECKED),
     Target("openai.auth._workload", _WORKLOAD, keys.no_token, _CHECKED),
     Target("openai.auth._x509", on("get_token_for_request", *_X509), keys.no_token, _CHECKED),
 ]
 
 
+def _skip_signing(call: calls.SdkCall, args: Any, kwargs: Any) -> None:
+    """A `provider=`, such as Bedrock, signs each request. Other clients are spared the wrapper."""
+    if getattr(call.client, "_provider_runtime", None):
+        wrap(type(call.client), "_prepare_request", keys.no_signing)
+
+
 def patch(sdk: ModuleType) -> None:
-    stainless.patch(sdk, _TABLE)
+    stainless.patch(sdk, _TABLE, _skip_signing)

@@ -6,9 +6,9 @@ from . import calls, methods
 from .patch import Target, apply, on
 
 
-def patch(sdk: ModuleType, own_targets: list[Target]) -> None:
+def patch(sdk: ModuleType, own_targets: list[Target], prepare: calls.Prepare | None = None) -> None:
     name = sdk.__name__
-    sync, asynchronous = calls.layer(name, f"{name}=={sdk.__version__}")
+    sync, asynchronous = calls.layer(name, f"{name}=={sdk.__version__}", prepare)
     base, resource = f"{name}._base_client", f"{name}._resource"
     clients = ("SyncAPIClient", "AsyncAPIClient")
     resources = ("SyncAPIResource", "AsyncAPIResource")
