@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import disk, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
+from llmtape._cassette import disk, frame, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
 from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
 from llmtape._errors import CassetteError
 
@@ -41,6 +41,8 @@ def read_for_replay(path: Path) -> Cassette | None:
         return None
     start, end = data.find(_NORMALIZED), data.find(_RESPONSES)
     if 0 < start < end and _can_skip(data[start + len(_NORMALIZED) - 1 : end]):
+        if parts := frame.read(data[:start], data[end + 1 :]):
+            return Cassette(path, *parts)
         document = yaml_subset.load(data[:start] + data[end:])
         if document and document.get("cassette_version") == schema.VERSION:
             try:
