@@ -36,7 +36,7 @@ pytest_collectreport = pytest_runtest_logreport
 
 
 def _note(test_id: str) -> None:
-    current_run().note("left out", test=test_id.partition("[")[0].rpartition("::")[2])
+    current_run().journal.note("left out", test=test_id.partition("[")[0].rpartition("::")[2])
 
 
 def _files_left_out(config: pytest.Config) -> Iterator[Path]:

@@ -38,7 +38,7 @@ def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> O
     # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
     names = _names_below_file(node)
     case = _CaseOrigin(dotted(node.path), ".".join([*names, "setup"]), node.path.stem)
-    case.function = ".".join([origin._module_name(str(node.path)), *(names or ["module"])])
+    case.function = ".".join([origin.module_name(str(node.path)), *(names or ["module"])])
     return case
 
 

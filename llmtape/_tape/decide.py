@@ -184,7 +184,7 @@ class Lookup:
         call = self.sent.new_call()
         call.source, call._answer = "replayed", answer
         self.session.add_call(call)
-        self.deck.run.note_answer("replayed", path, at)
+        self.deck.run.journal.note_answer("replayed", path, at)
         settings = self.deck.settings
         notices.warn_if_stale(path, entry, settings.max_age_days)
         if not (settings.pace and answer.is_event_stream):

@@ -46,7 +46,7 @@ class Deck:
         self._positions: dict[tuple[Shelf, str], Position] = outer._positions if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
         self.run = current_run()
-        self.run.entered(settings.cassette_dir, self.shelf, origin.function_name)
+        self.run.journal.entered(settings.cassette_dir, self.shelf, origin.function_name)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
 
     @cached_property

@@ -40,7 +40,7 @@ class Miss:
             *self._advice(),
         ]
         message = self._lookup.redactor.text("\n".join(lines))
-        deck.run.note("missed", **self.for_journal(message))
+        deck.run.journal.note("missed", **self.for_journal(message))
         return CassetteNotFoundError(message)
 
     def for_journal(self, message: str) -> dict[str, Any]:

@@ -61,11 +61,11 @@ def _qualname_in_source(code: CodeType) -> str:
 
 def _origin(file: str | None, qualname: str, imported_as: str) -> Origin:
     plain = qualname.replace("<locals>.", "").replace("<", "").replace(">", "")
-    return Origin(_module_name(file), plain, imported_as)
+    return Origin(module_name(file), plain, imported_as)
 
 
 @lru_cache(maxsize=256)
-def _module_name(file: str | None) -> str:
+def module_name(file: str | None) -> str:
     if not file or not os.path.isfile(file):
         return "__main__"
     folder, name = os.path.split(os.path.splitext(os.path.abspath(file))[0])

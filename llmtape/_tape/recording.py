@@ -90,7 +90,7 @@ class Recording:
             deck.run.mark("recorded", path, slot)
         self._saved, position.used, position.found = True, slot + 1, None
         deck.remember(lookup.query)
-        deck.run.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
+        deck.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         return None
 
     def _elsewhere(self) -> Found | None:

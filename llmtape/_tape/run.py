@@ -1,45 +1,21 @@
-"""A run: the processes that record together, and the journal of what their tapes did.
+"""A run: the processes that record together. LLMTAPE_RUN names it, and children inherit that."""
 
-A run is named by LLMTAPE_RUN, which child processes inherit. Its folder in the cache holds one
-journal for each process, with a JSON object on each line:
-
-    entered   folder, stem, function     a tape was entered (once for each process)
-    replayed  path, index                that answer of that cassette was given
-    recorded  path, index
-    missed    see `miss.Miss.for_journal`
-    left out  test                       pytest skipped or deselected it, under `llmtape prune`
-"""
-
-import json
 import os
-import shutil
 import sys
-import time
-import weakref
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
-from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
-from typing import Any
 
 from .. import _cache
-from .._cassette.shelf import Shelf
-from .._errors import CassetteError
 from . import process
-
-_KEPT_FOR = 7 * 24 * 3600  # seconds
+from .journal import Journal
 
 
 class Run:
     def __init__(self, cache_dir: str, name: str) -> None:
         # The cells of an IPython session share a journal, but each records anew.
-        self._cache_dir = Path(cache_dir)
-        self.folder = self._cache_dir / "runs" / _cache.key_for(name.partition("/")[0])
+        self.folder = Path(cache_dir, "runs", _cache.key_for(name.partition("/")[0]))
+        self.journal = Journal(Path(cache_dir), self.folder)
         self._name = name
-        self._journal: int | None = None
-        self._journal_failed = False
-        self._waiting: list[str] = []
         self._seen: set[object] = set()
 
     def first_time(self, key: object) -> bool:
@@ -63,50 +39,6 @@ class Run:
     def is_marked(self, *key: object) -> bool:
         return os.path.exists(self.marker(*key))
 
-    def entered(self, cassette_dir: Path, shelf: Shelf, function: str) -> None:
-        if not self.first_time(shelf):
-            return
-        place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
-        # It goes out with the tape's first answer or at its exit, which saves a write.
-        self._waiting.append(f'{{"event": "entered", {place}, "function": {_quoted(function)}}}\n')
-        if self.first_time(cassette_dir):
-            with suppress(OSError, CassetteError):
-                pointer = _pointer(self._cache_dir, cassette_dir)
-                _cache.make_folder(pointer.parent)
-                pointer.write_text(self.folder.name)
-
-    def note(self, event: str, **fields: object) -> None:
-        self._append(f"{json.dumps({'event': event, **fields})}\n")
-
-    def note_answer(self, event: str, path: Path, index: int) -> None:
-        # This is on the path of every hit, where `json.dumps` would cost as much as the write.
-        self._append(f'{{"event": "{event}", "path": {_quoted(str(path))}, "index": {index}}}\n')
-
-    def flush(self) -> None:
-        if self._waiting:
-            self._append("")
-
-    def _append(self, line: str) -> None:
-        """Add to the journal if it can be written: replay must not depend on that."""
-        waiting, self._waiting = self._waiting, []
-        line = "".join(waiting) + line
-        if self._journal_failed:
-            return
-        try:
-            if self._journal is None:
-                self._journal = self._open_journal()
-            os.write(self._journal, line.encode())
-        except (OSError, CassetteError):
-            self._journal_failed = True
-
-    def _open_journal(self) -> int:
-        if not self.folder.exists():
-            _remove_old_runs(self.folder.parent)
-        path = _cache.make_folder(self.folder) / f"{os.getpid()}.jsonl"
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        weakref.finalize(self, os.close, descriptor).atexit = False
-        return descriptor
-
 
 _run = lru_cache(maxsize=4)(Run)
 
@@ -127,40 +59,6 @@ def run_folder(name: str) -> Path:
     return _run(_cache.cache_dir(), name).folder
 
 
-def last_run_folder(cassette_dir: Path) -> Path | None:
-    """The folder of the latest run that entered a tape with this `cassette_dir`."""
-    cache_dir = Path(_cache.cache_dir())
-    try:
-        return cache_dir / "runs" / _pointer(cache_dir, cassette_dir).read_text()
-    except OSError:
-        return None
-
-
-def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
-    for journal in sorted(folder.glob("*.jsonl")):
-        with journal.open("rb") as lines:
-            # A process that was killed may have left half a line.
-            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
-
-
-def _pointer(cache_dir: Path, cassette_dir: Path) -> Path:
-    return cache_dir / "last" / _cache.key_for(os.path.realpath(cassette_dir))
-
-
 def _ipython_cell() -> int | None:
     get_shell = getattr(sys.modules["IPython"], "get_ipython", None)
     return getattr(get_shell and get_shell(), "execution_count", None)
-
-
-def _remove_old_runs(runs: Path) -> None:
-    """At most once a day, by the disk's clock: tests often set the process's own."""
-    stamp = runs.with_name("swept")
-    with suppress(OSError):
-        last = stamp.stat().st_mtime if stamp.exists() else 0
-        if abs(time.time() - last) < 24 * 3600:
-            return
-        stamp.touch()
-        oldest_kept = stamp.stat().st_mtime - _KEPT_FOR
-        for entry in [*runs.iterdir(), *runs.with_name("last").iterdir()]:
-            if entry.stat().st_mtime < oldest_kept:
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

@@ -132,7 +132,7 @@ class Session:
 
     def _check(self, error: BaseException | None) -> None:
         if self.deck:
-            self.deck.run.flush()
+            self.deck.run.journal.flush()
         for acknowledged in self._reported:
             if acknowledged not in self.log.misses:
                 for session in self.chain():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .._cassette.names import safe_name
 from .._cassette.shelf import Shelf
-from .._tape.origin import _module_name
+from .._tape.origin import module_name
 
 _NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -71,7 +71,7 @@ class Sources:
             # Python also runs files with other suffixes, or none.
             for file in (os.path.join(parent, name) for name in files):
                 if os.path.splitext(file)[1] in (".py", ".pyw", ""):
-                    modules[_module_name(file)].append(Path(file))
+                    modules[module_name(file)].append(Path(file))
         return modules
 
     @cached_property

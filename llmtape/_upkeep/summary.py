@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._cassette.shelf import Shelf
 from .._errors import CassetteError
-from .._tape.run import read_journal
+from .._tape.journal import read_journal
 
 
 class _Total(NamedTuple):

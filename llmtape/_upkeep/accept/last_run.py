@@ -11,7 +11,7 @@ from ..._cassette.shelf import Query, Shelf
 from ..._request import diff
 from ..._request.request import Request, fingerprint
 from ..._request.rules import Rules
-from ..._tape.run import last_run_folder
+from ..._tape.journal import last_run_folder
 from ..catalog import Catalog, real
 from ..stored import Stored, ancestors, readable
 from ..summary import summarize
