@@ -1,3 +1,4 @@
+import functools
 import os
 import signal
 import subprocess
@@ -102,7 +103,9 @@ def test_a_signal_reaches_the_command(number):
     waits = "import time; print('ready', flush=True); time.sleep(60)"
     command = [sys.executable, "-m", "llmtape", "run", *python(waits)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-    with subprocess.Popen(command, **pipes) as run:
+    # A shell's background job inherits an ignored SIGINT, and so would the command.
+    heeded = functools.partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=heeded, **pipes) as run:
         run.stdout.readline()
         run.send_signal(number)
         assert b"llmtape: 0 replayed" in run.communicate()[1]
