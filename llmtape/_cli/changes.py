@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from .._errors import CassetteError
-from .._request.diff import describe, suggest_masks
+from .._request.diff import describe, explain, mask_hint, suggest_masks
 from .._tape.command import shown
 from .._upkeep.accept import copies
-from .._upkeep.accept.last_run import LastRun, Miss, explain, mask_hint
+from .._upkeep.accept.last_run import LastRun, Miss
 from .._upkeep.accept.pairing import Declined, Pairing
 from .._upkeep.accept.plan import Plan
 from . import options

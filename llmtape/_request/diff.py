@@ -85,6 +85,18 @@ def suggest_masks(old: Request, new: Request) -> list[str]:
     return list(next(filter(are_equal, choices)))
 
 
+def explain(old: Request, new: Request) -> list[str]:
+    """The differences, and the mask that would hide them if there is one."""
+    lines = describe(differences(old, new))
+    if lines and (masks := suggest_masks(old, new)):
+        lines.append(mask_hint(masks))
+    return lines
+
+
+def mask_hint(masks: list[str]) -> str:
+    return f"That looks like text that changes in each run. Try mask={masks!r}."
+
+
 def _compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**old, **new}:

@@ -148,13 +148,10 @@ class Miss:
         return [f"Nearest cassette: {shown(path)}", *described]
 
     def _describe(self, old: Request, new: Request) -> list[str]:
-        differences = diff.differences(old, new)
-        if not differences:
+        lines = diff.explain(old, new)
+        if not lines:
             return ["Its request was edited by hand, and no longer fits its fingerprint."]
         self._accept = "If the recorded answer still fits, keep it at no cost:"
-        lines = diff.describe(differences)
-        if masks := diff.suggest_masks(old, new):
-            lines.append(f"That looks like text that changes in each run. Try mask={masks!r}.")
         return lines
 
     def _advice(self) -> list[str]:

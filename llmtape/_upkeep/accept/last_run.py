@@ -36,18 +36,6 @@ class Miss:
         return diff.differences(self.rules.apply(stored.request).request, self.query.after_rules)
 
 
-def explain(old: Request, new: Request) -> list[str]:
-    """The differences, and the mask that would hide them if there is one."""
-    lines = diff.describe(diff.differences(old, new))
-    if lines and (masks := diff.suggest_masks(old, new)):
-        lines.append(mask_hint(masks))
-    return lines
-
-
-def mask_hint(masks: list[str]) -> str:
-    return f"That looks like text that changes in each run. Try mask={masks!r}."
-
-
 class LastRun:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..._cassette.shelf import Query, Shelf
 from ..._errors import CassetteError
+from ..._request.diff import explain
 from ..._request.request import Request
 from ..._request.rules import Rules
 from ..catalog import Progress
@@ -14,7 +15,7 @@ from ..stored import Stored
 from . import edits, values, wording
 from .copies import Copy
 from .edits import Edit
-from .last_run import LastRun, Miss, explain
+from .last_run import LastRun, Miss
 from .pairing import Declined, Pairing
 from .parts import Parts, api, counted
 
