@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if llmtape was imported bef
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._errors import (
+from llmtape._errors import (
     CassetteError,
     CassetteNotFoundError,
     ConfigError,
@@ -18,7 +18,7 @@ from ._errors import (
     TapeUnsupportedError,
     TapeUnsupportedProviderError,
 )
-from ._tape import process as _process  # noqa: F401  (notes the working directory and the run)
+from llmtape._tape import process as _process  # noqa: F401  (notes the working directory and the run)
 
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
@@ -36,12 +36,12 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
-    from ._pytest.recorder import LLMRecorder
-    from ._script.replies import error, reply, tool_call
-    from ._tape.api import Tape, allow_missing_keys, current, tape
-    from ._tape.log import CallLog
-    from ._wire.call import Call
-    from ._wire.usage import TokenUsage
+    from llmtape._pytest.recorder import LLMRecorder
+    from llmtape._script.replies import error, reply, tool_call
+    from llmtape._tape.api import Tape, allow_missing_keys, current, tape
+    from llmtape._tape.log import CallLog
+    from llmtape._wire.call import Call
+    from llmtape._wire.usage import TokenUsage
 else:
 
     def __getattr__(name: str) -> object:

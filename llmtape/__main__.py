@@ -1,6 +1,6 @@
 """`python -m llmtape`."""
 
-from ._cli.main import main
+from llmtape._cli.main import main
 
 if __name__ == "__main__":
     main(prog_name="llmtape")

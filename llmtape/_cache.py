@@ -5,7 +5,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from ._errors import CassetteError
+from llmtape._errors import CassetteError
 
 
 def cache_dir() -> str:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from .._request.request import Request
+from llmtape._request.request import Request
 
 Section = dict[str, Any]
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from .._errors import CassetteError
-from . import conversation, document, locks
-from .conversation import exact_fingerprint
-from .document import Cassette
-from .index import TapeIndex, folder_index
-from .shelf import Shelf
+from llmtape._cassette import conversation, document, locks
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.index import TapeIndex, folder_index
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
 
 _ROOM_NEEDED = 64 * 1024  # bytes
 

@@ -9,12 +9,12 @@ from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
-from .._errors import CassetteError
-from .._request.request import Request, fingerprint
-from .._request.rules import Rules
-from . import conversation, document
-from .conversation import Section
-from .names import CASSETTE_NAME, file_name
+from llmtape._cassette import conversation, document
+from llmtape._cassette.conversation import Section
+from llmtape._cassette.names import CASSETTE_NAME, file_name
+from llmtape._errors import CassetteError
+from llmtape._request.request import Request, fingerprint
+from llmtape._request.rules import Rules
 
 _RULE_SETS_KEPT = 8
 

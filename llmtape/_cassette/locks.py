@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .. import _cache
+from llmtape import _cache
 
 _thread = threading.local()
 

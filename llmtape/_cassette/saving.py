@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._errors import CassetteError
-from .._http.answer import Answer
-from .._request import echo
-from .._request.request import Request
-from . import answers, conversation, document
-from .conversation import Section, exact_fingerprint
-from .document import Cassette
-from .filing import Editor
-from .shelf import Found, Query
+from llmtape._cassette import answers, conversation, document
+from llmtape._cassette.conversation import Section, exact_fingerprint
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.filing import Editor
+from llmtape._cassette.shelf import Found, Query
+from llmtape._errors import CassetteError
+from llmtape._http.answer import Answer
+from llmtape._request import echo
+from llmtape._request.request import Request
 
 _Entry = dict[str, Any]
 _RULE_KEYS = ("fingerprint", "exact", "rules", "echoes", "settles_tie")

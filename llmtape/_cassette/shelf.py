@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._request.request import Request, fingerprint
-from .._request.rules import Rules
-from . import document, locks
-from .conversation import exact_fingerprint
-from .document import Cassette
-from .index import FolderIndex, TapeIndex, folder_index, recorded_under
-from .names import CASSETTE_NAME, file_name
+from llmtape._cassette import document, locks
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.index import FolderIndex, TapeIndex, folder_index, recorded_under
+from llmtape._cassette.names import CASSETTE_NAME, file_name
+from llmtape._request.request import Request, fingerprint
+from llmtape._request.rules import Rules
 
 
 class Query:

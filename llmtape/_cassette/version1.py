@@ -7,12 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._request.normalize import normalize
-from .._request.redact import Redactor
-from .._request.request import Request
-from . import document
-from .document import Cassette
-from .shelf import Query, Shelf
+from llmtape._cassette import document
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.shelf import Query, Shelf
+from llmtape._request.normalize import normalize
+from llmtape._request.redact import Redactor
+from llmtape._request.request import Request
 
 _COMMON = ("model", "messages", "temperature", "max_tokens", "top_p", "tools", "tool_choice")
 _OPENAI = ("frequency_penalty", "presence_penalty", "response_format", "seed", "stop")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from .._tape.command import shown
-from .._tape.settings import Settings
-from .._upkeep import listing
-from .._upkeep.check import problems
-from . import options
-from .output import count, money, progress, say, say_json, say_table
+from llmtape._cli import options
+from llmtape._cli.output import count, money, progress, say, say_json, say_table
+from llmtape._tape.command import shown
+from llmtape._tape.settings import Settings
+from llmtape._upkeep import listing
+from llmtape._upkeep.check import problems
 
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode record -- YOUR COMMAND",

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from .._errors import CassetteError
-from .._request.diff import describe, explain, mask_hint, suggest_masks
-from .._tape.command import shown
-from .._upkeep.accept import copies
-from .._upkeep.accept.last_run import LastRun, Miss
-from .._upkeep.accept.pairing import Declined, Pairing
-from .._upkeep.accept.plan import Plan
-from . import options
-from .output import confirm, count, progress, say, say_diff, say_json
+from llmtape._cli import options
+from llmtape._cli.output import confirm, count, progress, say, say_diff, say_json
+from llmtape._errors import CassetteError
+from llmtape._request.diff import describe, explain, mask_hint, suggest_masks
+from llmtape._tape.command import shown
+from llmtape._upkeep.accept import copies
+from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._upkeep.accept.pairing import Declined, Pairing
+from llmtape._upkeep.accept.plan import Plan
 
 _MOST_CHOICES = 5
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._tape import process
-from .._tape.run import run_folder
-from .._tape.settings import default_mode
-from .._upkeep.summary import Summary, summarize
-from .output import say
+from llmtape._cli.output import say
+from llmtape._tape import process
+from llmtape._tape.run import run_folder
+from llmtape._tape.settings import default_mode
+from llmtape._upkeep.summary import Summary, summarize
 
 _STARTUP = Path(__file__).with_name("startup")
 _WATCHER = f"{__package__}.pytest_watch"

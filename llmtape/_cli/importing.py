@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from .._cassette.names import safe_parts
-from .._cassette.shelf import Shelf
-from .._tape.settings import Settings
-from .._upkeep.importing.importer import Import, files_at
-from . import options
-from .output import count, progress, say, say_json
+from llmtape._cassette.names import safe_parts
+from llmtape._cassette.shelf import Shelf
+from llmtape._cli import options
+from llmtape._cli.output import count, progress, say, say_json
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.importing.importer import Import, files_at
 
 
 @click.command("import")

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from .._errors import LLMTapeError
-from . import browse, changes, importing, removing, running, show
-from .output import say
+from llmtape._cli import browse, changes, importing, removing, running, show
+from llmtape._cli.output import say
+from llmtape._errors import LLMTapeError
 
 
 class _Commands(click.Group):

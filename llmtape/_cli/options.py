@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from .._tape.options import MODES
-from .._tape.settings import Settings
-from .._upkeep.catalog import Catalog
+from llmtape._tape.options import MODES
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.catalog import Catalog
 
 cassette_dir = click.option(
     "--cassette-dir",

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
-from .._tape.command import shown
-from .._tape.settings import Settings
-from .._upkeep.catalog import Catalog
-from .._upkeep.prune import remove
-from .._upkeep.summary import Summary, used_beside
-from .._upkeep.unused import shared_with_left_out_tests, unused
-from . import options
-from .child import Outcome, run_command
-from .output import confirm, count, progress, say, say_json
+from llmtape._cli import options
+from llmtape._cli.child import Outcome, run_command
+from llmtape._cli.output import confirm, count, progress, say, say_json
+from llmtape._tape.command import shown
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.catalog import Catalog
+from llmtape._upkeep.prune import remove
+from llmtape._upkeep.summary import Summary, used_beside
+from llmtape._upkeep.unused import shared_with_left_out_tests, unused
 
 
 @click.command()

@@ -1,8 +1,8 @@
 """What holds inside a program that `llmtape run` replays."""
 
-from .._sdk.install import install
-from .._tape import process
-from .._tape.settings import default_mode
+from llmtape._sdk.install import install
+from llmtape._tape import process
+from llmtape._tape.settings import default_mode
 
 
 def enforce() -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from . import options
-from .child import run_command
-from .output import count, money, say, say_json
+from llmtape._cli import options
+from llmtape._cli.child import run_command
+from llmtape._cli.output import count, money, say, say_json
 
 
 @click.command(context_settings=options.RUNS_A_COMMAND)

@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
-from .._errors import CassetteError
-from .._request.redact import Redactor
-from .._tape.command import shown
-from .._tape.settings import Settings
-from .._upkeep.catalog import Catalog
-from .._upkeep.prices import Prices
-from .._upkeep.stored import Stored
-from .._wire.call import Call
-from . import options
-from .output import money, say, say_json
+from llmtape._cli import options
+from llmtape._cli.output import money, say, say_json
+from llmtape._errors import CassetteError
+from llmtape._request.redact import Redactor
+from llmtape._tape.command import shown
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.catalog import Catalog
+from llmtape._upkeep.prices import Prices
+from llmtape._upkeep.stored import Stored
+from llmtape._wire.call import Call
 
 _LISTED = 10
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from .._tape.options import Options
-from .._tape.session import Session
-from .._tape.settings import default_mode
+from llmtape._tape.options import Options
+from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
 
 
 def hand_down_mode(session: Session, options: Options, patch: pytest.MonkeyPatch) -> None:

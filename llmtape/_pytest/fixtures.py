@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .._errors import ConfigError
+from llmtape._errors import ConfigError
 
 if TYPE_CHECKING:
-    from .mock import Mock
-    from .recorder import RecorderLog
-    from .routing import Mocks
-    from .stage import Stage
+    from llmtape._pytest.mock import Mock
+    from llmtape._pytest.recorder import RecorderLog
+    from llmtape._pytest.routing import Mocks
+    from llmtape._pytest.stage import Stage
 
 PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
 

@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import Any, cast
 from weakref import WeakSet
 
-from .._http import sse
-from .._http.answer import Answer
-from .._sdk.patch import wrap
-from .._tape.outgoing import Outgoing, Served
-from .._tape.scripted import from_scripts
-from .._tape.session import Session
-from .mock import RefusedError
+from llmtape._http import sse
+from llmtape._http.answer import Answer
+from llmtape._pytest.mock import RefusedError
+from llmtape._sdk.patch import wrap
+from llmtape._tape.outgoing import Outgoing, Served
+from llmtape._tape.scripted import from_scripts
+from llmtape._tape.session import Session
 
 _SDK = "google.generativeai"
 _METHODS = ("generate_content", "generate_content_async", "count_tokens", "count_tokens_async")
@@ -31,7 +31,7 @@ def patch() -> None:
 
 
 def _mocked_session() -> Session | None:
-    from .routing import mocked_session  # which may be importing this file
+    from llmtape._pytest.routing import mocked_session  # which may be importing this file
 
     return mocked_session()
 

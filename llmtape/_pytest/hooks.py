@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from . import fixtures, loops, modules, options
-from .state import STATE, Registry, State, mockllm_is_loaded
+from llmtape._pytest import fixtures, loops, modules, options
+from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded
 
 
 class _Hooks:
@@ -65,11 +65,11 @@ def pytest_configure(config: pytest.Config) -> None:
         kwargs={"config": config, "registry": state.registry}
     )
     if config.getoption("llm_prune"):
-        from .prune import Pruning
+        from llmtape._pytest.prune import Pruning
 
         config.pluginmanager.register(Pruning(config, state), "llmtape-prune")
     if state.has_shared_names and _wants_stats(config):
-        from .stats import Stats
+        from llmtape._pytest.stats import Stats
 
         state.pin_cache()
         config.pluginmanager.register(Stats(config, state), "llmtape-stats")
@@ -108,7 +108,7 @@ def llmtape_config() -> dict[str, Any]:
 
 @pytest.fixture
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
-    from .stage import Stage
+    from llmtape._pytest.stage import Stage
 
     state = request.config.stash[STATE]
     stage = state.stage = Stage(request.node, state, llmtape_config)
@@ -177,6 +177,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
     passed = terminalreporter.stats.get("passed", ())
     unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
     if unchecked or terminalreporter.stats.keys() & {"failed", "error"}:
-        from .misses import report
+        from llmtape._pytest.misses import report
 
         report(terminalreporter, config.stash[STATE], unchecked)

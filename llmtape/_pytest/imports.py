@@ -16,7 +16,7 @@ from traceback import walk_stack
 
 import pytest
 
-from .._tape import process
+from llmtape._tape import process
 
 _SDKS = ("openai", "anthropic", "google.genai")
 # Together these keep the look to a few milliseconds.
@@ -45,7 +45,7 @@ class _DuringImports:
     """False in a test's own code, which may well expect an SDK to refuse a missing key."""
 
     def __bool__(self) -> bool:
-        from .._tape.settings import default_mode
+        from llmtape._tape.settings import default_mode
 
         is_importing = any(frame.f_code.co_name == "exec_module" for frame, _ in walk_stack(None))
         return is_importing and default_mode() != "off"
@@ -65,7 +65,7 @@ class _SdkWatch:
         self._has_looked = True
         if not (self._is_used or _uses_llmtape(self._root)):
             return False
-        from .._sdk.install import install
+        from llmtape._sdk.install import install
 
         install()
         return True

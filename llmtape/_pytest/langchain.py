@@ -7,15 +7,15 @@ from inspect import isasyncgen, iscoroutine, isgenerator
 from types import ModuleType
 from typing import Any
 
-from .._errors import ConfigError
-from .._script.content import Content
-from .._sdk.keys import PLACEHOLDER
-from .._sdk.patch import wrap
-from .._tape.scope import Inside
-from .._wire.call import Call
-from .._wire.read.loose import loads
-from .mock import Mock
-from .routing import chat_model_call, mocked_session
+from llmtape._errors import ConfigError
+from llmtape._pytest.mock import Mock
+from llmtape._pytest.routing import chat_model_call, mocked_session
+from llmtape._script.content import Content
+from llmtape._sdk.keys import PLACEHOLDER
+from llmtape._sdk.patch import wrap
+from llmtape._tape.scope import Inside
+from llmtape._wire.call import Call
+from llmtape._wire.read.loose import loads
 
 _METHODS = ("invoke", "ainvoke", "stream", "astream", "generate", "agenerate")
 

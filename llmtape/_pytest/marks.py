@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from .._errors import ConfigError
-from .._tape import process
-from .._tape.options import Options, from_code
-from .modes import translated
-from .state import STATE
+from llmtape._errors import ConfigError
+from llmtape._pytest.modes import translated
+from llmtape._pytest.state import STATE
+from llmtape._tape import process
+from llmtape._tape.options import Options, from_code
 
 _CONFIG = "llmtape_config"
 # Keys of pytest-recording, which a moved `vcr_config` would bring along.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._request.redact import redact_text
-from .._tape.run import run_folder
-from .._upkeep.summary import summarize
-from .state import State
+from llmtape._pytest.state import State
+from llmtape._request.redact import redact_text
+from llmtape._tape.run import run_folder
+from llmtape._upkeep.summary import summarize
 
 _MOST_NAMED = 8  # tests in one command
 

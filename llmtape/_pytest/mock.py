@@ -10,17 +10,17 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from .._errors import ScriptExhaustedError, TapeUnsupportedError
-from .._http.answer import Answer
-from .._script import checks, content, replies
-from .._script.content import Content
-from .._script.render import AUTOMATIC, purpose, render
-from .._script.replies import Reply
-from .._wire.call import Call
-from .._wire.cost import total_cost
-from .._wire.render.answers import json_answer
-from .._wire.terms import ToolCall
-from .._wire.usage import TokenUsage
+from llmtape._errors import ScriptExhaustedError, TapeUnsupportedError
+from llmtape._http.answer import Answer
+from llmtape._script import checks, content, replies
+from llmtape._script.content import Content
+from llmtape._script.render import AUTOMATIC, purpose, render
+from llmtape._script.replies import Reply
+from llmtape._wire.call import Call
+from llmtape._wire.cost import total_cost
+from llmtape._wire.render.answers import json_answer
+from llmtape._wire.terms import ToolCall
+from llmtape._wire.usage import TokenUsage
 
 _METHODS = {
     "chat": "chat.completions.create",

@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
-from .._request.redact import redact_text
-from .._tape import origin
-from .._tape.config import project
-from .._tape.origin import Origin
+from llmtape._request.redact import redact_text
+from llmtape._tape import origin
+from llmtape._tape.config import project
+from llmtape._tape.origin import Origin
 
 
 class _CaseOrigin(Origin):

@@ -11,9 +11,9 @@ from typing import Any
 
 import pytest
 
-from .._errors import ConfigError, LLMTapeError
-from .._tape import scope
-from .marks import broadest_first
+from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._pytest.marks import broadest_first
+from llmtape._tape import scope
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 
@@ -84,7 +84,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _is_recording() -> bool:
-    from .._sdk import calls
+    from llmtape._sdk import calls
 
     call = calls.current.get()
     return call is not None and not call.session.offline

@@ -45,8 +45,8 @@ def add_shared(parser: pytest.Parser) -> None:
 
 
 def _mode(value: str) -> str:
-    from .._tape.options import MODES
-    from .modes import ALIASES
+    from llmtape._pytest.modes import ALIASES
+    from llmtape._tape.options import MODES
 
     if value not in (*MODES, *ALIASES):
         raise ArgumentTypeError(

@@ -7,17 +7,17 @@ from typing import Any
 
 import pytest
 
-from .._errors import LLMTapeError
-from .._tape.command import shown
-from .._tape.run import run_folder
-from .._tape.settings import Settings, default_mode
-from .._upkeep.catalog import Catalog
-from .._upkeep.prune import remove
-from .._upkeep.summary import Summary, summarize, used_beside
-from . import naming, spared
-from .stage import Stage
-from .state import State
-from .tally import Tally
+from llmtape._errors import LLMTapeError
+from llmtape._pytest import naming, spared
+from llmtape._pytest.stage import Stage
+from llmtape._pytest.state import State
+from llmtape._pytest.tally import Tally
+from llmtape._tape.command import shown
+from llmtape._tape.run import run_folder
+from llmtape._tape.settings import Settings, default_mode
+from llmtape._upkeep.catalog import Catalog
+from llmtape._upkeep.prune import remove
+from llmtape._upkeep.summary import Summary, summarize, used_beside
 
 _FILTERS = {
     "keyword": "-k",

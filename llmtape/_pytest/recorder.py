@@ -7,11 +7,11 @@ import sys
 import warnings
 from pathlib import Path
 
-from .._errors import ConfigError
-from .._tape.api import Tape
-from .._tape.log import CallLog
-from .._tape.options import from_code
-from .modes import translated
+from llmtape._errors import ConfigError
+from llmtape._pytest.modes import translated
+from llmtape._tape.api import Tape
+from llmtape._tape.log import CallLog
+from llmtape._tape.options import from_code
 
 _LEGACY_MODES = {"auto": "once", "record": "record", "replay": "replay", "none": "off"}
 

@@ -1,8 +1,8 @@
 """What the mode `rewrite` does once a test has passed."""
 
-from .._tape.deck import Deck
-from .._upkeep.prune import remove
-from .spared import cut_short
+from llmtape._pytest.spared import cut_short
+from llmtape._tape.deck import Deck
+from llmtape._upkeep.prune import remove
 
 
 def drop_unused(deck: Deck) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 
 import wrapt
 
-from .._errors import TapeUnsupportedError
-from .._http.answer import Answer
-from .._script.render import purpose
-from .._script.script import Script, ScriptRun
-from .._sdk.install import install
-from .._tape import scope
-from .._tape.session import Session
-from .._wire.call import Call
-from .mock import Mock, RefusedError
+from llmtape._errors import TapeUnsupportedError
+from llmtape._http.answer import Answer
+from llmtape._pytest.mock import Mock, RefusedError
+from llmtape._script.render import purpose
+from llmtape._script.script import Script, ScriptRun
+from llmtape._sdk.install import install
+from llmtape._tape import scope
+from llmtape._tape.session import Session
+from llmtape._wire.call import Call
 
 _NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 
@@ -35,7 +35,7 @@ class Mocks(ScriptRun):
         if provider not in self._active:
             kind = Mock
             if provider == "langchain":
-                from .langchain import LangChainMock
+                from llmtape._pytest.langchain import LangChainMock
 
                 kind = LangChainMock
             self._active[provider] = kind(provider).set_strict_mode(self._is_strict)
@@ -76,7 +76,7 @@ def mocked_session() -> Session | None:
 
 
 def _patch_legacy_gemini(_: object) -> None:
-    from . import gemini_legacy
+    from llmtape._pytest import gemini_legacy
 
     gemini_legacy.patch()
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import pytest
 
-from .._cassette.names import safe_name
-from .._cassette.shelf import Shelf
-from .._errors import ConfigError
-from .._tape import places
-from .._tape.config import project
-from .._tape.deck import Deck
-from .._tape.settings import Settings
-from .._upkeep.catalog import Catalog
-from .._upkeep.stored import readable
-from .._upkeep.summary import Summary
-from .._upkeep.unused import unused
-from . import marks, naming
+from llmtape._cassette.names import safe_name
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import ConfigError
+from llmtape._pytest import marks, naming
+from llmtape._tape import places
+from llmtape._tape.config import project
+from llmtape._tape.deck import Deck
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.catalog import Catalog
+from llmtape._upkeep.stored import readable
+from llmtape._upkeep.summary import Summary
+from llmtape._upkeep.unused import unused
 
 _Notes = dict[str, list[Any]]
 

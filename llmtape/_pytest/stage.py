@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .._tape import process, scope
-from .._tape.session import Session
-from . import marks, naming, network, wide
-from .children import hand_down_mode
-from .fixtures import mocked_providers
-from .recorder import RecorderLog
-from .state import State
+from llmtape._pytest import marks, naming, network, wide
+from llmtape._pytest.children import hand_down_mode
+from llmtape._pytest.fixtures import mocked_providers
+from llmtape._pytest.recorder import RecorderLog
+from llmtape._pytest.state import State
+from llmtape._tape import process, scope
+from llmtape._tape.session import Session
 
 if TYPE_CHECKING:
-    from .routing import Mocks
+    from llmtape._pytest.routing import Mocks
 
 
 class Stage:
@@ -97,7 +97,7 @@ class Stage:
         """Once the outcome of the teardown is known too."""
         deck = self.session and self.session.deck
         if deck and self._choice.rewrites and self.error is None:
-            from .rewrite import drop_unused
+            from llmtape._pytest.rewrite import drop_unused
 
             drop_unused(deck)
         for callback in self._state.at_test_end:
@@ -116,7 +116,7 @@ class Stage:
         return session
 
     def _new_mocks(self) -> Mocks:
-        from .routing import Mocks
+        from llmtape._pytest.routing import Mocks
 
         config = self.item.config
         is_strict = config.getoption("llm_strict") or config.getini("llm_strict")

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .._tape import process
-from . import imports, modules
+from llmtape._pytest import imports, modules
+from llmtape._tape import process
 
 if TYPE_CHECKING:
-    from .stage import Stage
+    from llmtape._pytest.stage import Stage
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
@@ -31,7 +31,7 @@ class Registry:
 
     def register_mask(self, name: str, pattern: str | re.Pattern[str]) -> None:
         """Let `name` stand for a regular expression in every `mask`."""
-        from .._request import masks
+        from llmtape._request import masks
 
         self._patch.setitem(masks._registered, name, "")  # so that it is taken back
         masks.register_mask(name, pattern)
@@ -60,7 +60,7 @@ class State:
         patch.setattr(process, "start_dir", str(_start_dir(config)))
         patch.setattr(process, "pytest_command", self._command_if_running)
         if self.record_flag:
-            from .modes import translated
+            from llmtape._pytest.modes import translated
 
             mode = str(translated(self.record_flag))
             patch.setattr(process, "mode", mode)  # holds even if a test clears the environment
@@ -83,7 +83,7 @@ class State:
 
     def pin_cache(self) -> None:
         """Tests move the home folder, but all of a run's journals and locks must lie together."""
-        from .._cache import cache_dir
+        from llmtape._cache import cache_dir
 
         self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
 

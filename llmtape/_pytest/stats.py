@@ -4,12 +4,12 @@ from typing import Any
 
 import pytest
 
-from .._tape.run import run_folder
-from .._upkeep.prices import Prices, total
-from .._upkeep.summary import summarize
-from .stage import Stage
-from .state import State
-from .tally import Tally
+from llmtape._pytest.stage import Stage
+from llmtape._pytest.state import State
+from llmtape._pytest.tally import Tally
+from llmtape._tape.run import run_folder
+from llmtape._upkeep.prices import Prices, total
+from llmtape._upkeep.summary import summarize
 
 
 class Stats(Tally):

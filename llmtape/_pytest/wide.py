@@ -9,11 +9,11 @@ from typing import Any
 
 import pytest
 
-from .._tape import process, scope
-from .._tape.origin import Origin
-from .._tape.session import Session
-from . import marks, naming
-from .children import hand_down_mode
+from llmtape._pytest import marks, naming
+from llmtape._pytest.children import hand_down_mode
+from llmtape._tape import process, scope
+from llmtape._tape.origin import Origin
+from llmtape._tape.session import Session
 
 
 @contextmanager

@@ -5,10 +5,10 @@ import inspect
 from types import ModuleType
 from typing import Any
 
-from .._tape.scope import Inside
-from . import calls, keys, stainless
-from .calls import TAG
-from .patch import Target, on
+from llmtape._sdk import calls, keys, stainless
+from llmtape._sdk.calls import TAG
+from llmtape._sdk.patch import Target, on
+from llmtape._tape.scope import Inside
 
 _CHECKED = "2.25"  # has every target
 _BASE = "anthropic._base_client"

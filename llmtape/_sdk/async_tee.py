@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from .tee import Tee, is_interruption
+from llmtape._sdk.tee import Tee, is_interruption
 
 if TYPE_CHECKING:
-    from .._tape.recording import Recording
-    from .exchange import Exchange
+    from llmtape._sdk.exchange import Exchange
+    from llmtape._tape.recording import Recording
 
 
 class AsyncTee(Tee):

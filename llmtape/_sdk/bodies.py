@@ -6,8 +6,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from .._http import sse
-from .._tape.outgoing import Served
+from llmtape._http import sse
+from llmtape._tape.outgoing import Served
 
 
 def served(library: ModuleType, what: Served) -> Any:

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from .._errors import TapeUnsupportedError
-from .._tape import scope
-from .._tape.outgoing import Served
-from .._tape.session import Session
-from . import keys, methods
-from .patch import Wrapper
+from llmtape._errors import TapeUnsupportedError
+from llmtape._sdk import keys, methods
+from llmtape._sdk.patch import Wrapper
+from llmtape._tape import scope
+from llmtape._tape.outgoing import Served
+from llmtape._tape.session import Session
 
 TAG = "llmtape"
 

@@ -9,18 +9,18 @@ from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .._errors import LLMTapeError
-from .._http.answer import Answer, Failure
-from .._tape import scope
-from .._tape.decide import decide
-from .._tape.outgoing import Outgoing, Served
-from .._wire.endpoints import identify
-from . import bodies, calls, keys
-from .calls import TAG, Escape, SdkCall
+from llmtape._errors import LLMTapeError
+from llmtape._http.answer import Answer, Failure
+from llmtape._sdk import bodies, calls, keys
+from llmtape._sdk.calls import TAG, Escape, SdkCall
+from llmtape._tape import scope
+from llmtape._tape.decide import decide
+from llmtape._tape.outgoing import Outgoing, Served
+from llmtape._wire.endpoints import identify
 
 if TYPE_CHECKING:
-    from .._tape.decide import Decision
-    from .._tape.recording import Recording
+    from llmtape._tape.decide import Decision
+    from llmtape._tape.recording import Recording
 
 DEFAULT_TIMEOUT = 600.0  # seconds, for our own waits when the client sets no limit
 _IN_PROCESS = frozenset({"MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport"})
@@ -88,7 +88,7 @@ class Exchange:
     def fail(self, error: Exception) -> NoReturn:
         """Raise an error of ours, or of a user's rule or reply, so that the app gets it as is."""
         if isinstance(error, LLMTapeError):
-            from .._request.redact import redactor_for
+            from llmtape._request.redact import redactor_for
 
             redactor = redactor_for((), self._sent.url, self._sent.headers)
             error.args = (redactor.text(str(error)),)

@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
-from .._errors import TapeUnsupportedError
-from . import calls, keys, methods
-from .calls import SdkCall
-from .patch import Target, apply, on, wrap
+from llmtape._errors import TapeUnsupportedError
+from llmtape._sdk import calls, keys, methods
+from llmtape._sdk.calls import SdkCall
+from llmtape._sdk.patch import Target, apply, on, wrap
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"

@@ -4,10 +4,10 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from .._tape import process, scope
-from . import keys, open_streams
-from .patch import Target, apply
-from .transport import TapeTransport
+from llmtape._sdk import keys, open_streams
+from llmtape._sdk.patch import Target, apply
+from llmtape._sdk.transport import TapeTransport
+from llmtape._tape import process, scope
 
 
 def _transport_for_url(

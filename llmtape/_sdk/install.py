@@ -8,7 +8,7 @@ from types import ModuleType
 
 import wrapt
 
-from . import patch
+from llmtape._sdk import patch
 
 _TABLES = {
     "httpx": "http_clients",

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import LLMTapeError, TapeUnsupportedError
-from .._tape import process, scope
-from .._tape.settings import default_mode
-from .patch import Wrapper
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
+from llmtape._sdk.patch import Wrapper
+from llmtape._tape import process, scope
+from llmtape._tape.settings import default_mode
 
 PLACEHOLDER = "llmtape-no-key-was-given"  # long enough to be redacted as a real key would be
 placeholder_given = False

@@ -14,11 +14,11 @@ from typing import Any
 
 import wrapt
 
-from .._tape import scope
-from .._tape.scope import Inside
-from .._tape.session import Session
-from . import sockets
-from .patch import wrap
+from llmtape._sdk import sockets
+from llmtape._sdk.patch import wrap
+from llmtape._tape import scope
+from llmtape._tape.scope import Inside
+from llmtape._tape.session import Session
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
 _FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .tee import Tee
+    from llmtape._sdk.tee import Tee
 
 tees: set[Tee] = set()
 

@@ -3,8 +3,8 @@
 from types import ModuleType
 from typing import Any
 
-from . import calls, keys, stainless
-from .patch import Target, on, wrap
+from llmtape._sdk import calls, keys, stainless
+from llmtape._sdk.patch import Target, on, wrap
 
 _CHECKED = "3.76"  # has every target
 _OWN = ("OpenAI", "AsyncOpenAI")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import wrapt
 
-from .._errors import TapeUnsupportedError
+from llmtape._errors import TapeUnsupportedError
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 

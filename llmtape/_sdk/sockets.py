@@ -3,10 +3,10 @@
 import sys
 from typing import Any
 
-from .._errors import TapeUnsupportedError
-from .._tape import notices, scope
-from . import keys
-from .patch import wrap
+from llmtape._errors import TapeUnsupportedError
+from llmtape._sdk import keys
+from llmtape._sdk.patch import wrap
+from llmtape._tape import notices, scope
 
 
 def guard(resource: type) -> None:

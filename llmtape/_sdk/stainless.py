@@ -2,8 +2,8 @@
 
 from types import ModuleType
 
-from . import calls, methods
-from .patch import Target, apply, on
+from llmtape._sdk import calls, methods
+from llmtape._sdk.patch import Target, apply, on
 
 
 def patch(sdk: ModuleType, own_targets: list[Target], prepare: calls.Prepare | None = None) -> None:

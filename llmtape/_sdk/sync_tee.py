@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._cassette import locks
-from .tee import Tee, is_interruption
+from llmtape._cassette import locks
+from llmtape._sdk.tee import Tee, is_interruption
 
 if TYPE_CHECKING:
-    from .._tape.recording import Recording
-    from .exchange import Exchange
+    from llmtape._sdk.exchange import Exchange
+    from llmtape._tape.recording import Recording
 
 
 class SyncTee(Tee):

@@ -12,15 +12,15 @@ import time
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from .._errors import LLMTapeError
-from .._http.answer import Answer
-from .._tape.session import Session
-from . import bodies, open_streams
-from .reach import can_reach
+from llmtape._errors import LLMTapeError
+from llmtape._http.answer import Answer
+from llmtape._sdk import bodies, open_streams
+from llmtape._sdk.reach import can_reach
+from llmtape._tape.session import Session
 
 if TYPE_CHECKING:
-    from .._tape.recording import Recording
-    from .exchange import Exchange
+    from llmtape._sdk.exchange import Exchange
+    from llmtape._tape.recording import Recording
 
 _IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
 

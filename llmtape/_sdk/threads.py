@@ -6,9 +6,9 @@ from functools import partial
 from types import GeneratorType, MethodType, ModuleType
 from typing import Any
 
-from .._tape.scope import Inside, carried, entered
-from .._tape.session import Session
-from .patch import Target, apply
+from llmtape._sdk.patch import Target, apply
+from llmtape._tape.scope import Inside, carried, entered
+from llmtape._tape.session import Session
 
 _is_starting_pool = ContextVar("llmtape pool", default=False)
 

@@ -8,13 +8,13 @@ from collections.abc import Awaitable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .._tape.claims import Busy
-from .._tape.outgoing import Served
-from . import keys, open_streams
-from .exchange import Exchange, arrives_whole, call_for
+from llmtape._sdk import keys, open_streams
+from llmtape._sdk.exchange import Exchange, arrives_whole, call_for
+from llmtape._tape.claims import Busy
+from llmtape._tape.outgoing import Served
 
 if TYPE_CHECKING:
-    from .._tape.recording import Recording
+    from llmtape._tape.recording import Recording
 
 _POLL = 0.01  # seconds between looks at another recorder's progress
 
@@ -69,7 +69,7 @@ class TapeTransport:
         return exchange.respond(decision)
 
     def _record(self, exchange: Exchange, recording: Recording) -> Any:
-        from .sync_tee import SyncTee
+        from llmtape._sdk.sync_tee import SyncTee
 
         with exchange.forwarding(recording):
             open_streams.finish(open_streams.LEFT)
@@ -83,7 +83,7 @@ class TapeTransport:
         return exchange.whole(recording, upstream)
 
     async def _record_async(self, exchange: Exchange, recording: Recording) -> Any:
-        from .async_tee import AsyncTee
+        from llmtape._sdk.async_tee import AsyncTee
 
         with exchange.forwarding(recording):
             await open_streams.finish_async(open_streams.LEFT)

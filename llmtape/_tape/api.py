@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple, TypeVar, overload
 
-from . import origin, process, scope
-from .decorate import decorate
-from .log import CallLog
-from .options import Options, from_code
-from .session import Session
-from .settings import default_mode
+from llmtape._tape import origin, process, scope
+from llmtape._tape.decorate import decorate
+from llmtape._tape.log import CallLog
+from llmtape._tape.options import Options, from_code
+from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
@@ -140,7 +140,7 @@ def allow_missing_keys() -> None:
     call through it raises an error that says the key is missing. Does nothing in `off` mode.
     """
     if default_mode() != "off":
-        from .._sdk.install import install
+        from llmtape._sdk.install import install
 
         process.missing_keys_allowed = True
         install()

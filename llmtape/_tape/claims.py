@@ -5,11 +5,11 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _cache
-from .run import Run
+from llmtape import _cache
+from llmtape._tape.run import Run
 
 if TYPE_CHECKING:
-    from .recording import Recording
+    from llmtape._tape.recording import Recording
 
 
 class Claim:

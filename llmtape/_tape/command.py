@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import process
-from .settings import Settings
+from llmtape._tape import process
+from llmtape._tape.settings import Settings
 
 
 def shown(path: Path) -> str:

@@ -6,9 +6,9 @@ import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._errors import ConfigError
-from . import process
-from .options import FILE_KEYS, Options, checked
+from llmtape._errors import ConfigError
+from llmtape._tape import process
+from llmtape._tape.options import FILE_KEYS, Options, checked
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -4,21 +4,21 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._cassette import answers
-from .._cassette.shelf import Found, Query
-from .._http.answer import Answer
-from .._request import echo
-from .._request.normalize import normalize
-from .._request.redact import redactor_for
-from .._request.rules import Rules
-from . import claims, notices
-from .claims import Busy, Claim
-from .deck import NO_RULES, Deck
-from .outgoing import Outgoing, Served
-from .session import Session
+from llmtape._cassette import answers
+from llmtape._cassette.shelf import Found, Query
+from llmtape._http.answer import Answer
+from llmtape._request import echo
+from llmtape._request.normalize import normalize
+from llmtape._request.redact import redactor_for
+from llmtape._request.rules import Rules
+from llmtape._tape import claims, notices
+from llmtape._tape.claims import Busy, Claim
+from llmtape._tape.deck import NO_RULES, Deck
+from llmtape._tape.outgoing import Outgoing, Served
+from llmtape._tape.session import Session
 
 if TYPE_CHECKING:
-    from .recording import Recording
+    from llmtape._tape.recording import Recording
 
     Decision = Served | Awaitable[Served] | Recording | Busy
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def decide(session: Session, sent: Outgoing, *, may_wait: bool = True) -> "Decision":
     """Raises an LLMTapeError where there is no answer. `Busy` means: ask again shortly."""
     if session.deck is None:
-        from .scripted import from_scripts
+        from llmtape._tape.scripted import from_scripts
 
         return from_scripts(session, session.scripts, sent)
     try:
@@ -73,15 +73,15 @@ class Lookup:
                 return self._claim_and_record(may_wait)
             if served := self._replay(recheck=True):
                 return served
-        from .miss import Miss
-        from .scripted import from_handwritten
+        from llmtape._tape.miss import Miss
+        from llmtape._tape.scripted import from_handwritten
 
         if scripted := from_handwritten(self.session, deck, self.sent):
             return scripted
         raise Miss(self).error()
 
     def _claim_and_record(self, may_wait: bool) -> "Decision":
-        from .._cassette.filing import check_writable
+        from llmtape._cassette.filing import check_writable
 
         self.sent.check_key()
         check_writable(self.deck.shelf.folder)
@@ -100,7 +100,7 @@ class Lookup:
                 claim.release()
 
     def _record(self, claim: Claim) -> "Recording":
-        from .recording import Recording
+        from llmtape._tape.recording import Recording
 
         self.sent.check_key()
         return Recording(self, claim)
@@ -154,7 +154,7 @@ class Lookup:
         return self._play(matches[0], self.position.used)
 
     def _replay_version1(self) -> Served | None:
-        from .._cassette import version1
+        from llmtape._cassette import version1
 
         match = version1.find(
             self.deck.version1_shelf, self.query, self.sent.provider, self.redactor

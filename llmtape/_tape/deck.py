@@ -7,16 +7,16 @@ from collections import deque
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .._cassette.shelf import Found, Query, Shelf
-from .._request.rules import Rules
-from . import places
-from .run import current_run
+from llmtape._cassette.shelf import Found, Query, Shelf
+from llmtape._request.rules import Rules
+from llmtape._tape import places
+from llmtape._tape.run import current_run
 
 if TYPE_CHECKING:
-    from .._script.script import ScriptRun
-    from .claims import Claim
-    from .origin import Origin
-    from .settings import Settings
+    from llmtape._script.script import ScriptRun
+    from llmtape._tape.claims import Claim
+    from llmtape._tape.origin import Origin
+    from llmtape._tape.settings import Settings
 
 NO_RULES = Rules()
 _TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
@@ -57,7 +57,7 @@ class Deck:
 
     @cached_property
     def version1_shelf(self) -> Shelf:
-        from .._cassette import version1
+        from llmtape._cassette import version1
 
         function = self.origin.qualname.rpartition(".")[2]
         return version1.shelf_for(self.settings.cassette_dir, self.origin.imported_as, function)

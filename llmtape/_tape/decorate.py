@@ -8,11 +8,11 @@ from functools import wraps
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from . import origin, scope
-from .options import Options
-from .scope import Inside, Unstarted
-from .session import Session
-from .settings import default_mode, mode_from_environment
+from llmtape._tape import origin, scope
+from llmtape._tape.options import Options
+from llmtape._tape.scope import Inside, Unstarted
+from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode, mode_from_environment
 
 _Function = Callable[..., Any]
 _RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)

@@ -3,8 +3,8 @@
 import json
 import re
 
-from .._http import sse
-from .._http.answer import Answer
+from llmtape._http import sse
+from llmtape._http.answer import Answer
 
 _PASSING_STATUSES = frozenset({401, 402, 403, 408, 409, 429})
 # Gemini answers a bad key with 400, and Anthropic an empty account.

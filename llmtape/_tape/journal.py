@@ -20,9 +20,9 @@ from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any
 
-from .. import _cache
-from .._cassette.shelf import Shelf
-from .._errors import CassetteError
+from llmtape import _cache
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
 
 _KEPT_FOR = 7 * 24 * 3600  # seconds
 

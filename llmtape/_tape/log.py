@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .._wire.call import Call
-    from .._wire.usage import TokenUsage
+    from llmtape._wire.call import Call
+    from llmtape._wire.usage import TokenUsage
 
 
 class CallLog:
@@ -28,13 +28,13 @@ class CallLog:
     @property
     def usage(self) -> TokenUsage:
         """The tokens of all calls."""
-        from .._wire.usage import TokenUsage
+        from llmtape._wire.usage import TokenUsage
 
         return sum((call.usage for call in self.calls), TokenUsage())
 
     @property
     def cost(self) -> float | None:
         """An estimate in dollars, or None if the price of a model is unknown."""
-        from .._wire.cost import total_cost
+        from llmtape._wire.cost import total_cost
 
         return total_cost(self.calls)

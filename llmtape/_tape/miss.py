@@ -6,17 +6,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._cassette import version1
-from .._cassette.names import CASSETTE_NAME
-from .._cassette.shelf import Shelf
-from .._errors import CassetteNotFoundError
-from .._request import diff
-from .._request.request import Request
-from . import command
-from .command import shown
+from llmtape._cassette import version1
+from llmtape._cassette.names import CASSETTE_NAME
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteNotFoundError
+from llmtape._request import diff
+from llmtape._request.request import Request
+from llmtape._tape import command
+from llmtape._tape.command import shown
 
 if TYPE_CHECKING:
-    from .decide import Lookup
+    from llmtape._tape.decide import Lookup
 
 _LISTED = 5
 

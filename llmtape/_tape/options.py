@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._errors import ConfigError
+from llmtape._errors import ConfigError
 
 MODES = ("replay", "record-missing", "record", "once", "off")
 

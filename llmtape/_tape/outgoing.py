@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._http.answer import Answer
-from .._wire.call import Call
+from llmtape._http.answer import Answer
+from llmtape._wire.call import Call
 
 
 @dataclass(slots=True)

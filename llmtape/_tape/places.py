@@ -4,9 +4,9 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from .._cassette.names import safe_name, safe_parts
-from .._cassette.shelf import Shelf
-from .origin import Origin
+from llmtape._cassette.names import safe_name, safe_parts
+from llmtape._cassette.shelf import Shelf
+from llmtape._tape.origin import Origin
 
 
 @lru_cache(maxsize=1024)

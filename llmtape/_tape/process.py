@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .session import Session
+    from llmtape._tape.session import Session
 
 # Where the search for the project root starts. Taken now, so that a chdir can't move it.
 start_dir: str = os.getcwd()

@@ -6,18 +6,18 @@ import time
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
-from .._cassette.filing import editing
-from .._cassette.saving import Draft, NewAnswer
-from .._cassette.shelf import Found
-from .._errors import CassetteError
-from .._http.answer import Answer
-from .._request.normalize import api_version
-from . import failures
-from .claims import Claim
-from .notices import logger
+from llmtape._cassette.filing import editing
+from llmtape._cassette.saving import Draft, NewAnswer
+from llmtape._cassette.shelf import Found
+from llmtape._errors import CassetteError
+from llmtape._http.answer import Answer
+from llmtape._request.normalize import api_version
+from llmtape._tape import failures
+from llmtape._tape.claims import Claim
+from llmtape._tape.notices import logger
 
 if TYPE_CHECKING:
-    from .decide import Lookup
+    from llmtape._tape.decide import Lookup
 
 
 class Recording:

@@ -5,9 +5,9 @@ import sys
 from functools import lru_cache
 from pathlib import Path
 
-from .. import _cache
-from . import process
-from .journal import Journal
+from llmtape import _cache
+from llmtape._tape import process
+from llmtape._tape.journal import Journal
 
 
 class Run:

@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import process
+from llmtape._tape import process
 
 if TYPE_CHECKING:
-    from .session import Session
+    from llmtape._tape.session import Session
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]

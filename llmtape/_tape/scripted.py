@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Sequence
 
-from .._http.answer import Answer
-from .._script.script import Script, ScriptRun, exhausted
-from .deck import Deck
-from .outgoing import Outgoing, Served
-from .session import Session
+from llmtape._http.answer import Answer
+from llmtape._script.script import Script, ScriptRun, exhausted
+from llmtape._tape.deck import Deck
+from llmtape._tape.outgoing import Outgoing, Served
+from llmtape._tape.session import Session
 
 
 def from_scripts(

@@ -6,24 +6,24 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from . import process, scope
-from .log import CallLog
-from .options import Options
-from .origin import Origin
-from .settings import Settings
+from llmtape._tape import process, scope
+from llmtape._tape.log import CallLog
+from llmtape._tape.options import Options
+from llmtape._tape.origin import Origin
+from llmtape._tape.settings import Settings
 
 if TYPE_CHECKING:
-    from .._script.script import ScriptRun
-    from .._wire.call import Call
-    from .deck import Deck
+    from llmtape._script.script import ScriptRun
+    from llmtape._tape.deck import Deck
+    from llmtape._wire.call import Call
 
 
 class _Engine:
     """What `off` mode never imports."""
 
     def __init__(self) -> None:
-        from .._sdk.install import install
-        from .deck import Deck
+        from llmtape._sdk.install import install
+        from llmtape._tape.deck import Deck
 
         self.install, self.Deck = install, Deck
 
@@ -65,7 +65,7 @@ class Session:
         self.own_script: ScriptRun | None = None
         self.scripts: tuple[ScriptRun, ...] = outer.scripts if outer else ()
         if "script" in options:
-            from .._script.script import Script
+            from llmtape._script.script import Script
 
             self.own_script = Script.load(options["script"], self.settings.root).start()
             self.scripts = (self.own_script, *self.scripts)

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from .._errors import ConfigError
-from . import process
-from .config import project
-from .options import MODES, Options
+from llmtape._errors import ConfigError
+from llmtape._tape import process
+from llmtape._tape.config import project
+from llmtape._tape.options import MODES, Options
 
 if TYPE_CHECKING:
     from pathlib import Path

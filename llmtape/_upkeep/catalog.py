@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .._cassette.names import CASSETTE_NAME
+from llmtape._cassette.names import CASSETTE_NAME
 
 # Wraps a long loop, to show how far it has come.
 Progress = Callable[[Sequence[Path]], Iterable[Path]]

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .._cassette import answers
-from .._cassette.conversation import exact_fingerprint
-from .._cassette.shelf import Shelf
-from .._errors import CassetteError
-from .._request.redact import find_secrets, redact_text
-from .._request.request import fingerprint
-from .listing import oldest
-from .stored import Stored
+from llmtape._cassette import answers
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
+from llmtape._request.redact import find_secrets, redact_text
+from llmtape._request.request import fingerprint
+from llmtape._upkeep.listing import oldest
+from llmtape._upkeep.stored import Stored
 
 
 class Problem(NamedTuple):

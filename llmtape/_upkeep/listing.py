@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .._cassette import conversation
-from .._errors import CassetteError
-from .._request.redact import Redactor
-from .._request.request import Request
-from .._tape.notices import age_in_days
-from .prices import Prices, total
-from .stored import Stored
+from llmtape._cassette import conversation
+from llmtape._errors import CassetteError
+from llmtape._request.redact import Redactor
+from llmtape._request.request import Request
+from llmtape._tape.notices import age_in_days
+from llmtape._upkeep.prices import Prices, total
+from llmtape._upkeep.stored import Stored
 
 _PROMPT_START = 80  # characters
 _LONGEST_KEY = 400

@@ -3,10 +3,10 @@
 from copy import copy
 from math import isclose
 
-from .._errors import ConfigError
-from .._wire.call import Call
-from .._wire.cost import total_cost
-from .._wire.usage import TokenUsage
+from llmtape._errors import ConfigError
+from llmtape._wire.call import Call
+from llmtape._wire.cost import total_cost
+from llmtape._wire.usage import TokenUsage
 
 _SHORT = 30_000  # tokens; longer prompts often fall into a dearer tier
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._cassette.filing import editing
-from .._cassette.index import TapeIndex
-from .._cassette.shelf import Shelf
-from .catalog import Progress
+from llmtape._cassette.filing import editing
+from llmtape._cassette.index import TapeIndex
+from llmtape._cassette.shelf import Shelf
+from llmtape._upkeep.catalog import Progress
 
 
 def remove(paths: Iterable[Path], progress: Progress = iter) -> None:

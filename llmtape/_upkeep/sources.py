@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from .._cassette.names import safe_name
-from .._cassette.shelf import Shelf
-from .._tape.origin import module_name
+from llmtape._cassette.names import safe_name
+from llmtape._cassette.shelf import Shelf
+from llmtape._tape.origin import module_name
 
 _NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._cassette import answers, conversation, document
-from .._cassette.document import Cassette
-from .._cassette.shelf import Shelf
-from .._errors import CassetteError
-from .._request.request import Request
-from .._wire.call import Call
+from llmtape._cassette import answers, conversation, document
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
+from llmtape._request.request import Request
+from llmtape._wire.call import Call
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 

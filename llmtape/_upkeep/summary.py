@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._cassette.shelf import Shelf
-from .._errors import CassetteError
-from .._tape.journal import read_journal
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
+from llmtape._tape.journal import read_journal
 
 
 class _Total(NamedTuple):
@@ -79,8 +79,8 @@ def used_beside(run_folder: Path, since: float) -> set[Path]:
 
 
 def _total(given: Counter[tuple[str, int]]) -> _Total:
-    from .prices import Prices, total
-    from .stored import Stored
+    from llmtape._upkeep.prices import Prices, total
+    from llmtape._upkeep.stored import Stored
 
     tokens, price_list = 0, Prices()
     prices: list[float | None] = []

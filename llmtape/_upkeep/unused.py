@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from .._cassette.shelf import Shelf
-from .catalog import Catalog, real
-from .sources import Sources
-from .stored import ancestors, readable
-from .summary import Summary
+from llmtape._cassette.shelf import Shelf
+from llmtape._upkeep.catalog import Catalog, real
+from llmtape._upkeep.sources import Sources
+from llmtape._upkeep.stored import ancestors, readable
+from llmtape._upkeep.summary import Summary
 
 
 def unused(run: Summary, catalog: Catalog, root: Path, everything: bool) -> dict[Path, str]:

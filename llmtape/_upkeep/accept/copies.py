@@ -8,15 +8,15 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ..._cassette import answers, conversation, document
-from ..._cassette.filing import editing
-from ..._cassette.shelf import Query, Shelf
-from ..._request import echo
-from ..._request.request import Request
-from ..._request.rules import Rules
-from ..catalog import Progress
-from ..stored import Stored
-from .parts import Parts
+from llmtape._cassette import answers, conversation, document
+from llmtape._cassette.filing import editing
+from llmtape._cassette.shelf import Query, Shelf
+from llmtape._request import echo
+from llmtape._request.request import Request
+from llmtape._request.rules import Rules
+from llmtape._upkeep.accept.parts import Parts
+from llmtape._upkeep.catalog import Progress
+from llmtape._upkeep.stored import Stored
 
 _ABOUT_THE_OLD_REQUEST = ("fingerprint", "exact", "rules", "echoes")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..._request.request import canonical
-from .parts import Parts
-from .values import Masks, masked, substitute
+from llmtape._request.request import canonical
+from llmtape._upkeep.accept.parts import Parts
+from llmtape._upkeep.accept.values import Masks, masked, substitute
 
 Place = tuple[str | None, ...]  # None stands for any position in a list
 

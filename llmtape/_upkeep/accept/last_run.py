@@ -6,16 +6,16 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from ..._cassette.conversation import exact_fingerprint
-from ..._cassette.shelf import Query, Shelf
-from ..._request import diff
-from ..._request.request import Request, fingerprint
-from ..._request.rules import Rules
-from ..._tape.journal import last_run_folder
-from ..catalog import Catalog, real
-from ..stored import Stored, ancestors, readable
-from ..summary import summarize
-from .parts import dialogue
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.shelf import Query, Shelf
+from llmtape._request import diff
+from llmtape._request.request import Request, fingerprint
+from llmtape._request.rules import Rules
+from llmtape._tape.journal import last_run_folder
+from llmtape._upkeep.accept.parts import dialogue
+from llmtape._upkeep.catalog import Catalog, real
+from llmtape._upkeep.stored import Stored, ancestors, readable
+from llmtape._upkeep.summary import summarize
 
 
 class Miss:

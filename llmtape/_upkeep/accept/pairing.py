@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._cassette.shelf import Shelf
-from ..._errors import CassetteError
-from ..._request import diff
-from ..._request.rules import Rules
-from ..stored import Stored
-from .last_run import LastRun, Miss
-from .parts import answer_form, dialogue
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import CassetteError
+from llmtape._request import diff
+from llmtape._request.rules import Rules
+from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._upkeep.accept.parts import answer_form, dialogue
+from llmtape._upkeep.stored import Stored
 
 _NOT_A_CHANGE = {
     "used up": "It was sent more often than it has answers. Record it, or set repeat=True.",

@@ -3,10 +3,10 @@
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from ..._request.request import Request
-from ..._request.rules import Rules
-from ..._wire.endpoints import identify_for
-from .values import masked
+from llmtape._request.request import Request
+from llmtape._request.rules import Rules
+from llmtape._upkeep.accept.values import masked
+from llmtape._wire.endpoints import identify_for
 
 _HISTORIES = ("messages", "input", "contents")
 _SAID = (

@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..._cassette.shelf import Query, Shelf
-from ..._errors import CassetteError
-from ..._request.diff import explain
-from ..._request.request import Request
-from ..._request.rules import Rules
-from ..catalog import Progress
-from ..stored import Stored
-from . import edits, values, wording
-from .copies import Copy
-from .edits import Edit
-from .last_run import LastRun, Miss
-from .pairing import Declined, Pairing
-from .parts import Parts, api, counted
+from llmtape._cassette.shelf import Query, Shelf
+from llmtape._errors import CassetteError
+from llmtape._request.diff import explain
+from llmtape._request.request import Request
+from llmtape._request.rules import Rules
+from llmtape._upkeep.accept import edits, values, wording
+from llmtape._upkeep.accept.copies import Copy
+from llmtape._upkeep.accept.edits import Edit
+from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._upkeep.accept.pairing import Declined, Pairing
+from llmtape._upkeep.accept.parts import Parts, api, counted
+from llmtape._upkeep.catalog import Progress
+from llmtape._upkeep.stored import Stored
 
 
 @dataclass(eq=False)

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..._request.masks import Masker
-from ..._request.request import canonical
+from llmtape._request.masks import Masker
+from llmtape._request.request import canonical
 
 Masks = tuple[str, ...]
 _Clues = tuple[object, ...]

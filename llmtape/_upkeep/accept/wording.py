@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .edits import Conflict, Edit, Place
-from .values import Masks
+from llmtape._upkeep.accept.edits import Conflict, Edit, Place
+from llmtape._upkeep.accept.values import Masks
 
 _Setup = dict[str, Any]
 # Takes whose text it is (no place for the system prompt; else a tool and its parameter).

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..._cassette import yaml_reader
-from ..._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
-from ..._errors import CassetteError
+from llmtape._cassette import yaml_reader
+from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
+from llmtape._errors import CassetteError
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -9,11 +9,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._cassette.faults import MAX_BYTES, TOO_LARGE
-from ..._errors import CassetteError
-from ..._http.answer import Answer
-from . import files
-from .files import BINARY
+from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE
+from llmtape._errors import CassetteError
+from llmtape._http.answer import Answer
+from llmtape._upkeep.importing import files
+from llmtape._upkeep.importing.files import BINARY
 
 _Message = dict[str, Any]
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS

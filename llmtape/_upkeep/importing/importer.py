@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ..._cassette.filing import editing
-from ..._cassette.saving import Draft, NewAnswer
-from ..._cassette.shelf import Query, Shelf
-from ..._errors import CassetteError
-from ..._request.normalize import api_version, normalize
-from ..._request.redact import REDACTED, Redactor, credentials
-from ..._request.request import canonical
-from ..._request.rules import Rules
-from ..._tape import failures
-from ..._tape.settings import Settings
-from ..._wire.endpoints import identify
-from ..accept.parts import Parts
-from ..catalog import Progress
-from . import files, formats
-from .formats import Exchange
+from llmtape._cassette.filing import editing
+from llmtape._cassette.saving import Draft, NewAnswer
+from llmtape._cassette.shelf import Query, Shelf
+from llmtape._errors import CassetteError
+from llmtape._request.normalize import api_version, normalize
+from llmtape._request.redact import REDACTED, Redactor, credentials
+from llmtape._request.request import canonical
+from llmtape._request.rules import Rules
+from llmtape._tape import failures
+from llmtape._tape.settings import Settings
+from llmtape._upkeep.accept.parts import Parts
+from llmtape._upkeep.catalog import Progress
+from llmtape._upkeep.importing import files, formats
+from llmtape._upkeep.importing.formats import Exchange
+from llmtape._wire.endpoints import identify
 
 _SDKS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "google-genai-sdk"}
 _SIGNING_IN = re.compile(r"oauth|/token/?$")
