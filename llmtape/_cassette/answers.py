@@ -7,7 +7,7 @@ from typing import Any
 from llmtape._cassette import jsontext, sidefiles, stream, stream_packer
 from llmtape._cassette.document import answer_error
 from llmtape._cassette.faults import Fault
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 
 # The headers that change what an SDK does, or that it hands to the caller.
 _KEPT_HEADERS = (

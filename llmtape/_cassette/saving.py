@@ -10,7 +10,7 @@ from llmtape._cassette.document import Cassette
 from llmtape._cassette.filing import Editor
 from llmtape._cassette.shelf import Found, Query
 from llmtape._errors import CassetteError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request import echo
 from llmtape._request.request import Request
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from llmtape._cassette import jsontext, series
 from llmtape._cassette.stream import WHOLE
-from llmtape._http import sse
+from llmtape._http.framing import SSE
 
 _TEXT_KEYS = frozenset(
     ["arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"]
@@ -46,7 +46,7 @@ class _Event:
 
 def pack(content: bytes) -> dict[str, Any]:
     """Raises ValueError for a stream that is not UTF-8."""
-    blocks = [block.decode() for block in sse.split(content)]
+    blocks = [block.decode() for block in SSE.split(content)]
     newline = "\r\n" if blocks and blocks[0].endswith("\r\n") else "\n"
     events = [_event(block, newline, position) for position, block in enumerate(blocks)]
     leaves = [leaf for event in events for leaf in event.leaves]

@@ -15,9 +15,9 @@ from llmtape._request.redact import Redactor
 from llmtape._tape.command import shown
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prices import Prices
 from llmtape._upkeep.stored import Stored
-from llmtape._wire.call import Call
+from llmtape._wire.cost import Prices
+from llmtape._wire.interaction import Interaction
 
 _LISTED = 10
 
@@ -42,9 +42,9 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "url": stored.request.url,
         "model": call.model,
         "whole": stored.whole_request is not None,
-        "system": call._transcript.system,
-        "tools": call._transcript.tools,
-        "messages": [asdict(message) for message in call._transcript.messages],
+        "system": call.transcript.system,
+        "tools": call.transcript.tools,
+        "messages": [asdict(message) for message in call.transcript.messages],
         "request": stored.request.body,
         "answers": [_answer(call, entry) for call, entry in entries],
     }
@@ -65,17 +65,18 @@ def _the_one(catalog: Catalog, name: str) -> Path:
     raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
 
 
-def _answer(call: Call, entry: dict[str, Any]) -> dict[str, Any]:
-    assert call._answer
-    is_read = call.outcome == "success" and bool(call.text or call.tool_calls)
+def _answer(call: Interaction, entry: dict[str, Any]) -> dict[str, Any]:
+    assert call.answer
+    output = call.output
+    is_read = output.outcome == "success" and bool(output.text or output.tool_calls)
     return {
-        "outcome": call.outcome,
-        "status": call._answer.status,
+        "outcome": output.outcome,
+        "status": call.answer.status,
         "streamed": "stream" in entry,
-        "text": call.text,
-        "tool_calls": [asdict(tool_call) for tool_call in call.tool_calls],
+        "text": output.text,
+        "tool_calls": [asdict(tool_call) for tool_call in output.tool_calls],
         # Errors, vectors and the answers of other APIs have no transcript.
-        "body": None if is_read else entry.get("file") or _start_of(call._answer.content),
+        "body": None if is_read else entry.get("file") or _start_of(call.answer.content),
         "input_tokens": call.usage.input_tokens,
         "output_tokens": call.usage.output_tokens,
         "cost": Prices().of(call),

@@ -1,1 +1,1 @@
-"""HTTP answers as plain data, shared by every layer."""
+"""Requests, answers and their events as plain data, shared by every layer."""

@@ -8,7 +8,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 
-class Edit(NamedTuple):
+class Splice(NamedTuple):
+    """`text` goes in the place of what lies between `start` and `end`."""
+
     start: int
     end: int
     text: str
@@ -21,7 +23,7 @@ HELD = "[held]"  # what follows is inside JSON that a string holds
 OTHER = "[other]"  # no string value: a field's name, a number or binary data
 
 # Returns edits that are in order and don't overlap.
-Finder = Callable[[str, Place], list[Edit]]
+Finder = Callable[[str, Place], list[Splice]]
 
 _OPENING = re.compile(r'\s*(?:(?P<object>(?:\[\s*)*\{\s*")|[\["])')
 # The closing quote is optional because a token limit can cut tool arguments short.
@@ -46,7 +48,7 @@ def unescape(literal: str) -> str:
     return _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), literal)
 
 
-def find_edits(text: str, place: Place, find: Finder) -> list[Edit]:
+def find_edits(text: str, place: Place, find: Finder) -> list[Splice]:
     """What `find` wants changed. It sees held JSON string by string, free of escapes."""
     edits = find(text, place)
     if not holds_json(text) or (edits and edits[0][:2] == (0, len(text))):
@@ -54,7 +56,7 @@ def find_edits(text: str, place: Place, find: Finder) -> list[Edit]:
     return list(_held_edits(text, (*place, HELD), find))
 
 
-def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+def apply_edits(text: str, edits: Iterable[Splice]) -> str:
     pieces: list[str] = []
     done = 0
     for start, end, replacement in edits:
@@ -87,7 +89,7 @@ def rewrite_value(value: Any, find: Finder, place: Place = ()) -> Any:
 
 
 def rewrite_fields(fields: dict[str, Any], find: Finder, place: Place) -> dict[str, Any]:
-    """Edit the names of fields. Names that become equal are numbered, so no value is lost."""
+    """Splice the names of fields. Names that become equal are numbered, so no value is lost."""
     place = (*place, OTHER)
     if not any(find(name, place) for name in fields):
         return fields
@@ -102,7 +104,7 @@ def rewrite_fields(fields: dict[str, Any], find: Finder, place: Place) -> dict[s
     return {names[name]: value for name, value in fields.items()}
 
 
-def _held_edits(text: str, place: Place, find: Finder) -> Iterator[Edit]:
+def _held_edits(text: str, place: Place, find: Finder) -> Iterator[Splice]:
     done, previous = 0, ITEM
     for literal in _LITERAL.finditer(text):
         between = text[done : literal.start()]
@@ -115,17 +117,17 @@ def _held_edits(text: str, place: Place, find: Finder) -> Iterator[Edit]:
     yield from _shifted(find(text[done:], (*place, OTHER)), done)
 
 
-def _shifted(edits: Iterable[Edit], offset: int) -> Iterator[Edit]:
-    return (Edit(start + offset, end + offset, text) for start, end, text in edits)
+def _shifted(edits: Iterable[Splice], offset: int) -> Iterator[Splice]:
+    return (Splice(start + offset, end + offset, text) for start, end, text in edits)
 
 
-def _escaped(edits: list[Edit], literal: str) -> Iterator[Edit]:
+def _escaped(edits: list[Splice], literal: str) -> Iterator[Splice]:
     """Turn edits to a literal's value into edits to its spelling."""
     escapes = list(_ESCAPE.finditer(literal))
     extra = [0, *accumulate(len(escape[0]) - 1 for escape in escapes)]
     positions = [escape.start() - before for escape, before in zip(escapes, extra, strict=False)]
     for start, end, text in edits:
-        yield Edit(
+        yield Splice(
             start + extra[bisect_left(positions, start)],
             end + extra[bisect_left(positions, end)],
             json.dumps(text, ensure_ascii=False)[1:-1],

@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import Any, cast
 from weakref import WeakSet
 
-from llmtape._http import sse
-from llmtape._http.answer import Answer
+from llmtape._http.framing import SSE
+from llmtape._http.messages import Answer
 from llmtape._pytest.mock import RefusedError
 from llmtape._sdk.patch import wrap
 from llmtape._tape.outgoing import Outgoing, Served
@@ -83,7 +83,7 @@ class _Client:
         return self._generated(self._send(request, "generateContent").content)
 
     def stream_generate_content(self, request: Any, **_: Any) -> Any:
-        events = sse.parse(self._send(request, "streamGenerateContent").content)
+        events = SSE.events(self._send(request, "streamGenerateContent").content)
         return iter([self._generated(event.data) for event in events])
 
     def count_tokens(self, request: Any, **_: Any) -> Any:

@@ -15,7 +15,8 @@ from llmtape._sdk.keys import PLACEHOLDER
 from llmtape._sdk.patch import wrap
 from llmtape._tape.scope import Inside
 from llmtape._wire.call import Call
-from llmtape._wire.read.loose import loads
+from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import loads
 
 _METHODS = ("invoke", "ainvoke", "stream", "astream", "generate", "agenerate")
 
@@ -35,9 +36,9 @@ class LangChainMock(Mock):
     def _arguments(self, call: Call) -> dict[str, Any]:
         return super()._arguments(call) | (chat_model_call.get() or {})
 
-    def _fitted(self, content: Content, call: Call) -> Content:
+    def _fitted(self, content: Content, call: Interaction) -> Content:
         """Some models ask for structured output as a tool call. JSON text serves them too."""
-        if call._transcript.forced_tools and not content.tool_calls:
+        if call.transcript.forced_tools and not content.tool_calls:
             value = loads(content.text)
             if isinstance(value, dict):
                 return replace(content, text="", json=value)

@@ -8,17 +8,17 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from llmtape._errors import ScriptExhaustedError, TapeUnsupportedError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._script import checks, content, replies
 from llmtape._script.content import Content
-from llmtape._script.render import AUTOMATIC, purpose, render
+from llmtape._script.render import AUTOMATIC, purpose, render_fixed
 from llmtape._script.replies import Reply
-from llmtape._wire.call import Call
+from llmtape._wire.call import Call, interaction_of
 from llmtape._wire.cost import total_cost
-from llmtape._wire.render.answers import json_answer
+from llmtape._wire.interaction import Interaction
 from llmtape._wire.terms import ToolCall
 from llmtape._wire.usage import TokenUsage
 
@@ -149,7 +149,7 @@ class Mock:
     @property
     def cost(self) -> float | None:
         """An estimate in dollars, or None if the price of a model is unknown."""
-        return total_cost(entry._call for entry in self.calls)
+        return total_cost(interaction_of(entry._call) for entry in self.calls)
 
     def _answer(self, call: Call, timeout: float | None) -> Answer:
         with self._lock:
@@ -158,12 +158,12 @@ class Mock:
             entry.update(self._arguments(call))
             entry._call = call
             self.calls.append(entry)
-            answer, entry["outcome"] = self._choose(call, number, timeout)
+            answer, entry["outcome"] = self._choose(interaction_of(call), number, timeout)
             return answer
 
-    def _choose(self, call: Call, number: int, timeout: float | None) -> tuple[Answer, str]:
+    def _choose(self, call: Interaction, number: int, timeout: float | None) -> tuple[Answer, str]:
         if purpose(call) != "generate":
-            return _rendered(AUTOMATIC, call, number, timeout), "success"
+            return render_fixed(AUTOMATIC, call, number, timeout), "success"
         if (error := self._error) and self.call_count >= error.after_calls:
             if error.times is not None:
                 self._error = error._replace(times=error.times - 1) if error.times > 1 else None
@@ -179,15 +179,15 @@ class Mock:
         asked = copy(call)
         if model:
             asked.request = call.request | {"model": model}
-        answer = _rendered(Reply(self._fitted(content, call), delay), asked, number, timeout)
-        call._scripted_usage = asked._scripted_usage
+        answer = render_fixed(Reply(self._fitted(content, call), delay), asked, number, timeout)
+        call.scripted_usage = asked.scripted_usage
         self.call_count += not answer.failure
         return answer, answer.failure or "success"
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         return {"model": call.model, **call.kwargs}
 
-    def _fitted(self, content: Content, call: Call) -> Content:
+    def _fitted(self, content: Content, call: Interaction) -> Content:
         return content
 
 
@@ -220,16 +220,12 @@ def _response(
     return _Response(said, checks.seconds("latency_ms", latency_ms) / 1000, model)
 
 
-def _rendered(reply: Reply, call: Call, number: int, timeout: float | None) -> Answer:
-    return cast(Answer, render(reply, call, number, timeout))  # Only a function is awaited.
-
-
-def _failed(error: _Error, call: Call, number: int) -> Answer:
-    answer = _rendered(replies.error(error.kind), call, number, None)
-    if error.kind == "timeout" and call.provider == "gemini":
+def _failed(error: _Error, call: Interaction, number: int) -> Answer:
+    answer = render_fixed(replies.error(error.kind), call, number, None)
+    if error.kind == "timeout" and call.provider == "gemini" and call.api:
         # Its SDK has no error of its own for a timeout, but its server has a deadline.
         late = {"code": 504, "message": "Deadline exceeded.", "status": "DEADLINE_EXCEEDED"}
-        answer = json_answer({"error": late}, call, f"mock{number}", 504)
+        answer = call.api.json_answer({"error": late}, f"mock{number}", 504)
     if error.message and answer.content:
         body = json.loads(answer.content)
         body.get("error", body)["message"] = error.message

@@ -8,14 +8,14 @@ from typing import Any
 import wrapt
 
 from llmtape._errors import TapeUnsupportedError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._pytest.mock import Mock, RefusedError
 from llmtape._script.render import purpose
-from llmtape._script.script import Script, ScriptRun
+from llmtape._script.script import Script
 from llmtape._sdk.install import install
 from llmtape._tape import scope
 from llmtape._tape.session import Session
-from llmtape._wire.call import Call
+from llmtape._wire.call import Call, interaction_of
 
 _NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 
@@ -23,11 +23,11 @@ _NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 chat_model_call: ContextVar[dict[str, Any] | None] = ContextVar("llmtape chat model", default=None)
 
 
-class Mocks(ScriptRun):
+class Mocks(Script):
     """A test's mocks, as the last script of its tape: it answers or refuses every call."""
 
     def __init__(self, is_strict: bool, after_own_script: bool) -> None:
-        super().__init__(Script([]))
+        super().__init__([])
         self._is_strict, self._after_own_script = is_strict, after_own_script
         self._active: dict[str, Mock] = {}
 
@@ -54,12 +54,13 @@ class Mocks(ScriptRun):
                 f"This {call.provider} call was refused, as the test mocks only "
                 f"{' and '.join(self._active)}. Add the mock_{call.provider} fixture."
             )
+        asked = interaction_of(call)
         try:
-            purpose(call)
+            purpose(asked)
         except TapeUnsupportedError:
             return _refused(
                 f"{_NAMES[call.provider]} network blocked: mock_{mock.provider} answers only "
-                f"generation, embeddings and token counts, not {call._method} {call._path}. "
+                f"generation, embeddings and token counts, not {asked.method} {asked.path}. "
                 "Record this call with llm_recorder."
             )
         return mock._answer(call, timeout)

@@ -8,8 +8,9 @@ from llmtape._pytest.stage import Stage
 from llmtape._pytest.state import State
 from llmtape._pytest.tally import Tally
 from llmtape._tape.run import run_folder
-from llmtape._upkeep.prices import Prices, total
 from llmtape._upkeep.summary import summarize
+from llmtape._wire.call import interaction_of
+from llmtape._wire.cost import Prices, total
 
 
 class Stats(Tally):
@@ -21,7 +22,7 @@ class Stats(Tally):
     def _note_mocked(self, stage: Stage) -> None:
         """The run's journal has only the calls that met a cassette."""
         self.notes["mocked"] += [
-            (call.usage.total_tokens, self._prices.of(call))
+            (call.usage.total_tokens, self._prices.of(interaction_of(call)))
             for call in stage.log.calls
             if call.source == "scripted" and call.outcome == "success"
         ]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from llmtape._http.answer import Answer
-from llmtape._http.edits import HELD, ITEM, OTHER, Edit, Place
+from llmtape._http.edits import HELD, ITEM, OTHER, Place, Splice
+from llmtape._http.messages import Answer
 from llmtape._http.rewrite import ARGUMENTS, rewrite
 
 # Inside these every field is the user's, even one named `id`.
@@ -23,7 +23,7 @@ def echoed(answer: Answer, values: dict[str, str]) -> dict[str, str]:
     """Those of `values`, by placeholder, that the answer repeats."""
     seen: set[str] = set()
 
-    def note(text: str, place: Place) -> list[Edit]:
+    def note(text: str, place: Place) -> list[Splice]:
         seen.update(value for _, value in _echoes(text, place, values.values()))
         return []
 
@@ -39,8 +39,8 @@ def swap(answer: Answer, recorded: dict[str, str], current: dict[str, str]) -> A
     if all(old == new for old, new in swaps.items()):
         return answer
 
-    def find(text: str, place: Place) -> list[Edit]:
-        return [Edit(at, at + len(old), swaps[old]) for at, old in _echoes(text, place, swaps)]
+    def find(text: str, place: Place) -> list[Splice]:
+        return [Splice(at, at + len(old), swaps[old]) for at, old in _echoes(text, place, swaps)]
 
     content = rewrite(answer, find)
     return answer if content == answer.content else replace(answer, content=content)

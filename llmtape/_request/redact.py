@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from llmtape._http.answer import Answer
-from llmtape._http.edits import HELD, ITEM, OTHER, Edit, Place, rewrite_text, rewrite_value
-from llmtape._http.rewrite import is_aws_stream, rewrite
+from llmtape._http.edits import HELD, ITEM, OTHER, Place, Splice, rewrite_text, rewrite_value
+from llmtape._http.messages import Answer
+from llmtape._http.rewrite import rewrite
 from llmtape._request.credentials import credential_headers, credentials, parse_credentials
 from llmtape._request.shapes import KEY_SHAPE, SHORTEST_KEY, may_hold_key
 
@@ -70,7 +70,7 @@ class Redactor:
     def answer(self, answer: Answer) -> Answer:
         headers = {name: self._header(name, value) for name, value in answer.headers.items()}
         answer = replace(answer, headers=headers)
-        is_whole = not (answer.is_event_stream or is_aws_stream(answer))
+        is_whole = not answer.framing.is_stream
         raw, is_error = answer.content, answer.status >= 400
         if is_whole and not (is_error or has_needless_escape(raw) or self.may_change(raw)):
             return answer
@@ -86,18 +86,18 @@ class Redactor:
             lambda word: REDACTED if word[0] in self._secrets else word[0], self.text(value)
         )
 
-    def _find(self, text: str, place: Place) -> list[Edit]:
+    def _find(self, text: str, place: Place) -> list[Splice]:
         if place and place[-1].lower() in self._keys:
-            return [] if text == REDACTED else [Edit(0, len(text), REDACTED)]
+            return [] if text == REDACTED else [Splice(0, len(text), REDACTED)]
         if len(text) < _LONG and "'" not in text:
             return []
         return _merged(self._spans(text))
 
-    def _find_in_answer(self, text: str, place: Place) -> list[Edit]:
+    def _find_in_answer(self, text: str, place: Place) -> list[Splice]:
         """What the provider has blanked out replays as it came."""
         return [] if _BLANKED.fullmatch(text) else self._find(text, place)
 
-    def _find_in_error(self, text: str, place: Place) -> list[Edit]:
+    def _find_in_error(self, text: str, place: Place) -> list[Splice]:
         """Errors also quote the URL, and the key with its middle starred out."""
         spans = [(start, end) for start, end, _ in self._find_in_answer(text, place)]
         spans += [m.span(1) for m in _PARAMETER_VALUE.finditer(text) if m[1] in self._secrets]
@@ -139,7 +139,7 @@ def find_secrets(value: Any, keys: Iterable[str] = ()) -> list[str]:
     redactor = Redactor(keys)
     found = []
 
-    def note(text: str, place: Place) -> list[Edit]:
+    def note(text: str, place: Place) -> list[Splice]:
         if redactor._find_in_answer(text, place):
             names = [name for name in place if name not in (ITEM, HELD, OTHER)]
             where = redactor.text(".".join(names)) or "the text"
@@ -179,13 +179,13 @@ def _cached_redactor(
     return Redactor(keys, parse_credentials(url, headers))
 
 
-def _merged(spans: Iterable[_Span]) -> list[Edit]:
-    edits: list[Edit] = []
+def _merged(spans: Iterable[_Span]) -> list[Splice]:
+    edits: list[Splice] = []
     for start, end in sorted(spans):
         if edits and start < edits[-1].end:
-            edits[-1] = Edit(edits[-1].start, max(end, edits[-1].end), REDACTED)
+            edits[-1] = Splice(edits[-1].start, max(end, edits[-1].end), REDACTED)
         else:
-            edits.append(Edit(start, end, REDACTED))
+            edits.append(Splice(start, end, REDACTED))
     return edits
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from llmtape._errors import ScriptError
 from llmtape._script import checks
-from llmtape._wire.read.loose import loads
+from llmtape._wire.loose import loads
 from llmtape._wire.terms import ToolCall
 from llmtape._wire.usage import TokenUsage
 

@@ -1,60 +1,73 @@
 """Turns one reply into the answer to one call."""
 
 import inspect
+import json
+import re
 from collections.abc import Awaitable
 from dataclasses import replace
+from typing import Any
 
 from llmtape._errors import ScriptError, TapeUnsupportedError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._script.content import Content
-from llmtape._script.fit import fit
-from llmtape._script.replies import Fault, Reply, as_reply
-from llmtape._wire import endpoints, estimate
-from llmtape._wire.call import Call
-from llmtape._wire.render.answers import generated, json_answer
-from llmtape._wire.render.embeddings import embedded
-from llmtape._wire.render.errors import failed
-from llmtape._wire.render.token_counts import counted
+from llmtape._script.replies import Reply, ScriptedError, as_reply
+from llmtape._wire.api import Api
+from llmtape._wire.call import Call, interaction_of
+from llmtape._wire.generation import CalledTool, Embedding, Generation, Rejection
+from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import as_dict, dig
+from llmtape._wire.terms import ToolCall, estimate_prompt, estimate_tokens
 from llmtape._wire.usage import TokenUsage
 
-AUTOMATIC = Reply(Content())
-"""Answers an embedding or a token count from its input alone."""
+AUTOMATIC = Reply(Content())  # answers an embedding or a token count from its input alone
+# A word with the space before it. Long runs are cut, so JSON and Chinese come in pieces too.
+_PIECE = re.compile(r"\s*\S{1,16}|\s+")
 
 
-def purpose(call: Call) -> str:
+def purpose(call: Interaction) -> str:
     """One of "generate", "embed" and "count". Any other call is refused."""
-    endpoint = _endpoint(call)
-    if endpoint in (endpoints.EMBEDDINGS, endpoints.EMBED):
-        return "embed"
-    return "count" if endpoint.name == "count_tokens" else "generate"
+    api = _scriptable_api(call)
+    return "embed" if api.write_embedding else "count" if api.write_count else "generate"
 
 
 def render(
     reply: Reply, call: Call, number: int, timeout: float | None
 ) -> Answer | Awaitable[Answer]:
     """`number` makes the ids differ. The result is awaitable only for an async reply function."""
+    if isinstance(reply.does, Content | ScriptedError | BaseException) or _is_late(reply, timeout):
+        return render_fixed(reply, interaction_of(call), number, timeout)
+    try:
+        result = reply.does(call)
+    except Exception as exception:
+        result = exception
+    if inspect.isawaitable(result):
+        return _render_later(result, reply, call, number, timeout)
+    return render(_returned(result, reply), call, number, timeout)
+
+
+def render_fixed(reply: Reply, call: Interaction, number: int, timeout: float | None) -> Answer:
+    """For a reply that needs no function to run."""
     does = reply.does
-    if timeout is not None and reply.delay > timeout:
-        return Answer(failure="timeout", retry=isinstance(does, Fault) and does.retry)
+    retry = isinstance(does, ScriptedError) and does.retry
+    if _is_late(reply, timeout):
+        return Answer(failure="timeout", retry=retry)
     # A script starts again with each tape, so the length of the conversation is in the id too.
-    id = f"tape{number:03}{len(call._transcript.messages):03}"
+    id = f"tape{number:03}{len(call.transcript.messages):03}"
     if isinstance(does, Content):
         answer = _success(does, call, id)
-    elif isinstance(does, Fault):
-        answer = failed(does.kind, does.retry_after, _endpoint(call), call, id)
-        answer.retry = does.retry
-    elif isinstance(does, BaseException):
+    elif not isinstance(does, ScriptedError):
+        assert isinstance(does, BaseException)
         answer = Answer(exception=does)
+    elif does.kind in ("timeout", "connection"):
+        answer = Answer(failure="timeout" if does.kind == "timeout" else "connection")
     else:
-        try:
-            result = does(call)
-        except Exception as exception:
-            result = exception
-        if inspect.isawaitable(result):
-            return _render_later(result, reply, call, number, timeout)
-        return render(_returned(result, reply), call, number, timeout)
-    answer.delay = reply.delay
-    return answer
+        rejection = Rejection(does.kind, call.model, id, does.retry_after)
+        answer = _scriptable_api(call).rejected(rejection)
+    return replace(answer, delay=reply.delay, retry=retry)
+
+
+def _is_late(reply: Reply, timeout: float | None) -> bool:
+    return timeout is not None and reply.delay > timeout
 
 
 async def _render_later(
@@ -81,28 +94,96 @@ def _returned(result: object, function: Reply) -> Reply:
     return replace(reply, delay=reply.delay + function.delay)
 
 
-def _success(content: Content, call: Call, id: str) -> Answer:
-    wanted = purpose(call)
-    if wanted == "generate":
-        if content.embedding:
-            raise ScriptError(f"An embedding can't answer a {call.endpoint} call.")
-        generation = fit(content, call, id)
-        answer = generated(generation, _endpoint(call), call)
-        if content.cut_after is None:
-            call._scripted_usage = generation.usage
-        return answer
-    usage = content.usage or TokenUsage(estimate.prompt_tokens(call._transcript))
-    if wanted == "count":
-        return json_answer(counted(call, usage.prompt_tokens), call, id)
-    call._scripted_usage = usage
-    return json_answer(embedded(call, content.embedding, usage.prompt_tokens), call, id)
-
-
-def _endpoint(call: Call) -> endpoints.Endpoint:
-    if call._api is None or call._api == endpoints.COMPLETIONS:
+def _scriptable_api(call: Interaction) -> Api:
+    api = call.api
+    if not (api and (api.write_whole or api.write_embedding or api.write_count)):
         raise TapeUnsupportedError(
-            f"A script can't answer {call._method} {call._path}. Scripts answer chat completions, "
+            f"A script can't answer {call.method} {call.path}. Scripts answer chat completions, "
             "responses, messages, generate_content, embeddings and token counts. "
             "Record this call in a tape that has no script."
         )
-    return call._api
+    return api
+
+
+def _success(content: Content, call: Interaction, id: str) -> Answer:
+    api = _scriptable_api(call)
+    usage = content.usage or TokenUsage(estimate_prompt(call.transcript))
+    if api.write_count:
+        return api.json_answer(api.write_count(usage.prompt_tokens), id)
+    if api.write_embedding:
+        call.scripted_usage = usage
+        return api.json_answer(api.write_embedding(_embedding(content, call, usage)), id)
+    if content.embedding:
+        raise ScriptError(f"An embedding can't answer a {api.name} call.")
+    generation = _generation(content, call, id)
+    if content.cut_after is None:
+        call.scripted_usage = generation.usage
+    return api.generated(generation, call.wants_stream)
+
+
+def _embedding(content: Content, call: Interaction, usage: TokenUsage) -> Embedding:
+    texts, given = [message.text for message in call.transcript.messages], content.embedding
+    if len(given) not in (0, 1, len(texts)):
+        raise ScriptError(f"The reply has {len(given)} embeddings for {len(texts)} inputs.")
+    vectors = given * len(texts) if len(given) == 1 else given
+    return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens)
+
+
+def _generation(content: Content, call: Interaction, id: str) -> Generation:
+    def pieces(text: str, given: tuple[str, ...] = ()) -> list[str]:
+        return list(given) if given and call.wants_stream else _PIECE.findall(text)
+
+    text, chunks = content.text, content.chunks
+    calls, call_chunks = content.tool_calls, content.tool_call_chunks
+    if content.json is not None:
+        if call.transcript.forced_tools and not calls:
+            calls = (ToolCall(_output_tool(content.json, call), content.json),)
+            chunks, call_chunks = (), chunks
+        else:
+            text = _dumps(content.json)
+    thinking_tokens = estimate_tokens(content.thinking)
+    usage = content.usage or TokenUsage(
+        estimate_prompt(call.transcript),
+        estimate_tokens(text + content.refusal, calls) + thinking_tokens,
+    )
+    return Generation(
+        request=call.request,
+        model=call.model or "scripted",
+        id=id,
+        thinking=pieces(content.thinking),
+        text=pieces(text, chunks),
+        refusal=pieces(content.refusal),
+        tool_calls=[
+            CalledTool(c.name, pieces(_dumps(c.arguments), () if n else call_chunks), c.id or "")
+            for n, c in enumerate(calls)
+        ],
+        finish_reason=content.finish_reason,
+        usage=usage,
+        thinking_tokens=min(thinking_tokens, usage.completion_tokens),
+        cut_after=content.cut_after,
+    )
+
+
+def _output_tool(value: Any, call: Interaction) -> str:
+    """The tool through which the request wants its structured output."""
+    tools = call.transcript.forced_tools
+    if isinstance(value, dict):
+        names = [name for name, schema in tools.items() if len(tools) == 1 or _fits(value, schema)]
+        if len(names) == 1:
+            return names[0]
+    raise ScriptError(
+        f"The request forces a tool call ({', '.join(tools)}), and the reply's JSON is not the "
+        "arguments of exactly one. Name the tool: tool_call(name, **arguments)."
+    )
+
+
+def _fits(value: dict[str, Any], schema: Any) -> bool:
+    return (
+        set(dig(schema, "required") or ()) <= set(value) <= set(as_dict(dig(schema, "properties")))
+    )
+
+
+def _dumps(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -29,7 +29,7 @@ ERROR_KINDS = (
 
 
 @dataclass(frozen=True)
-class Fault:
+class ScriptedError:
     kind: str
     retry: bool = False
     retry_after: float | None = None
@@ -37,14 +37,14 @@ class Fault:
 
 @dataclass(frozen=True)
 class Reply:
-    does: Content | Fault | BaseException | Callable[[Call], object]
+    does: Content | ScriptedError | BaseException | Callable[[Call], object]
     delay: float = 0.0
     when: When | None = None
     times: int | None = None
 
     def __str__(self) -> str:
         does = self.does
-        if isinstance(does, Fault):
+        if isinstance(does, ScriptedError):
             return f"error {does.kind}"
         if isinstance(does, BaseException):
             return type(does).__name__
@@ -131,7 +131,7 @@ def error(
     if not isinstance(retry, bool):
         raise checks.wrong("retry", "true or false", retry)
     wait = None if retry_after is None else checks.seconds("retry_after", retry_after)
-    fault = Fault(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
+    fault = ScriptedError(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
     return _scheduled(Reply(fault), delay, when, times)
 
 

@@ -1,4 +1,4 @@
-"""A script, and one pass through it."""
+"""Which of a script's replies answers a call."""
 
 import math
 import os
@@ -9,20 +9,41 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llmtape._errors import ScriptError, ScriptExhaustedError, ScriptUnusedError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request.redact import redact_text
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render
-from llmtape._script.replies import Fault, Reply, as_reply, reply
-from llmtape._wire.call import Call
+from llmtape._script.replies import Reply, ScriptedError, as_reply, reply
+from llmtape._wire.call import Call, interaction_of
+from llmtape._wire.interaction import Interaction
 
 _SHOWN = 300  # characters of a message
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
+class _Entry:
+    place: str
+    reply: Reply
+    left: float  # uses
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.reply})"
+
+
 class Script:
-    replies: Sequence[tuple[str, Reply]]  # each with the place where it was written
+    """One pass through some replies."""
+
+    def __init__(self, replies: Sequence[tuple[str, Reply]]) -> None:
+        self.replies = replies  # each with the place where it was written
+        self._entries = [
+            _Entry(place, reply, reply.times or (math.inf if reply.when else 1))
+            for place, reply in replies
+        ]
+        self._rules = [entry for entry in self._entries if entry.reply.when]
+        self._in_order = [entry for entry in self._entries if not entry.reply.when]
+        self._answered = 0
+        self._lock = threading.Lock()
 
     @classmethod
     def load(cls, source: object, base: Path) -> "Script":
@@ -41,36 +62,11 @@ class Script:
                 raise ScriptError(f"Reply {number} of the script: {error}") from None
         return cls(replies)
 
-    def start(self) -> "ScriptRun":
-        return ScriptRun(self)
-
-
-@dataclass(eq=False)
-class _Entry:
-    place: str
-    reply: Reply
-    left: float  # uses
-
-    def __str__(self) -> str:
-        return f"{self.place} ({self.reply})"
-
-
-class ScriptRun:
-    def __init__(self, script: Script) -> None:
-        self._entries = [
-            _Entry(place, reply, reply.times or (math.inf if reply.when else 1))
-            for place, reply in script.replies
-        ]
-        self._rules = [entry for entry in self._entries if entry.reply.when]
-        self._in_order = [entry for entry in self._entries if not entry.reply.when]
-        self._answered = 0
-        self._lock = threading.Lock()
-
     def answer(self, call: Call, timeout: float | None) -> Answer | Awaitable[Answer] | None:
         """None if no reply applies. Awaitable only for an async reply function."""
-        wanted = purpose(call)
+        wanted = purpose(interaction_of(call))
         with self._lock:
-            entry = self._choose(call, wanted)
+            entry = self._choose(interaction_of(call), wanted)
             if entry is None and wanted == "generate":
                 return None
             if entry:
@@ -93,10 +89,10 @@ class ScriptRun:
                 + "\nRemove them, or give a reply `when` to make it optional."
             )
 
-    def reasons(self, call: Call) -> list[str]:
+    def reasons(self, call: Interaction) -> list[str]:
         return [f"{entry}: {_objection(entry, call, purpose(call))}" for entry in self._entries]
 
-    def _choose(self, call: Call, wanted: str) -> _Entry | None:
+    def _choose(self, call: Interaction, wanted: str) -> _Entry | None:
         for entry in self._rules:
             if not _objection(entry, call, wanted):
                 return entry
@@ -108,8 +104,8 @@ class ScriptRun:
         return None
 
 
-def exhausted(call: Call, runs: Iterable[ScriptRun]) -> ScriptExhaustedError:
-    request = call._transcript
+def exhausted(call: Call, scripts: Iterable[Script]) -> ScriptExhaustedError:
+    request = interaction_of(call).transcript
     facts = {
         "model": call.model,
         "system": _excerpt(request.system),
@@ -118,14 +114,16 @@ def exhausted(call: Call, runs: Iterable[ScriptRun]) -> ScriptExhaustedError:
     }
     lines = [f"No scripted reply is left for this {call.provider} {call.endpoint} call."]
     lines += [f"  {name}: {value}" for name, value in facts.items() if value]
-    for depth, run in enumerate(runs):
+    for depth, script in enumerate(scripts):
         lines.append("The enclosing script:" if depth else "The script:")
-        lines += [f"  {reason}" for reason in run.reasons(call) or ["has no replies"]]
+        lines += [
+            f"  {reason}" for reason in script.reasons(interaction_of(call)) or ["has no replies"]
+        ]
     lines.append("Add a reply for this call, or give one `times`.")
-    return ScriptExhaustedError(redact_text("\n".join(lines), secrets=()))
+    return ScriptExhaustedError(redact_text("\n".join(lines)))
 
 
-def _objection(entry: _Entry, call: Call, wanted: str) -> str | None:
+def _objection(entry: _Entry, call: Interaction, wanted: str) -> str | None:
     if not entry.left:
         return "already used"
     if not _serves(entry.reply, wanted):
@@ -143,13 +141,13 @@ def _serves(reply: Reply, wanted: str) -> bool:
 
 
 def _is_failure(reply: Reply) -> bool:
-    return isinstance(reply.does, Fault | BaseException)
+    return isinstance(reply.does, ScriptedError | BaseException)
 
 
 def _excerpt(text: str) -> str:
     # Redacted before it is cut, which could leave half a key. Cut between words, for the same
     # reason: the client's own key is removed later, and only if it is whole.
-    text = redact_text(text, secrets=())
+    text = redact_text(text)
     if len(text) > _SHOWN:
         text = text[:_SHOWN].rstrip(_KEY_CHARACTERS) + "…"
     return repr(text) if text else ""

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from llmtape._errors import ScriptError
 from llmtape._script import checks
-from llmtape._wire.call import Call
+from llmtape._wire.interaction import Interaction
 
 KEYS = ("text", "regex", "system", "model", "tool")
 
@@ -34,9 +34,9 @@ class When:
             raise ScriptError(f"when has a bad regex: {error}.") from None
         return cls(regex=regex, **{k: checks.text(f"when {k}", v) for k, v in fields.items()})
 
-    def objection(self, call: Call) -> str | None:
+    def objection(self, call: Interaction) -> str | None:
         """Why this does not hold for `call`, or None if it does."""
-        request = call._transcript
+        request = call.transcript
         if self.model and not fnmatchcase(call.model or "", self.model):
             return f"the model is not {self.model!r}"
         if self.tool and self.tool not in request.tools:

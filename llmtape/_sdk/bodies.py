@@ -6,7 +6,6 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from llmtape._http import sse
 from llmtape._tape.outgoing import Served
 
 
@@ -46,7 +45,7 @@ class _Played:
 
     @staticmethod
     def _plan(what: Served, dropped: type[Exception]) -> Iterator[tuple[float, bytes]]:
-        chunks = sse.split(what.answer.content)
+        chunks = what.answer.framing.split(what.answer.content)
         gap = (what.duration - what.first_chunk) / max(1, len(chunks) - 1)
         for number, chunk in enumerate(chunks):
             yield gap if number else what.first_chunk, chunk

@@ -10,13 +10,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from llmtape._errors import LLMTapeError
-from llmtape._http.answer import Answer, Failure
+from llmtape._http.messages import Answer, Failure
 from llmtape._sdk import bodies, calls, keys
 from llmtape._sdk.calls import TAG, Escape, SdkCall
 from llmtape._tape import scope
 from llmtape._tape.decide import decide
 from llmtape._tape.outgoing import Outgoing, Served
-from llmtape._wire.endpoints import identify
+from llmtape._wire.apis import identify
 
 if TYPE_CHECKING:
     from llmtape._tape.decide import Decision
@@ -114,7 +114,7 @@ class Exchange:
             raise self.library.ReadTimeout("The read operation timed out", request=self.request)
         if answer.failure:
             raise self.library.ConnectError("Connection failed", request=self.request)
-        if not (answer.is_event_stream or answer.cut):
+        if not (answer.framing.is_stream or answer.cut):
             headers = headers | {"content-length": str(len(answer.content))}
         body = bodies.served(self.library, served)
         return self.library.Response(answer.status, headers=headers, stream=body)

@@ -13,7 +13,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from llmtape._errors import LLMTapeError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._sdk import bodies, open_streams
 from llmtape._sdk.reach import can_reach
 from llmtape._tape.session import Session

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from llmtape._cassette import answers
 from llmtape._cassette.shelf import Found, Query
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request import echo
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import redactor_for
@@ -16,6 +16,7 @@ from llmtape._tape.claims import Busy, Claim
 from llmtape._tape.deck import NO_RULES, Deck
 from llmtape._tape.outgoing import Outgoing, Served
 from llmtape._tape.session import Session
+from llmtape._wire.call import interaction_of
 
 if TYPE_CHECKING:
     from llmtape._tape.recording import Recording
@@ -182,12 +183,12 @@ class Lookup:
 
     def _served(self, answer: Answer, entry: dict[str, Any], path: Path, at: int) -> Served:
         call = self.sent.new_call()
-        call.source, call._answer = "replayed", answer
+        call.source, interaction_of(call).answer = "replayed", answer
         self.session.add_call(call)
         self.deck.run.journal.note_answer("replayed", path, at)
         settings = self.deck.settings
         notices.warn_if_stale(path, entry, settings.max_age_days)
-        if not (settings.pace and answer.is_event_stream):
+        if not (settings.pace and answer.framing.is_stream):
             return Served(answer)
         first, total = (_seconds(entry, key) / settings.pace for key in _TIMES)
         return Served(answer, first_chunk=first, duration=max(first, total))

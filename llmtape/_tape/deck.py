@@ -13,7 +13,7 @@ from llmtape._tape import places
 from llmtape._tape.run import current_run
 
 if TYPE_CHECKING:
-    from llmtape._script.script import ScriptRun
+    from llmtape._script.script import Script
     from llmtape._tape.claims import Claim
     from llmtape._tape.origin import Origin
     from llmtape._tape.settings import Settings
@@ -42,7 +42,7 @@ class Deck:
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
         self.lock = threading.Lock()
-        self.handwritten: ScriptRun | None = None
+        self.handwritten: Script | None = None
         self._positions: dict[tuple[Shelf, str], Position] = outer._positions if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
         self.run = current_run()

@@ -35,6 +35,7 @@ class CallLog:
     @property
     def cost(self) -> float | None:
         """An estimate in dollars, or None if the price of a model is unknown."""
+        from llmtape._wire.call import interaction_of
         from llmtape._wire.cost import total_cost
 
-        return total_cost(self.calls)
+        return total_cost(map(interaction_of, self.calls))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._wire.call import Call
 
 

@@ -10,11 +10,12 @@ from llmtape._cassette.filing import editing
 from llmtape._cassette.saving import Draft, NewAnswer
 from llmtape._cassette.shelf import Found
 from llmtape._errors import CassetteError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request.normalize import api_version
-from llmtape._tape import failures
 from llmtape._tape.claims import Claim
 from llmtape._tape.notices import logger
+from llmtape._wire.call import interaction_of
+from llmtape._wire.errors import error_in
 
 if TYPE_CHECKING:
     from llmtape._tape.decide import Lookup
@@ -40,10 +41,11 @@ class Recording:
 
     def finish(self, answer: Answer) -> Answer | None:
         """Save a complete answer. Returns another recorder's, if that one came first."""
-        self._call._answer = answer
+        interaction_of(self._call).answer = answer
         with self._lookup.position.lock:
             try:
-                if failures.is_passing(answer) and not self.session.settings.record_errors:
+                error = error_in(answer, False)
+                if error and error.is_temporary and not self.session.settings.record_errors:
                     return None
                 return self._save(answer)
             finally:
@@ -53,7 +55,7 @@ class Recording:
         """End with nothing saved."""
         if self._ended:
             return
-        self._call._answer = arrived
+        interaction_of(self._call).answer = arrived
         if reason:
             logger.warning("%s was not saved: %s.", self._lookup.path, reason)
         with self._lookup.position.lock:
@@ -80,8 +82,8 @@ class Recording:
             if slot < len(draft.entries):
                 if deck.run.is_marked("recorded", path, slot):
                     position.used += 1
-                    self._call._answer = draft.decode(slot)
-                    return self._call._answer
+                    interaction_of(self._call).answer = draft.decode(slot)
+                    return interaction_of(self._call).answer
                 if self._would_replace_success(draft, slot, answer):
                     logger.warning("%s keeps its answer: the new one is an error.", path)
                     return None
@@ -105,10 +107,10 @@ class Recording:
         return matches[0] if len(matches) == 1 else None
 
     def _would_replace_success(self, draft: Draft, slot: int, answer: Answer) -> bool:
-        if self.session.settings.record_errors or not failures.is_error(answer):
+        if self.session.settings.record_errors or not error_in(answer, False):
             return False
         try:
-            return not failures.is_error(draft.decode(slot))
+            return not error_in(draft.decode(slot), False)
         except CassetteError:
             return False
 
@@ -120,7 +122,7 @@ class Recording:
             "api_version": api_version(sent.url, sent.headers, sent.content),
             "latency_ms": round((time.perf_counter() - self._started) * 1000),
         }
-        if answer.is_event_stream and self._first_chunk:
+        if answer.framing.is_stream and self._first_chunk:
             metadata["first_chunk_ms"] = round((self._first_chunk - self._started) * 1000)
         known = {key: value for key, value in metadata.items() if value is not None}
         function_name = lookup.deck.origin.function_name

@@ -2,20 +2,21 @@
 
 from collections.abc import Awaitable, Sequence
 
-from llmtape._http.answer import Answer
-from llmtape._script.script import Script, ScriptRun, exhausted
+from llmtape._http.messages import Answer
+from llmtape._script.script import Script, exhausted
 from llmtape._tape.deck import Deck
 from llmtape._tape.outgoing import Outgoing, Served
 from llmtape._tape.session import Session
+from llmtape._wire.call import interaction_of
 
 
 def from_scripts(
-    session: Session, scripts: Sequence[ScriptRun], sent: Outgoing
+    session: Session, scripts: Sequence[Script], sent: Outgoing
 ) -> Served | Awaitable[Served]:
     call = sent.new_call()
 
     def served(answer: Answer) -> Served:
-        call.source, call._answer = "scripted", answer
+        call.source, interaction_of(call).answer = "scripted", answer
         session.add_call(call)
         return Served(answer, scripted=True)
 
@@ -38,5 +39,5 @@ def from_handwritten(
             file = deck.shelf.handwritten()
             if file is None or not deck.is_empty():
                 return None
-            deck.handwritten = Script.load(file, deck.settings.root).start()
+            deck.handwritten = Script.load(file, deck.settings.root)
     return from_scripts(session, [deck.handwritten], sent)

@@ -13,7 +13,7 @@ from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
 
 if TYPE_CHECKING:
-    from llmtape._script.script import ScriptRun
+    from llmtape._script.script import Script
     from llmtape._tape.deck import Deck
     from llmtape._wire.call import Call
 
@@ -62,12 +62,12 @@ class Session:
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
         self._reported: list[Exception] = []
 
-        self.own_script: ScriptRun | None = None
-        self.scripts: tuple[ScriptRun, ...] = outer.scripts if outer else ()
+        self.own_script: Script | None = None
+        self.scripts: tuple[Script, ...] = outer.scripts if outer else ()
         if "script" in options:
             from llmtape._script.script import Script
 
-            self.own_script = Script.load(options["script"], self.settings.root).start()
+            self.own_script = Script.load(options["script"], self.settings.root)
             self.scripts = (self.own_script, *self.scripts)
 
         self.deck: Deck | None = None

@@ -10,8 +10,8 @@ from llmtape._errors import CassetteError
 from llmtape._request.redact import Redactor
 from llmtape._request.request import Request
 from llmtape._tape.notices import age_in_days
-from llmtape._upkeep.prices import Prices, total
 from llmtape._upkeep.stored import Stored
+from llmtape._wire.cost import Prices, total
 
 _PROMPT_START = 80  # characters
 _LONGEST_KEY = 400
@@ -62,13 +62,13 @@ def _row(stored: Stored, prices: Prices) -> Row:
     except CassetteError as error:
         return Row(error=str(error))
     call = calls[0] if calls else stored.call()
-    prompt = (call._transcript.last_text or stored.request.url).lstrip()
+    prompt = (call.transcript.last_text or stored.request.url).lstrip()
     # Redacted first: a key that is cut no longer looks like one.
     prompt = _REDACTOR.value(prompt[: _PROMPT_START + _LONGEST_KEY])
     return Row(
         stored.function,
         stored.cassette.provider,
-        call.model or call._output.model or None,
+        call.model or call.output.model or None,
         oldest(stored),
         len(calls),
         sum(each.usage.total_tokens for each in calls),

@@ -11,7 +11,7 @@ from llmtape._cassette.document import Cassette
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
 from llmtape._request.request import Request
-from llmtape._wire.call import Call
+from llmtape._wire.interaction import Interaction
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 
@@ -58,16 +58,16 @@ class Stored:
         section = self.cassette.request
         return self.whole_request or Request(section["url"], (), section["normalized"])
 
-    def call(self, entry: dict[str, Any] | None = None) -> Call:
+    def call(self, entry: dict[str, Any] | None = None) -> Interaction:
         """The request, with one of the cassette's answers or with none."""
         request = self.request
-        call = Call(self.cassette.provider, request.method, request.path, b"", "", None)
+        call = Interaction(self.cassette.provider, request.method, request.path)
         call.request = request.body if isinstance(request.body, dict) else {}
         if entry is not None:
-            call._answer = answers.decode(entry, self.path)
+            call.answer = answers.decode(entry, self.path)
         return call
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[Interaction]:
         return [self.call(entry) for entry in self.cassette.responses]
 
 

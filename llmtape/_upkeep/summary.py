@@ -79,8 +79,8 @@ def used_beside(run_folder: Path, since: float) -> set[Path]:
 
 
 def _total(given: Counter[tuple[str, int]]) -> _Total:
-    from llmtape._upkeep.prices import Prices, total
     from llmtape._upkeep.stored import Stored
+    from llmtape._wire.cost import Prices, total
 
     tokens, price_list = 0, Prices()
     prices: list[float | None] = []

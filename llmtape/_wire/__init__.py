@@ -1,1 +1,1 @@
-"""The providers' wire formats: telling them apart, reading them and writing them."""
+"""The providers' APIs: telling them apart, reading their messages and writing them."""

@@ -1,5 +1,7 @@
 """What requests and responses say, in terms that name no provider."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,4 +52,16 @@ class Output:
     tool_calls: list[ToolCall] = field(default_factory=list)
     usage: TokenUsage = field(default_factory=TokenUsage)
     model: str = ""
-    outcome: str = "success"
+    outcome: str | None = "success"  # None until the answer has arrived
+
+
+def estimate_prompt(transcript: Transcript) -> int:
+    texts = [transcript.system, *transcript.tools, *(m.full_text for m in transcript.messages)]
+    calls = [call for message in transcript.messages for call in message.tool_calls]
+    return max(1, estimate_tokens("".join(texts), calls))
+
+
+def estimate_tokens(text: str, tool_calls: Iterable[ToolCall] = ()) -> int:
+    """For where no provider gave a count: one token to four characters."""
+    called = sum(len(c.name) + len(json.dumps(c.arguments, ensure_ascii=False)) for c in tool_calls)
+    return (len(text) + called + 3) // 4

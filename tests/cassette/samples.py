@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from llmtape._cassette import answers, document
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 
 GOLDEN = Path(__file__).with_name("golden")
 FINGERPRINT = "sha256:" + "7f" * 32

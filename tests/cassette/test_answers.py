@@ -5,7 +5,7 @@ import pytest
 
 from llmtape._cassette import answers, document
 from llmtape._errors import CassetteError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from tests.cassette.samples import PNG, edit, event, line_with, replay, save, streamed, whole
 
 JSON = {"content-type": "application/json"}

@@ -8,7 +8,7 @@ from hypothesis import given
 from llmtape._cassette import document, stream
 from llmtape._cassette.stream_packer import pack
 from llmtape._errors import CassetteError
-from llmtape._http import sse
+from llmtape._http.framing import SSE
 from tests.cassette.samples import (
     SAMPLES,
     WORDS,
@@ -40,7 +40,7 @@ events = st.builds(event, payloads, st.sampled_from([None, "e"]), st.sampled_fro
 
 
 def data_of(answer):
-    return [json.loads(e.data) for e in sse.parse(answer.content) if e.data and e.data[0] == "{"]
+    return [json.loads(e.data) for e in SSE.events(answer.content) if e.data and e.data[0] == "{"]
 
 
 @seeded(100)

@@ -7,7 +7,7 @@ import pytest
 
 from llmtape._cassette import disk, document
 from llmtape._errors import CassetteError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from tests.cassette.samples import cassette, edit, replay, save, whole
 
 OLD = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 old")

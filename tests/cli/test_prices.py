@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from llmtape._http.answer import Answer
-from llmtape._upkeep.prices import Prices
-from llmtape._wire.call import Call
+from llmtape._http.messages import Answer
+from llmtape._wire.cost import Prices, total_cost
+from llmtape._wire.interaction import Interaction
 
 FLAT, TIERED, PER_REQUEST = "gpt-4o", "gemini-2.5-pro", "sonar"
 
@@ -17,7 +17,8 @@ def test_a_price_from_rates_is_the_price_in_the_table(model):
     for sent, received, cached in (3, 5, 0), (29_999, 70_000, 0), (300_000, 9, 0), (2000, 9, 1024):
         usage = {"prompt_tokens": sent, "completion_tokens": received}
         usage["prompt_tokens_details"] = {"cached_tokens": cached}
-        call = Call("openai", "POST", "/v1/chat/completions", b"", "", None)
+        call = Interaction("openai", "POST", "/v1/chat/completions")
         call.request = {"model": model}
-        call._answer = Answer(content=json.dumps({"usage": usage}).encode())
-        assert prices.of(call) == (call.cost and pytest.approx(call.cost, rel=1e-9))
+        call.answer = Answer(content=json.dumps({"usage": usage}).encode())
+        exact = total_cost([call])
+        assert prices.of(call) == (exact and pytest.approx(exact, rel=1e-9))

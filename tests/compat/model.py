@@ -1,9 +1,6 @@
 """Turns of a model, in the format of whichever API asks. It shares no code with llmtape."""
 
-import base64
 import json
-import struct
-import zlib
 from typing import NamedTuple
 
 from tests.support import answers, wire
@@ -27,7 +24,9 @@ def response_for(turn):
         said = _structured(turn, request.json) if isinstance(turn, dict) else turn
         body, events = _numbered(_format_for(request.path)(said), request.number)
         if request.path.endswith("/invoke-with-response-stream"):
-            return wire.raw(*map(_frame, events), content_type="application/vnd.amazon.eventstream")
+            return wire.raw(
+                *map(wire.aws_chunk, events), content_type="application/vnd.amazon.eventstream"
+            )
         if request.json.get("stream") or ":stream" in request.path:
             return wire.stream(*events)
         return wire.whole(body)
@@ -102,17 +101,3 @@ def _gemini(turn):
     part = {"functionCall": {"name": turn.name, "args": turn.arguments}}
     body = answers.candidate(part, finishReason="STOP")
     return body, [body]
-
-
-def _frame(event):
-    """One message of AWS's binary event stream."""
-    fields = {b":message-type": b"event", b":event-type": b"chunk"}
-    headers = b"".join(
-        struct.pack(f">B{len(name)}sBH", len(name), name, 7, len(value)) + value
-        for name, value in fields.items()
-    )
-    payload = b'{"bytes":"%s"}' % base64.b64encode(json.dumps(event).encode())
-    message = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-    for addition in (headers + payload, b""):
-        message += struct.pack(">I", zlib.crc32(message)) + addition
-    return message

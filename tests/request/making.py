@@ -5,8 +5,8 @@ import json
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from llmtape._http import sse
-from llmtape._http.answer import Answer
+from llmtape._http.framing import SSE
+from llmtape._http.messages import Answer
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import redactor_for
 from llmtape._request.request import Request, fingerprint
@@ -57,12 +57,12 @@ def whole(body, status=200):
 
 
 def stream(events):
-    content = b"".join(sse.render(json.dumps(event)) for event in events)
+    content = b"".join(SSE.write(json.dumps(event)) for event in events)
     return Answer(200, {"content-type": "text/event-stream"}, content)
 
 
 def events_of(answer):
-    return [json.loads(event.data) for event in sse.parse(answer.content)]
+    return [json.loads(event.data) for event in SSE.events(answer.content)]
 
 
 def _chat_call(lane, piece):

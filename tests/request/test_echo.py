@@ -6,7 +6,7 @@ import zlib
 import pytest
 from hypothesis import given
 
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request.echo import echoed, swap
 from tests.request.making import (
     events_of,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._request.blobs import shrink
 from llmtape._request.redact import Redactor, credentials, find_secrets, redact_text
 from tests.request.making import (

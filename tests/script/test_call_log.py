@@ -136,10 +136,11 @@ def test_cost_names_the_extra_that_it_needs(clients, monkeypatch):
         print(t.cost)
 
 
-def test_the_log_parses_nothing_until_it_is_read(clients, set_mode):
+def test_the_log_shows_the_request_as_it_was_sent(clients, set_mode):
     set_mode("record")
+    messages = [{"role": "user", "content": "Hi"}]
     with llmtape.tape("log") as t:
-        ask(clients.openai())
-    assert not {"request", "_parsed", "_transcript"} & vars(t.last_call).keys()
-    assert t.last_call.text
-    assert "_parsed" in vars(t.last_call)
+        ask(clients.openai(), messages=messages)
+    messages[0]["content"] = "Changed afterwards"
+    assert t.last_call["messages"] == [{"role": "user", "content": "Hi"}]
+    assert t.last_call.text == "Answer 1 to Hi"

@@ -12,11 +12,11 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from llmtape import Call, TokenUsage, reply, tool_call
-from llmtape._http import sse
-from llmtape._http.answer import Answer
+from llmtape._http.framing import SSE
+from llmtape._http.messages import Answer
 from llmtape._script.render import render
-from llmtape._wire import eventstream
-from llmtape._wire.endpoints import identify
+from llmtape._wire.apis import identify
+from llmtape._wire.call import interaction_of
 
 GEMINI = "/v1beta/models/m"
 VERTEX = "/v1/projects/p/locations/l/publishers"
@@ -38,7 +38,7 @@ FULL = reply("Let me look.", thinking="Hm, rain?", tool_calls=CALLS, usage=USAGE
 
 def call_to(path, body, answer=None):
     call = Call("openai", "POST", path, json.dumps(body).encode(), "application/json", None)
-    call._answer = answer
+    interaction_of(call).answer = answer
     return call
 
 
@@ -48,9 +48,9 @@ def rendered(entry, path, stream):
 
 
 def bodies(answer):
-    if not answer.is_event_stream:
+    if not answer.framing.is_stream:
         return [answer.content]
-    events = sse.parse(answer.content)
+    events = SSE.events(answer.content)
     return [event.data for event in events if event.data != "[DONE]" and event.name != "ping"]
 
 
@@ -91,13 +91,8 @@ def test_what_is_rendered_reads_back(path, stream):
     ],
 )
 def test_events_come_in_the_providers_order(path, names):
-    events = sse.parse(rendered(reply("Hi"), path, True).content)
+    events = SSE.events(rendered(reply("Hi"), path, True).content)
     assert [event.name.removeprefix("response.") for event in events] == names.split()
-
-
-def test_a_bedrock_stream_that_stops_inside_a_frame_reads_up_to_there():
-    content = eventstream.frame(b"one") + eventstream.frame(b"two")[:-9]
-    assert list(eventstream.unframe(content)) == [b"one"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +115,8 @@ def test_a_bedrock_stream_that_stops_inside_a_frame_reads_up_to_there():
     ],
 )
 def test_an_llm_path_is_known_under_any_prefix(path, expected):
-    assert " ".join(identify("POST", path)) == expected
+    api = identify("POST", path)
+    assert f"{api.provider} {api.name}" == expected
     assert identify("GET", path) is None
 
 
@@ -179,7 +175,9 @@ def test_an_odd_body_never_makes_the_log_raise(path, stream, data):
     for value in [request, events] * 3:
         container, key = data.draw(st.sampled_from(list(places(value))))
         container[key] = json.loads(json.dumps(data.draw(ODD)))
-    content = b"".join(sse.render(json.dumps(event)) for event in events)
+    content = b"".join(SSE.write(json.dumps(event)) for event in events)
     call = call_to(path, request, Answer(200, {"content-type": "text/event-stream"}, content))
-    assert isinstance(call._transcript.last_text + call.text + call.outcome + repr(call), str)
+    assert isinstance(
+        interaction_of(call).transcript.last_text + call.text + call.outcome + repr(call), str
+    )
     assert isinstance(call.usage.total_tokens, int)

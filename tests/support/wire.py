@@ -1,7 +1,10 @@
 """A request that the fake provider saw, and a response for it to send."""
 
+import base64
 import json
+import struct
 import threading
+import zlib
 from dataclasses import dataclass, field
 
 DROP = object()
@@ -68,3 +71,21 @@ def held(response, *, after):
     gate = threading.Event()
     response.pieces.insert(after, gate)
     return gate
+
+
+def aws_frame(headers, payload):
+    """One message of AWS's binary event stream."""
+    head = b"".join(
+        struct.pack(f">B{len(name)}sBH", len(name), name.encode(), 7, len(value)) + value.encode()
+        for name, value in headers.items()
+    )
+    message = struct.pack(">II", 16 + len(head) + len(payload), len(head))
+    for addition in (head + payload, b""):
+        message += struct.pack(">I", zlib.crc32(message)) + addition
+    return message
+
+
+def aws_chunk(event):
+    """An event as Bedrock's `invoke` streams it."""
+    payload = b'{"bytes":"%s"}' % base64.b64encode(json.dumps(event).encode())
+    return aws_frame({":message-type": "event", ":event-type": "chunk"}, payload)

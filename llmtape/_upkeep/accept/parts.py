@@ -6,14 +6,9 @@ from typing import Any, NamedTuple
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
 from llmtape._upkeep.accept.values import masked
-from llmtape._wire.endpoints import identify_for
+from llmtape._wire.apis import identify
 
 _HISTORIES = ("messages", "input", "contents")
-_SAID = (
-    *_HISTORIES,
-    *("prompt", "suffix", "previous_response_id", "conversation"),  # OpenAI's
-    *("content", "requests", "instances", "cachedContent", "generateContentRequest"),  # Gemini's
-)
 _WHOLE_BODY = ""
 
 
@@ -24,8 +19,8 @@ class Parts(NamedTuple):
     @classmethod
     def of(cls, request: Request) -> "Parts":
         setup: dict[str, Any] = {"url": request.url, "betas": list(request.betas), "body": {}}
-        is_known = identify_for("openai", request.method, request.path) is not None
-        if not (is_known and isinstance(request.body, dict)):
+        known = identify(request.method, request.path, "openai")
+        if not (known and isinstance(request.body, dict)):
             # In another API, any field may be the user's words.
             return cls(setup, {_WHOLE_BODY: request.body, "path": request.url.partition("/")[2]})
         said = {}
@@ -33,7 +28,7 @@ class Parts(NamedTuple):
             if field in _HISTORIES and isinstance(value, list):
                 setup["body"][field] = leading = list(takewhile(_is_system, value))
                 said[field] = value[len(leading) :]
-            elif field in _SAID:
+            elif field in known.dialogue_fields:
                 said[field] = value
             else:
                 setup["body"][field] = value
@@ -53,8 +48,8 @@ class Parts(NamedTuple):
 
 def api(request: Request) -> str:
     """Requests of one API lay their setup out alike."""
-    endpoint = identify_for("openai", request.method, request.path)
-    return endpoint.name if endpoint else request.path
+    known = identify(request.method, request.path, "openai")
+    return known.name if known else request.path
 
 
 def counted(request: Request, rules: Rules) -> Parts:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE
 from llmtape._errors import CassetteError
-from llmtape._http.answer import Answer
+from llmtape._http.messages import Answer
 from llmtape._upkeep.importing import files
 from llmtape._upkeep.importing.files import BINARY
 

@@ -16,13 +16,13 @@ from llmtape._request.normalize import api_version, normalize
 from llmtape._request.redact import REDACTED, Redactor, credentials
 from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
-from llmtape._tape import failures
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.accept.parts import Parts
 from llmtape._upkeep.catalog import Progress
 from llmtape._upkeep.importing import files, formats
 from llmtape._upkeep.importing.formats import Exchange
-from llmtape._wire.endpoints import identify
+from llmtape._wire.apis import identify
+from llmtape._wire.errors import error_in
 
 _SDKS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "google-genai-sdk"}
 _SIGNING_IN = re.compile(r"oauth|/token/?$")
@@ -90,7 +90,8 @@ class Import:
         if provider is None:
             return "not an LLM call"
         answer = formats.decompressed(answer)
-        if failures.is_passing(answer) and not self._settings.record_errors:
+        error = error_in(answer, identify(method, urlsplit(url).path) is not None)
+        if error and error.is_temporary and not self._settings.record_errors:
             return "a passing error, such as a rate limit"
         redactor = Redactor(self._settings.redact, [*credentials(url, headers), *self._own_keys])
         content = _MOCKLLM_KEY.sub(REDACTED.encode(), content)
@@ -119,8 +120,8 @@ def files_at(paths: Iterable[Path]) -> Iterator[Path]:
 def _provider(exchange: Exchange) -> str | None:
     """An SDK's other routes, such as images and files, are known by its user agent."""
     path = urlsplit(exchange.url).path
-    if endpoint := identify(exchange.method, path):
-        return endpoint.provider
+    if api := identify(exchange.method, path):
+        return api.provider
     if _SIGNING_IN.search(path):
         return None
     agent = exchange.headers.get("user-agent", "")

@@ -1,10 +1,25 @@
 """OpenAI's Responses API."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from llmtape._wire.read.loose import as_dict, dicts
-from llmtape._wire.render.generation import CREATED, SIGNATURE, Chunk, Generation, Json
+from llmtape._wire.apis.openai import PREFIX, openai_api
+from llmtape._wire.generation import CREATED, SIGNATURE, Chunk, Generation
+from llmtape._wire.loose import (
+    Json,
+    as_dict,
+    count,
+    dicts,
+    dig,
+    narrowed,
+    string,
+    text_of,
+    tool_call,
+)
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript
+from llmtape._wire.usage import TokenUsage
 
+_TOOL_CALLS = ("function_call", "custom_tool_call")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 # A response repeats these settings of its request, or else shows their defaults.
@@ -29,7 +44,67 @@ _ECHOED: Json = {
 }
 
 
-def whole(reply: Generation) -> Json:
+def _read_request(body: Json) -> Transcript:
+    system, messages = [string(body, "instructions")], []
+    if text := string(body, "input"):
+        messages.append(Message("user", text))
+    for item in dicts(body.get("input")):
+        role, kind = string(item, "role"), string(item, "type")
+        if role in ("system", "developer"):
+            system.append(text_of(item.get("content")))
+        elif role:
+            messages.append(Message(role, text_of(item.get("content"))))
+        elif kind in _TOOL_CALLS:
+            messages.append(Message("assistant", tool_calls=[_tool_call(item)]))
+        elif kind.endswith("_call_output"):
+            messages.append(Message("tool", tool_results=[text_of(item.get("output"))]))
+    offered = dicts(body.get("tools"))
+    functions = {string(tool, "name"): tool.get("parameters") for tool in offered if "name" in tool}
+    choice = body.get("tool_choice")
+    forced = "required" in (choice, dig(choice, "mode")) or string(choice, "name")
+    names = [string(tool, "name") for tool in dicts(dig(choice, "tools") or choice)]
+    return Transcript(
+        "\n".join(filter(None, system)),
+        messages,
+        [string(tool, "name") or string(tool, "type") for tool in offered],
+        narrowed(functions, names) if forced else {},
+    )
+
+
+def _read_answer(events: list[Json]) -> Output:
+    whole: Json = {}
+    deltas, finished = [], []
+    for event in events:
+        kind = string(event, "type")
+        if kind == "response.output_text.delta":
+            deltas.append(string(event, "delta"))
+        elif kind == "response.output_item.done":
+            finished += dicts(event.get("item"))
+        elif "response" in event or "output" in event:
+            whole = (dicts(event.get("response")) or [event])[0]
+    items = dicts(whole.get("output")) or finished
+    texts = [text_of(item.get("content"), "") for item in items if item.get("type") == "message"]
+    usage = dig(whole, "usage")
+    return Output(
+        "".join(texts) or "".join(deltas),
+        [_tool_call(item) for item in items if item.get("type") in _TOOL_CALLS],
+        TokenUsage(
+            count(usage, "input_tokens"),
+            count(usage, "output_tokens"),
+            count(usage, "total_tokens"),
+            cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+            cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+        ),
+        string(whole, "model"),
+    )
+
+
+def _tool_call(item: Json) -> ToolCall:
+    arguments = string(item, "arguments") or string(item, "input")
+    return tool_call(string(item, "name"), arguments, string(item, "call_id"))
+
+
+def _write_whole(reply: Generation) -> Json:
     reason = _INCOMPLETE.get(reply.finish_reason)
     usage = reply.usage
     return {
@@ -51,7 +126,7 @@ def whole(reply: Generation) -> Json:
     }
 
 
-def stream(reply: Generation) -> Iterator[Json]:
+def _write_stream(reply: Generation) -> Iterator[Json]:
     for number, event in enumerate(_events(reply)):
         event["sequence_number"] = number
         yield event
@@ -66,7 +141,7 @@ def _events(reply: Generation) -> Iterator[Json]:
             step.update(item_id=item["id"], output_index=index)
             yield step
         yield _event("output_item.done", output_index=index, item=item)
-    yield _event(_status(reply), response=whole(reply))
+    yield _event(_status(reply), response=_write_whole(reply))
 
 
 def _started(reply: Generation) -> Json:
@@ -161,3 +236,19 @@ def _deltas(kind: str, pieces: list[str], key: str, **fields: object) -> list[Js
 
 def _event(kind: str, /, **fields: object) -> Json:
     return {"type": f"response.{kind}", **fields}
+
+
+_api = partial(
+    openai_api,
+    dialogue_fields=("input", "prompt", "previous_response_id", "conversation"),
+    read_request=_read_request,
+    read_answer=_read_answer,
+)
+APIS = (
+    _api("responses", f"{PREFIX}/responses", write_whole=_write_whole, write_stream=_write_stream),
+    _api(
+        "count_tokens",
+        f"{PREFIX}/responses/input_tokens",
+        write_count=lambda tokens: {"object": "response.input_tokens", "input_tokens": tokens},
+    ),
+)

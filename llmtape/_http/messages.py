@@ -1,0 +1,47 @@
+"""A request on its way out and what comes back, in terms that name no HTTP library."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llmtape._http.framing import Framing, framing_for
+
+Failure = Literal["timeout", "connection"]
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A request at the moment when it would leave the process."""
+
+    provider: str
+    method: str
+    url: str
+    path: str
+    headers: dict[str, str]  # names in lower case
+    content: bytes
+    timeout: float | None = None  # the client's, for a read
+    kwargs: dict[str, object] | None = None  # as passed to the client's method
+    sdk_version: str = ""
+    lacks_key: bool = False  # the client says so
+
+
+@dataclass(slots=True)
+class Answer:
+    """From a provider, a cassette or a script."""
+
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)  # names in lower case
+    content: bytes = b""  # decompressed
+    failure: Failure | None = None  # the transport fails, and no response arrives
+    exception: BaseException | None = None  # reaches the app as it is, in place of a response
+    cut: bool = False  # the connection drops after `content`
+    retry: bool = False  # a scripted error: the client's retry loop takes the next reply
+    delay: float = 0.0  # seconds before the response
+    pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @property
+    def framing(self) -> Framing:
+        return framing_for(self.media_type)

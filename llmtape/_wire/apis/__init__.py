@@ -1,0 +1,37 @@
+"""Every API that llmtape reads, and which one a request is for."""
+
+import re
+from functools import lru_cache
+
+from llmtape._wire.api import Api
+from llmtape._wire.apis import anthropic, gemini, openai_chat, openai_responses
+
+# The first whose path fits is the one.
+ALL = (*openai_chat.APIS, *openai_responses.APIS, *anthropic.APIS, *gemini.APIS)
+
+_BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_tokens)?)$")
+_MODEL = re.compile(
+    r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:invoke[\w-]*|count-tokens)$"
+)
+
+
+@lru_cache(maxsize=512)
+def identify(method: str, path: str, sender: str | None = None) -> Api | None:
+    """`sender` is the provider whose client it is: OpenAI's base URL needs no version in it."""
+    if method != "POST":
+        return None
+    api = next((api for api in ALL if re.search(f"(?:{api.path})/?$", path)), None)
+    if api is None and sender == "openai" and (bare := _BARE_OPENAI_PATH.search(path)):
+        return identify(method, f"/v1{bare[0]}")
+    return api
+
+
+def model_in(path: str) -> str | None:
+    """The model or deployment, for the APIs that put it in the path."""
+    match = _MODEL.search(path)
+    return next(filter(None, match.groups())) if match else None
+
+
+def is_last_event(data: str | None) -> bool:
+    """In any API's stream: routes that llmtape does not read end as their siblings do."""
+    return data is not None and any(data == api.last_event for api in ALL)

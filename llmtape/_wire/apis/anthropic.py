@@ -1,0 +1,279 @@
+"""Anthropic's messages, also on Vertex and Bedrock."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from llmtape._http.framing import AWS
+from llmtape._wire.api import Api
+from llmtape._wire.generation import (
+    SIGNATURE,
+    Chunk,
+    Generation,
+    Rejection,
+)
+from llmtape._wire.loose import (
+    Json,
+    as_dict,
+    count,
+    dicts,
+    dig,
+    loads,
+    narrowed,
+    string,
+    text_of,
+    tool_call,
+)
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript
+from llmtape._wire.usage import TokenUsage
+
+_VERTEX = "/publishers/anthropic/models"
+_BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
+_ERRORS = {
+    "rate_limit": (429, "rate_limit_error", "This request would exceed your rate limit."),
+    "auth": (401, "authentication_error", "invalid x-api-key"),
+    "server": (500, "api_error", "Internal server error"),
+    "invalid_request": (400, "invalid_request_error", "Invalid request."),
+    "context_length": (
+        400,
+        "invalid_request_error",
+        "prompt is too long: 210000 tokens > 200000 maximum",
+    ),
+    "not_found": (404, "not_found_error", "model: {model}"),
+    "overloaded": (529, "overloaded_error", "Overloaded"),
+}
+_BEDROCK_ERRORS = {
+    "rate_limit": (429, "ThrottlingException", "Too many requests, please wait."),
+    "auth": (403, "UnrecognizedClientException", "The security token is invalid."),
+    "server": (500, "InternalServerException", "Internal server error"),
+    "invalid_request": (400, "ValidationException", "Malformed input request."),
+    "context_length": (400, "ValidationException", "Input is too long for requested model."),
+    "not_found": (404, "ResourceNotFoundException", "Model {model} was not found."),
+    "overloaded": (
+        503,
+        "ServiceUnavailableException",
+        "Bedrock is unable to process your request.",
+    ),
+}
+
+
+def _read_request(body: Json) -> Transcript:
+    if wrapped := string(body, "input", "invokeModel", "body"):  # Bedrock's token count
+        with suppress(ValueError):
+            body = as_dict(loads(base64.b64decode(wrapped)))
+    tools = {string(tool, "name"): tool.get("input_schema") for tool in dicts(body.get("tools"))}
+    forced = dig(body, "tool_choice", "type") in ("any", "tool")
+    return Transcript(
+        text_of(body.get("system")),
+        [_message(message) for message in dicts(body.get("messages"))],
+        list(tools),
+        narrowed(tools, [string(body, "tool_choice", "name")]) if forced else {},
+    )
+
+
+def _read_answer(events: list[Json]) -> Output:
+    model = ""
+    usage: Json = {}
+    blocks: dict[int, Json] = {}
+    deltas: dict[int, list[Json]] = defaultdict(list)
+    for event in events:
+        message = as_dict(event.get("message")) or event
+        model = string(message, "model") or model
+        usage.update({k: v for k, v in as_dict(message.get("usage")).items() if v is not None})
+        blocks.update(enumerate(dicts(message.get("content"))))
+        if "content_block" in event:
+            blocks[count(event, "index")] = as_dict(event["content_block"])
+        elif event.get("type") == "content_block_delta":
+            deltas[count(event, "index")] += dicts(event.get("delta"))
+    content = [_completed(block, deltas[index]) for index, block in blocks.items()]
+    read = count(usage, "cache_read_input_tokens")
+    written = count(usage, "cache_creation_input_tokens")
+    return Output(
+        text_of(content, ""),
+        _tool_calls(content),
+        TokenUsage(
+            count(usage, "input_tokens") + read + written,
+            count(usage, "output_tokens"),
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        ),
+        model,
+    )
+
+
+def _completed(block: Json, deltas: list[Json]) -> Json:
+    arguments = "".join(string(delta, "partial_json") for delta in deltas)
+    return {
+        **block,
+        "text": text_of([block, *deltas], ""),
+        "input": arguments or block.get("input"),
+    }
+
+
+def _message(message: Json) -> Message:
+    content = message.get("content")
+    results = [text_of(b.get("content")) for b in dicts(content) if b.get("type") == "tool_result"]
+    text = text_of(content)
+    role = "tool" if results and not text else string(message, "role")
+    return Message(role, text, _tool_calls(dicts(content)), results)
+
+
+def _tool_calls(blocks: list[Json]) -> list[ToolCall]:
+    return [
+        tool_call(string(block, "name"), block.get("input"), string(block, "id"))
+        for block in blocks
+        if block.get("type") == "tool_use"
+    ]
+
+
+def _write_whole(reply: Generation) -> Json:
+    content: list[Json] = []
+    if reply.thinking:
+        thinking = "".join(reply.thinking)
+        content.append({"type": "thinking", "thinking": thinking, "signature": SIGNATURE})
+    if text := "".join(reply.text or reply.refusal):
+        content.append({"type": "text", "text": text})
+    if not (content or reply.tool_calls):
+        content.append({"type": "text", "text": ""})
+    for index, call in enumerate(reply.tool_calls):
+        content.append({**_tool_use(reply, index), "input": call.parsed()})
+    return {**_started(reply), "content": content, **_stop(reply), "usage": _full_usage(reply)}
+
+
+def _write_stream(reply: Generation) -> Iterator[Json]:
+    yield {"type": "message_start", "message": _started(reply)}
+    for index, (block, deltas) in enumerate(_blocks(reply)):
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        if index == 0:
+            yield {"type": "ping"}
+        for delta in deltas:
+            event = {"type": "content_block_delta", "index": index, "delta": delta}
+            yield Chunk(event) if isinstance(delta, Chunk) else event
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": _stop(reply), "usage": _usage(reply)}
+    yield {"type": "message_stop"}
+
+
+def _blocks(reply: Generation) -> Iterator[tuple[Json, list[Json]]]:
+    """Each content block as it starts, and the deltas that fill it in."""
+    if reply.thinking:
+        deltas = _deltas("thinking_delta", "thinking", reply.thinking)
+        deltas.append({"type": "signature_delta", "signature": SIGNATURE})
+        yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+    if reply.text or reply.refusal or not (reply.thinking or reply.tool_calls):
+        yield (
+            {"type": "text", "text": ""},
+            _deltas("text_delta", "text", reply.text or reply.refusal),
+        )
+    for index, call in enumerate(reply.tool_calls):
+        opening: Json = {"type": "input_json_delta", "partial_json": ""}
+        deltas = _deltas("input_json_delta", "partial_json", call.pieces)
+        yield _tool_use(reply, index), [opening, *deltas]
+
+
+def _deltas(kind: str, key: str, pieces: list[str]) -> list[Json]:
+    return [Chunk({"type": kind, key: piece}) for piece in pieces]
+
+
+def _tool_use(reply: Generation, index: int) -> Json:
+    return {
+        "type": "tool_use",
+        "id": reply.tool_call_id("toolu_", index),
+        "name": reply.tool_calls[index].name,
+        "input": {},
+    }
+
+
+def _started(reply: Generation) -> Json:
+    return {
+        "id": f"msg_{reply.id}",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model,
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+        "usage": {**_full_usage(reply), "output_tokens": min(1, reply.usage.completion_tokens)},
+    }
+
+
+def _stop(reply: Generation) -> Json:
+    reason = _STOP_REASONS[reply.finish_reason]
+    if reason == "end_turn" and reply.refusal:
+        reason = "refusal"
+    elif reason == "end_turn" and reply.tool_calls:
+        reason = "tool_use"
+    return {"stop_reason": reason, "stop_sequence": None}
+
+
+def _usage(reply: Generation) -> Json:
+    usage = reply.usage
+    return {
+        "input_tokens": usage.prompt_tokens - usage.cache_read_tokens - usage.cache_write_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "cache_read_input_tokens": usage.cache_read_tokens,
+        "output_tokens": usage.completion_tokens,
+    }
+
+
+def _full_usage(reply: Generation) -> Json:
+    written = {
+        "ephemeral_5m_input_tokens": reply.usage.cache_write_tokens,
+        "ephemeral_1h_input_tokens": 0,
+    }
+    return {**_usage(reply), "cache_creation": written, "service_tier": "standard"}
+
+
+def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
+    status, name, message = _ERRORS[error.kind]
+    body = {"type": name, "message": message.format(model=error.model)}
+    return status, {}, {"type": "error", "error": body, "request_id": f"req_{error.id}"}
+
+
+def _write_bedrock_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
+    status, name, message = _BEDROCK_ERRORS[error.kind]
+    return status, {"x-amzn-errortype": name}, {"message": message.format(model=error.model)}
+
+
+_api = partial(
+    Api,
+    "anthropic",
+    dialogue_fields=("messages", "input", "prompt"),  # the last two are Bedrock's
+    read_request=_read_request,
+    read_answer=_read_answer,
+    write_error=_write_error,
+    id_header=("request-id", "req_"),
+)
+_bedrock_api = partial(
+    _api, write_error=_write_bedrock_error, id_header=("x-amzn-requestid", ""), seller="aws"
+)
+_COUNT = _api(
+    "count_tokens", "/v1/messages/count_tokens", write_count=lambda n: {"input_tokens": n}
+)
+_MESSAGES = _api("messages", "/v1/messages", write_whole=_write_whole, write_stream=_write_stream)
+APIS = (
+    _COUNT,
+    _MESSAGES,
+    replace(_COUNT, path=f"{_VERTEX}/count-tokens:rawPredict", seller="google"),
+    replace(
+        _MESSAGES,
+        path=f"{_VERTEX}/[^/]+:(?:raw|streamRaw)Predict",
+        seller="google",
+        stream_paths=(":streamRawPredict",),
+    ),
+    _bedrock_api(
+        "count_tokens", f"{_BEDROCK}/count-tokens", write_count=lambda n: {"inputTokens": n}
+    ),
+    _bedrock_api(
+        "messages",
+        f"{_BEDROCK}/invoke(?:-with-response-stream)?",
+        write_whole=_write_whole,
+        write_stream=lambda reply: (e for e in _write_stream(reply) if e["type"] != "ping"),
+        framing=AWS,
+        stream_paths=("/invoke-with-response-stream",),
+    ),
+)

@@ -1,0 +1,232 @@
+"""Gemini's generateContent, embeddings and token counts, also on Vertex."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from llmtape._wire.api import Api
+from llmtape._wire.generation import SIGNATURE, Chunk, Embedding, Generation, Rejection
+from llmtape._wire.loose import Json, count, dicts, dig, narrowed, string, text_of, tool_call
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript, estimate_tokens
+from llmtape._wire.usage import TokenUsage
+
+_MODEL = "/(?:models|tunedModels|endpoints)/[^/]+"
+_SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
+_FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_ERRORS = {
+    "rate_limit": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota)."),
+    "auth": (401, "UNAUTHENTICATED", "Request had invalid authentication credentials."),
+    "server": (500, "INTERNAL", "An internal error has occurred."),
+    "invalid_request": (400, "INVALID_ARGUMENT", "Request contains an invalid argument."),
+    "context_length": (
+        400,
+        "INVALID_ARGUMENT",
+        "The input token count (1100000) exceeds the maximum number of tokens allowed (1048576).",
+    ),
+    "not_found": (404, "NOT_FOUND", "models/{model} is not found."),
+    "overloaded": (503, "UNAVAILABLE", "The model is overloaded. Please try again later."),
+}
+
+
+def _field(value: Any, *keys: str) -> Any:
+    """Gemini takes camelCase and snake_case, and its SDK sends both."""
+    for key in keys:
+        found = dig(value, key)
+        value = dig(value, re.sub("([A-Z])", r"_\1", key).lower()) if found is None else found
+    return value
+
+
+def _read_request(body: Json) -> Transcript:
+    tools = {
+        string(function, "name"): function.get("parameters")
+        or _field(function, "parametersJsonSchema")
+        for tool in dicts(body.get("tools"))
+        for function in dicts(_field(tool, "functionDeclarations"))
+    }
+    calling = _field(body, "toolConfig", "functionCallingConfig")
+    allowed = _field(calling, "allowedFunctionNames")
+    names = [str(name) for name in allowed] if isinstance(allowed, list) else []
+    return Transcript(
+        text_of(_field(body, "systemInstruction", "parts")),
+        [_message(content) for content in dicts(body.get("contents"))],
+        list(tools),
+        narrowed(tools, names) if string(calling, "mode").upper() == "ANY" else {},
+    )
+
+
+def _embed_inputs(body: Json) -> list[Json]:
+    """A batch has `requests`, Vertex has `instances`, and a single input is the body."""
+    return dicts(body.get("requests") or body.get("instances") or body)
+
+
+def _read_inputs(body: Json) -> Transcript:
+    texts = [
+        string(item, "content") or text_of(dig(item, "content", "parts"))
+        for item in _embed_inputs(body)
+    ]
+    return Transcript(messages=[Message("user", text) for text in texts])
+
+
+def _read_answer(events: list[Json]) -> Output:
+    output, parts = Output(), []
+    for event in events:
+        output.model = string(event, "modelVersion") or output.model
+        if usage := event.get("usageMetadata"):
+            output.usage = TokenUsage(
+                count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
+                count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
+                count(usage, "totalTokenCount"),
+                cache_read_tokens=count(usage, "cachedContentTokenCount"),
+            )
+        for candidate in dicts(event.get("candidates")):
+            if count(candidate, "index") == 0:
+                parts += dicts(dig(candidate, "content", "parts"))
+    output.text = text_of([part for part in parts if not part.get("thought")], "")
+    output.tool_calls = _tool_calls(parts)
+    return output
+
+
+def _message(content: Json) -> Message:
+    parts = [part for part in dicts(content.get("parts")) if not part.get("thought")]
+    results = [
+        json.dumps(result.get("response"), ensure_ascii=False)
+        for result in dicts([_field(part, "functionResponse") for part in parts])
+    ]
+    text = text_of(parts)
+    if content.get("role") == "model":
+        return Message("assistant", text, _tool_calls(parts))
+    return Message("tool" if results and not text else "user", text, tool_results=results)
+
+
+def _tool_calls(parts: list[Json]) -> list[ToolCall]:
+    return [
+        tool_call(string(call, "name"), call.get("args"), string(call, "id"))
+        for call in dicts([_field(part, "functionCall") for part in parts])
+    ]
+
+
+def _write_whole(reply: Generation) -> Json:
+    groups = _parts(reply, _joined(reply.thinking), _joined(reply.text or reply.refusal))
+    return _response(reply, [part for group in groups for part in group], last=True)
+
+
+def _write_stream(reply: Generation) -> Iterator[Json]:
+    groups = _parts(reply, reply.thinking, reply.text or reply.refusal)
+    for number, parts in enumerate(groups, 1):
+        # There is no closing event: the last piece brings the finish reason.
+        yield Chunk(_response(reply, parts, last=number == len(groups) and reply.cut_after is None))
+
+
+def _joined(pieces: list[str]) -> list[str]:
+    return ["".join(pieces)] if pieces else []
+
+
+def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list[Json]]:
+    """The parts, grouped as a stream sends them: tool calls arrive whole and together."""
+    answer: list[list[Json]] = [[{"text": piece}] for piece in text]
+    calls: list[Json] = [
+        {
+            "functionCall": {
+                "name": call.name,
+                "args": call.parsed(),
+                "id": reply.tool_call_id("call_", index),
+            }
+        }
+        for index, call in enumerate(reply.tool_calls)
+    ]
+    if calls or not answer:
+        answer.append(calls or [{"text": ""}])
+    if thinking:
+        (calls or answer[0])[0]["thoughtSignature"] = SIGNATURE
+    return [*([{"text": piece, "thought": True}] for piece in thinking), *answer]
+
+
+def _response(reply: Generation, parts: list[Json], last: bool) -> Json:
+    candidate: Json = {"content": {"parts": parts, "role": "model"}}
+    if last:
+        refused = reply.refusal and reply.finish_reason == "stop"
+        candidate["finishReason"] = "SAFETY" if refused else _FINISH_REASONS[reply.finish_reason]
+    wanted = _field(reply.request, "generationConfig", "candidateCount") or 1
+    return {
+        "candidates": [{**candidate, "index": index} for index in range(wanted)],
+        "usageMetadata": _usage(reply, last),
+        "modelVersion": reply.model,
+        "responseId": reply.id,
+    }
+
+
+def _usage(reply: Generation, last: bool) -> Json:
+    usage = reply.usage
+    counts = {
+        "promptTokenCount": usage.prompt_tokens,
+        "totalTokenCount": usage.total_tokens if last else usage.prompt_tokens,
+        "promptTokensDetails": [{"modality": "TEXT", "tokenCount": usage.prompt_tokens}],
+    }
+    if usage.cache_read_tokens:
+        counts["cachedContentTokenCount"] = usage.cache_read_tokens
+    if last:
+        counts["candidatesTokenCount"] = usage.completion_tokens - reply.thinking_tokens
+    if last and reply.thinking_tokens:
+        counts["thoughtsTokenCount"] = reply.thinking_tokens
+    return counts
+
+
+def _vectors(reply: Embedding) -> list[Json]:
+    places = [*_embed_inputs(reply.request)[:1], reply.request.get("parameters")]
+    places.append(_field(places[0], "embedContentConfig"))
+    size = max(_field(place, "outputDimensionality") or 0 for place in places)
+    return [{"values": vector} for vector in reply.vectors(size, _SIZES)]
+
+
+def _write_predictions(reply: Embedding) -> Json:
+    counts = ({"truncated": False, "token_count": estimate_tokens(text)} for text in reply.texts)
+    pairs = zip(_vectors(reply), counts, strict=True)
+    return {"predictions": [{"embeddings": vector | {"statistics": n}} for vector, n in pairs]}
+
+
+def _write_count(tokens: int) -> Json:
+    details = [{"modality": "TEXT", "tokenCount": tokens}]
+    return {"totalTokens": tokens, "promptTokensDetails": details}
+
+
+def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
+    status, name, message = _ERRORS[error.kind]
+    body: Json = {"code": status, "message": message.format(model=error.model), "status": name}
+    if error.retry_after is not None:
+        info = "type.googleapis.com/google.rpc.RetryInfo"
+        body["details"] = [{"@type": info, "retryDelay": f"{error.retry_after:g}s"}]
+    return status, {}, {"error": body}
+
+
+_api = partial(
+    Api,
+    "gemini",
+    dialogue_fields=("contents", "cachedContent", "generateContentRequest"),
+    read_request=_read_request,
+    read_answer=_read_answer,
+    write_error=_write_error,
+    seller="google",
+)
+_embed = partial(
+    _api,
+    "embed_content",
+    dialogue_fields=("content", "requests", "instances"),
+    read_request=_read_inputs,
+)
+APIS = (
+    _api(
+        "generate_content",
+        f"{_MODEL}:(?:generate|streamGenerate)Content",
+        write_whole=_write_whole,
+        write_stream=_write_stream,
+        stream_paths=(":streamGenerateContent",),
+    ),
+    _api("count_tokens", f"{_MODEL}:countTokens", write_count=_write_count),
+    _embed(f"{_MODEL}:embedContent", write_embedding=lambda r: {"embedding": _vectors(r)[0]}),
+    _embed(f"{_MODEL}:batchEmbedContents", write_embedding=lambda r: {"embeddings": _vectors(r)}),
+    _embed(
+        "/publishers/google/models/[^/]*embedding[^/]*:predict", write_embedding=_write_predictions
+    ),
+)

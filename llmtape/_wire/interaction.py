@@ -1,0 +1,74 @@
+"""A request and its answer, read in terms that name no provider."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from llmtape._http.messages import Answer
+from llmtape._wire import apis
+from llmtape._wire.api import Api
+from llmtape._wire.errors import error_in
+from llmtape._wire.loose import Json, as_dict, dicts, loads
+from llmtape._wire.terms import Output, Transcript
+from llmtape._wire.usage import TokenUsage
+
+
+@dataclass(eq=False, repr=False)
+class Interaction:
+    """Nothing is parsed until it is read. Users see it through a `Call`."""
+
+    provider: str
+    method: str
+    path: str
+    content: bytes = b""
+    content_type: str = ""
+    kwargs: dict[str, Any] | None = None
+    answer: Answer | None = None
+    # Some responses have no place for usage, such as a chat stream that did not ask for it.
+    scripted_usage: TokenUsage | None = None
+
+    @property
+    def api(self) -> Api | None:
+        return apis.identify(self.method, self.path, self.provider)
+
+    @cached_property
+    def request(self) -> Json:
+        return {} if "multipart/" in self.content_type else as_dict(loads(self.content))
+
+    @property
+    def model(self) -> str | None:
+        model = self.request.get("model") or apis.model_in(unquote(self.path))
+        return model if isinstance(model, str) else None
+
+    @property
+    def wants_stream(self) -> bool:
+        by_path = self.api is not None and self.path.endswith(self.api.stream_paths)
+        return by_path or bool(self.request.get("stream"))
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return self.api.read_request(self.request) if self.api else Transcript()
+
+    @property
+    def output(self) -> Output:
+        return Output(outcome=None) if self.answer is None else self._output
+
+    @property
+    def usage(self) -> TokenUsage:
+        return self.scripted_usage or self.output.usage
+
+    @cached_property
+    def _output(self) -> Output:
+        answer, api, output = self.answer, self.api, Output()
+        assert answer
+        if answer.exception is not None:
+            return Output(outcome="exception")
+        if api and answer.status < 400:
+            events = answer.framing.events(answer.content)
+            output = api.read_answer([e for each in events for e in dicts(loads(each.data or ""))])
+        if answer.cut:
+            output.outcome = "connection"
+        elif error := error_in(answer, api is not None):
+            output.outcome = error.kind
+        return output

@@ -1,1 +1,0 @@
-"""Requests and responses, read into terms that name no provider."""

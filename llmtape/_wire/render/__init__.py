@@ -1,1 +1,0 @@
-"""Replies, written as each provider would send them."""
