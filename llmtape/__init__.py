@@ -24,21 +24,22 @@ from llmtape._tape import process as _process  # noqa: F401  (notes the working 
 _LAZY = {
     "Call": "llmtape._wire.call",
     "CallLog": "llmtape._tape.log",
-    "LLMRecorder": "llmtape._pytest.recorder",
-    "Tape": "llmtape._tape.api",
+    "LLMRecorder": "llmtape._api.recorder",
+    "Tape": "llmtape._api.tape",
     "TokenUsage": "llmtape._wire.usage",
-    "allow_missing_keys": "llmtape._tape.api",
-    "current": "llmtape._tape.api",
+    "allow_missing_keys": "llmtape._api.opening",
+    "current": "llmtape._api.tape",
     "error": "llmtape._script.replies",
     "reply": "llmtape._script.replies",
-    "tape": "llmtape._tape.api",
+    "tape": "llmtape._api.tape",
     "tool_call": "llmtape._script.replies",
 }
 
 if _TYPE_CHECKING:
-    from llmtape._pytest.recorder import LLMRecorder
+    from llmtape._api.opening import allow_missing_keys
+    from llmtape._api.recorder import LLMRecorder
+    from llmtape._api.tape import Tape, current, tape
     from llmtape._script.replies import error, reply, tool_call
-    from llmtape._tape.api import Tape, allow_missing_keys, current, tape
     from llmtape._tape.log import CallLog
     from llmtape._wire.call import Call
     from llmtape._wire.usage import TokenUsage

@@ -39,3 +39,7 @@ class TapeStreamingError(TapeUnsupportedError):
 
 class TapeUnsupportedProviderError(TapeUnsupportedError):
     """Never raised. Programs written for llmtape 0.1 import it."""
+
+
+class RefusedError(TapeUnsupportedError, RuntimeError):
+    """No active mock can answer a call. Suites written for pytest-mockllm expect a RuntimeError."""

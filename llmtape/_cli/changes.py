@@ -11,8 +11,9 @@ from llmtape._cli.output import confirm, count, progress, say, say_diff, say_jso
 from llmtape._errors import CassetteError
 from llmtape._request.diff import describe, explain, mask_hint, suggest_masks
 from llmtape._tape.command import shown
+from llmtape._tape.miss import Miss
 from llmtape._upkeep.accept import copies
-from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._upkeep.accept.last_run import LastRun
 from llmtape._upkeep.accept.pairing import Declined, Pairing
 from llmtape._upkeep.accept.plan import Plan
 
@@ -104,7 +105,7 @@ def _comparison(run: LastRun, pairing: Pairing, miss: Miss) -> dict[str, Any]:
         "kind": miss.kind,
         "answered": is_answered,
         "nearest": nearest and run.catalog.name(nearest.path),
-        "differences": describe(miss.differences(nearest)) if nearest else [],
+        "differences": describe(run.differences(miss, nearest)) if nearest else [],
         "masks": suggest_masks(before, miss.query.after_rules) if before else [],
         "message": miss.message,
     }

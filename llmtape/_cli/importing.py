@@ -4,10 +4,9 @@ from pathlib import Path
 
 import click
 
-from llmtape._cassette.names import safe_parts
-from llmtape._cassette.shelf import Shelf
 from llmtape._cli import options
 from llmtape._cli.output import count, progress, say, say_json
+from llmtape._tape.deck import named_shelf
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.importing.importer import Import, files_at
 
@@ -28,8 +27,7 @@ def import_cassettes(
     if not name.strip("/ "):
         raise click.BadParameter("it is empty.", param_hint="--name")
     catalog = options.catalog(cassette_dir)
-    *folders, stem = safe_parts(name)
-    job = Import(Shelf(catalog.folder.joinpath(*folders), stem), Settings({}))
+    job = Import(named_shelf(catalog.folder, name), Settings({}))
     for path in progress(list(files_at(paths))):
         job.read(path)
     if not dry_run:

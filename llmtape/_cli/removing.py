@@ -5,15 +5,14 @@ from pathlib import Path
 
 import click
 
+from llmtape._cassette.shelf import Shelf
 from llmtape._cli import options
-from llmtape._cli.child import Outcome, run_command
 from llmtape._cli.output import confirm, count, progress, say, say_json
+from llmtape._cli.running import Outcome, run_command
 from llmtape._tape.command import shown
-from llmtape._tape.settings import Settings
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import remove
-from llmtape._upkeep.summary import Summary, used_beside
-from llmtape._upkeep.unused import shared_with_left_out_tests, unused
+from llmtape._upkeep.prune import Coverage, Verdict, remove
+from llmtape._upkeep.summary import Summary
 
 
 @click.command()
@@ -65,7 +64,7 @@ def prune(
     if reason := _reason_to_keep_all(outcome):
         _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
-    outcome.summary.used |= used_beside(outcome.folder, started)
+    outcome.summary.add_use_beside(started)
     found, notes = _choose(outcome.summary, catalog, everything)
     for note in notes:
         say(note, err=as_json, fg="yellow")
@@ -74,22 +73,27 @@ def prune(
 
 def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path, str], list[str]]:
     """What to delete, and a note on each kind of unused cassette that stays."""
-    root = Settings({}).root
-    notes = ["The tapes that had a miss keep all their cassettes."] if run.missed else []
-    every = unused(run, catalog, root, everything=True)
+    # pytest tells only the names of the tests that it left out.
+    names = {shelf: function.rpartition(".")[2] for shelf, function in run.entered.items()}
+    tests = {s for s, name in names.items() if name.startswith("test") and name in s.stem}
+    verdict = Verdict(run)
+    verdict.judge(
+        catalog, Coverage(not run.left_out, {s for s in tests if names[s] not in run.left_out})
+    )
+    notes = ["The tapes that had a miss keep all their cassettes."] if run.misses else []
     if everything:
+        every = dict.fromkeys(sorted([*verdict.unused, *verdict.in_doubt]), "not used")
         if every and run.left_out:
             notes.append("Some tests were skipped or filtered out. --all takes their cassettes.")
         return every, notes
-    found = unused(run, catalog, root, everything=False)
-    shared = shared_with_left_out_tests(run, found)
+    shared = {path for path in verdict.in_doubt if Shelf.of(path) in run.entered}
     for kept, why in (
         (shared, "that a skipped or filtered test may need"),
-        (every.keys() - found.keys(), "of tapes that the command did not enter"),
+        (verdict.in_doubt - shared, "of tapes that the command did not enter"),
     ):
         if kept:
             notes.append(f"Keeping {count(len(kept), 'unused cassette')} {why}. See --all.")
-    return {path: reason for path, reason in found.items() if path not in shared}, notes
+    return verdict.unused, notes
 
 
 def _reason_to_keep_all(outcome: Outcome) -> str | None:

@@ -6,15 +6,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from llmtape._errors import ConfigError
-
 if TYPE_CHECKING:
-    from llmtape._pytest.mock import Mock
-    from llmtape._pytest.recorder import RecorderLog
-    from llmtape._pytest.routing import Mocks
+    from llmtape._api.recorder import RecorderLog
+    from llmtape._pytest.mock import Mock, Mocks
     from llmtape._pytest.stage import Stage
-
-PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
 
 
 @pytest.fixture
@@ -53,25 +48,6 @@ def mock_langchain(_llmtape_mocks: Mocks) -> Mock:
 
 
 @pytest.fixture
-def mock_llm(_llmtape_mocks: Mocks, request: pytest.FixtureRequest) -> Mock:
+def mock_llm(_llmtape_mocks: Mocks, _llmtape: Stage) -> Mock:
     """The mock that @pytest.mark.llm_mock(provider=...) names, or else OpenAI's."""
-    return _llmtape_mocks.get(_marked_provider(request.node))
-
-
-def mocked_providers(item: pytest.Item) -> list[str]:
-    names = getattr(item, "fixturenames", ())
-    providers = [provider for provider in PROVIDERS if f"mock_{provider}" in names]
-    return [*providers, _marked_provider(item)] if "mock_llm" in names else providers
-
-
-def _marked_provider(item: pytest.Item) -> str:
-    marker = item.get_closest_marker("llm_mock")
-    given = [*marker.args, *marker.kwargs.values()] if marker else []
-    if marker and (len(given) > 1 or marker.kwargs.keys() - {"provider"}):
-        raise ConfigError("llm_mock takes only a provider.")
-    provider: str = given[0] if given else "openai"
-    if provider not in PROVIDERS:
-        raise ConfigError(
-            f"llm_mock: provider must be one of {', '.join(PROVIDERS)}, not {provider!r}."
-        )
-    return provider
+    return _llmtape_mocks.get(_llmtape.marked_provider())

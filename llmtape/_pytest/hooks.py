@@ -8,12 +8,17 @@ from argparse import Namespace
 from collections.abc import Generator
 from contextlib import nullcontext
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmtape._pytest import fixtures, loops, modules, options
+from llmtape._pytest import fixtures, modules, options
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded
+
+if TYPE_CHECKING:
+    from llmtape._pytest.stage import Stage
+
+_STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
 
 
 class _Hooks:
@@ -49,6 +54,7 @@ def _mockllm_is_installed() -> bool:
 
 def _begin(config: pytest.Config, flags: Namespace) -> None:
     state = config.stash[STATE] = State(config, flags)
+    config.stash[_STAGE] = None
     if state.has_shared_names:
         config.pluginmanager.register(fixtures, "llmtape-fixtures")
 
@@ -110,8 +116,8 @@ def llmtape_config() -> dict[str, Any]:
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
     from llmtape._pytest.stage import Stage
 
-    state = request.config.stash[STATE]
-    stage = state.stage = Stage(request.node, state, llmtape_config)
+    stash = request.config.stash
+    stage = stash[_STAGE] = Stage(request.node, stash[STATE], llmtape_config)
     yield stage
     stage.close()
 
@@ -126,8 +132,8 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
         # A new list: the cases of a parametrized test share theirs.
         item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
     yield
-    if state.stage:
-        state.stage.start()
+    if stage := item.config.stash[_STAGE]:
+        stage.start()
 
 
 def _is_marked(item: pytest.Item, state: State) -> bool:
@@ -141,17 +147,25 @@ def _is_marked(item: pytest.Item, state: State) -> bool:
 def pytest_fixture_setup(
     fixturedef: Any, request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
-    stage = request.config.stash[STATE].stage
+    stage = request.config.stash[_STAGE]
     with stage.around_fixture(fixturedef.func, request) if stage else nullcontext():
         value = yield
-    loops.finish_streams_before_teardown(value, request)
+    asyncio = sys.modules.get("asyncio")
+    # Not `isinstance`, which would wake a lazy proxy.
+    if asyncio and issubclass(type(value), asyncio.AbstractEventLoop):
+        request.addfinalizer(lambda: _finish_streams(value))
     return value
+
+
+def _finish_streams(loop: object) -> None:
+    if streams := sys.modules.get("llmtape._tape.async_stream"):  # loaded once one is recorded
+        streams.finish_streams_of(loop)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     yield
-    if stage := item.config.stash[STATE].stage:
+    if stage := item.config.stash[_STAGE]:
         stage.raise_swallowed_miss()
 
 
@@ -160,13 +174,13 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    state = item.config.stash[STATE]
-    if "llmtape._tape.run" in sys.modules and not (state.stage and state.stage.session):
+    stage = item.config.stash[_STAGE]
+    if "llmtape._tape.run" in sys.modules and not (stage and stage.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
-    if stage := state.stage:
+    if stage:
         stage.error = stage.error or (call.excinfo and call.excinfo.value)
         if call.when == "teardown":
-            state.stage = None
+            item.config.stash[_STAGE] = None
             stage.finish()
     return report
 

@@ -30,25 +30,15 @@ _IN_CODE = (
 _IN_SETTINGS = (rb"llm(?:tape|_cassette_dir|_strict|_stats)",)
 
 
-def allow_missing_keys(config: pytest.Config, patch: pytest.MonkeyPatch, is_used: bool) -> None:
-    allowed = process.missing_keys_allowed is True or _DuringImports()
-    patch.setattr(process, "missing_keys_allowed", allowed)
-    watch = _SdkWatch(Path(process.start_dir), is_used)
+def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
+    allowed = "allowed" if process.state.missing_keys == "allowed" else "allowed during imports"
+    config.add_cleanup(process.change(missing_keys=allowed))
+    watch = _SdkWatch(Path(process.state.start_dir), is_used)
     if any(sdk in sys.modules for sdk in _SDKS):
         watch.wrap_if_used()
     else:
         sys.meta_path.insert(0, watch)
         config.add_cleanup(watch.remove)
-
-
-class _DuringImports:
-    """False in a test's own code, which may well expect an SDK to refuse a missing key."""
-
-    def __bool__(self) -> bool:
-        from llmtape._tape.settings import default_mode
-
-        is_importing = any(frame.f_code.co_name == "exec_module" for frame, _ in walk_stack(None))
-        return is_importing and default_mode() != "off"
 
 
 class _SdkWatch:
@@ -65,7 +55,7 @@ class _SdkWatch:
         self._has_looked = True
         if not (self._is_used or _uses_llmtape(self._root)):
             return False
-        from llmtape._sdk.install import install
+        from llmtape._adapters.install import install
 
         install()
         return True

@@ -1,17 +1,19 @@
-"""A tape's options, from the ini file, `llmtape_config` and markers."""
+"""What a test asks for, through markers, fixtures, the ini file and `llmtape_config`."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import pytest
 
 from llmtape._errors import ConfigError
-from llmtape._pytest.modes import translated
 from llmtape._pytest.state import STATE
 from llmtape._tape import process
-from llmtape._tape.options import Options, from_code
+from llmtape._tape.options import Options, from_code, translated
+from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
 
+PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
 _CONFIG = "llmtape_config"
 # Keys of pytest-recording, which a moved `vcr_config` would bring along.
 _SUBSTITUTES = {
@@ -29,11 +31,22 @@ class Choice(NamedTuple):
     rewrites: bool
 
     @contextmanager
-    def in_force(self) -> Iterator[pytest.MonkeyPatch]:
-        with pytest.MonkeyPatch.context() as patch:
+    def in_force(self) -> Iterator[None]:
+        with ExitStack() as undo:
             if self.forces_replay:  # A pin alone would give way to `off`.
-                patch.setattr(process, "mode", "replay")
-            yield patch
+                undo.callback(process.change(mode="replay"))
+            yield
+
+    @contextmanager
+    def handed_down(self, session: Session) -> Iterator[None]:
+        """Gives the tape's mode to the processes that are started meanwhile."""
+        with pytest.MonkeyPatch.context() as patch:
+            if session.scripts:  # No script reaches a child, which would pay for its calls.
+                if default_mode() != "replay":
+                    patch.setenv("LLMTAPE_MODE", "replay")
+            elif "mode" in self.options:
+                patch.setenv("LLMTAPE_MODE", session.settings.mode)
+            yield
 
 
 def checked_config(value: object) -> Mapping[str, Any]:
@@ -50,7 +63,7 @@ def choose(node: pytest.Item | pytest.Collector, defaults: Mapping[str, Any]) ->
     if state.has_shared_names:
         if folder := node.config.getini("llm_cassette_dir"):
             options["cassette_dir"] = state.from_rootdir(folder)
-        sources += [(m.name, _given(m)) for m in broadest_first(node, "llm_record", "llm_replay")]
+        sources += [(m.name, _given(m)) for m in _broadest_first(node, "llm_record", "llm_replay")]
     mode = None
     for source, given in sources:
         mode = given.get("mode") or mode
@@ -63,7 +76,42 @@ def choose(node: pytest.Item | pytest.Collector, defaults: Mapping[str, Any]) ->
     )
 
 
-def broadest_first(node: pytest.Item | pytest.Collector, *names: str) -> list[pytest.Mark]:
+def mocked_providers(item: pytest.Item) -> list[str]:
+    names = getattr(item, "fixturenames", ())
+    providers = [provider for provider in PROVIDERS if f"mock_{provider}" in names]
+    return [*providers, marked_provider(item)] if "mock_llm" in names else providers
+
+
+def marked_provider(item: pytest.Item) -> str:
+    marker = item.get_closest_marker("llm_mock")
+    given = [*marker.args, *marker.kwargs.values()] if marker else []
+    if marker and (len(given) > 1 or marker.kwargs.keys() - {"provider"}):
+        raise ConfigError("llm_mock takes only a provider.")
+    provider: str = given[0] if given else "openai"
+    if provider not in PROVIDERS:
+        raise ConfigError(
+            f"llm_mock: provider must be one of {', '.join(PROVIDERS)}, not {provider!r}."
+        )
+    return provider
+
+
+def allowed_hosts(item: pytest.Item, defaults: Mapping[str, Any]) -> object:
+    """None if the test's network is not guarded."""
+    marks = _broadest_first(item, "llm_block_network")
+    if not (marks or item.config.getoption("llm_block_network")):
+        return None
+    flag = item.config.getoption("llm_allowed_hosts")
+    sources = [*map(_hosts_of, reversed(marks)), flag, defaults.get("allowed_hosts"), []]
+    return next(each for each in sources if each is not None)
+
+
+def _hosts_of(mark: pytest.Mark) -> object:
+    if mark.args or mark.kwargs.keys() - {"allowed_hosts"}:
+        raise ConfigError("llm_block_network takes only allowed_hosts=[...].")
+    return mark.kwargs.get("allowed_hosts")
+
+
+def _broadest_first(node: pytest.Item | pytest.Collector, *names: str) -> list[pytest.Mark]:
     return [mark for each in node.listchain() for mark in each.own_markers if mark.name in names]
 
 

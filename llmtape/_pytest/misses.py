@@ -5,7 +5,7 @@ from typing import Any
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._tape.run import run_folder
-from llmtape._upkeep.summary import summarize
+from llmtape._upkeep.summary import Summary
 
 _MOST_NAMED = 8  # tests in one command
 
@@ -15,17 +15,16 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     failed = _ids(terminal, "failed", "error")
     others = _ids(terminal, "passed", "xfailed", "xpassed", "skipped")
     expected = set(map(redact_text, others - failed - unchecked))
-    misses = [m for m in summarize(run_folder(state.run)).misses if _test(m) not in expected]
+    misses = [miss for miss in Summary(run_folder(state.run)).misses if miss.test not in expected]
     if not misses:
         return
     terminal.section(f"llmtape: {len(misses)} {'miss' if len(misses) == 1 else 'misses'}")
-    lines = [line for miss in misses for line in miss["message"].splitlines()]
-    if accepts := sorted({line for line in lines if line.startswith("  llmtape accept")}):
+    if accepts := sorted({f"  {miss.accept_command}" for miss in misses if miss.accept_command}):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
         terminal.line("\n".join(accepts))
-    if any(line.startswith("This tape is pinned") for line in lines):
+    if any(miss.is_pinned for miss in misses):
         terminal.line('A tape with llm_replay or mode="replay" records only without it.')
-    missed_in = sorted(set(map(_test, misses)))
+    missed_in = sorted({miss.test for miss in misses})
     if hidden := [test for test in missed_in if test in unchecked - failed]:
         terminal.line(
             "These tests passed, but a miss was caught in them. "
@@ -36,10 +35,6 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     can_be_named = len(missed_in) <= _MOST_NAMED and (failed | unchecked).issuperset(missed_in)
     command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
-
-
-def _test(miss: dict[str, Any]) -> str:
-    return str(miss["test"]).rpartition(" (")[0]
 
 
 def _ids(terminal: Any, *outcomes: str) -> set[str]:

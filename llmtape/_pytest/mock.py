@@ -1,4 +1,4 @@
-"""A provider's mock: a queue of replies, which the real SDK parses from wire bytes."""
+"""The mock fixtures: queues of replies, which the real SDK parses from wire bytes."""
 
 from __future__ import annotations
 
@@ -8,20 +8,30 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from llmtape._errors import ScriptExhaustedError, TapeUnsupportedError
+import wrapt
+
+from llmtape._adapters.sdks import gemini_legacy, langchain
+from llmtape._errors import ConfigError, RefusedError, ScriptExhaustedError, TapeUnsupportedError
 from llmtape._http.messages import Answer
 from llmtape._script import checks, content, replies
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render_fixed
 from llmtape._script.replies import Reply
+from llmtape._script.script import Script
+from llmtape._tape.keys import PLACEHOLDER
 from llmtape._wire.call import Call, interaction_of
 from llmtape._wire.cost import total_cost
 from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import loads
 from llmtape._wire.terms import ToolCall
 from llmtape._wire.usage import TokenUsage
 
+_NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 _METHODS = {
     "chat": "chat.completions.create",
     "responses": "responses.create",
@@ -30,13 +40,8 @@ _METHODS = {
 }
 
 
-# Suites written for pytest-mockllm expect a RuntimeError of both.
 class NoResponseError(ScriptExhaustedError, RuntimeError):
-    """A strict mock has no response left."""
-
-
-class RefusedError(TapeUnsupportedError, RuntimeError):
-    """No active mock can answer a call."""
+    """A strict mock has no response left. Suites for pytest-mockllm expect a RuntimeError."""
 
 
 class Entry(dict[str, Any]):
@@ -63,7 +68,7 @@ class _Error(NamedTuple):
     times: int | None
 
 
-_PLACEHOLDER = _Response(Content(text="Mock response from llmtape"))
+_DEFAULT = _Response(Content(text="Mock response from llmtape"))
 
 
 class Mock:
@@ -175,7 +180,7 @@ class Mock:
                 f"mock_{self.provider}, which is strict. Use add_response or set_default_response."
             )
             return Answer(exception=missing), "no_response"
-        content, delay, model = response or _PLACEHOLDER
+        content, delay, model = response or _DEFAULT
         asked = copy(call)
         if model:
             asked.request = call.request | {"model": model}
@@ -189,6 +194,74 @@ class Mock:
 
     def _fitted(self, content: Content, call: Interaction) -> Content:
         return content
+
+
+class LangChainMock(Mock):
+    def __init__(self, provider: str) -> None:
+        super().__init__(provider)
+        langchain.patch(_import("langchain_core.language_models.chat_models").BaseChatModel)
+
+    @cached_property
+    def model(self) -> Any:
+        """A chat model that this mock answers."""
+        return _import("langchain_openai").ChatOpenAI(model="gpt-4o", api_key=PLACEHOLDER)
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        return super()._arguments(call) | (langchain.chat_model_call.get() or {})
+
+    def _fitted(self, content: Content, call: Interaction) -> Content:
+        """Some models ask for structured output as a tool call. JSON text serves them too."""
+        if call.transcript.forced_tools and not content.tool_calls:
+            value = loads(content.text)
+            if isinstance(value, dict):
+                return replace(content, text="", json=value)
+        return content
+
+
+def _import(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise ConfigError(f"mock_langchain needs llmtape's [langchain] extra: {error}") from error
+
+
+class Mocks(Script):
+    """A test's mocks, as the last script of its tape: it answers or refuses every call."""
+
+    def __init__(self, is_strict: bool) -> None:
+        super().__init__([])
+        self._is_strict = is_strict
+        self._active: dict[str, Mock] = {}
+
+    def get(self, provider: str) -> Mock:
+        if provider not in self._active:
+            kind = LangChainMock if provider == "langchain" else Mock
+            self._active[provider] = kind(provider).set_strict_mode(self._is_strict)
+        return self._active[provider]
+
+    def answer(self, call: Call, timeout: float | None) -> Answer:
+        is_chat_model = "langchain" in self._active and langchain.chat_model_call.get() is not None
+        mock = self._active.get("langchain" if is_chat_model else call.provider)
+        if mock is None:
+            return _refused(
+                f"This {call.provider} call was refused, as the test mocks only "
+                f"{' and '.join(self._active)}. Add the mock_{call.provider} fixture."
+            )
+        asked = interaction_of(call)
+        try:
+            purpose(asked)
+        except TapeUnsupportedError:
+            return _refused(
+                f"{_NAMES[call.provider]} network blocked: mock_{mock.provider} answers only "
+                f"generation, embeddings and token counts, not {asked.method} {asked.path}. "
+                "Record this call with llm_recorder."
+            )
+        return mock._answer(call, timeout)
+
+
+def _refused(message: str) -> Answer:
+    # As an answer it reaches the app, and no tape raises it again once the app has caught it.
+    return Answer(exception=RefusedError(message))
 
 
 def _known(options: dict[str, Any]) -> dict[str, Any]:
@@ -231,3 +304,6 @@ def _failed(error: _Error, call: Interaction, number: int) -> Answer:
         body.get("error", body)["message"] = error.message
         answer.content = json.dumps(body).encode()
     return answer
+
+
+wrapt.register_post_import_hook(gemini_legacy.patch, "google.generativeai")

@@ -1,23 +1,27 @@
-"""--llm-prune: whether the run was whole, and what it shows to be unused."""
+"""--llm-prune: whether the run was whole, and what it left out."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from llmtape._errors import LLMTapeError
-from llmtape._pytest import naming, spared
-from llmtape._pytest.stage import Stage
+from llmtape._cassette.names import safe_name
+from llmtape._cassette.shelf import Shelf
+from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._pytest import marks, naming
 from llmtape._pytest.state import State
 from llmtape._pytest.tally import Tally
 from llmtape._tape.command import shown
+from llmtape._tape.deck import also_shelves, own_shelf
 from llmtape._tape.run import run_folder
+from llmtape._tape.session import Session
 from llmtape._tape.settings import Settings, default_mode
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import remove
-from llmtape._upkeep.summary import Summary, summarize, used_beside
+from llmtape._upkeep.prune import Coverage, Verdict, remove
+from llmtape._upkeep.summary import Summary
 
 _FILTERS = {
     "keyword": "-k",
@@ -40,20 +44,21 @@ class Pruning(Tally):
         self._started = time.time()
         self._collected = 0
         self._lines: list[str] = []
-        state.at_test_end.append(self._note_tape)
+        state.at_tape_end.append(self._note_tape)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected += 1
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.notes["collected"].append(self._collected)
-        self.notes["files"] += {naming.dotted(item.path) for item in session.items}
+        files = {naming.dotted(item.path) for item in session.items}
+        self.notes["files"] += (safe_name(name, case_matters=False) for name in files)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
         is_ignored = yield
         if is_ignored and not collection_path.name.startswith("."):
-            self.notes["ignored"].append(naming.dotted(collection_path))
+            self.notes["ignored"].append(f"{naming.dotted(collection_path)}.")
         return is_ignored
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -64,22 +69,33 @@ class Pruning(Tally):
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if report.skipped:
-            spared.note_skipped(item, self.notes)
+            self._note_skipped(item)
         if report.when == "teardown":
             self.notes["ran"].append(item.nodeid)
         return report
 
-    def _note_tape(self, stage: Stage) -> None:
-        if stage.session and not stage.session.intercepts:  # Its cassettes were left unread.
-            spared.note_skipped(stage.item, self.notes)
-        elif stage.session and stage.session.deck:
-            spared.note_tape(stage.session.deck, self.notes)
+    def _note_tape(self, item: pytest.Item, session: Session) -> None:
+        if not session.intercepts:  # Its cassettes were left unread.
+            self._note_skipped(item)
+        elif deck := session.deck:
+            self.notes["folders"].append(str(deck.settings.cassette_dir))
+            self.notes["own tapes"] += _as_text([] if deck.name else [deck.shelf])
+            self.notes["kept tapes"] += _as_text(deck.cut_short())
+
+    def _note_skipped(self, item: pytest.Item) -> None:
+        case = naming.origin_of(item)
+        self.notes["skipped"].append(case.function_name)
+        with suppress(ConfigError):  # A skipped test's markers may be wrong.
+            options = marks.choose(item, {}).options
+            settings = Settings(options)
+            own = own_shelf(settings.cassette_dir, options.get("name"), case)
+            self.notes["kept tapes"] += _as_text([own, *also_shelves(settings, own)])
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.is_worker:
             return
-        run = summarize(self._run)
+        run = Summary(self._run)
         try:
             reason = self._why_not_whole() or self._why_not_trusted(session, run)
             self._lines = [f"Nothing was pruned: {reason}."] if reason else self._prune(run)
@@ -116,19 +132,24 @@ class Pruning(Tally):
         return None if run.entered else "no tape that uses cassettes was entered"
 
     def _prune(self, run: Summary) -> list[str]:
-        run.used |= used_beside(self._run, self._started)  # as by a child with a clean environment
-        rootdir = self._config.rootpath.resolve()
-        found: set[Path] = set()
-        paths: set[Path] = set()
-        for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, self.notes["folders"])}):
-            candidates, removable = spared.sort_out(
-                run, catalog, self.notes, is_shared=not catalog.folder.is_relative_to(rootdir)
-            )
-            found |= candidates
-            paths |= removable
+        run.add_use_beside(self._started)
+        notes, verdict = self.notes, Verdict(run)
+        own, kept = ({Shelf(Path(f), s) for f, s in notes[k]} for k in ("own tapes", "kept tapes"))
+        for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, notes["folders"])}):
+            serves_other_suites = not catalog.folder.is_relative_to(self._config.rootpath.resolve())
+            folders = {f"{path.parent.name}." for path in catalog.paths}
+            has_ignored = any(folder.startswith(tuple(notes["ignored"])) for folder in folders)
+            is_whole = not (notes["skipped"] or serves_other_suites or has_ignored)
+            files, skipped = set(notes["files"]), set(notes["skipped"])
+            verdict.judge(catalog, Coverage(is_whole, own, kept, files, skipped))
+        paths = verdict.unused.keys()
         remove(paths)
         lines = [f"  {shown(path)}" for path in sorted(paths)]
         lines.append(f"Removed {len(paths)} unused cassette{'' if len(paths) == 1 else 's'}.")
-        if kept := len(found - paths):
-            lines.append(f"Kept {kept} that a skipped test or other code may need.")
+        if doubts := len(verdict.in_doubt):
+            lines.append(f"Kept {doubts} that a skipped test or other code may need.")
         return lines
+
+
+def _as_text(shelves: Iterable[Shelf]) -> list[tuple[str, str]]:
+    return [(str(shelf.folder.resolve()), shelf.stem) for shelf in shelves]

@@ -1,7 +1,5 @@
 """What one pytest session changes in the process. All of it is undone when the session ends."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -16,7 +14,7 @@ from llmtape._pytest import imports, modules
 from llmtape._tape import process
 
 if TYPE_CHECKING:
-    from llmtape._pytest.stage import Stage
+    from llmtape._tape.session import Session
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
@@ -25,16 +23,15 @@ _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
 class Registry:
     """What `pytest_llmtape_configure` is given."""
 
-    def __init__(self, patch: pytest.MonkeyPatch) -> None:
-        self._patch = patch
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
         self.normalizers: dict[str, _Normalizer] = {}
 
     def register_mask(self, name: str, pattern: str | re.Pattern[str]) -> None:
         """Let `name` stand for a regular expression in every `mask`."""
-        from llmtape._request import masks
+        from llmtape._request.masks import register_mask
 
-        self._patch.setitem(masks._registered, name, "")  # so that it is taken back
-        masks.register_mask(name, pattern)
+        self._config.add_cleanup(register_mask(name, pattern))
 
     def register_normalizer(self, name: str, function: _Normalizer) -> None:
         """Let `name` stand for a function in the `normalize` of markers and `llmtape_config`."""
@@ -48,25 +45,23 @@ class State:
         config.add_cleanup(patch.undo)
         config.add_cleanup(modules.remember)
         modules.put_back()
-        self.registry = Registry(patch)
+        self.registry = Registry(config)
         self.test: str | None = None  # the id of the one that is running
-        self.stage: Stage | None = None  # its stage, if it has one
-        self.at_test_end: list[Callable[[Stage], None]] = []
+        self.at_tape_end: list[Callable[[pytest.Item, Session], None]] = []
         self.has_shared_names = not mockllm_is_loaded(config.pluginmanager)
 
         shared = vars(flags) if self.has_shared_names else {}
         self.record_flag: str | None = shared.get("llm_record")
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
-        patch.setattr(process, "start_dir", str(_start_dir(config)))
-        patch.setattr(process, "pytest_command", self._command_if_running)
+        self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
-            from llmtape._pytest.modes import translated
+            from llmtape._tape.options import translated
 
             mode = str(translated(self.record_flag))
-            patch.setattr(process, "mode", mode)  # holds even if a test clears the environment
+            self._change(mode=mode)  # holds even if a test clears the environment
             patch.setenv("LLMTAPE_MODE", mode)  # for the processes that tests start
         if self._folder_flag:
-            patch.setattr(process, "has_folder_flag", True)
+            self._change(has_folder_flag=True)
             patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
 
         is_owned = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
@@ -74,12 +69,12 @@ class State:
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
         if has_flag or os.environ.get("LLMTAPE_MODE"):
             self.pin_cache()
-        imports.allow_missing_keys(config, patch, is_used=self.has_shared_names and has_flag)
+        imports.allow_missing_keys(config, is_used=self.has_shared_names and has_flag)
 
     def join_run(self, name: str) -> None:
         self.run = name
         self._patch.setenv("LLMTAPE_RUN", name)
-        self._patch.setattr(process, "first_run_id", name)
+        self._change(run=name)
 
     def pin_cache(self) -> None:
         """Tests move the home folder, but all of a run's journals and locks must lie together."""
@@ -100,6 +95,9 @@ class State:
         if self.has_shared_names:
             return shlex.join(["pytest", *words, f"--llm-record={mode}"])
         return f"LLMTAPE_MODE={mode} {shlex.join(['pytest', *words])}"
+
+    def _change(self, **values: object) -> None:
+        self._config.add_cleanup(process.change(**values))
 
     def _command_if_running(self, test: str, mode: str) -> str | None:
         return self.command([test], mode) if test == self.test else None

@@ -1,7 +1,8 @@
 """Masks: text that changes between runs, replaced by numbered placeholders."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
+from collections.abc import Callable
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
@@ -49,7 +50,7 @@ BUILT_IN = {
 }
 # Text without one of these is passed over, which is several times faster.
 _HINTS = {"uuid": r"-\w{4}-", "datetime": r":\d\d", "date": r"\d\d\d\d", "tmp_path": r"[/\\]"}
-_registered: dict[str, str] = {}
+_registered: ChainMap[str, str] = ChainMap()
 
 _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 # A dated model name or API version must still count.
@@ -58,11 +59,12 @@ _FIXED_IN_URL = re.compile(
 )
 
 
-def register_mask(name: str, pattern: str | re.Pattern[str]) -> None:
-    """Let `name` stand for `pattern` in this process."""
+def register_mask(name: str, pattern: str | re.Pattern[str]) -> Callable[[], Any]:
+    """Let `name` stand for `pattern` in this process, until the returned function is called."""
     if name in BUILT_IN:
         raise ConfigError(f"The mask {name!r} is built in. Choose another name.")
-    _registered[name] = mask_source(pattern)
+    _registered.maps.insert(0, {name: mask_source(pattern)})
+    return lambda: _registered.maps.pop(0)
 
 
 def mask_source(entry: str | re.Pattern[str]) -> str:

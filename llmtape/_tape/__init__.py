@@ -1,1 +1,1 @@
-"""The decorator, its scope and settings, and the decision: script, replay, record or miss."""
+"""The engine: scope, settings, and the decision to script, replay, record or miss."""

@@ -15,11 +15,14 @@ def shown(path: Path) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
+def running_test() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+
+
 def rerun(mode: str) -> str:
     """This program again, in another mode."""
-    if test := os.environ.get("PYTEST_CURRENT_TEST"):
-        test = test.rpartition(" (")[0]
-        if process.pytest_command and (command := process.pytest_command(test, mode)):
+    if test := running_test():
+        if process.state.pytest_command and (command := process.state.pytest_command(test, mode)):
             return command
         words = ["pytest", test]  # in a process that a test has started
     else:
@@ -30,8 +33,8 @@ def rerun(mode: str) -> str:
     return f"LLMTAPE_MODE={mode} {shlex.join(words)}"
 
 
-def llmtape(command: str, settings: Settings, *arguments: str) -> str:
-    words = ["llmtape", command, *arguments]
-    if process.has_folder_flag or settings.cassette_dir != Settings({}).cassette_dir:
+def accept(settings: Settings) -> str:
+    words = ["llmtape", "accept"]
+    if process.state.has_folder_flag or settings.cassette_dir != Settings({}).cassette_dir:
         words += ["--cassette-dir", shown(settings.cassette_dir)]
     return shlex.join(words)

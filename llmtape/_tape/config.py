@@ -22,7 +22,7 @@ class Project(NamedTuple):
 
 
 def project() -> Project:
-    return _load(process.start_dir)
+    return _load(process.state.start_dir)
 
 
 @cache

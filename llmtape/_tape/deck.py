@@ -1,70 +1,72 @@
 """The cassettes of one entry into a tape, and how far it has played them."""
 
-from __future__ import annotations
-
+import os
 import threading
 from collections import deque
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llmtape._cassette.shelf import Found, Query, Shelf
+from llmtape._cassette import version1
+from llmtape._cassette.names import safe_name, safe_parts
+from llmtape._cassette.shelf import Query, Shelf
 from llmtape._request.rules import Rules
-from llmtape._tape import places
+from llmtape._tape.order import Order
+from llmtape._tape.origin import Origin
 from llmtape._tape.run import current_run
+from llmtape._tape.settings import Settings
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
-    from llmtape._tape.claims import Claim
-    from llmtape._tape.origin import Origin
-    from llmtape._tape.settings import Settings
 
 NO_RULES = Rules()
 _TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
 
 
-class Position:
-    """How many answers to one request the outermost tape has used."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.used = 0
-        self.found: Found | None = None  # kept, so that N answers take one read
-        self.claim: Claim | None = None  # while it is being recorded
-
-
 class Deck:
     def __init__(
-        self, settings: Settings, name: str | None, origin: Origin, outer: Deck | None
+        self, settings: Settings, name: str | None, origin: Origin, outer: "Deck | None"
     ) -> None:
         self.settings, self.name, self.origin = settings, name, origin
-        self.shelf = places.own_shelf(settings.cassette_dir, name, origin)
+        self.shelf = own_shelf(settings.cassette_dir, name, origin)
+        self.shelves = [self.shelf, *also_shelves(settings, self.shelf)]  # to read from
         self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
-        self.lock = threading.Lock()
+        self._lock = threading.Lock()
         self.handwritten: Script | None = None
-        self._positions: dict[tuple[Shelf, str], Position] = outer._positions if outer else {}
+        self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
         self.run = current_run()
         self.run.journal.entered(settings.cassette_dir, self.shelf, origin.function_name)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
 
     @cached_property
-    def also(self) -> list[Shelf]:
-        starts = self.settings.cassette_dir, self.settings.root
-        found = (places.other_shelves(entry, self.shelf, starts) for entry in self.settings.also)
-        return [shelf for shelves in found for shelf in shelves]
-
-    @cached_property
     def version1_shelf(self) -> Shelf:
-        from llmtape._cassette import version1
-
         function = self.origin.qualname.rpartition(".")[2]
         return version1.shelf_for(self.settings.cassette_dir, self.origin.imported_as, function)
 
-    def position(self, query: Query) -> Position:
+    def order(self, query: Query) -> Order:
         key = self.shelf, query.fingerprint
-        return self._positions.get(key) or self._positions.setdefault(key, Position())
+        return self._orders.get(key) or self._orders.setdefault(key, Order())
+
+    def asked_for(self) -> set[Path]:
+        """The cassettes of all requests so far, also those of the tapes inside and around."""
+        return {shelf.path(fingerprint) for shelf, fingerprint in self._orders}
+
+    def cut_short(self) -> set[Shelf]:
+        """After a request that got no answer, as at a rate limit, later turns only seem unused."""
+        unanswered = {shelf for (shelf, _), order in self._orders.items() if not order.used}
+        return {self.shelf, *unanswered} if unanswered and self.mode != "replay" else set()
+
+    def handwritten_script(self) -> "Script | None":
+        """The file beside the cassettes answers only while there are none, so it hides no miss."""
+        with self._lock:
+            if not self.handwritten and (file := self.shelf.handwritten()) and self.is_empty():
+                from llmtape._script.script import Script
+
+                self.handwritten = Script.load(file, self.settings.root)
+        return self.handwritten
 
     def remember(self, query: Query) -> None:
         """Note a stored request that a later one may continue."""
@@ -86,3 +88,34 @@ class Deck:
         # In this order: a recorder sets the mark before it writes.
         began_empty = self.is_empty() or self.run.is_marked("began empty", self.shelf)
         return "record-missing" if began_empty else "replay"
+
+
+@lru_cache(maxsize=1024)
+def own_shelf(cassette_dir: Path, name: str | None, origin: Origin) -> Shelf:
+    if name is None:
+        folder = safe_name(origin.module, case_matters=False)
+        return Shelf(cassette_dir / folder, safe_name(origin.qualname))
+    return named_shelf(cassette_dir, name)
+
+
+def named_shelf(cassette_dir: Path, name: str) -> Shelf:
+    *folders, stem = safe_parts(name)
+    return Shelf(cassette_dir.joinpath(*folders) if folders else cassette_dir, stem)
+
+
+def also_shelves(settings: Settings, own: Shelf) -> list[Shelf]:
+    """Each entry of `also` may be a name, or a path from the cassette folder or the root.
+
+    A path is that of a cassette, of cassettes less their `_<digits>.yaml`, or of their folder.
+    """
+    shelves = []
+    for text in [os.fspath(entry) for entry in settings.also]:
+        if text.strip("/") and not os.path.isabs(text):
+            shelves.append(named_shelf(settings.cassette_dir, text))
+        for start in settings.cassette_dir, settings.root:
+            path = Path(os.path.normpath(start / os.path.expanduser(text)))
+            is_file = path.suffix in (".yaml", ".yml")
+            shelves.append(Shelf.of(path) if is_file else Shelf(path.parent, path.name))
+            if path.is_dir():
+                shelves.append(Shelf(path, own.stem))
+    return [shelf for shelf in dict.fromkeys(shelves) if shelf != own]

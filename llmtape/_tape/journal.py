@@ -5,7 +5,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
     entered   folder, stem, function     a tape was entered (once for each process)
     replayed  path, index                that answer of that cassette was given
     recorded  path, index
-    missed    see `miss.Miss.for_journal`
+    miss      miss                       the fields of a `Miss`
     left out  test                       pytest skipped or deselected it, under `llmtape prune`
 """
 

@@ -8,6 +8,13 @@ from typing import Any
 from llmtape._errors import ConfigError
 
 MODES = ("replay", "record-missing", "record", "once", "off")
+# The names that other recorders give them, which pytest and LLMRecorder take too.
+MODE_ALIASES = {
+    "none": "replay",
+    "new_episodes": "record-missing",
+    "all": "record",
+    "rewrite": "record",
+}
 
 Options = dict[str, Any]  # only those that were given
 
@@ -73,6 +80,10 @@ def from_code(given: Mapping[str, Any], source: str = "llmtape.tape()") -> Optio
         if value is not None
     }
     return checked(present, CODE_KEYS, source)
+
+
+def translated(mode: object) -> object:
+    return MODE_ALIASES.get(mode, mode) if isinstance(mode, str) else mode
 
 
 def _suggestion(key: str, known: Mapping[str, _Check]) -> str:

@@ -1,33 +1,42 @@
-"""What holds for the whole process. The pytest plugin and `llmtape run` set these."""
-
-from __future__ import annotations
+"""What holds for the whole process. Front ends change it through `change`, and in no other way."""
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from llmtape._tape.session import Session
 
-# Where the search for the project root starts. Taken now, so that a chdir can't move it.
-start_dir: str = os.getcwd()
-# Beats LLMTAPE_MODE.
-mode: str | None = None
-# Serves calls that have no tape, or whose tape has exited.
-fallback: Session | None = None
-# Clients may be built without a key outside a tape. The plugin's value is true during imports.
-missing_keys_allowed: Any = False
-# LLM calls outside a tape are refused.
-untaped_refused: bool = False
-# From a test's id and a mode, the command that runs it so. None for another session's test.
-pytest_command: Callable[[str, str], str | None] | None = None
-# A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
-has_folder_flag: bool = False
+class State(NamedTuple):
+    start_dir: str  # where the search for the project root starts
+    run: str  # the name of the run, unless LLMTAPE_RUN gives one
+    mode: str | None = None  # beats LLMTAPE_MODE
+    # Whether a client may be built without a key outside a tape.
+    missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
+    refuses_untaped: bool = False  # LLM calls outside a tape
+    # From a test's id and a mode, the command that runs it so. None for another session's test.
+    pytest_command: Callable[[str, str], str | None] | None = None
+    # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
+    has_folder_flag: bool = False
+
+
+def change(**values: Any) -> Callable[[], Any]:
+    """Returns the function that takes the change back."""
+    global state
+    before = {name: getattr(state, name) for name in values}
+    state = state._replace(**values)
+    return lambda: change(**before)
 
 
 def new_run_id() -> str:
     return os.urandom(8).hex()
 
 
-# Set at import, so that every child process belongs to the same run.
-first_run_id = os.environ.setdefault("LLMTAPE_RUN", new_run_id()) or new_run_id()
+def share_run() -> None:
+    """Let child processes join this run. Production's environment is left alone."""
+    if "LLMTAPE_RUN" not in os.environ and os.environ.get("LLMTAPE_MODE", "").strip() != "off":
+        os.environ["LLMTAPE_RUN"] = state.run
+
+
+# The folder is taken now, so that a later chdir can't move it.
+state = State(os.getcwd(), os.environ.get("LLMTAPE_RUN") or new_run_id())
+if os.environ.get("LLMTAPE_MODE"):  # this process may make no tape itself, but start some that do
+    share_run()

@@ -15,19 +15,11 @@ class Run:
         # The cells of an IPython session share a journal, but each records anew.
         self.folder = Path(cache_dir, "runs", _cache.key_for(name.partition("/")[0]))
         self.journal = Journal(Path(cache_dir), self.folder)
-        self._name = name
-        self._seen: set[object] = set()
-
-    def first_time(self, key: object) -> bool:
-        """True once for each key, in this process."""
-        if key in self._seen:
-            return False
-        self._seen.add(key)
-        return True
+        self.name = name
 
     def marker(self, *key: object) -> Path:
         """A file that the run's processes can use to tell each other something."""
-        return self.folder / _cache.key_for((self._name, *map(str, key)))
+        return self.folder / _cache.key_for((self.name, *map(str, key)))
 
     def mark(self, *key: object) -> None:
         _cache.make_folder(self.folder)
@@ -49,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 def current_run() -> Run:
     name = os.environ.get("LLMTAPE_RUN")
     if not name:
-        name = os.environ["LLMTAPE_RUN"] = process.first_run_id
+        name = os.environ["LLMTAPE_RUN"] = process.state.run
     if "IPython" in sys.modules and (cell := _ipython_cell()) is not None:
         name = os.environ["LLMTAPE_RUN"] = f"{name.partition('/')[0]}/{cell}"
     return _run(_cache.cache_dir(), name)

@@ -1,25 +1,19 @@
 """Which tape is active, and running code inside one."""
 
-from __future__ import annotations
-
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from llmtape._tape import process
-
-if TYPE_CHECKING:
-    from llmtape._tape.session import Session
+from llmtape._tape.session import Session
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]
 
 entered: ContextVar[Session | None] = ContextVar("llmtape", default=None)
-
-
+_fallback: Session | None = None
 # The `with` blocks that are open in generators. A caller may run each step in another context,
 # as Starlette does, and the variable above is then lost at each yield.
 in_generators: dict[FrameType, list[Session]] = {}
@@ -39,9 +33,45 @@ def carried() -> Session | None:
 def active() -> Session | None:
     """A tape that has exited still serves its threads and tasks: they must not go out live."""
     session = carried()
-    if process.fallback is not None and (session is None or not session.is_running):
-        return process.fallback
+    if _fallback is not None and (session is None or not session.is_running):
+        return _fallback
     return session
+
+
+def taping() -> Session | None:
+    """The active tape, unless it lets calls pass."""
+    session = active()
+    return session if session and session.intercepts else None
+
+
+def mocked() -> Session | None:
+    """The active tape, if a test's mocks answer it."""
+    session = active()
+    return session if session and session.mocks else None
+
+
+def around_new_tape() -> tuple[Session | None, bool]:
+    """The tape that encloses a new one, and whether the new one may only replay.
+
+    A worker can outlive the tape that started it. Its later jobs are not part of that tape, but
+    must not pay if that tape could not.
+    """
+    outer, only_replays = active(), False
+    while outer and not outer.is_running and outer is not _fallback:
+        only_replays |= bool(outer.scripts) or outer.settings.pinned
+        outer = outer.outer
+    return outer, only_replays
+
+
+@contextmanager
+def falling_back_on(session: Session | None) -> Iterator[None]:
+    """Meanwhile it serves calls that have no tape, or whose tape has exited, in any thread."""
+    global _fallback
+    before, _fallback = _fallback, session
+    try:
+        yield
+    finally:
+        _fallback = before
 
 
 class Inside:

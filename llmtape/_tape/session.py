@@ -2,80 +2,62 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from llmtape._tape import process, scope
 from llmtape._tape.log import CallLog
 from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script
     from llmtape._tape.deck import Deck
     from llmtape._wire.call import Call
 
 
-class _Engine:
-    """What `off` mode never imports."""
-
-    def __init__(self) -> None:
-        from llmtape._sdk.install import install
-        from llmtape._tape.deck import Deck
-
-        self.install, self.Deck = install, Deck
-
-
-_engine = cache(_Engine)
-
-
 class OpenStream(Protocol):
     """A live response that is being recorded."""
 
-    done: bool
-
-    def at_exit(self, error: BaseException | None, kept: object) -> bool:
-        """Finish or drop it if the tape's code is done with it. Returns whether that is so."""
-
-    async def at_async_exit(self, error: BaseException | None, kept: object) -> bool: ...
+    @property
+    def is_open(self) -> bool: ...
+    def outlives_tape(self, error: BaseException | None, has_result: bool) -> bool: ...
+    def finish(self, error: BaseException | None = None) -> None: ...
+    async def finish_async(self, error: BaseException | None = None) -> None: ...
 
 
 class Session:
-    def __init__(self, options: Options, origin: Origin) -> None:
-        # A worker that was started inside a tape outlives it, and its later jobs stand alone.
-        outer, must_stay_offline = scope.active(), False
-        while outer and not outer.is_running and outer is not process.fallback:
-            must_stay_offline |= bool(outer.scripts) or outer.settings.pinned
-            outer = outer.outer
-        self.outer: Session | None = outer
-        self._around: tuple[Session, ...] = outer.chain() if outer else ()
+    def __init__(self, options: Options, outer: Session | None, log: CallLog | None = None) -> None:
         self.settings: Settings = Settings(options, outer.settings if outer else None)
-        if must_stay_offline:
-            self.settings.pinned, self.settings.mode = True, "replay"
-        self._process = os.getpid()
-        self.log = CallLog()
+        self.outer, self.log = outer, log or CallLog()
         self.exited = False
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
-        self.streams: list[OpenStream] = []
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
+        self.deck: Deck | None = None
+        self.mocks: Script | None = outer.mocks if outer else None
+        self._around: tuple[Session, ...] = outer.chain() if outer else ()
+        self._process = os.getpid()
+        self._streams: list[OpenStream] = []
         self._reported: list[Exception] = []
-
-        self.own_script: Script | None = None
+        self._own_script: Script | None = None
         self.scripts: tuple[Script, ...] = outer.scripts if outer else ()
         if "script" in options:
             from llmtape._script.script import Script
 
-            self.own_script = Script.load(options["script"], self.settings.root)
-            self.scripts = (self.own_script, *self.scripts)
+            self._own_script = Script.load(options["script"], self.settings.root)
+            self.scripts = (self._own_script, *self.scripts)
 
-        self.deck: Deck | None = None
-        if self.intercepts:
-            _engine().install()
-        if self.settings.mode != "off" and not self.scripts:
-            outer_deck = next((s.deck for s in self._around if s.deck), None) if outer else None
-            self.deck = _engine().Deck(self.settings, options.get("name"), origin, outer_deck)
+    def load_cassettes(self, name: str | None, origin: Origin) -> None:
+        from llmtape._tape.deck import Deck
+
+        outer = next((session.deck for session in self._around if session.deck), None)
+        self.deck = Deck(self.settings, name, origin, outer)
+
+    def use_mocks(self, mocks: Script) -> None:
+        """They answer what the tape's own script does not, in place of any other source."""
+        self.mocks, self.deck = mocks, None
+        self.scripts = (self._own_script, mocks) if self._own_script else (mocks,)
 
     @property
     def is_running(self) -> bool:
@@ -99,36 +81,39 @@ class Session:
         for session in self.chain():
             session.log.calls.append(call)
 
-    def report(self, error: Exception) -> None:
-        """Note an error that must fail the tape even if the app catches it."""
+    def add_stream(self, stream: OpenStream) -> None:
+        for session in self.chain():
+            session._streams = [*(each for each in session._streams if each.is_open), stream]
+
+    def report(self, error: Exception) -> Exception:
+        """Note an error that must fail the tape even if the app catches it. Returns the error."""
         for session in self.chain():
             session.log.misses.append(error)
             session._reported.append(error)
+        return error
 
-    def exit(self, error: BaseException | None, kept: object = None) -> None:
-        """`error` is what the body raised. `kept` is what a function's caller can still reach."""
-        self.exited = True
+    def exit(self, error: BaseException | None, has_result: bool = False) -> None:
+        """`error` is what the body raised. `has_result` is for a function that has returned."""
         try:
-            if self.streams:
-                self._hand_over([s for s in self._take_streams() if not s.at_exit(error, kept)])
+            for stream in self._leave(error, has_result):
+                stream.finish(error)
         finally:
             self._check(error)
 
-    async def async_exit(self, error: BaseException | None, kept: object = None) -> None:
-        self.exited = True
+    async def async_exit(self, error: BaseException | None, has_result: bool = False) -> None:
         try:
-            streams = self._take_streams()
-            self._hand_over([s for s in streams if not await s.at_async_exit(error, kept)])
+            for stream in self._leave(error, has_result):
+                await stream.finish_async(error)
         finally:
             self._check(error)
 
-    def _take_streams(self) -> list[OpenStream]:
-        streams, self.streams = self.streams, []
-        return streams
-
-    def _hand_over(self, streams: list[OpenStream]) -> None:
-        if self.outer:
-            self.outer.streams += streams
+    def _leave(self, error: BaseException | None, has_result: bool) -> list[OpenStream]:
+        """Returns the streams whose rest is to be read now."""
+        streams, self._streams = self._streams, []
+        if has_result and any(stream.is_open for stream in streams):
+            gc.collect()  # An SDK's stream is a cycle. Only this shows that the app has dropped it.
+        self.exited = True
+        return [s for s in streams if s.is_open and not s.outlives_tape(error, has_result)]
 
     def _check(self, error: BaseException | None) -> None:
         if self.deck:
@@ -141,6 +126,6 @@ class Session:
         passed = error is None or (isinstance(error, SystemExit) and not error.code)
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
-        script = self.own_script or (self.deck and self.deck.handwritten)
+        script = self._own_script or (self.deck and self.deck.handwritten)
         if script and passed and not self.unsent:
             script.finish()

@@ -21,7 +21,7 @@ _INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace")
 
 
 def mode_from_environment() -> str | None:
-    mode = process.mode or os.environ.get("LLMTAPE_MODE", "").strip()
+    mode = process.state.mode or os.environ.get("LLMTAPE_MODE", "").strip()
     if mode and mode not in MODES:
         raise ConfigError(f"LLMTAPE_MODE must be one of {', '.join(MODES)}, not {mode!r}.")
     return mode or None
@@ -60,6 +60,9 @@ class Settings:
 
         folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
         self.cassette_dir = _folder(self.root, os.fspath(folder))
+
+    def pin(self) -> None:
+        self.pinned, self.mode = True, "replay"
 
 
 @lru_cache(maxsize=64)

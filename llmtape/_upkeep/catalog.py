@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from llmtape._cassette.names import CASSETTE_NAME
+from llmtape._cassette.shelf import Shelf
 
 # Wraps a long loop, to show how far it has come.
 Progress = Callable[[Sequence[Path]], Iterable[Path]]
@@ -27,8 +29,12 @@ class Catalog:
                 self._names[here / file] = start + file.removesuffix(".yaml")
         self.paths: list[Path] = list(self._names)
 
-    def __contains__(self, path: Path) -> bool:
-        return path in self._names
+    @cached_property
+    def shelves(self) -> dict[Shelf, list[Path]]:
+        shelves: dict[Shelf, list[Path]] = {}
+        for path in self.paths:
+            shelves.setdefault(Shelf.of(path), []).append(path)
+        return shelves
 
     def name(self, path: Path) -> str:
         """A cassette's path from the folder, less its suffix."""

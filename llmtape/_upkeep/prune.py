@@ -1,13 +1,86 @@
-"""Removing cassettes."""
+"""Which cassettes a run shows to be of no more use, and removing them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from llmtape._cassette.filing import editing
 from llmtape._cassette.index import TapeIndex
 from llmtape._cassette.shelf import Shelf
-from llmtape._upkeep.catalog import Progress
+from llmtape._tape.config import project
+from llmtape._tape.deck import Deck
+from llmtape._upkeep.catalog import Catalog, Progress
+from llmtape._upkeep.sources import Sources
+from llmtape._upkeep.stored import ancestors, readable
+from llmtape._upkeep.summary import Summary
+
+
+class Coverage(NamedTuple):
+    """What a front end knows of the code that the run may have left out."""
+
+    is_whole: bool  # all that calls the tapes that were entered has run
+    own_tapes: Set[Shelf]  # each belongs to one test, which ran
+    kept_tapes: Set[Shelf] = frozenset()  # a test that was skipped or cut short reads them
+    test_files: Set[str] = frozenset()  # the folders of those whose every test was collected
+    skipped: Set[str] = frozenset()  # the functions of tests that did not run
+
+
+class Verdict:
+    """The one policy behind `llmtape prune` and `--llm-prune`."""
+
+    def __init__(self, run: Summary) -> None:
+        self._run, self._root = run, project().root.resolve()
+        self._is_gone = cache(Sources(self._root).is_gone)
+        self._replaced = cache(lambda: ancestors(filter(None, map(readable, run.used))))
+        self.unused: dict[Path, str] = {}  # each with its reason
+        self.in_doubt: set[Path] = set()  # not used either, but other code may need them
+
+    def judge(self, catalog: Catalog, coverage: Coverage) -> None:
+        run, shelves = self._run, {shelf: shelf.paths() for shelf in sorted(self._run.entered)}
+        if any(shelf.folder.is_relative_to(catalog.folder) for shelf in run.entered):
+            shelves |= catalog.shelves  # Otherwise the run says nothing about this folder.
+        # A miss ends a conversation early, so such a tape's later turns only seem unused.
+        missed = {shelf for miss in run.misses for shelf in miss.shelves}
+        # A folder outside the project may serve code that can't be seen from here.
+        sees_callers = catalog.folder.is_relative_to(self._root)
+        for shelf in (shelf for shelf in shelves if shelf not in missed):
+            paths = [path for path in shelves[shelf] if path not in run.used]
+            self.in_doubt.update(paths)
+            if shelf in coverage.kept_tapes:
+                continue
+            if shelf in run.entered:
+                is_covered = coverage.is_whole or shelf in coverage.own_tapes
+                # What `accept` has replaced lives on in the copy that the run used.
+                self.unused |= {p: "not used" for p in paths if is_covered or p in self._replaced()}
+            elif sees_callers and paths == shelves[shelf] and self._are_gone(shelf, paths):
+                self.unused |= {path: f"{_function(path)} is gone" for path in paths}
+            if sees_callers and shelf.folder.name in coverage.test_files:
+                self.unused |= {p: "not used" for p in paths if _is_of_test_that_ran(p, coverage)}
+        self.in_doubt -= self.unused.keys()
+
+    def _are_gone(self, shelf: Shelf, paths: list[Path]) -> bool:
+        return all(self._is_gone(shelf, _function(path)) for path in paths)
+
+
+def _is_of_test_that_ran(path: Path, coverage: Coverage) -> bool:
+    """Then its case is gone, or the test needs the cassette no more."""
+    function = _function(path)
+    return function.rpartition(".")[2].startswith("test") and function not in coverage.skipped
+
+
+def _function(path: Path) -> str:
+    """Empty where it is unknown. llmtape 0.1 did not name a function exactly."""
+    stored = readable(path)
+    return stored.function if stored and stored.cassette.version > 1 else ""
+
+
+def remove_unasked(deck: Deck) -> None:
+    """What the mode `rewrite` does once a test has passed. Other tests may share a `name`."""
+    if deck.mode == "record" and not (deck.name or deck.cut_short()):
+        unasked = set(deck.shelf.paths()) - deck.asked_for()
+        remove(path for path in unasked if not deck.run.is_marked("recorded", path, 0))
 
 
 def remove(paths: Iterable[Path], progress: Progress = iter) -> None:

@@ -1,99 +1,65 @@
 """What a run did, from its journal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
 from llmtape._tape.journal import read_journal
+from llmtape._tape.miss import Miss
+from llmtape._upkeep.stored import Stored
+from llmtape._wire.cost import Prices, total
 
 
-class _Total(NamedTuple):
+class Total(NamedTuple):
+    calls: int
     tokens: int
-    dollars: float | None
+    dollars: float | None  # None if any call has no known price
 
 
 class Summary:
-    """Tokens and dollars are read from the cassettes, when they are first asked for."""
+    """Each path has one spelling, whatever links lead to its folder."""
 
-    def __init__(self, events: Iterator[dict[str, Any]]) -> None:
-        self.functions: dict[Shelf, str] = {}  # one that entered each
+    def __init__(self, run_folder: Path) -> None:
+        self._folder, real = run_folder, cache(Path.resolve)
+        self.entered: dict[Shelf, str] = {}  # with a function that entered it
         self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
-        self.misses: list[dict[str, Any]] = []
+        self.misses: list[Miss] = []
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-        for event in events:
+        for event in read_journal(run_folder):
             if event["event"] == "entered":
-                self.functions[Shelf(Path(event["folder"]), event["stem"])] = event["function"]
+                self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
             elif event["event"] == "left out":
                 self.left_out.add(event["test"])
-            elif event["event"] == "missed":
-                self.misses.append(event)
+            elif event["event"] == "miss":
+                self.misses.append(Miss.from_json(event["miss"]))
             elif event["event"] in ("replayed", "recorded"):
                 self._given[event["event"]][event["path"], event["index"]] += 1
-        self.entered: set[Shelf] = set(self.functions)
-        self.used: set[Path] = {Path(path) for given in self._given.values() for path, _ in given}
-        self.replayed: int = self._given["replayed"].total()
-        self.recorded: int = self._given["recorded"].total()
-        self.missed: int = len(self.misses)
+        paths = (Path(path) for given in self._given.values() for path, _ in given)
+        self.used: set[Path] = {real(path.parent) / path.name for path in paths}
 
-    @property
-    def tokens(self) -> int:
-        """Of the replayed and the recorded calls together."""
-        return self._replayed.tokens + self._recorded.tokens
+    def add_use_beside(self, since: float) -> None:
+        """Count what other runs have used too: a child with a clean environment is one."""
+        for other in self._folder.parent.glob("*"):
+            with suppress(OSError):  # Old runs are swept away at any time.
+                if other != self._folder and other.stat().st_mtime > since:
+                    self.used |= Summary(other).used
 
-    @property
-    def spent(self) -> float | None:
-        """Dollars for the recorded calls. None if any has no known price."""
-        return self._recorded.dollars
-
-    @property
-    def saved(self) -> float | None:
-        """Dollars that the replayed calls would have cost. None if any has no known price."""
-        return self._replayed.dollars
-
-    @cached_property
-    def _replayed(self) -> _Total:
-        return _total(self._given["replayed"])
-
-    @cached_property
-    def _recorded(self) -> _Total:
-        return _total(self._given["recorded"])
-
-
-def summarize(run_folder: Path) -> Summary:
-    return Summary(read_journal(run_folder))
-
-
-def used_beside(run_folder: Path, since: float) -> set[Path]:
-    """The cassettes that other runs have used: a child with a clean environment is one."""
-    used: set[Path] = set()
-    for other in run_folder.parent.glob("*"):
-        with suppress(OSError):  # Old runs are swept away at any time.
-            if other != run_folder and other.stat().st_mtime > since:
-                used |= summarize(other).used
-    return used
-
-
-def _total(given: Counter[tuple[str, int]]) -> _Total:
-    from llmtape._upkeep.stored import Stored
-    from llmtape._wire.cost import Prices, total
-
-    tokens, price_list = 0, Prices()
-    prices: list[float | None] = []
-    stored = None
-    for (path, index), times in sorted(given.items()):
-        try:
-            if stored is None or stored.path != Path(path):
-                stored = Stored(Path(path))
-            call = stored.call(stored.cassette.responses[index])
-        except (CassetteError, IndexError):  # changed since, as in a temporary folder
-            prices.append(None)
-            continue
-        tokens += times * call.usage.total_tokens
-        price = price_list.of(call)
-        prices.append(price and times * price)
-    return _Total(tokens, total(prices))
+    def total(self, source: str) -> Total:
+        """Of the calls that were "replayed" or "recorded", as their cassettes tell."""
+        tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(Stored)
+        prices: list[float | None] = []
+        for (path, index), times in sorted(self._given[source].items()):
+            try:
+                stored = read(Path(path))
+                call = stored.call(stored.cassette.responses[index])
+            except (CassetteError, IndexError):  # changed since, as in a temporary folder
+                prices.append(None)
+                continue
+            tokens += times * call.usage.total_tokens
+            price = price_list.of(call)
+            prices.append(price and times * price)
+        return Total(self._given[source].total(), tokens, total(prices))

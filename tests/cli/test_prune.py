@@ -5,6 +5,7 @@ import pytest
 
 from llmtape._cassette.names import safe_name
 from llmtape._cassette.shelf import Shelf
+from llmtape._tape import process
 from llmtape._upkeep.sources import Sources
 
 HELPER = """
@@ -40,12 +41,12 @@ APP = """
 
 
 @pytest.fixture
-def app(project, provider, monkeypatch):
+def app(project, provider, monkeypatch, request):
     """`app("kept('a')")` is the command that makes those calls."""
     project.write("helper.py", HELPER)
     project.write("app.py", APP)
     monkeypatch.chdir(project.root)
-    monkeypatch.setattr("llmtape._tape.process.start_dir", str(project.root))
+    request.addfinalizer(process.change(start_dir=str(project.root)))
     monkeypatch.delenv("LLMTAPE_CASSETTE_DIR")
     monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
     return lambda calls: ("--", sys.executable, "app.py", calls)

@@ -31,9 +31,9 @@ def test_another_project_gets_few_modules_and_an_untouched_sdk(suite):
     """
     suite.write("test_a.py", source, prelude="")
     loaded = suite.run("-s", fresh=True, passed=1).text.partition("LOADED")[2].splitlines()[0]
-    files = ["fixtures", "hooks", "imports", "loops", "modules", "options", "plugin", "state"]
-    plugin = ["._pytest", *(f"._pytest.{name}" for name in files)]
-    assert loaded.split() == ["._errors", *plugin, "._tape", "._tape.process"]
+    heavy = ("._adapters", "._cassette", "._request", "._script", "._upkeep", "._wire")
+    assert "._pytest.plugin" in loaded.split()
+    assert not any(name.startswith(heavy) for name in loaded.split())
 
 
 def test_clients_built_at_import_need_no_key_but_those_of_an_untaped_test_do(suite):
@@ -98,8 +98,7 @@ def test_the_signs_that_a_project_uses_llmtape(suite, name, text, is_sign):
 def test_a_session_leaves_the_process_as_it_found_it(suite):
     def state():
         variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-        held = {name: id(value) for name, value in vars(process).items()}
-        return variables, held, scope.entered.get(), socket.getaddrinfo, sys.meta_path[:]
+        return variables, process.state, scope.active(), socket.getaddrinfo, sys.meta_path[:]
 
     suite.write("test_a.py", "def test_a(llm_recorder): ask(), llmtape.allow_missing_keys()")
     suite.run("--llm-record", passed=1)  # Wrappers go in for good.

@@ -186,9 +186,8 @@ def test_a_compiled_pattern_keeps_its_flags_and_is_never_a_name():
     assert masked(mask_source(re.compile("date")), "date 2024-01-31") == ["date"]
 
 
-def test_a_registered_mask_is_described_by_its_pattern(monkeypatch):
-    monkeypatch.setattr(masks, "_registered", {})
-    register_mask("order", r"order-\d+")
+def test_a_registered_mask_is_described_by_its_pattern(request):
+    request.addfinalizer(register_mask("order", r"order-\d+"))
     assert Rules(mask=["order"]).describe() == {"mask": [r"order-\d+"]}
     with pytest.raises(ConfigError, match="built in"):
         register_mask("uuid", ".+")

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 import llmtape
-from llmtape._tape import claims
+from llmtape._tape.order import claims
 from tests.support import answers, wire
 from tests.support.calls import ask, ask_async, send, text_of
 
@@ -205,7 +205,7 @@ def nothing_left(provider, cassette_dir):
             return False
 
     def nothing_left():
-        assert not claims.in_this_process
+        assert not claims
         assert all(path.suffix == ".yaml" for path in cassette_dir.rglob("*") if path.is_file())
         assert not any(map(is_connected, gc.get_objects()))
 
@@ -414,29 +414,21 @@ def test_two_processes_with_unfinished_streams_do_not_wait_for_each_other(
     assert len(provider.requests) == 2
 
 
-def test_a_stream_collected_during_a_look_up_is_saved_by_another_thread(
-    clients, recording, replaying, set_mode, monkeypatch
-):
+def test_a_stream_collected_during_a_look_up_is_saved(clients, recording, replaying):
     """The look-up holds a lock, for which a writer may be waiting with the one a save needs."""
-    client, savers, replace = clients.openai(), [], os.replace
+    client = clients.openai()
 
     def collect(body):
         if body["messages"][0]["content"] == "Stored":
             cycle.clear(), gc.collect()
         return body
 
-    def noting_thread(*paths):
-        savers.append(threading.current_thread())
-        replace(*paths)
-
     with recording():
         ask(client, "Stored")
     cycle = [llmtape.tape("chat")(send)(client, "Dropped", stream=True)]
-    monkeypatch.setattr(os, "replace", noting_thread)
     with llmtape.tape("chat", mode="replay", normalize=collect) as tape:
         with pytest.raises(llmtape.CassetteNotFoundError):
             ask(client, "New")
         tape.misses.clear()
     with replaying():
         assert ask(client, "Dropped", stream=True) == "Answer 2 to Dropped"
-    assert len(savers) == 1 and threading.current_thread() not in savers

@@ -17,12 +17,12 @@ class _Watcher:
             return None
         self.has_fired = True
         try:
-            from llmtape._cli.replay_only import enforce
+            from llmtape._api.opening import refuse_untaped_in_replay
         except ImportError:  # another Python, which has no llmtape
             return None
         from importlib.util import find_spec
 
-        enforce()
+        refuse_untaped_in_replay()
         # Start this import's search again, so that it meets the hooks that are now in place.
         return find_spec(name)
 

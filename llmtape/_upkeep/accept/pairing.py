@@ -1,7 +1,7 @@
 """Which recorded cassette a miss is the changed form of."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
 from llmtape._request import diff
 from llmtape._request.rules import Rules
-from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._tape.miss import Miss
+from llmtape._upkeep.accept.last_run import LastRun
 from llmtape._upkeep.accept.parts import answer_form, dialogue
 from llmtape._upkeep.stored import Stored
 
@@ -66,7 +67,7 @@ class Pairing:
             requests = [(c, self._run.query(c, miss.rules).after_rules) for c in candidates]
             ranked = [stored for stored, _ in diff.nearest(miss.query.after_rules, requests)]
             return Declined(f"{len(ranked)} cassettes fit it equally well. Name one:", ranked)
-        nearest = self._run.nearest(miss, unhit=True)
+        nearest = self._run.nearest(miss, unused=True)
         if nearest is None:
             return Declined("Its tape has no cassette that the run left unused. Record it.")
         if answer_form(nearest.request) != answer_form(miss.request):
@@ -89,7 +90,7 @@ class Pairing:
                 self.declined[miss] = self._rivalry(stored, len(wanted[stored]))
 
     def _pair_named(self, misses: list[Miss], path: Path) -> None:
-        stored = next((s for s in self._run.unhit(Shelf.of(path)) if s.path == path), None)
+        stored = next((s for s in self._run.unused(Shelf.of(path)) if s.path == path), None)
         name = self._run.catalog.name(path)
         if stored is None:
             state = "was used by the last run" if path in self._run.used else "can't be copied"
@@ -103,7 +104,7 @@ class Pairing:
             and not fits[miss]
         ]
         if len(rivals) > 1:
-            nearest = [m for m in rivals if self._run.nearest(m, unhit=True) is stored]
+            nearest = [m for m in rivals if self._run.nearest(m, unused=True) is stored]
             rivals = nearest or rivals
         if misses and not rivals:
             raise CassetteError(f"No miss of the last run could take the answers of {name}.")
@@ -119,34 +120,35 @@ class Pairing:
             return []
         return [
             stored
-            for shelf in self._run.all_shelves
-            for stored in self._same_dialogue_on(shelf, miss)
+            for stored in self._same_dialogue(miss, self._run.catalog.shelves)
             if self._run.query(stored, miss.rules).fingerprint == miss.query.fingerprint
         ]
 
     def _closest(self, miss: Miss) -> list[Stored]:
         """A cassette is ruled out by one that has only some of its differences."""
         differences = {
-            stored: {(each.path, repr(each.old)) for each in miss.differences(stored)}
+            stored: {(each.path, repr(each.old)) for each in self._run.differences(miss, stored)}
             for stored in self._same_dialogue(miss)
         }
         fewest = min(differences.values(), key=len, default=set())
         return self._latest([stored for stored, own in differences.items() if not own > fewest])
 
-    def _same_dialogue(self, miss: Miss) -> list[Stored]:
-        return [stored for shelf in miss.shelves for stored in self._same_dialogue_on(shelf, miss)]
+    def _same_dialogue(self, miss: Miss, shelves: Iterable[Shelf] | None = None) -> list[Stored]:
+        said = dialogue(miss.request, miss.rules)
+        shelves = miss.shelves if shelves is None else shelves
+        return [s for shelf in shelves for s in self._dialogues(shelf, miss.rules).get(said, ())]
 
-    def _same_dialogue_on(self, shelf: Shelf, miss: Miss) -> list[Stored]:
-        key = shelf, miss.rules
+    def _dialogues(self, shelf: Shelf, rules: Rules) -> dict[object, list[Stored]]:
+        key = shelf, rules
         if key not in self._by_dialogue:
             self._by_dialogue[key] = defaultdict(list)
             # An answer that the run used is taken, also where an older copy of it lies.
             hit = (stored for stored in self._run.on(shelf) if stored.path in self._run.used)
             taken = self._run.ancestors(hit)
-            for stored in self._run.unhit(shelf):
+            for stored in self._run.unused(shelf):
                 if stored.path not in taken:
-                    self._by_dialogue[key][dialogue(stored.request, miss.rules)].append(stored)
-        return self._by_dialogue[key].get(miss.dialogue, [])
+                    self._by_dialogue[key][dialogue(stored.request, rules)].append(stored)
+        return self._by_dialogue[key]
 
     def _latest(self, candidates: list[Stored]) -> list[Stored]:
         """A copy stands for the cassettes that it descends from."""

@@ -10,10 +10,11 @@ from llmtape._errors import CassetteError
 from llmtape._request.diff import explain
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
+from llmtape._tape.miss import Miss
 from llmtape._upkeep.accept import edits, values, wording
 from llmtape._upkeep.accept.copies import Copy
 from llmtape._upkeep.accept.edits import Edit
-from llmtape._upkeep.accept.last_run import LastRun, Miss
+from llmtape._upkeep.accept.last_run import LastRun
 from llmtape._upkeep.accept.pairing import Declined, Pairing
 from llmtape._upkeep.accept.parts import Parts, api, counted
 from llmtape._upkeep.catalog import Progress
@@ -116,7 +117,7 @@ class Plan:
             was, now = (self._run.catalog.name(s.folder / s.stem) for s in (old, miss.shelf))
             change = self._changes[old, miss.shelf] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
-            for stored in [] if old in self._run.entered else self._run.unhit(old):
+            for stored in [] if old in self._run.entered else self._run.unused(old):
                 copy = Copy(stored, stored.request, miss.shelf, miss.function)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.shelf]
@@ -126,7 +127,7 @@ class Plan:
         source, shelf = first.source, Shelf.of(first.source.path)
         change = self._changes[first] = Change(self._lines(source, first.request, rules), rules)
         old, new = Parts.of(source.request), Parts.of(first.request)
-        for stored in self._run.unhit(shelf):
+        for stored in self._run.unused(shelf):
             if later := edits.continued(Parts.of(stored.request), old, new, rules.mask):
                 copy = Copy(stored, later.request(), first.shelf, first.function)
                 self._further.append((copy, [change]))
@@ -140,12 +141,12 @@ class Plan:
         # taken only if the edit was made to one of them.
         superseded = run.ancestors(s for shelf in set(map(Shelf.of, paired)) for s in run.on(shelf))
         takes_old = not paired.isdisjoint(superseded)
-        for first in progress([paths[0] for paths in run.all_shelves.values()]):
+        for first in progress([paths[0] for paths in run.catalog.shelves.values()]):
             shelf = Shelf.of(first)
             own = [edit for edit, change in self._edits.items() if shelf in change.shelves]
             every = own + [e for e in self._edits if e not in own and not e.is_addition]
             skipped = paired if takes_old else paired | run.ancestors(run.on(shelf))
-            for stored in run.unhit(shelf):
+            for stored in run.unused(shelf):
                 if stored.path in self._chosen and stored.path not in skipped:
                     self._edit(stored, every, own)
 

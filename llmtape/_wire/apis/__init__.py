@@ -9,6 +9,7 @@ from llmtape._wire.apis import anthropic, gemini, openai_chat, openai_responses
 # The first whose path fits is the one.
 ALL = (*openai_chat.APIS, *openai_responses.APIS, *anthropic.APIS, *gemini.APIS)
 
+_LAST_EVENTS = tuple(b"\n" + a.framing.write(a.last_event).rstrip() for a in ALL if a.last_event)
 _BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_tokens)?)$")
 _MODEL = re.compile(
     r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:invoke[\w-]*|count-tokens)$"
@@ -32,6 +33,6 @@ def model_in(path: str) -> str | None:
     return next(filter(None, match.groups())) if match else None
 
 
-def is_last_event(data: str | None) -> bool:
-    """In any API's stream: routes that llmtape does not read end as their siblings do."""
-    return data is not None and any(data == api.last_event for api in ALL)
+def has_last_event(stream: bytes) -> bool:
+    """Of any API: the routes that llmtape does not read end as their siblings do."""
+    return stream.rstrip().endswith(_LAST_EVENTS)

@@ -1,0 +1,1 @@
+"""All that patches or listens: HTTP clients, SDKs, threads and sockets."""

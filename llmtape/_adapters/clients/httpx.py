@@ -1,0 +1,245 @@
+"""The adapter for httpx and httpx2. It stands in for the transport that a client picks."""
+
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from types import ModuleType
+from typing import Any
+
+from llmtape._adapters import calls
+from llmtape._adapters.calls import SdkCall
+from llmtape._adapters.patch import Target, apply, wrap
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._tape import keys, process, scope, streams
+from llmtape._tape.exchange import Exchange, play, play_async
+from llmtape._wire.apis import identify
+
+_TAG = "llmtape"
+_IN_PROCESS = frozenset({"MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport"})
+
+
+def patch(library: ModuleType) -> None:
+    module = f"{library.__name__}._client"
+    clients = "Client._transport_for_url AsyncClient._transport_for_url"
+    table = [
+        Target(module, clients, partial(_transport_for_url, library), vital=True),
+        Target(module, "Client.close Client.__exit__", _closing),
+        Target(module, "AsyncClient.aclose AsyncClient.__aexit__", _closing_async),
+    ]
+    apply(table, library.__name__, library.__version__)
+
+
+def tag(request: Any, call: SdkCall) -> None:
+    """Tag the request, not the moment: a token exchange during the call must not be stored."""
+    request.extensions[_TAG], call.tagged_path = call, request.url.path
+
+
+def tag_built(wrapped: Any, builder: Any, args: Any, kwargs: Any) -> Any:
+    """Wraps a method of an SDK's client, or of its httpx client, that returns a request."""
+    request, call = wrapped(*args, **kwargs), calls.current.get()
+    if call and (builder is call.client or builder in call.http_clients):
+        tag(request, call)
+    return request
+
+
+def tag_all_built_by(clients: tuple[object, ...], call: SdkCall) -> None:
+    call.http_clients = clients
+    for client in filter(None, clients):
+        wrap(type(client), "build_request", tag_built)  # only now: other SDKs are spared the cost
+
+
+def _transport_for_url(library: Any, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    transport = wrapped(*args, **kwargs)
+    if scope.active() is None and not (process.state.refuses_untaped or keys.placeholder_given):
+        return transport
+    return _Transport(library, client, transport)
+
+
+def _closing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    streams.finish(lambda stream: stream.client is client, sys.exc_info()[1])
+    return wrapped(*args, **kwargs)
+
+
+async def _closing_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        await streams.finish_async(lambda stream: stream.client is client, sys.exc_info()[1])
+    finally:
+        result = await wrapped(*args, **kwargs)
+    return result
+
+
+class _Transport:
+    def __init__(self, library: Any, client: Any, transport: Any) -> None:
+        self._library, self._client, self._transport = library, client, transport
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def handle_request(self, request: Any) -> Any:
+        if (call := self._call_for(request)) is None:
+            return self._transport.handle_request(request)
+        request.read()
+        exchange = _exchange(call, request)
+        if (answer := exchange.answer()) is None:
+            with self._sending(call, exchange, request):
+                live = self._transport.handle_request(request)
+                if _is_passed_on(head := _head(live)):
+                    stream = exchange.tee(head, live.iter_bytes(), live.close, self._client)
+                    return self._streamed(live, stream)
+                with closing(live):
+                    live.read()
+            if (answer := exchange.save(replace(head, content=live.content))) is None:
+                return self._whole(live)
+        return self._respond(call, request, answer, play)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        if (call := self._call_for(request)) is None:
+            return await self._transport.handle_async_request(request)
+        await request.aread()
+        exchange = _exchange(call, request)
+        if (answer := await exchange.answer_async()) is None:
+            with self._sending(call, exchange, request):
+                live = await self._transport.handle_async_request(request)
+                if _is_passed_on(head := _head(live)):
+                    stream = exchange.tee_async(head, live.aiter_bytes(), live.aclose, self._client)
+                    return self._streamed(live, stream)
+                async with aclosing(live):
+                    await live.aread()
+            if (answer := exchange.save(replace(head, content=live.content))) is None:
+                return self._whole(live)
+        return self._respond(call, request, answer, play_async)
+
+    def _call_for(self, request: Any) -> SdkCall | None:
+        """The call that a request belongs to, or None for traffic that is left alone."""
+        call: SdkCall | None = calls.current.get()
+        if _TAG in request.extensions:
+            call = request.extensions[_TAG]
+        elif call is None:
+            call = self._call_without_sdk(request)
+        elif call.tagged_path != request.url.path:  # or an auth flow has rebuilt the request
+            call = None
+        if call is None:
+            keys.refuse_placeholder([str(request.url), *request.headers.values()])
+        return call
+
+    def _call_without_sdk(self, request: Any) -> SdkCall | None:
+        api = identify(request.method, request.url.path)
+        if api is None or any(
+            kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__
+        ):
+            return None
+        keys.refuse_if_untaped()
+        session, version = scope.taping(), f"{self._library.__name__}=={self._library.__version__}"
+        return SdkCall(session, api.provider, version, None) if session else None
+
+    @contextmanager
+    def _sending(self, call: SdkCall, exchange: Exchange, request: Any) -> Iterator[None]:
+        request.extensions[_TAG] = None  # A transport may send it through a client of its own.
+        if call.single_use_connection:
+            request.headers["connection"] = "close"
+        token, instead = calls.current.set(call), None
+        try:
+            yield
+        except self._library.TransportError as error:
+            is_timeout = isinstance(error, self._library.TimeoutException)
+            instead = exchange.save(Answer(failure="timeout" if is_timeout else "connection"))
+            raise
+        except BaseException:
+            exchange.cancel()
+            raise
+        finally:
+            calls.current.reset(token)
+            request.extensions[_TAG] = call
+            if instead and instead.exception:
+                raise call.escaping(instead.exception)
+
+    def _respond(
+        self, call: SdkCall, request: Any, answer: Answer, play: Callable[..., Any]
+    ) -> Any:
+        library, headers = self._library, answer.headers
+        if answer.exception is not None:
+            raise call.escaping(answer.exception)
+        if answer.failure == "timeout":
+            raise library.ReadTimeout("The read operation timed out", request=request)
+        if answer.failure:
+            raise library.ConnectError("Connection failed", request=request)
+        if answer.pace or answer.cut:
+            dropped = "peer closed connection without sending complete message body"
+            body = _body_class(library)(play(answer, library.RemoteProtocolError(dropped)))
+        else:
+            body = library.ByteStream(answer.content)
+        if not (answer.framing.is_stream or answer.cut):
+            headers = headers | {"content-length": str(len(answer.content))}
+        return library.Response(answer.status, headers=headers, stream=body)
+
+    def _whole(self, live: Any) -> Any:
+        response = self._decompressed(live, self._library.ByteStream(live.content))
+        response.headers["content-length"] = str(len(live.content))
+        return response
+
+    def _streamed(self, live: Any, stream: streams.Stream) -> Any:
+        response = self._decompressed(live, _body_class(self._library)(stream))
+        weakref.finalize(response, stream.abandon).atexit = False
+        return response
+
+    def _decompressed(self, live: Any, body: object) -> Any:
+        headers = live.headers.copy()
+        if headers.pop("content-encoding", None):
+            headers.pop("content-length", None)
+        return self._library.Response(
+            live.status_code, headers=headers, stream=body, extensions=live.extensions
+        )
+
+
+def _exchange(call: SdkCall, request: Any) -> Exchange:
+    sent = Outgoing(
+        call.provider,
+        request.method,
+        str(request.url),
+        request.url.path,
+        dict(request.headers.items()) | call.counted_headers,
+        request.content,
+        request.extensions.get("timeout", {}).get("read"),
+        call.kwargs,
+        call.sdk_version,
+        call.lacks_key,
+    )
+    call.tagged_path, call.attempt = None, Exchange(call.session, sent, call.attempt)
+    return call.attempt
+
+
+def _head(live: Any) -> Answer:
+    return Answer(live.status_code, dict(live.headers.items()))
+
+
+def _is_passed_on(head: Answer) -> bool:
+    """Streams and media reach the app as they arrive. The rest is read and saved first."""
+    return head.status < 300 and head.media_type not in ("application/json", "")
+
+
+@cache
+def _body_class(library: Any) -> Any:
+    """httpx and httpx2 each insist on their own base classes."""
+
+    class Body(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, chunks: Any) -> None:
+            self._chunks = chunks
+
+        def __iter__(self) -> Any:
+            return iter(self._chunks)
+
+        def __aiter__(self) -> Any:
+            return aiter(self._chunks)
+
+        def close(self) -> None:
+            if isinstance(self._chunks, streams.SyncStream):
+                self._chunks.close()
+
+        async def aclose(self) -> None:
+            if isinstance(self._chunks, streams.Stream):
+                await self._chunks.aclose()  # type: ignore[attr-defined]
+
+    return Body

@@ -1,0 +1,111 @@
+"""The network guard. It is an audit hook, so no other plugin's patch of `socket` displaces it."""
+
+import re
+import socket
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from llmtape._adapters import calls
+from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._tape import scope
+
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+
+
+class NetworkBlockedError(LLMTapeError, RuntimeError):
+    """No OSError, which clients take for a temporary fault."""
+
+
+class _Guard:
+    def __init__(self, allowed: list[str]) -> None:
+        self._allowed = [_pattern(entry) for entry in allowed]
+        self._getaddrinfo = socket.getaddrinfo
+        self._names: dict[object, list[str]] = defaultdict(list)  # by address, the latest first
+
+    def getaddrinfo(self, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+        """A look-up is not refused: the name may stand for an address that is allowed."""
+        name = host.decode() if isinstance(host, bytes) else host
+        try:
+            found = self._getaddrinfo(host, port, *args, **kwargs)
+        except socket.gaierror as error:
+            # Async clients look names up in a thread that knows the tape, but not the call.
+            session = scope.active()
+            if not name or self._allows(name) or (session and session.deck and not session.offline):
+                raise
+            raise _refusal(name, port) from error
+        for *_, address in found if name else ():
+            self._names[address[0]].insert(0, name)
+        return found
+
+    def check(self, sock: socket.socket, host: Any, port: object) -> None:
+        names = [*self._names[host], host if isinstance(host, str) else bytes(host).decode()]
+        if not (any(map(self._allows, names)) or _is_recording()):
+            sock.close()  # Clients close it only after an OSError.
+            raise _refusal(names[0], port)
+
+    def _allows(self, host: str) -> bool:
+        return any(pattern.fullmatch(host) for pattern in self._allowed)
+
+
+_active: _Guard | None = None
+
+
+@contextmanager
+def guard(allowed_hosts: object) -> Iterator[None]:
+    global _active
+    active, before = _Guard(_listed(allowed_hosts)), (_active, socket.getaddrinfo)
+    _listen()
+    _active, socket.getaddrinfo = active, active.getaddrinfo
+    try:
+        yield
+    finally:
+        _active, socket.getaddrinfo = before
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_on_event)
+
+
+def _on_event(event: str, args: tuple[Any, ...]) -> None:
+    if _active and event in ("socket.connect", "socket.sendto"):
+        sock, address = args
+        # On Windows, an event loop's own socket pair is a connection on loopback.
+        if sock.family in _INTERNET and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
+            _active.check(sock, *address[:2])
+
+
+def _is_recording() -> bool:
+    call = calls.current.get()
+    return call is not None and not call.session.offline
+
+
+def _refusal(host: str, port: object) -> NetworkBlockedError:
+    return NetworkBlockedError(
+        f"Network is disabled in this test, so {host} (port {port}) was refused. To allow it, "
+        f"use @pytest.mark.llm_block_network(allowed_hosts=[{host!r}])."
+    )
+
+
+def _listed(hosts: object) -> list[str]:
+    if isinstance(hosts, str):
+        hosts = re.split(r",(?![\d,]*\})", hosts)  # but not inside a regex's {1,3}
+    if not isinstance(hosts, (list, tuple, set)) or not all(isinstance(h, str) for h in hosts):
+        raise ConfigError(f"allowed_hosts must be a list of strings, not {hosts!r}.")
+    return [host.strip() for host in hosts if host.strip()]
+
+
+def _pattern(entry: str) -> re.Pattern[str]:
+    if "://" in entry or re.fullmatch(r"[\w.-]+:\d+", entry):
+        raise ConfigError(f"allowed_hosts: give {entry!r} as a host alone, with no scheme or port.")
+    try:
+        return re.compile(entry, re.IGNORECASE)
+    except re.error as error:
+        raise ConfigError(
+            f"allowed_hosts: {entry!r} is no host and no regular expression: {error}. "
+            r"For subdomains, write .*\.example\.com"
+        ) from None

@@ -1,0 +1,1 @@
+"""One table of wrappers for each SDK, and the wrappers that they share."""

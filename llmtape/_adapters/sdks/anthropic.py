@@ -1,0 +1,81 @@
+"""Where the anthropic package is wrapped."""
+
+import copy
+import inspect
+from types import ModuleType
+from typing import Any
+
+from llmtape._adapters import calls
+from llmtape._adapters.patch import Target, on
+from llmtape._adapters.sdks import signing_in, stainless
+from llmtape._tape import keys
+from llmtape._tape.scope import Inside
+
+_TAG = "llmtape"
+_CHECKED = "2.25"  # has every target
+_BASE = "anthropic._base_client"
+_OWN = ("Anthropic", "AsyncAnthropic")
+# Reached through their public names: their modules have moved between releases.
+_CLOUDS = ("AnthropicVertex", "AsyncAnthropicVertex", "AnthropicBedrock", "AsyncAnthropicBedrock")
+_NEWER_CLOUDS = tuple(
+    f"{prefix}Anthropic{cloud}"
+    for cloud in ("AWS", "BedrockMantle", "GoogleCloud")
+    for prefix in ("", "Async")
+)
+_FOUNDRY = ("AnthropicFoundry", "AsyncAnthropicFoundry")
+_GOOGLE_CLOUD = ("AnthropicGoogleCloud", "AsyncAnthropicGoogleCloud")
+_TOKENS = "TokenCache.get_token TokenCache.async_get_token"
+
+
+def _any_project(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    """A client with no project takes that of its credentials. Offline, a copy makes do without."""
+    if not (client._base_url_deferred and keys.is_offline()):
+        return wrapped(*args, **kwargs)
+    stand_in = copy.copy(client)
+    stand_in._project = keys.PLACEHOLDER
+    stand_in._resolve_deferred_base_url()
+    return getattr(stand_in, wrapped.__name__)(*args, **kwargs)
+
+
+# Middleware can send again while a stream is read, long after `request` has returned. The
+# client's headers are the one object that it must pass along, so the call rides on them.
+def _note_call(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    setattr(args[0]._client_headers, _TAG, calls.current.get())
+
+
+def _pass_call_on(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    options = wrapped(*args, **kwargs)
+    if call := getattr(args[0]._client_headers, _TAG, None):
+        vars(options)[_TAG] = call
+    return options
+
+
+def _attempt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    call = vars(args[0]).pop(_TAG, None)
+    if call is None or call is calls.current.get():
+        return wrapped(*args, **kwargs)
+    if inspect.iscoroutinefunction(wrapped):
+        return calls.run_async(call, wrapped, args, kwargs)
+    with Inside(call.session):
+        return calls.run(call, wrapped, args, kwargs)
+
+
+_TABLE = [
+    Target("anthropic", on("_validate_headers", *_OWN), calls.validate_headers),
+    Target("anthropic", on("_validate_headers", *_NEWER_CLOUDS), calls.validate_headers, _CHECKED),
+    Target("anthropic", on("_prepare_request", *_CLOUDS), signing_in.no_signing),
+    Target("anthropic", on("_prepare_request", *_NEWER_CLOUDS), signing_in.no_signing, _CHECKED),
+    Target("anthropic", on("__init__", *_FOUNDRY), signing_in.constructor, _CHECKED),
+    Target("anthropic", on("_get_azure_ad_token", *_FOUNDRY), signing_in.no_azure_token, _CHECKED),
+    Target("anthropic", on("_prepare_options", *_GOOGLE_CLOUD), _any_project, _CHECKED),
+    Target("anthropic", on("_prepare_url", *_GOOGLE_CLOUD), _any_project, _CHECKED),
+    Target("anthropic.lib.credentials._cache", _TOKENS, signing_in.no_token, _CHECKED),
+    Target(_BASE, "BaseClient._add_client_headers", _note_call, _CHECKED),
+    Target(_BASE, "_prepare_middleware_options", _pass_call_on, _CHECKED),
+    Target(_BASE, on("_attempt_request", "SyncAPIClient", "AsyncAPIClient"), _attempt, _CHECKED),
+]
+
+
+def patch(sdk: ModuleType) -> None:
+    stainless.patch(sdk, _TABLE)

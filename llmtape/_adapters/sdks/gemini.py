@@ -1,0 +1,100 @@
+"""Where the google-genai package is wrapped."""
+
+import hashlib
+import sys
+from contextlib import nullcontext
+from types import ModuleType
+from typing import Any
+
+from llmtape._adapters import calls
+from llmtape._adapters.calls import SdkCall
+from llmtape._adapters.clients import httpx
+from llmtape._adapters.patch import Target, apply, on
+from llmtape._adapters.sdks import methods, signing_in
+from llmtape._errors import TapeUnsupportedError
+from llmtape._tape import keys
+
+_CHECKED = "3.12"  # has every target
+_API = "google.genai._api_client"
+_GAOS = "google.genai._gaos.basesdk"  # interactions and the other newer resources
+_TOKENS = "get_token_from_credentials async_get_token_from_credentials"  # for `register_files`
+
+
+def _on_client(*names: str) -> str:
+    return " ".join(f"BaseApiClient.{name}" for name in names)
+
+
+def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
+    api = call.client
+    for uses_mtls in ("_use_google_auth_sync", "_use_google_auth_async"):
+        if api.vertexai and getattr(api, uses_mtls, bool)():
+            message = "Gemini over mTLS does not use httpx, and can't be taped."
+            raise call.session.report(TapeUnsupportedError(message))
+    httpx.tag_all_built_by((api._httpx_client, api._async_httpx_client), call)
+    headers = getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
+    if headers.get("X-Goog-Upload-Command") == "start" and call.kwargs and "file" in call.kwargs:
+        # Or another file of the same size would be sent to the recorded upload's address.
+        call.counted_headers["x-goog-upload-command"] = f"start {_digest(call.kwargs['file'])}"
+
+
+def _digest(file: Any) -> str:
+    digest = hashlib.sha256()
+    with nullcontext(file) if hasattr(file, "read") else open(file, "rb") as source:
+        start = source.tell()
+        while block := source.read(1 << 20):
+            digest.update(block)
+        source.seek(start)
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _tag_given_request(call: SdkCall, args: Any, kwargs: Any) -> None:
+    httpx.tag(kwargs["request"] if "request" in kwargs else args[1], call)
+
+
+def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
+    """False during a taped call only: a client built while it is false breaks outside the tape."""
+    call = calls.current.get()
+    if call is None or call.client is not api:
+        return wrapped(*args, **kwargs)
+    # In some releases that httpx client keeps connections that a later event loop can't use.
+    call.single_use_connection = wrapped(*args, **kwargs)
+    return False
+
+
+def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Looking for default credentials can mean a call to a metadata server."""
+    if keys.will_be_offline():
+        return None, kwargs.get("project") or keys.give_placeholder()
+    return wrapped(*args, **kwargs)
+
+
+def patch(sdk: ModuleType) -> None:
+    label = f"google-genai=={sdk.__version__}"
+    sync, asynchronous = calls.layer("gemini", label, _tag_what_it_builds)
+    gaos_sync, gaos_asynchronous = calls.layer("gemini", label, _tag_given_request)
+    asynchronous_calls = _on_client("_async_request", "async_upload_file", "async_download_file")
+    load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
+    table = [
+        Target(_API, _on_client("_request", "upload_file", "download_file"), sync, vital=True),
+        Target(_API, asynchronous_calls, asynchronous, vital=True),
+        Target(_API, _on_client("_use_aiohttp"), _use_aiohttp),
+        Target(_API, _on_client("__init__"), signing_in.constructor),
+        Target(_API, _on_client("_access_token", "_async_access_token"), signing_in.no_token),
+        Target(_API, _TOKENS, signing_in.no_token, _CHECKED),
+        Target(_API, load_auth, _load_auth),
+        Target("tenacity", "wait_exponential_jitter.__call__", calls.no_retry_sleep),
+        Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),
+        Target(_GAOS, "BaseSDK.do_request", gaos_sync, _CHECKED),
+        Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _CHECKED),
+        Target(_GAOS, on("__init__", "BaseSDK", "AsyncBaseSDK"), methods.new_resource, _CHECKED),
+        Target(
+            "google.genai._gaos.utils.retries",
+            "_get_sleep_interval",
+            calls.no_retry_sleep,
+            _CHECKED,
+        ),
+    ]
+    apply(table, "google-genai", sdk.__version__)
+    methods.wrap_resources(sdk._api_module.BaseModule)
+    if gaos := sys.modules.get(_GAOS):
+        methods.wrap_resources(gaos.BaseSDK, gaos.AsyncBaseSDK)

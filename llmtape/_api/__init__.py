@@ -1,0 +1,1 @@
+"""What programs call: `tape` and the functions that go with it."""

@@ -1,1 +1,0 @@
-"""The only code that patches: one table per SDK, and the transport."""

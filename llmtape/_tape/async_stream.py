@@ -1,0 +1,137 @@
+"""The stream of an async client, under asyncio or trio."""
+
+import asyncio
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import Literal
+
+import anyio
+
+from llmtape._tape import streams
+from llmtape._tape.streams import Live, Stream, is_interruption
+
+
+class AsyncStream(Stream):
+    def __init__(
+        self, live: Live, source: AsyncIterator[bytes], close: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._source, self._close, self._lock = _then_none(source), close, anyio.Lock()
+        self.loop = _running_asyncio_loop()
+        if self.loop:
+            self._wake = asyncio.Event()
+            self._watcher = self.loop.create_task(self._watch())
+            self._watcher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
+        super().__init__(live)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self._started:  # openai iterates again at the end, and cancels that after a moment
+            return
+        self._started, given = True, 0
+        while given < len(self._chunks) or self.is_open:
+            if given == len(self._chunks):
+                await self._pull(given)
+                continue
+            given += 1
+            yield self._chunks[given - 1]
+        if self._error:
+            raise self._error
+
+    async def aclose(self) -> None:
+        unwinding = sys.exc_info()[1]
+        if isinstance(unwinding, GeneratorExit) and not self._live.session.exited:
+            self.abandon()
+        else:
+            # trio closes an abandoned generator in a scope that is already cancelled.
+            with anyio.CancelScope(shield=isinstance(unwinding, GeneratorExit)):
+                await self._read_rest(unwinding)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """Sync code can't wait for the rest, so the watcher reads it."""
+        if error and is_interruption(error):
+            self.break_off(error)
+        elif self.loop and self.loop.is_closed():
+            self.break_off(SystemExit())
+        elif self.is_open:
+            self.state = "abandoned"
+            self._wake_watcher()
+
+    async def finish_async(self, error: BaseException | None = None) -> None:
+        if self._is_on_this_loop():
+            await self._read_rest(error)
+        else:
+            self.finish(error)
+
+    def _is_on_this_loop(self) -> bool:
+        return self.thread == threading.get_ident() and self.loop is _running_asyncio_loop()
+
+    async def _read_rest(self, error: BaseException | None = None) -> None:
+        if error and is_interruption(error):
+            self.break_off(error)
+        deadline = time.monotonic() + self._live.timeout
+        try:
+            while self._needs_more(deadline):
+                await self._pull(len(self._chunks))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._close()
+
+    async def _pull(self, have: int) -> None:
+        try:
+            async with self._lock:
+                if not self.is_open or len(self._chunks) > have:
+                    return
+                self.idle_since = None
+                try:
+                    chunk = await anext(self._source)
+                finally:
+                    self.idle_since = time.monotonic()
+                if chunk is not None:
+                    self._arrived(chunk)
+                    return
+        except BaseException as error:
+            self.break_off(error)
+            await self._read_rest()  # which now only closes the connection
+            if isinstance(error, Exception):
+                return
+            raise
+        self._save()
+
+    async def _watch(self) -> None:
+        """`asyncio.run` cancels this as it ends, and waits: the last chance to read the rest."""
+        with suppress(asyncio.CancelledError):
+            await self._wake.wait()
+        await self._read_rest()
+
+    def _wake_watcher(self) -> None:
+        if self.loop and self._is_on_this_loop():
+            self._wake.set()
+        elif self.loop:
+            with suppress(RuntimeError):  # the loop is closed
+                self.loop.call_soon_threadsafe(self._wake.set)
+
+    def _end(self, state: Literal["saved", "dropped"]) -> None:
+        super()._end(state)
+        self._wake_watcher()
+
+
+def finish_streams_of(loop: asyncio.AbstractEventLoop) -> None:
+    """For a loop that will be closed with its tasks pending, as older pytest-asyncio does."""
+    if not (loop.is_closed() or loop.is_running()):
+        loop.run_until_complete(streams.finish_async(lambda s: getattr(s, "loop", None) is loop))
+
+
+async def _then_none(source: AsyncIterator[bytes]) -> AsyncIterator[bytes | None]:
+    """Marks the true end. A source that a closing loop has shut down also just stops."""
+    async for chunk in source:
+        yield chunk
+    yield None
+
+
+def _running_asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

@@ -1,0 +1,270 @@
+"""One request's way through a tape. An adapter talks to nothing else in the engine.
+
+It asks for `answer`. If that is None, it sends the request, and hands the outcome to `save`,
+to `tee` or to `cancel`. Each method has the same job for sync and async code.
+"""
+
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from llmtape._cassette.filing import check_writable
+from llmtape._errors import CassetteNotFoundError, LLMTapeError
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._request.redact import redactor_for
+from llmtape._tape import keys, notices, streams
+from llmtape._tape.deck import NO_RULES
+from llmtape._tape.lookup import Contested, Hit, Lookup
+from llmtape._tape.order import Claim, claims
+from llmtape._tape.recording import Recording
+from llmtape._tape.session import Session
+from llmtape._wire.call import Call, interaction_of
+
+if TYPE_CHECKING:
+    from llmtape._script.script import Script
+    from llmtape._tape.async_stream import AsyncStream
+
+_DEFAULT_TIMEOUT = 600.0  # seconds, for our own waits when the client sets no limit
+_POLL = 0.01  # seconds between looks at another recorder's progress
+
+
+class _Busy(NamedTuple):
+    """Another tape is recording this request. `claim` is None if it is in another process."""
+
+    claim: Claim | None
+
+
+_Decision = Answer | Awaitable[Answer] | _Busy | None
+
+
+class Exchange:
+    def __init__(self, session: Session, sent: Outgoing, retried: "Exchange | None" = None) -> None:
+        """`retried` is the attempt before, if the client's own retry loop sends this one."""
+        self._session, self._sent = session, sent
+        self._timeout = sent.timeout or _DEFAULT_TIMEOUT
+        self._wait_until = time.monotonic() + self._timeout
+        self._recording: Recording | None = None
+        # A scripted error must reach the app, so the client's retries get it again.
+        self._error_for_retries: Answer | None = None
+        if retried and retried._sent.content == sent.content:
+            self._error_for_retries = retried._error_for_retries
+
+    @property
+    def went_live(self) -> bool:
+        return self._recording is not None
+
+    def answer(self) -> Answer | None:
+        """An error of ours, or of a user's rule or reply, comes as the answer's `exception`."""
+        try:
+            while isinstance(decision := self._decide(), _Busy):
+                if decision.claim and decision.claim.thread == threading.get_ident():
+                    # Only this thread can finish its streams, or run a call on its event loop.
+                    streams.finish(lambda stream: stream.thread == threading.get_ident())
+                    if decision.claim.is_held:
+                        self._wait_until = 0
+                streams.finish(streams.is_idle)
+                time.sleep(_POLL)
+            if decision is None:
+                streams.finish(streams.is_abandoned)
+                return None
+            answer = decision if isinstance(decision, Answer) else _wait_for(decision)
+        except BaseException as error:
+            return self._failed(error)
+        if answer.delay:
+            time.sleep(answer.delay)
+        return answer
+
+    async def answer_async(self) -> Answer | None:
+        try:
+            while isinstance(decision := self._decide(), _Busy):
+                await streams.finish_async(streams.is_idle)
+                await _sleep(_POLL)
+            if decision is None:
+                await streams.finish_async(streams.is_abandoned)
+                return None
+            answer = decision if isinstance(decision, Answer) else await decision
+        except BaseException as error:
+            return self._failed(error)
+        if answer.delay:
+            await _sleep(answer.delay)
+        return answer
+
+    def save(self, answer: Answer) -> Answer | None:
+        """For a whole response or a failure. Returns an answer that the app must get instead."""
+        assert self._recording
+        try:
+            return self._recording.save(answer)
+        except Exception as error:
+            return self._failed(error)
+
+    def tee(
+        self, head: Answer, chunks: Iterator[bytes], close: Callable[[], None], client: object
+    ) -> streams.SyncStream:
+        """The body to give the app in place of `chunks`. `head` is the status and the headers."""
+        return streams.SyncStream(self._live(head, client), chunks, close)
+
+    def tee_async(
+        self,
+        head: Answer,
+        chunks: AsyncIterator[bytes],
+        close: Callable[[], Awaitable[None]],
+        client: object,
+    ) -> "AsyncStream":
+        from llmtape._tape.async_stream import AsyncStream
+
+        return AsyncStream(self._live(head, client), chunks, close)
+
+    def cancel(self) -> None:
+        """The live call was interrupted, or failed in a way that is not the network's."""
+        if self._recording:
+            self._recording.drop(Answer(failure="connection"))
+
+    def _live(self, head: Answer, client: object) -> streams.Live:
+        assert self._recording
+        return streams.Live(self._session, self._recording, head, client, self._timeout)
+
+    def _failed(self, error: BaseException) -> Answer:
+        self.cancel()
+        if not isinstance(error, Exception):
+            raise error
+        if isinstance(error, LLMTapeError):
+            error.args = (redactor_for((), self._sent.url, self._sent.headers).text(str(error)),)
+        return Answer(exception=self._session.report(error))
+
+    def _decide(self) -> _Decision:
+        deck = self._session.deck
+        if self._error_for_retries or deck is None:
+            return self._error_for_retries or self._from_scripts(self._session.scripts)
+        try:
+            return self._from_cassettes(Lookup(deck, self._sent, deck.rules))
+        except Contested:
+            pass
+        return self._from_cassettes(Lookup(deck, self._sent, NO_RULES))
+
+    def _from_cassettes(self, lookup: Lookup) -> _Decision:
+        deck, order = lookup.deck, lookup.order
+        may_wait = time.monotonic() < self._wait_until
+        with order.lock:
+            if order.is_recording and deck.mode != "replay":
+                self._check_key()
+                self._record(lookup)  # beside an identical call of this tape
+                return None
+            if claims and may_wait and (rival := order.rival(lookup.path)):
+                return _Busy(rival)
+            if hit := lookup.replay():
+                return self._replayed(lookup, hit)
+            # One of several that are tied may have the very name that a new cassette needs.
+            if deck.mode != "replay" and all(f.cassette.path != lookup.path for f in lookup.tied):
+                return self._claim_and_record(lookup, may_wait)
+            if hit := lookup.replay(recheck=True):
+                return self._replayed(lookup, hit)
+        if script := deck.handwritten_script():
+            return self._from_scripts([script])
+        from llmtape._tape.diagnosis import Diagnosis
+
+        miss = Diagnosis(lookup).miss()
+        deck.run.journal.note("miss", miss=miss.to_json())
+        raise CassetteNotFoundError(miss.message)
+
+    def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
+        self._check_key()
+        check_writable(lookup.deck.shelf.folder)
+        try:
+            if not lookup.order.claim(lookup.deck.run, lookup.path) and may_wait:
+                return _Busy(None)
+            if hit := lookup.replay():  # The last holder may have finished since we looked.
+                return self._replayed(lookup, hit)
+            lookup.deck.note_first_recording()
+            self._record(lookup)
+            return None
+        finally:
+            lookup.order.release_if_idle()
+
+    def _check_key(self) -> None:
+        if self._sent.lacks_key:
+            raise keys.missing_key()
+        keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
+
+    def _record(self, lookup: Lookup) -> None:
+        self._recording = Recording(lookup, interaction_of(self._log(self._new_call(), "recorded")))
+
+    def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
+        self._log(self._new_call(), "replayed", hit.answer)
+        settings = lookup.deck.settings
+        lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
+        notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
+        if settings.pace and hit.answer.framing.is_stream:
+            times = (hit.entry.get("metadata", {}).get(k) for k in ("first_chunk_ms", "latency_ms"))
+            first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
+            hit.answer.pace = first, max(first, last)
+        return hit.answer
+
+    def _from_scripts(self, scripts: Sequence["Script"]) -> Answer | Awaitable[Answer]:
+        from llmtape._script.script import exhausted
+
+        async def later(pending: Awaitable[Answer]) -> Answer:
+            return self._scripted(call, await pending)
+
+        call = self._new_call()
+        for script in scripts:
+            if answer := script.answer(call, self._sent.timeout):
+                return self._scripted(call, answer) if isinstance(answer, Answer) else later(answer)
+        raise exhausted(call, scripts)
+
+    def _scripted(self, call: Call, answer: Answer) -> Answer:
+        self._log(call, "scripted", answer)
+        if isinstance(answer.exception, AssertionError):  # a test's check, not a played failure
+            self._session.report(answer.exception)
+        if not answer.retry and (answer.failure or answer.status >= 400 or answer.cut):
+            answer = replace(answer, headers=answer.headers | {"x-should-retry": "false"})
+            self._error_for_retries = replace(answer, delay=0)
+        return answer
+
+    def _new_call(self) -> Call:
+        sent, kind = self._sent, self._sent.headers.get("content-type", "")
+        return Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
+
+    def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
+        call.source, interaction_of(call).answer = source, answer
+        self._session.add_call(call)
+        return call
+
+
+def play(answer: Answer, dropped: Exception) -> Iterator[bytes]:
+    """A body that keeps its recorded pace. If it is cut, it ends in `dropped`."""
+    for pause, block in _steps(answer, dropped):
+        if pause:
+            time.sleep(pause)
+        yield block
+
+
+async def play_async(answer: Answer, dropped: Exception) -> AsyncIterator[bytes]:
+    for pause, block in _steps(answer, dropped):
+        if pause:
+            await _sleep(pause)
+        yield block
+
+
+def _steps(answer: Answer, dropped: Exception) -> Iterator[tuple[float, bytes]]:
+    blocks, (first, last) = answer.framing.split(answer.content), answer.pace or (0, 0)
+    for number, block in enumerate(blocks):
+        yield (last - first) / (len(blocks) - 1) if number else first, block
+    if answer.cut:
+        raise dropped
+
+
+async def _sleep(seconds: float) -> None:
+    import anyio  # comes with httpx, and serves trio too
+
+    await anyio.sleep(seconds)
+
+
+def _wait_for(reply: Awaitable[Answer]) -> Answer:
+    """Run an async reply for a sync call, in a thread, as this one may have a loop running."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, asyncio.wait_for(reply, None)).result()

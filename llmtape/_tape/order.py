@@ -1,0 +1,102 @@
+"""The order of a request's answers, and who in a run may record that request just now."""
+
+import os
+import threading
+from pathlib import Path
+
+from llmtape import _cache
+from llmtape._cassette.shelf import Found
+from llmtape._tape.run import Run
+
+
+class Claim:
+    """Makes other tapes wait for a recording, so that they don't pay for it too.
+
+    It is a file lock, which the system frees if the process dies.
+    """
+
+    def __init__(self, run: Run, path: Path) -> None:
+        from filelock import FileLock, Timeout
+
+        _cache.make_folder(run.folder)
+        self.thread, self._path = threading.get_ident(), path
+        self._lock = FileLock(run.marker("claim", path), thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return
+        except OSError as error:
+            raise _cache.unusable(error) from None
+        claims[path] = self
+
+    @property
+    def is_held(self) -> bool:
+        return claims.get(self._path) is self
+
+    def release(self) -> None:
+        if self.is_held:
+            del claims[self._path]
+            self._lock.release()
+
+
+claims: dict[Path, Claim] = {}  # those that this process holds, by cassette
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=claims.clear)
+
+
+class Order:
+    """Which answer identical requests get next, counted from the start of the outermost tape.
+
+    Calls that overlap are saved in the order they started, as replay gives them. Callers hold
+    `lock`.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.used = 0
+        self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
+        self._claim: Claim | None = None
+        self._started: list[object] = []  # the live calls under that claim
+        self._saved: set[object] = set()
+        self._unfinished = 0
+
+    @property
+    def is_recording(self) -> bool:
+        return self._unfinished > 0
+
+    def played(self, found: Found, at: int) -> None:
+        self.used = at + 1
+        has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
+        self.unplayed = found if has_next else None
+
+    def rival(self, path: Path) -> Claim | None:
+        """Another tape's claim, if it is in this process."""
+        claim = claims.get(path)
+        return None if claim is self._claim else claim
+
+    def claim(self, run: Run, path: Path) -> bool:
+        self._claim = Claim(run, path)
+        return self._claim.is_held
+
+    def start(self, call: object) -> None:
+        self._started.append(call)
+        self._unfinished += 1
+
+    def place_for(self, call: object) -> int:
+        """Before the answers of calls that started later but ended sooner."""
+        return self.used - len(self._saved.intersection(self._started[self._started.index(call) :]))
+
+    def recorded(self, call: object | None) -> None:
+        """None if another recorder's answer took the place."""
+        self.used, self.unplayed = self.used + 1, None
+        self._saved.add(call)
+
+    def end(self) -> None:
+        self._unfinished -= 1
+        self.release_if_idle()
+
+    def release_if_idle(self) -> None:
+        if self._claim and not self.is_recording:
+            self._claim.release()
+            self._claim, self._started, self._saved = None, [], set()

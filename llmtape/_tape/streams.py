@@ -1,0 +1,212 @@
+"""A live response on its way to the app and, once it is complete, to the cassette.
+
+Each chunk reaches the app as it arrives. What the app leaves unread is read for it: when it closes
+the stream or the client, before the next live call, when the tape exits, or as the program ends.
+"""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from llmtape._cassette import locks
+from llmtape._errors import LLMTapeError
+from llmtape._http.messages import Answer
+from llmtape._tape.recording import Recording
+from llmtape._tape.session import Session
+from llmtape._wire.apis import has_last_event
+
+_IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
+
+
+class Live(NamedTuple):
+    session: Session
+    recording: Recording
+    head: Answer  # the status and the headers
+    client: object  # whose closing would cut the stream
+    timeout: float  # for reading the rest
+
+
+class Stream:
+    """What sync and async share. An abandoned stream is one that the app will read no more."""
+
+    def __init__(self, live: Live) -> None:
+        self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
+        self.thread, self.client, self._live = threading.get_ident(), live.client, live
+        self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
+        self._chunks: list[bytes] = []
+        self._error: Exception | None = None  # for the app, after the last chunk
+        self._started = False
+        live.session.add_stream(self)
+        _open.add(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("reading", "abandoned")
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """Read the rest, if sync code can. `error` is what is being raised just now."""
+        raise NotImplementedError
+
+    async def finish_async(self, error: BaseException | None = None) -> None:
+        """Read the rest, if this event loop can."""
+        self.finish(error)
+
+    def abandon(self) -> None:
+        """While the tape lasts the rest can wait, as its exit will tell whether this was Ctrl-C."""
+        if self.is_open:
+            self.state = "abandoned"
+            if self._live.session.exited:
+                self.finish()
+
+    def outlives_tape(self, error: BaseException | None, has_result: bool) -> bool:
+        """A function may have returned it. After a block, one that was begun is read ahead."""
+        if self.state == "abandoned" or is_interruption(error):
+            return False
+        return has_result or self.idle_since is None or not self._started
+
+    def break_off(self, error: BaseException) -> None:
+        """No more can be read. That does no harm after the last event."""
+        if self._has_last_event():
+            self._save()
+        elif self.is_open:
+            self._end("dropped")
+            interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")
+            self._error = error if isinstance(error, Exception) else interrupted
+            reason = f"its stream broke off or was cancelled ({type(error).__name__})"
+            self._live.recording.drop(self._answer(cut=True), reason)
+
+    def _needs_more(self, deadline: float) -> bool:
+        """While the rest is read. SDKs stop at the last event, so a server may not end the body."""
+        if self._has_last_event():
+            self._save()
+        elif time.monotonic() > deadline:
+            self.break_off(TimeoutError())
+        return self.is_open
+
+    def _arrived(self, chunk: bytes) -> None:
+        self._live.recording.chunk_arrived()
+        self._chunks.append(chunk)
+
+    def _has_last_event(self) -> bool:
+        return has_last_event(b"".join(self._chunks[-16:]))
+
+    def _answer(self, cut: bool = False) -> Answer:
+        return replace(self._live.head, content=b"".join(self._chunks), cut=cut)
+
+    def _save(self) -> None:
+        if not self.is_open:
+            return
+        self._end("saved")
+        try:
+            self._live.recording.save(self._answer())
+        except LLMTapeError as error:
+            # Raised here, an SDK could take it for a broken connection and pay again.
+            self._live.session.report(error)
+            if all(session.exited for session in self._live.session.chain()):
+                raise
+
+    def _end(self, state: Literal["saved", "dropped"]) -> None:
+        self.state = state
+        _open.discard(self)
+
+
+class SyncStream(Stream):
+    def __init__(self, live: Live, source: Iterator[bytes], close: Callable[[], None]) -> None:
+        self._source, self._close, self._lock = source, close, threading.RLock()
+        super().__init__(live)
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._started:
+            return
+        self._started, given = True, 0
+        while given < len(self._chunks) or self.is_open:
+            if given == len(self._chunks):
+                self._pull(given)
+                continue
+            given += 1
+            yield self._chunks[given - 1]
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        unwinding = sys.exc_info()[1]
+        if isinstance(unwinding, GeneratorExit) and not self._has_last_event():
+            self.abandon()
+        else:
+            self.finish(unwinding)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if error and is_interruption(error):
+            self.break_off(error)
+        elif self.is_open and locks.held_by_this_thread():
+            # The garbage collector called us in the middle of a look-up, whose lock a save needs.
+            threading.Thread(target=self.finish).start()
+        else:
+            deadline = time.monotonic() + self._live.timeout
+            while self._needs_more(deadline):
+                self._pull(len(self._chunks))
+
+    def _pull(self, have: int) -> None:
+        with self._lock:
+            if not self.is_open or len(self._chunks) > have:
+                return
+            self.idle_since = None
+            try:
+                chunk = next(self._source, None)
+            except BaseException as error:
+                self.break_off(error)
+                if isinstance(error, Exception):
+                    return
+                raise
+            finally:
+                self.idle_since = time.monotonic()
+            self._save() if chunk is None else self._arrived(chunk)
+
+    def _end(self, state: Literal["saved", "dropped"]) -> None:
+        super()._end(state)
+        self._close()
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Ctrl-C or a cancelled task, which must not wait for a stream."""
+    return error is not None and not isinstance(error, (Exception, GeneratorExit, SystemExit))
+
+
+def is_abandoned(stream: Stream) -> bool:
+    """These are finished before a live call, lest they use up the client's connections."""
+    return stream.state == "abandoned" and stream.idle_since is not None
+
+
+def is_idle(stream: Stream) -> bool:
+    """These are finished while we wait for another recorder, which may be waiting for one."""
+    since = stream.idle_since
+    return is_abandoned(stream) or (since is not None and time.monotonic() - since > _IDLE)
+
+
+_open: set[Stream] = set()
+
+
+def finish(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+    for stream in filter(which, list(_open)):
+        stream.finish(error)
+
+
+async def finish_async(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+    for stream in filter(which, list(_open)):
+        await stream.finish_async(error)
+
+
+@atexit.register
+def _finish_all() -> None:
+    for stream in list(_open):
+        stream.finish()
+        stream.break_off(SystemExit())
+
+
+if hasattr(os, "register_at_fork"):  # the connections are the parent's
+    os.register_at_fork(after_in_child=_open.clear)
