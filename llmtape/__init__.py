@@ -23,11 +23,11 @@ from llmtape._tape import process as _process  # noqa: F401  (notes the working 
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
     "Call": "llmtape._wire.call",
-    "CallLog": "llmtape._tape.log",
+    "CallLog": "llmtape._tape.session",
     "LLMRecorder": "llmtape._api.recorder",
     "Tape": "llmtape._api.tape",
     "TokenUsage": "llmtape._wire.usage",
-    "allow_missing_keys": "llmtape._api.opening",
+    "allow_missing_keys": "llmtape._api.tape",
     "current": "llmtape._api.tape",
     "error": "llmtape._script.replies",
     "reply": "llmtape._script.replies",
@@ -36,11 +36,10 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
-    from llmtape._api.opening import allow_missing_keys
     from llmtape._api.recorder import LLMRecorder
-    from llmtape._api.tape import Tape, current, tape
+    from llmtape._api.tape import Tape, allow_missing_keys, current, tape
     from llmtape._script.replies import error, reply, tool_call
-    from llmtape._tape.log import CallLog
+    from llmtape._tape.session import CallLog
     from llmtape._wire.call import Call
     from llmtape._wire.usage import TokenUsage
 else:

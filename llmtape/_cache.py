@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -21,18 +23,20 @@ def _users_cache_dir() -> str:
 
 def make_folder(folder: Path) -> Path:
     """Create a folder in the cache. Run state holds prompts, so only its owner may look in."""
-    try:
+    with writing():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise unusable(error) from None
     return folder
 
 
-def unusable(error: OSError) -> CassetteError:
-    return CassetteError(
-        f"Recording keeps its locks in {cache_dir()}, which can't be written: {error}. "
-        "Set LLMTAPE_CACHE_DIR to a folder that can."
-    )
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CassetteError(
+            f"Recording keeps its locks in {cache_dir()}, which can't be written: {error}. "
+            "Set LLMTAPE_CACHE_DIR to a folder that can."
+        ) from None
 
 
 def key_for(text: object) -> str:

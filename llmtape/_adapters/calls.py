@@ -149,7 +149,7 @@ def validate_headers(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _attempt_was_offline() -> bool:
     call = current.get()
-    return bool(call and not (call.attempt and call.attempt.went_live))
+    return bool(call and not (call.attempt and call.attempt.recording))
 
 
 def _poll_was_offline() -> bool:

@@ -43,7 +43,9 @@ class _Guard:
 
     def check(self, sock: socket.socket, host: Any, port: object) -> None:
         names = [*self._names[host], host if isinstance(host, str) else bytes(host).decode()]
-        if not (any(map(self._allows, names)) or _is_recording()):
+        call = calls.current.get()
+        is_recording = call is not None and not call.session.offline
+        if not (is_recording or any(map(self._allows, names))):
             sock.close()  # Clients close it only after an OSError.
             raise _refusal(names[0], port)
 
@@ -77,11 +79,6 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
         # On Windows, an event loop's own socket pair is a connection on loopback.
         if sock.family in _INTERNET and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
             _active.check(sock, *address[:2])
-
-
-def _is_recording() -> bool:
-    call = calls.current.get()
-    return call is not None and not call.session.offline
 
 
 def _refusal(host: str, port: object) -> NetworkBlockedError:

@@ -1,13 +1,20 @@
-"""Putting wrappers on their targets, and seeing that they stay there."""
+"""Putting wrappers on their targets, and seeing that they stay there.
+
+They go in at the first use of a tape, and into a package whenever it is imported.
+"""
 
 import copy
-import importlib
 import inspect
+import os
 import pkgutil
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from types import FunctionType, MethodType
+from importlib import import_module
+from itertools import product
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import wrapt
@@ -15,11 +22,26 @@ import wrapt
 from llmtape._errors import TapeUnsupportedError
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+_Attempt = Callable[[], None]
+_put_off: dict[_Attempt, bool] = {}  # targets that were missing, or that a mock stood in for
+_watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
+_TABLES = {
+    "httpx": "clients.httpx",
+    "httpx2": "clients.httpx",
+    "openai": "sdks.openai",
+    "anthropic": "sdks.anthropic",
+    "google.genai": "sdks.gemini",
+    "threading": "threads",
+    "concurrent.futures.thread": "threads",
+    "multiprocessing.pool": "threads",
+}
+_lock = threading.RLock()
+_installed = False
 
 
 class Target(NamedTuple):
     module: str
-    names: str  # "Class.method" or "function", several with spaces between
+    names: str  # "Class.method" or "function", several with spaces between or in braces
     wrapper: Wrapper
     # Releases before this one may lack the target. From it on, a missing one is an error.
     since: str = "0"
@@ -27,19 +49,16 @@ class Target(NamedTuple):
     vital: bool = False
 
 
-def on(method: str, *classes: str) -> str:
-    return " ".join(f"{name}.{method}" for name in classes)
-
-
-_Attempt = Callable[[], None]
-_put_off: dict[_Attempt, bool] = {}  # targets that were missing, or that a mock stood in for
-_watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
+def _expanded(names: str) -> list[str]:
+    """`{Sync,Async}Client.{get,put}` stands for four names, as in a shell."""
+    groups = ([part.split(",") for part in re.split("[{}]", name)] for name in names.split())
+    return ["".join(parts) for group in groups for parts in product(*group)]
 
 
 def apply(table: Iterable[Target], package: str, version: str) -> None:
-    """A target that can't be wrapped now is left to `check`."""
+    """A target that can't be wrapped now is left to `_check`."""
     for target in table:
-        for name in target.names.split():
+        for name in _expanded(target.names):
             attempt = partial(_attempt, target, name, package, version)
             try:
                 attempt()
@@ -47,7 +66,7 @@ def apply(table: Iterable[Target], package: str, version: str) -> None:
                 continue
 
 
-def check() -> None:
+def _check() -> None:
     """Raises if a target has vanished from an installed SDK."""
     for namespace, attribute, seen, attempt in tuple(_watched.values()):
         if namespace.get(attribute) is not seen:
@@ -60,7 +79,7 @@ def check() -> None:
 def _attempt(target: Target, name: str, package: str, version: str) -> None:
     again = partial(_attempt, target, name, package, version)
     try:
-        owner: Any = importlib.import_module(target.module)
+        owner: Any = import_module(target.module)
         *classes, attribute = name.split(".")
         for each in classes:
             owner = getattr(owner, each)
@@ -144,3 +163,38 @@ def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrappe
         return ready() if wrapped.__code__.co_flags & inspect.CO_COROUTINE else result
 
     return wrapper
+
+
+def install() -> None:
+    global _installed
+    with _lock:
+        if not _installed:
+            for package in _TABLES:
+                if sys.modules.get(package):
+                    import_module(package)  # waits, if another thread is importing it
+                wrap_at_import(package)
+            _installed = True
+        _check()
+
+
+def wrapped_packages() -> set[str]:
+    return _TABLES.keys() & sys.modules.keys() if _installed else set()
+
+
+def wrap_at_import(package: str) -> None:
+    wrapt.register_post_import_hook(_patch, package)
+
+
+def _patch(package: ModuleType) -> None:
+    import_module(f".{_TABLES[package.__name__]}", __package__).patch(package)
+    if _installed:
+        _check()
+
+
+def _forget_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # another thread may hold it at that moment
+    os.register_at_fork(after_in_child=_forget_lock)

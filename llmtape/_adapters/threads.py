@@ -66,21 +66,17 @@ def _submit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(partial(_run_in, session, args[0]), *args[1:], **kwargs)
 
 
-_POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
+_FUTURES, _POOLS = "concurrent.futures.thread", "multiprocessing.pool"
 _TABLES = {
     "threading": [Target("threading", "Thread.start", _start)],
-    "concurrent.futures.thread": [
-        Target("concurrent.futures.thread", "ThreadPoolExecutor._adjust_thread_count", _outside),
-        Target("concurrent.futures.thread", "ThreadPoolExecutor.submit", _submit),
+    _FUTURES: [
+        Target(_FUTURES, "ThreadPoolExecutor._adjust_thread_count", _outside),
+        Target(_FUTURES, "ThreadPoolExecutor.submit", _submit),
         Target("concurrent.futures", "Future.add_done_callback", _hand_over),
     ],
-    "multiprocessing.pool": [
-        Target("multiprocessing.pool", "ThreadPool.__init__", _outside),
-        Target(
-            "multiprocessing.pool",
-            " ".join(f"ThreadPool.{method}" for method in _POOL_METHODS),
-            _hand_over,
-        ),
+    _POOLS: [
+        Target(_POOLS, "ThreadPool.__init__", _outside),
+        Target(_POOLS, "ThreadPool.{apply_async,_map_async,imap,imap_unordered}", _hand_over),
     ],
 }
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from llmtape._api.tape import Tape
 from llmtape._errors import ConfigError
-from llmtape._tape import process
-from llmtape._tape.log import CallLog
-from llmtape._tape.options import from_code, translated
+from llmtape._tape.session import CallLog
+from llmtape._tape.settings import from_code, translated
 
 _LEGACY_MODES = {"auto": "once", "record": "record", "replay": "replay", "none": "off"}
 
@@ -42,7 +41,6 @@ class LLMRecorder(Tape, RecorderLog):
             record_mode = _from_legacy(mode)
         path = Path(os.path.abspath(cassette_path))
         options = {"name": path.stem, "cassette_dir": path.parent, "mode": translated(record_mode)}
-        process.share_run()
         super().__init__(from_code(options, "LLMRecorder()"), sys._getframe(1))
 
     def __enter__(self) -> LLMRecorder:

@@ -1,22 +1,29 @@
-"""`tape`, and the functions that go with it."""
+"""`tape`, as a `with` block and as a decorator, and the functions that go with it."""
 
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
-from types import FrameType, TracebackType
-from typing import Any, NamedTuple, TypeVar, overload
+from collections.abc import Callable, Generator, Sequence
+from functools import wraps
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, TracebackType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
-from llmtape._api.decorate import decorate
-from llmtape._api.opening import open_session
 from llmtape._tape import origin, process, scope
-from llmtape._tape.log import CallLog
-from llmtape._tape.options import Options, from_code
-from llmtape._tape.session import Session
+from llmtape._tape.origin import Origin
+from llmtape._tape.scope import Inside, Unstarted
+from llmtape._tape.session import CallLog, Session
+from llmtape._tape.settings import Options, default_mode, from_code, mode_from_environment
+
+if TYPE_CHECKING:
+    from llmtape._script.script import Script
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
 _GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR and CO_ASYNC_GENERATOR
+_Function = Callable[..., Any]
+_RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
+# What `@contextmanager` functions return, and Starlette's and FastAPI's streamed response.
+_HOLDERS = {"_GeneratorContextManagerBase": "gen", "StreamingResponse": "body_iterator"}
 
 
 class _Block(NamedTuple):
@@ -119,7 +126,6 @@ def tape(name: Any = None, **options: Any) -> Any:
     pace: replay streams at this multiple of their recorded speed. 0 is instant.
     also: further tapes to read from, by name or path.
     """
-    process.share_run()
     if callable(name) or isinstance(name, classmethod):
         return decorate(name, from_code(options))
     return Tape(from_code({"name": name, **options}), sys._getframe(1))
@@ -129,3 +135,148 @@ def current() -> CallLog | None:
     """The log of the innermost tape. None outside a tape, and in `off` mode with no script."""
     session = scope.taping()
     return session.log if session else None
+
+
+def decorate(function: Any, options: Options) -> Any:
+    """The wrappers refer only to importable functions and plain data, for cloudpickle."""
+    import inspect  # slow to import, so not before it is needed
+
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(function.__func__, options))
+    if inspect.isclass(function) or not callable(function):
+        raise TypeError(f"llmtape.tape decorates functions and methods, not {function!r}.")
+    source = origin.of_function(function)
+    process.share_run()  # Only workers may call it.
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        if _is_off(options):
+            return function(*args, **kwargs)
+        return _call(open_session(options, source), function, args, kwargs)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from plain(*args, **kwargs))
+
+    if inspect.iscoroutinefunction(function):
+        return wraps(function)(coroutine)
+    if inspect.isasyncgenfunction(function):
+        return wraps(function)(scope.relay(plain))
+    if inspect.isgeneratorfunction(function):
+        return wraps(function)(generator)
+    return wraps(function)(plain)
+
+
+def _is_off(options: Options) -> bool:
+    if "script" in options or scope.active() is not None:
+        return False
+    if "mode" in options:  # Unless it is overridden, the tapes inside must learn of it.
+        return mode_from_environment() == "off"
+    return default_mode() == "off"
+
+
+def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
+    try:
+        with Inside(session):
+            result = function(*args, **kwargs)
+    except BaseException as error:
+        session.exit(error)
+        raise
+    if _runs_later(result):
+        return _continue(session, result)
+    session.exit(None, has_result=True)
+    return result
+
+
+def _held_generator(result: object) -> str | None:
+    """The attribute in which a well-known kind of result holds a generator."""
+    for kind in type(result).__mro__:
+        if attribute := _HOLDERS.get(kind.__name__):
+            return attribute if isinstance(getattr(result, attribute, None), _RUNS_LATER) else None
+    return None
+
+
+def _runs_later(result: object) -> bool:
+    return isinstance(result, _RUNS_LATER) or _held_generator(result) is not None
+
+
+def _continue(session: Session, result: Any) -> Any:
+    """The tape lasts until a result that runs later has ended."""
+    if attribute := _held_generator(result):
+        setattr(result, attribute, _continue(session, getattr(result, attribute)))
+        return result
+    if isinstance(result, GeneratorType):
+        return _generator(session, result)
+    if isinstance(result, CoroutineType):
+        return _coroutine(session, Unstarted(result))
+    return Inside(session).async_generator(result, session.async_exit)
+
+
+def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
+    try:
+        result = yield from Inside(session).generator(inner)
+    except BaseException as error:
+        session.exit(error)
+        raise
+    session.exit(None, has_result=True)
+    return result
+
+
+async def _coroutine(session: Session, held: Unstarted) -> Any:
+    try:
+        with Inside(session):
+            result = await held.coroutine
+    except GeneratorExit as error:  # closed from outside, so it can't await
+        session.exit(error)
+        raise
+    except BaseException as error:
+        await session.async_exit(error)
+        raise
+    if _runs_later(result):
+        return _continue(session, result)
+    await session.async_exit(None, has_result=True)
+    return result
+
+
+def open_session(
+    options: Options, origin: Origin, log: CallLog | None = None, mocks: "Script | None" = None
+) -> Session:
+    outer, only_replays = scope.around_new_tape()
+    session = Session(options, outer, log)
+    if only_replays:
+        session.settings.pin()
+    if mocks:
+        session.use_mocks(mocks)
+    if session.intercepts:
+        install_adapters()
+        if session.scripts:
+            process.share_run()
+        else:
+            session.load_cassettes(options.get("name"), origin)
+    return session
+
+
+def install_adapters() -> None:
+    from llmtape._adapters.patch import install  # which `off` mode never imports
+
+    install()
+
+
+def allow_missing_keys() -> None:
+    """Let SDK clients be built without a key from now on, so that replay needs none.
+
+    Call it before clients that are built at import time. Such a client sends nothing: a live
+    call through it raises an error that says the key is missing. Does nothing in `off` mode.
+    """
+    if default_mode() != "off":
+        process.change(missing_keys="allowed")
+        process.share_run()
+        install_adapters()
+
+
+def refuse_untaped_in_replay() -> None:
+    """For each Python that `llmtape run` starts. Its parent may have given it another mode."""
+    if default_mode() == "replay":
+        process.change(refuses_untaped=True)
+        allow_missing_keys()

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import jsontext, sidefiles, stream, stream_packer
+from llmtape._cassette.damage import Damage, under
 from llmtape._cassette.document import answer_error
-from llmtape._cassette.faults import Fault
 from llmtape._http.messages import Answer
 
 # The headers that change what an SDK does, or that it hands to the caller.
@@ -53,8 +53,8 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
         if "error" in entry:
             return Answer(failure=entry["error"])
         kind, content = _decode_content(entry, path)
-    except Fault as fault:
-        raise answer_error(fault, entry, path) from None
+    except Damage as damage:
+        raise answer_error(damage, entry, path) from None
     headers = {"content-type": _IMPLIED_TYPES[kind]} if kind in _IMPLIED_TYPES else {}
     for name, value in entry.get("headers", {}).items():
         headers[name.lower()] = value if type(value) is str else str(value).lower()
@@ -72,7 +72,7 @@ def _encode_content(content: bytes, content_type: str) -> tuple[str, Any, dict[s
         if media_type.endswith(("/json", "+json")):
             slim, files = sidefiles.extract_base64(content)
             return "body", jsontext.parse(slim.decode()), files
-    except (ValueError, Fault):
+    except (ValueError, Damage):
         pass  # kept byte for byte, below
     if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
         try:
@@ -85,7 +85,7 @@ def _encode_content(content: bytes, content_type: str) -> tuple[str, Any, dict[s
 
 def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
     kind = "body" if "body" in entry else next(k for k in ("stream", "text", "file") if k in entry)
-    try:
+    with under(kind):
         if kind == "body":
             content = jsontext.render(entry[kind])
         elif kind == "stream":
@@ -94,11 +94,7 @@ def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
             content = entry[kind].encode(errors="backslashreplace")
         else:
             content = sidefiles.read(path, entry[kind])
-    except Fault as fault:
-        raise fault.under(kind) from None
     if "files" in entry:
-        try:
+        with under("files"):
             content = sidefiles.restore_base64(content, entry["files"], path)
-        except Fault as fault:
-            raise fault.under("files") from None
     return kind, content

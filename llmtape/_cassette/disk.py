@@ -1,16 +1,20 @@
-"""Reading and replacing the files of a cassette folder, without ever following a link."""
+"""Reading, replacing and locking the files of a cassette folder. No link is ever followed."""
 
 import os
 import stat
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
+from llmtape import _cache
+from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 
 # Opening a named pipe would block. Windows has none in folders, and can't refuse links by a flag.
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _USUAL_SIZE = 32 * 1024  # a file below it takes one read and no other look
+_thread = threading.local()
 
 
 def read(path: Path) -> bytes | None:
@@ -25,9 +29,9 @@ def read(path: Path) -> bytes | None:
                 return start
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
-                raise Fault(f"{path.name} is not a regular file")
+                raise Damage(f"{path.name} is not a regular file")
             if status.st_size > MAX_BYTES:
-                raise Fault(f"{path.name} {TOO_LARGE}")
+                raise Damage(f"{path.name} {TOO_LARGE}")
             os.lseek(descriptor, 0, os.SEEK_SET)
             return os.read(descriptor, status.st_size)
         finally:
@@ -36,8 +40,8 @@ def read(path: Path) -> bytes | None:
         return None
     except OSError as error:
         if os.path.islink(path):
-            raise Fault(f"{path.name} is a symbolic link; put the file itself there") from None
-        raise Fault(f"{path.name} can't be read: {error.strerror}") from None
+            raise Damage(f"{path.name} is a symbolic link; put the file itself there") from None
+        raise Damage(f"{path.name} can't be read: {error.strerror}") from None
 
 
 def create(path: Path, data: bytes) -> None:
@@ -52,3 +56,34 @@ def discard(*paths: Path) -> None:
     for path in paths:
         with suppress(OSError):
             path.unlink()
+
+
+def is_locked_by_this_thread() -> bool:
+    """For code that the garbage collector may run at any moment, and that needs these locks."""
+    return bool(getattr(_thread, "depth", 0))
+
+
+@contextmanager
+def holding_lock() -> Iterator[None]:
+    _thread.depth = getattr(_thread, "depth", 0) + 1
+    try:
+        yield
+    finally:
+        _thread.depth -= 1
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """One writer at a time, across threads and processes."""
+    from filelock import FileLock
+
+    # Folders share 256 lock files, so that these don't pile up.
+    stripe = _cache.key_for(os.path.realpath(folder))[:2]
+    lock = FileLock(_cache.make_folder(Path(_cache.cache_dir(), "locks")) / f"{stripe}.lock")
+    with holding_lock():
+        with _cache.writing():
+            lock.acquire(poll_interval=0.002)
+        try:
+            yield
+        finally:
+            lock.release()

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import disk, frame, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
-from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
+from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 from llmtape._errors import CassetteError
 
 _RESPONSES = b"\nresponses:\n"
@@ -45,10 +46,8 @@ def read_for_replay(path: Path) -> Cassette | None:
             return Cassette(path, *parts)
         document = yaml_subset.load(data[:start] + data[end:])
         if document and document.get("cassette_version") == schema.VERSION:
-            try:
+            with suppress(Damage):  # the whole file gives the right line
                 return _cassette(path, document, needs_normalized=False)
-            except Fault:
-                pass  # the whole file gives the right line
     return _parse(path, data)
 
 
@@ -59,12 +58,9 @@ def read_request(path: Path) -> dict[str, Any] | None:
         return None
     head = yaml_subset.load(data[: data.find(_RESPONSES) + 1])
     if head and head.get("cassette_version") == schema.VERSION:
-        try:
+        with suppress(Damage):  # the whole file gives the right line
             schema.check_request(head.get("request"), schema.VERSION, needs_normalized=True)
-            request: dict[str, Any] = head["request"]
-            return request
-        except Fault:
-            pass  # the whole file gives the right line
+            return dict(head["request"])
     cassette = _parse(path, data)
     return cassette.request if cassette.version == schema.VERSION else None
 
@@ -77,10 +73,10 @@ def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
         named = {name for entry in cassette.responses for name in sidefiles.named_by(entry)}
         files = {name: files[name] for name in named if name in files}
         if any(len(content) > MAX_BYTES for content in [data, *files.values()]):
-            raise Fault(f"it {TOO_LARGE}")
-        _replace(path, data, files, named)
-    except Fault as fault:
-        raise CassetteError(f"Can't write {path}: {fault.cause}") from None
+            raise Damage(f"it {TOO_LARGE}")
+        _write_atomically(path, data, files, named)
+    except Damage as damage:
+        raise CassetteError(f"Can't write {path}: {damage.cause}") from None
     except OSError as error:
         raise CassetteError(f"Can't write {path}: {error.strerror or error}") from error
 
@@ -104,28 +100,28 @@ def side_files(cassette: Cassette) -> dict[str, bytes]:
             files |= {
                 name: sidefiles.read(cassette.path, name) for name in sidefiles.named_by(entry)
             }
-        except Fault as fault:
-            raise answer_error(fault, entry, cassette.path) from None
+        except Damage as damage:
+            raise answer_error(damage, entry, cassette.path) from None
     return files
 
 
-def answer_error(fault: Fault, entry: dict[str, Any], path: Path) -> CassetteError:
-    """The error for a fault in one answer, at the line where the file has that answer."""
+def answer_error(damage: Damage, entry: dict[str, Any], path: Path) -> CassetteError:
+    """The error for damage in one answer, at the line where the file has that answer."""
     try:
         data = _read_bytes(path) or b""
         cassette = _parse(path, data)
         number = list(map(repr, cassette.responses)).index(repr(entry))  # NaN != NaN
     except (CassetteError, ValueError):
-        return CassetteError(f"{path}: {fault.cause}")
-    keys = ("response",) if cassette.version == 1 else ("responses", number, *fault.keys)
-    return fault.error(path, yaml_reader.line_of(data, keys))
+        return CassetteError(f"{path}: {damage.cause}")
+    keys = ("response",) if cassette.version == 1 else ("responses", number, *damage.keys)
+    return damage.error(path, yaml_reader.line_of(data, keys))
 
 
 def _read_bytes(path: Path) -> bytes | None:
     try:
         data = disk.read(path)
-    except Fault as fault:
-        raise fault.error(path) from None
+    except Damage as damage:
+        raise damage.error(path) from None
     if data is None:
         return None
     data = data.removeprefix(b"\xef\xbb\xbf")
@@ -144,20 +140,20 @@ def _can_skip(section: bytes) -> bool:
 def _parse(path: Path, data: bytes) -> Cassette:
     try:
         return _cassette(path, yaml_reader.load(data), needs_normalized=True)
-    except Fault as fault:
+    except Damage as damage:
         last_line = data.rstrip().count(b"\n") + 1
-        if fault.cause == schema.CUT_SHORT or _ends_early(data, fault, last_line):
-            raise Fault(schema.CUT_SHORT).error(path, last_line) from None
-        raise fault.error(path, fault.line or yaml_reader.line_of(data, fault.keys)) from None
+        if damage.cause == schema.CUT_SHORT or _ends_early(data, damage, last_line):
+            raise Damage(schema.CUT_SHORT).error(path, last_line) from None
+        raise damage.error(path, damage.line or yaml_reader.line_of(data, damage.keys)) from None
 
 
-def _ends_early(data: bytes, fault: Fault, last_line: int) -> bool:
+def _ends_early(data: bytes, damage: Damage, last_line: int) -> bool:
     """Whether a syntax error, or a file with hardly a line, is better explained by a cut."""
-    if fault.line is None:
+    if damage.line is None:
         return bool(data) and b"cassette_version: ".startswith(data)
     return (
-        fault.cause.startswith(yaml_reader.INVALID)
-        and fault.line >= last_line
+        damage.cause.startswith(yaml_reader.INVALID)
+        and damage.line >= last_line
         and not data.rstrip().endswith(b"}")
     )
 
@@ -165,28 +161,19 @@ def _ends_early(data: bytes, fault: Fault, last_line: int) -> bool:
 def _cassette(path: Path, document: Any, needs_normalized: bool) -> Cassette:
     version = schema.check_version(document)
     if document.get("metadata") is None:
-        raise Fault(schema.CUT_SHORT)
+        raise Damage(schema.CUT_SHORT)
     if version == 1:
         _upgrade(document)
     schema.check_document(document, needs_normalized)
-    del document["cassette_version"]
-    take = document.pop
-    return Cassette(
-        path,
-        take("provider"),
-        take("request"),
-        take("responses"),
-        take("metadata"),
-        document,
-        version,
-    )
+    _, provider, request, responses, metadata = map(document.pop, schema.DOCUMENT)
+    return Cassette(path, provider, request, responses, metadata, document, version)
 
 
 def _upgrade(document: dict[str, Any]) -> None:
     """Give a version 1 document today's layout."""
     schema.check_shape(document, {"response": (dict,), "metadata": (dict,)}, "the cassette")
     if "raw" not in document.get("response", {}):
-        raise Fault("a version 1 cassette needs `response.raw`", "response")
+        raise Damage("a version 1 cassette needs `response.raw`", "response")
     metadata = document["metadata"]
     timing = {
         k: metadata.pop(k) for k in ("recorded_at", "sdk_version", "latency_ms") if k in metadata
@@ -206,7 +193,7 @@ def _serialize(cassette: Cassette) -> bytes:
     try:
         data = yaml_writer.dump(document).encode()
     except ValueError as error:  # an integer with more digits than Python converts
-        raise Fault(str(error)) from None
+        raise Damage(str(error)) from None
     _cassette(cassette.path, yaml_reader.load(data), needs_normalized=True)
     return data
 
@@ -216,7 +203,7 @@ def _drafts(path: Path) -> tuple[Path, Path]:
     return path.with_name(f".{path.stem}.tmp"), path.with_name(f".{path.stem}.part")
 
 
-def _replace(path: Path, data: bytes, files: Mapping[str, bytes], named: set[str]) -> None:
+def _write_atomically(path: Path, data: bytes, files: Mapping[str, bytes], named: set[str]) -> None:
     draft, side_draft = _drafts(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     # The draft is written first, so that it lists the side files that a killed writer leaves.

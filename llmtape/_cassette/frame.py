@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from llmtape._cassette import schema, yaml_subset
-from llmtape._cassette.faults import Fault
+from llmtape._cassette.damage import Damage
 
 _HEAD = re.compile(
     r"cassette_version: 2\n"
@@ -48,7 +48,7 @@ def read(before: bytes, after: bytes) -> Parts | None:
         for entry in responses:
             if type(entry) is not dict or len(entry) != 1 or "body" not in entry:
                 schema.check_answer(entry)
-    except Fault:
+    except Damage:
         return None
     if "metadata" in responses[-1]:
         return None

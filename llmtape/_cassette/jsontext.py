@@ -4,7 +4,7 @@ import json
 from math import inf
 from typing import Any
 
-from llmtape._cassette.faults import MAX_DEPTH, Fault
+from llmtape._cassette.damage import MAX_DEPTH, Damage
 
 _DEEPEST = MAX_DEPTH - 10  # leaves room for the cassette around the value
 _encode = json.JSONEncoder(
@@ -33,7 +33,7 @@ def render(value: Any) -> bytes:
     try:
         return to_bytes(_encode(value))
     except ValueError:
-        raise Fault("JSON has no .inf or .nan") from None
+        raise Damage("JSON has no .inf or .nan") from None
 
 
 def to_bytes(json_text: str) -> bytes:

@@ -26,8 +26,8 @@ def safe_parts(name: str) -> list[str]:
 def safe_name(name: str, *, case_matters: bool = True) -> str:
     """The name itself where it can be, else a readable part of it and a hash of the whole.
 
-    Capitals call for the hash, as `Ask` and `ask` are one file on many disks. Those before the
-    last dot are spared: they are class names.
+    A name with capitals gets the hash, as `Ask` and `ask` are one file on many disks. Capitals
+    before the last dot don't count: they are class names.
     """
     if _PLAIN.fullmatch(name):
         return name

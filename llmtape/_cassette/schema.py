@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from llmtape._cassette import sidefiles
-from llmtape._cassette.faults import Fault
+from llmtape._cassette.damage import Damage, under
 
 VERSION = 2
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
@@ -53,40 +53,37 @@ _TYPE_NAMES = {int: "a number", str: "text", dict: "a mapping", list: "a list"}
 
 def check_shape(value: Any, shape: Shape, what: str, required: tuple[str, ...] = ()) -> None:
     if type(value) is not dict:
-        raise Fault(f"{what} must be a mapping")
+        raise Damage(f"{what} must be a mapping")
     for key, item in value.items():
         if key in shape and type(item) not in shape[key]:
-            raise Fault(f"`{key}` must be {_TYPE_NAMES[shape[key][0]]}, not {item!r:.40}", key)
+            raise Damage(f"`{key}` must be {_TYPE_NAMES[shape[key][0]]}, not {item!r:.40}", key)
     for key in required:
         if key not in value:
-            raise Fault(f"{what} has no `{key}`")
+            raise Damage(f"{what} has no `{key}`")
 
 
 def check_version(document: Any) -> int:
     if document is None:
-        raise Fault("the file is empty")
+        raise Damage("the file is empty")
     check_shape(document, {}, "a cassette", required=("cassette_version",))
     version = document["cassette_version"]
     if type(version) is not int or version < 1:
-        raise Fault(f"`cassette_version` must be 1 or 2, not {version!r:.40}", "cassette_version")
+        raise Damage(f"`cassette_version` must be 1 or 2, not {version!r:.40}", "cassette_version")
     if version > VERSION:
         cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
-        raise Fault(cause, "cassette_version")
+        raise Damage(cause, "cassette_version")
     return version
 
 
 def check_document(document: dict[str, Any], needs_normalized: bool) -> None:
     check_shape(document, DOCUMENT, "the cassette", required=("provider", "request", "responses"))
-    keys: tuple[str | int, ...] = ("request",)
-    try:
+    with under("request") as place:
         check_request(document["request"], document["cassette_version"], needs_normalized)
         for number, entry in enumerate(document["responses"]):
-            keys = ("responses", number)
+            place.keys = "responses", number
             check_answer(entry)
-        keys = ("metadata",)
+        place.keys = ("metadata",)
         check_shape(document["metadata"], _METADATA, "`metadata`")
-    except Fault as fault:
-        raise fault.under(*keys) from None
 
 
 def check_request(request: Any, version: int, needs_normalized: bool) -> None:
@@ -97,38 +94,34 @@ def check_request(request: Any, version: int, needs_normalized: bool) -> None:
             _check_fingerprint(request, key)
     _check_texts(request, ("betas", "dropped", "echoes"))
     if "rules" in request:
-        try:
+        with under("rules"):
             check_shape(request["rules"], _RULES, "`rules`")
             _check_texts(request["rules"], ("ignore", "mask"))
-        except Fault as fault:
-            raise fault.under("rules") from None
 
 
 def check_answer(entry: Any) -> None:
     check_shape(entry, _ANSWER, "an answer")
     if len(_CONTENTS.intersection(entry)) != 1:
-        raise Fault("an answer needs exactly one of `body`, `stream`, `text`, `file` and `error`")
+        raise Damage("an answer needs exactly one of `body`, `stream`, `text`, `file` and `error`")
     if not 100 <= entry.get("status", 200) <= 999:
-        raise Fault("`status` must be an HTTP status code", "status")
+        raise Damage("`status` must be an HTTP status code", "status")
     if entry.get("error", "timeout") not in ("timeout", "connection"):
-        raise Fault("`error` must be `timeout` or `connection`", "error")
+        raise Damage("`error` must be `timeout` or `connection`", "error")
     if "sent" in entry:
         _check_fingerprint(entry, "sent")
     if "headers" in entry:
         for name, value in entry["headers"].items():
             if type(value) not in (str, int, float, bool) or not f"{name}{value}".isprintable():
-                raise Fault(f"the header {name!r:.40} must be one line of text", "headers", name)
+                raise Damage(f"the header {name!r:.40} must be one line of text", "headers", name)
     if "file" in entry and "files" in entry:
-        raise Fault("`files` belongs with `body` or `stream`, not with `file`", "files")
+        raise Damage("`files` belongs with `body` or `stream`, not with `file`", "files")
     for name in sidefiles.named_by(entry):
         if type(name) is not str or not sidefiles.NAME.fullmatch(name):
             cause = f"a side file's name is 12 hex digits and an extension, not {name!r:.60}"
-            raise Fault(cause, "file" if "file" in entry else "files")
+            raise Damage(cause, "file" if "file" in entry else "files")
     if "metadata" in entry:
-        try:
+        with under("metadata"):
             check_shape(entry["metadata"], _METADATA, "`metadata`")
-        except Fault as fault:
-            raise fault.under("metadata") from None
 
 
 def _check_texts(section: dict[str, Any], keys: tuple[str, ...]) -> None:
@@ -136,9 +129,9 @@ def _check_texts(section: dict[str, Any], keys: tuple[str, ...]) -> None:
         if items := section.get(key):
             for item in items.values() if type(items) is dict else items:
                 if type(item) is not str:
-                    raise Fault(f"each item of `{key}` must be text, not {item!r:.40}", key)
+                    raise Damage(f"each item of `{key}` must be text, not {item!r:.40}", key)
 
 
 def _check_fingerprint(section: dict[str, Any], key: str) -> None:
     if not _FINGERPRINT.fullmatch(section[key]):
-        raise Fault(f"`{key}` must be `sha256:` and 64 hex digits", key)
+        raise Damage(f"`{key}` must be `sha256:` and 64 hex digits", key)

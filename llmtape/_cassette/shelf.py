@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette import document, locks
-from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette import disk, document
+from llmtape._cassette.conversation import Section, exact_fingerprint
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.index import FolderIndex, TapeIndex, folder_index, recorded_under
 from llmtape._cassette.names import CASSETTE_NAME, file_name
 from llmtape._request.request import Request, fingerprint
 from llmtape._request.rules import Rules
+
+_LABELS = ("fingerprint", "exact", "rules", "echoes")
 
 
 class Query:
@@ -19,17 +22,21 @@ class Query:
 
     def __init__(self, request: Request, rules: Rules) -> None:
         self.request, self.rules = request, rules
-        matched = rules.apply(request)
-        self.fingerprint: str = matched.fingerprint
-        self.after_rules: Request = matched.request
-        self.values: dict[str, str] = matched.values
-        self._exact = None if rules else self.fingerprint
+        self.fingerprint, self.after_rules, self.values = rules.apply(request)
 
-    @property
+    @cached_property
     def exact(self) -> str:
         """The fingerprint before the rules."""
-        self._exact = self._exact or fingerprint(self.request)
-        return self._exact
+        return fingerprint(self.request) if self.rules else self.fingerprint
+
+    def section(self, old: Section, echoes: dict[str, str]) -> Section:
+        """A cassette's fingerprint and rules, and whatever other keys `old` has."""
+        section: Section = {"fingerprint": self.fingerprint}
+        if self.rules:
+            section |= {"exact": self.exact, "rules": self.rules.describe()}
+        if echoes:
+            section["echoes"] = echoes
+        return section | {key: value for key, value in old.items() if key not in _LABELS}
 
 
 class Found(NamedTuple):
@@ -66,7 +73,7 @@ class Shelf(NamedTuple):
 
     def handwritten(self) -> Path | None:
         files = (self.folder / f"{self.stem}{suffix}" for suffix in (".yaml", ".yml"))
-        return next((file for file in files if file.is_file()), None)
+        return next(filter(Path.is_file, files), None)
 
     @contextmanager
     def indexed(self, *, recheck: bool = False) -> Iterator[TapeIndex]:
@@ -106,7 +113,7 @@ class Shelf(NamedTuple):
     @contextmanager
     def _folder_index(self) -> Iterator[FolderIndex]:
         index = folder_index(self.folder)
-        with locks.noted(), index.lock:
+        with disk.holding_lock(), index.lock:
             yield index
 
 
@@ -129,13 +136,16 @@ def _yields_to_exact(found: Found, query: Query) -> bool:
 
 
 def _is_filed_as(cassette: Cassette, query: Query) -> bool:
-    stored = cassette.request
-    label = stored["fingerprint"], stored.get("rules", {})
+    label = cassette.request["fingerprint"], cassette.request.get("rules", {})
     return label == (query.fingerprint, query.rules.describe())
 
 
 def _holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:
-    """An answer marked `sent` is for a request that only the rules of its day made equal."""
+    """The answers that still hold.
+
+    One marked `sent` was recorded for another request, which the rules made equal to the stored
+    one. It holds only while none of those rules is dropped.
+    """
     then, now = cassette.request.get("rules", {}), rules.describe()
     if then.get("normalize") in (None, now.get("normalize")) and all(
         rule in now.get(kind, ()) for kind in ("ignore", "mask") for rule in then.get(kind, ())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import disk
-from llmtape._cassette.faults import MAX_BYTES, TOO_LARGE, Fault
+from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 
 NAME = re.compile(r"[0-9a-f]{12}\.[a-z][a-z0-9]{0,4}")
 
@@ -52,7 +52,7 @@ def named_in(path: Path) -> set[str]:
     """
     try:
         data = disk.read(path) or b""
-    except Fault:
+    except Damage:
         return set()
     ends = re.finditer(rb"\.(?<=[ '\"\[,][0-9a-f]{12}\.)[a-z][a-z0-9]{0,4}", data)
     return {data[end.start() - 12 : end.end()].decode() for end in ends}
@@ -62,7 +62,7 @@ def read(cassette: Path, name: str) -> bytes:
     path = path_of(cassette, name)
     data = disk.read(path)
     if data is None:
-        raise Fault(f"the side file {path.name} is missing; restore it, or record again")
+        raise Damage(f"the side file {path.name} is missing; restore it, or record again")
     return data
 
 
@@ -98,7 +98,7 @@ def restore_base64(content: bytes, names: list[str], cassette: Path) -> bytes:
         text = _base64(read(cassette, name), is_url_safe=bool(match[1]))
         size += len(text)
         if size > MAX_BYTES:
-            raise Fault(f"the answer {TOO_LARGE}")
+            raise Damage(f"the answer {TOO_LARGE}")
         return text
 
     return re.sub(_MARKER, swap, content)

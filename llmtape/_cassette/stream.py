@@ -7,12 +7,12 @@ then filled in by one `%`.
 import re
 from collections.abc import Container, Iterator
 from io import StringIO
-from itertools import accumulate, chain, pairwise, repeat
+from itertools import accumulate, chain, islice, pairwise, repeat
 from json.encoder import encode_basestring
 from typing import Any
 
-from llmtape._cassette import jsontext, series
-from llmtape._cassette.faults import MAX_BYTES, MAX_EVENTS, TOO_LARGE, Fault
+from llmtape._cassette import jsontext
+from llmtape._cassette.damage import MAX_BYTES, MAX_EVENTS, TOO_LARGE, Damage, under
 from llmtape._cassette.schema import Shape, check_shape
 
 WHOLE = ".all"
@@ -35,6 +35,8 @@ _EVENT: Shape = {
 }
 _SLOT = re.compile(rb'"\$(?<=[:,\[]"\$)(\w+(?:\.all)?)"(?!:)')
 _SLOT_BYTES = 64  # what a slot costs in memory, beside its text
+_DIGITS = {str(number): number for number in range(100)}  # a look-up is faster than int()
+_TERM = re.compile(r"([0-9]{1,18})(?:(\*|\.\.)([0-9]{1,18}))?")
 
 Run = tuple[bytes, list[str], list[int]]  # a template, the names of its slots, and its turns
 
@@ -43,14 +45,14 @@ def unpack(stream: dict[str, Any]) -> bytes:
     check_shape(stream, _STREAM, "`stream`", required=("events",))
     newline = stream.get("newline", "\n")
     if newline not in ("\n", "\r\n"):
-        raise Fault(r'`newline` must be "\n" or "\r\n"', "newline")
+        raise Damage(r'`newline` must be "\n" or "\r\n"', "newline")
     texts = stream.get("text", {})
     for name, text in texts.items():
         if type(text) is not str:
-            raise Fault(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
+            raise Damage(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
     for name in stream.get("cuts", ()):
         if name not in texts:
-            raise Fault(f"`cuts` has {name!r:.40}, but `text` doesn't", "cuts", name)
+            raise Damage(f"`cuts` has {name!r:.40}, but `text` doesn't", "cuts", name)
     wholes = {name + WHOLE: jsontext.render(text) for name, text in texts.items()}
     # How many bytes a slot of each name adds, beyond those that the file itself holds.
     costs = dict.fromkeys([*texts, *stream.get("numbers", ()), *stream.get("values", ())], 0)
@@ -60,7 +62,7 @@ def unpack(stream: dict[str, Any]) -> bytes:
     uses: dict[str, int] = {}
     events = size = 0
     for number, event in enumerate(stream["events"]):
-        try:
+        with under("events", number):
             template, names = _template(event, newline, costs)
             turns = _turns(event)
             times = sum(turns[::2])
@@ -68,11 +70,9 @@ def unpack(stream: dict[str, Any]) -> bytes:
             size += (times or 1) * (len(template) + sum(costs[n] + _SLOT_BYTES for n in names))
             size += sum(turns[1::2])  # the work of putting them in order
             if events > MAX_EVENTS:
-                raise Fault(f"the stream is over the limit of {MAX_EVENTS:,} events")
+                raise Damage(f"the stream is over the limit of {MAX_EVENTS:,} events")
             if size > MAX_BYTES:
-                raise Fault(f"the stream {TOO_LARGE}")
-        except Fault as fault:
-            raise fault.under("events", number) from None
+                raise Damage(f"the stream {TOO_LARGE}")
         if times:
             runs.append((template, names, turns))
             for name in names:
@@ -92,7 +92,7 @@ def unpack(stream: dict[str, Any]) -> bytes:
 def _template(event: Any, newline: str, known: Container[str]) -> tuple[bytes, list[str]]:
     check_shape(event, _EVENT, "an event")
     if ("raw" in event) == ("data" in event):
-        raise Fault("an event needs either `data` or `raw`")
+        raise Damage("an event needs either `data` or `raw`")
     if "raw" in event:
         return _fixed(event["raw"]), []
     name_line = f"event: {event['event']}{newline}" if "event" in event else ""
@@ -120,10 +120,10 @@ def _turns(event: dict[str, Any]) -> list[int]:
     """How many of this event come, then how many of the events below it, and so on."""
     if "turns" in event:
         if "times" in event:
-            raise Fault("an event has `times` or `turns`, not both", "times")
-        return series.read(event["turns"], 2 * MAX_EVENTS + 2, "turns")
+            raise Damage("an event has `times` or `turns`, not both", "times")
+        return _read_series(event["turns"], 2 * MAX_EVENTS + 2, "turns")
     if event.get("times", 1) < 0:
-        raise Fault("`times` can't be negative", "times")
+        raise Damage("`times` can't be negative", "times")
     return [event.get("times", 1)]
 
 
@@ -144,12 +144,12 @@ def _order(turns_of_runs: list[list[int]]) -> list[int]:
 def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
     """The JSON for each of the `count` slots of one name."""
     if name in stream.get("text", ()):
-        cuts = series.read(stream.get("cuts", {}).get(name, ""), count + 1, "cuts", name)
+        cuts = _read_series(stream.get("cuts", {}).get(name, ""), count + 1, "cuts", name)
         pieces = map(encode_basestring, _cut(stream["text"][name], cuts, count))
         return jsontext.to_bytes("\n".join(pieces)).split(b"\n")
     if name in stream.get("numbers", ()):
         section = "numbers"
-        numbers = series.read(stream[section][name], count, section, name)
+        numbers = _read_series(stream[section][name], count, section, name)
         fillings = [b"%d" % number for number in numbers]
     else:
         section = "values"
@@ -159,9 +159,9 @@ def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
         elif type(values) is list:
             fillings = list(map(jsontext.render, values))
         else:
-            raise Fault(f"`{name}` must be a list, or words between spaces", section, name)
+            raise Damage(f"`{name}` must be a list, or words between spaces", section, name)
     if len(fillings) < count:
-        raise Fault(
+        raise Damage(
             f"the events use ${name} {count} times, but it has {len(fillings)}", section, name
         )
     return fillings
@@ -176,3 +176,19 @@ def _cut(text: str, lengths: list[int], count: int) -> Iterator[str]:
         ends = [-(-end * len(text) // total) for end in accumulate(lengths, initial=0)]
         lengths = [end - start for start, end in pairwise(ends)]
     return map(StringIO(text, newline="").read, lengths)
+
+
+def _read_series(series: object, most: int, *keys: str | int) -> list[int]:
+    """Up to `most` numbers of a series. `keys` say where it stands, for errors."""
+    numbers: list[int] = []
+    for term in str(series).split()[:most]:
+        if term in _DIGITS:
+            numbers.append(_DIGITS[term])
+            continue
+        match = _TERM.fullmatch(term)
+        if not match:
+            raise Damage(f"expected numbers such as `7 4..6 9*3`, not {term!r:.40}", *keys)
+        first, last = int(match[1]), int(match[3] or 1)
+        terms = range(first, last + 1) if match[2] == ".." else repeat(first, last)
+        numbers += islice(terms, max(0, most - len(numbers)))
+    return numbers[:most]

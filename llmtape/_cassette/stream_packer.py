@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count, groupby, pairwise
 from typing import Any
 
-from llmtape._cassette import jsontext, series
+from llmtape._cassette import jsontext
 from llmtape._cassette.stream import WHOLE
 from llmtape._http.framing import SSE
 
@@ -19,6 +19,7 @@ _TEXT_KEYS = frozenset(
 )
 _WORD = re.compile(r"[A-Za-z0-9_+/=:.-]*")
 _DATA_LINE = re.compile(r"data:(?<![^\r\n]data:) ?([^\r\n]*)")
+_SHORTEST_RUN = 4
 _FEWEST_TO_INTERLEAVE = 4  # fewer events of a shape read better each in its own place
 
 Keys = tuple[str | int, ...]
@@ -57,13 +58,13 @@ def pack(content: bytes) -> dict[str, Any]:
     texts = _mark_texts(leaves, taken)
     groups = _group(events)
     columns = _mark_columns(events, groups, leaves, taken)
-    numbers = {name: column for name, column in columns.items() if all(map(series.fits, column))}
+    numbers = {name: column for name, column in columns.items() if all(map(fits_series, column))}
     sections = {
         "text": {name: "".join(pieces) for name, pieces in texts.items()},
         "newline": newline if newline != "\n" else None,
         "events": _runs(events, groups),
-        "cuts": {name: series.write(list(map(len, pieces))) for name, pieces in texts.items()},
-        "numbers": {name: series.write(column) for name, column in numbers.items()},
+        "cuts": {name: write_series(list(map(len, pieces))) for name, pieces in texts.items()},
+        "numbers": {name: write_series(column) for name, column in numbers.items()},
         "values": {
             name: _values(column) for name, column in columns.items() if name not in numbers
         },
@@ -207,9 +208,31 @@ def _runs(events: list[_Event], groups: list[list[int]]) -> list[dict[str, Any]]
             else:
                 turns += [rank - previous - 1, 1]
         if len(turns) > 1:
-            events[group[0]].entry["turns"] = series.write(turns)
+            events[group[0]].entry["turns"] = write_series(turns)
         elif len(group) > 1:
             events[group[0]].entry["times"] = len(group)
         for position in group:
             insort(placed, position)
     return [events[group[0]].entry for group in groups]
+
+
+def fits_series(value: object) -> bool:
+    return type(value) is int and 0 <= value < 10**18
+
+
+def write_series(numbers: list[int]) -> str:
+    """Whole numbers on one short line: `7 4..6 9*3` is 7, 4, 5, 6, 9, 9, 9."""
+    terms = []
+    start = 0
+    while start < len(numbers):
+        first, end = numbers[start], start + 1
+        step = 1 if numbers[end : end + 1] == [first + 1] else 0
+        while end < len(numbers) and numbers[end] == numbers[end - 1] + step:
+            end += 1
+        if end - start < _SHORTEST_RUN:
+            terms.append(str(first))
+            start += 1
+        else:
+            terms.append(f"{first}..{numbers[end - 1]}" if step else f"{first}*{end - start}")
+            start = end
+    return " ".join(terms)

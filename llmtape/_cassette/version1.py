@@ -5,7 +5,7 @@ import json
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llmtape._cassette import document
 from llmtape._cassette.document import Cassette
@@ -53,14 +53,8 @@ def requests(
     if body.get("n") not in (None, 1):
         return []
     cassettes = (_read(path, path.stat().st_mtime_ns) for path in shelf.paths())
-    return [
-        (
-            cassette,
-            stored_fields(_as_sent(cassette.request["normalized"], sent, redactor), provider),
-        )
-        for cassette in cassettes
-        if cassette and cassette.version == 1 and cassette.provider == provider
-    ]
+    own = (each for each in cassettes if each and each.version == 1 and each.provider == provider)
+    return [(each, _as_sent_today(each, sent, redactor)) for each in own]
 
 
 def find(shelf: Shelf, query: Query, provider: str, redactor: Redactor) -> Match | None:
@@ -84,8 +78,8 @@ def _read(path: Path, changed_at: int) -> Cassette | None:
     return document.read(path)
 
 
-def _as_sent(body: Any, like: Request, redactor: Redactor) -> Request:
-    headers = {"content-type": "application/json"}
+def _as_sent_today(cassette: Cassette, like: Request, redactor: Redactor) -> Request:
+    body, headers = cassette.request["normalized"], {"content-type": "application/json"}
     content = json.dumps(body if isinstance(body, dict) else {}).encode()
     normalized = normalize("POST", f"https://localhost{like.path}", headers, content, redactor)
-    return Request(like.url, (), normalized.body)
+    return stored_fields(Request(like.url, (), normalized.body), cassette.provider)

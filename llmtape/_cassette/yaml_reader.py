@@ -1,11 +1,11 @@
-"""Any YAML as JSON values, built straight from the parser's events, or a fault with its line."""
+"""Any YAML as JSON values, built straight from the parser's events, or damage with its line."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llmtape._cassette import yaml_subset
-from llmtape._cassette.faults import MAX_DEPTH, TOO_DEEP, Fault
+from llmtape._cassette.damage import MAX_DEPTH, TOO_DEEP, Damage
 
 INVALID = "not valid YAML"
 
@@ -43,14 +43,14 @@ def _text(data: bytes) -> str:
     except UnicodeDecodeError as error:
         is_cut = error.reason == "unexpected end of data"
         cause = "the file is cut short" if is_cut else "the file is not UTF-8; save it as UTF-8"
-        raise Fault(cause, line=data.count(b"\n", 0, error.start) + 1) from None
+        raise Damage(cause, line=data.count(b"\n", 0, error.start) + 1) from None
     if found := re.search(_MERGE_MARKER, text):
         cause = "the file has merge markers; resolve the conflict, or record it again"
     elif found := re.search(_FORBIDDEN, text):
         cause = f"YAML allows the character U+{ord(found[0]):04X} only as an escape in UTF-8 text"
     else:
         return text
-    raise Fault(cause, line=text.count("\n", 0, found.start()) + 1)
+    raise Damage(cause, line=text.count("\n", 0, found.start()) + 1)
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -64,15 +64,15 @@ def _events(text: str) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # libyaml, looking ahead, met its own limit first
-            raise Fault(TOO_DEEP, line=line) from None
+            raise Damage(TOO_DEEP, line=line) from None
         cause = f"{INVALID}: {error.problem}"
         if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
             cause = f"{INVALID}: indent with spaces, not tabs"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        raise Fault(cause, line=line) from None
+        raise Damage(cause, line=line) from None
     except (ValueError, OverflowError) as error:  # an escape past U+10FFFF, without libyaml
-        raise Fault(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
+        raise Damage(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
 
 
 def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
@@ -94,19 +94,19 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
             continue
         line = event.start_mark.line + 1
         if event.anchor is not None:
-            raise Fault("YAML anchors and aliases are not allowed; write the value out", line=line)
+            raise Damage("YAML anchors and aliases are not allowed; write the value out", line=line)
         if event.tag is not None:
-            raise Fault(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
+            raise Damage(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
         if node is documents and documents:
-            raise Fault("a second YAML document starts here", line=line)
+            raise Damage("a second YAML document starts here", line=line)
 
         is_key = key is None and type(node) is dict
         if is_key:
             if kind != "ScalarEvent":
-                raise Fault("a key must be text; put quotes around text in braces", line=line)
+                raise Damage("a key must be text; put quotes around text in braces", line=line)
             key = event.value
             if key in node:
-                raise Fault(f"duplicate key {key!r:.80}", line=line)
+                raise Damage(f"duplicate key {key!r:.80}", line=line)
         place = len(node) if key is None else key
         if lines and lines.get(here := (*path, place)[1:]) == 0:
             lines[here] = line
@@ -121,7 +121,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
             try:
                 value = float(event.value) if number[1] else int(event.value)
             except ValueError:
-                raise Fault("this number has too many digits", line=line) from None
+                raise Damage("this number has too many digits", line=line) from None
         else:
             value = _WORDS.get(event.value, event.value)
 
@@ -131,7 +131,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
             node[key], key = value, None
         if kind != "ScalarEvent":
             if len(parents) == MAX_DEPTH:
-                raise Fault(TOO_DEEP, line=line)
+                raise Damage(TOO_DEEP, line=line)
             parents.append(node)
             path.append(place)
             node = value

@@ -4,7 +4,7 @@ import re
 from json.encoder import encode_basestring
 from typing import Any
 
-from llmtape._cassette.faults import MAX_DEPTH, TOO_DEEP, Fault
+from llmtape._cassette.damage import MAX_DEPTH, TOO_DEEP, Damage
 from llmtape._cassette.yaml_subset import NEEDS_ESCAPE, is_plain
 
 _PROSE_WIDTH = 80
@@ -29,7 +29,7 @@ def dump(document: dict[str, Any]) -> str:
 def _write_block(value: Any, lead: str, indent: str, depth: int, out: list[str]) -> None:
     """Write a mapping or a list. `lead` takes the place of `indent` on its first line."""
     if depth > MAX_DEPTH:
-        raise Fault(TOO_DEEP)
+        raise Damage(TOO_DEEP)
     inner = indent + "  "
     if isinstance(value, dict):
         for key, item in value.items():
@@ -86,7 +86,7 @@ def _fits_block(text: str) -> bool:
 
 def _key(key: Any) -> str:
     if not isinstance(key, str):
-        raise Fault(f"the key {key!r} is not text")
+        raise Damage(f"the key {key!r} is not text")
     return _one_line(key)
 
 
@@ -121,7 +121,7 @@ def _flow(value: Any, depth: int) -> str:
     if isinstance(value, int):
         return int.__repr__(value)
     if depth > MAX_DEPTH:
-        raise Fault(TOO_DEEP)
+        raise Damage(TOO_DEEP)
     if isinstance(value, list | tuple):
         return f"[{', '.join([_flow(item, depth + 1) for item in value])}]"
     if isinstance(value, dict):
@@ -130,7 +130,7 @@ def _flow(value: Any, depth: int) -> str:
             mark = "? " if len(_key(key)) > _LONGEST_SIMPLE_KEY else ""
             pairs.append(f"{mark}{_flow(key, depth)}: {_flow(item, depth + 1)}")
         return f"{{{', '.join(pairs)}}}"
-    raise Fault(f"a value of type {type(value).__name__} is not JSON")
+    raise Damage(f"a value of type {type(value).__name__} is not JSON")
 
 
 def _float(value: float) -> str:

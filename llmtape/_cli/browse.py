@@ -1,15 +1,25 @@
-"""`list` and `check`."""
+"""The commands that only read: `list`, `check` and `show`."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
+from typing import Any
 
 import click
 
 from llmtape._cli import options
 from llmtape._cli.output import count, money, progress, say, say_json, say_table
-from llmtape._tape.command import shown
+from llmtape._errors import CassetteError
+from llmtape._request.redact import Redactor
+from llmtape._tape.notices import shown
 from llmtape._tape.settings import Settings
 from llmtape._upkeep import listing
-from llmtape._upkeep.check import problems
+from llmtape._upkeep.catalog import Catalog
+from llmtape._upkeep.listing import problems
+from llmtape._upkeep.stored import Stored
+from llmtape._wire.cost import Prices
+from llmtape._wire.interaction import Interaction
 
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode record -- YOUR COMMAND",
@@ -18,6 +28,7 @@ _REMEDIES = {
     "edited": "Undo the edit of a request. To change one, edit the code and run: llmtape accept",
     "gap": "Restore a missing turn, or record the conversation again.",
 }
+_LISTED = 10
 
 
 @click.command("list")
@@ -31,7 +42,8 @@ def list_cassettes(pattern: str | None, cassette_dir: Path | None, as_json: bool
     """
     catalog = options.catalog(cassette_dir)
     paths = catalog.select(pattern) if pattern else catalog.paths
-    rows = {catalog.name(path): row for path, row in listing.rows(progress(paths)).items()}
+    prices = Prices()
+    rows = {catalog.name(path): listing.row(path, prices) for path in progress(paths)}
     tokens = sum(row.tokens for row in rows.values())
     costs = [row.cost for row in rows.values() if row.cost is not None]
     cost, unpriced = sum(costs) if costs else None, len(rows) - len(costs)
@@ -91,3 +103,117 @@ def check(max_age: float | None, cassette_dir: Path | None, as_json: bool) -> No
         for kind in dict.fromkeys(problem["kind"] for problem in found):
             say(_REMEDIES[kind])
     click.get_current_context().exit(1 if found else 0)
+
+
+@click.command()
+@click.argument("name")
+@options.cassette_dir
+@options.as_json
+def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
+    """Print a cassette as a transcript.
+
+    NAME is a name, a path, a hash, or any pattern that only one cassette matches.
+    """
+    catalog = options.catalog(cassette_dir)
+    stored = Stored(_the_one(catalog, name))
+    call = stored.call()
+    entries = zip(stored.calls(), stored.cassette.responses, strict=True)
+    facts = {
+        "name": catalog.name(stored.path),
+        "function": stored.function,
+        "provider": stored.cassette.provider,
+        "url": stored.request.url,
+        "model": call.model,
+        "whole": stored.whole_request is not None,
+        "system": call.transcript.system,
+        "tools": call.transcript.tools,
+        "messages": [asdict(message) for message in call.transcript.messages],
+        "request": stored.request.body,
+        "answers": [_answer(call, entry) for call, entry in entries],
+    }
+    # A file from llmtape 0.1, or one edited by hand, may hold a key.
+    facts = Redactor(Settings({}).redact).value(facts)
+    (say_json if as_json else _say_transcript)(facts)
+
+
+def _the_one(catalog: Catalog, name: str) -> Path:
+    paths = catalog.select(name)
+    if len(paths) == 1:
+        return paths[0]
+    if paths:
+        names = [f"  {catalog.name(path)}" for path in paths[:_LISTED]]
+        raise CassetteError("\n".join([f"{len(paths)} cassettes match {name}, such as:", *names]))
+    if name.endswith(".yaml") and Path(name).is_file():
+        return Path(name).absolute()
+    raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
+
+
+def _answer(call: Interaction, entry: dict[str, Any]) -> dict[str, Any]:
+    assert call.answer
+    output = call.output
+    is_read = output.outcome == "success" and bool(output.text or output.tool_calls)
+    return {
+        "outcome": output.outcome,
+        "status": call.answer.status,
+        "streamed": "stream" in entry,
+        "text": output.text,
+        "tool_calls": [asdict(tool_call) for tool_call in output.tool_calls],
+        # Errors, vectors and the answers of other APIs have no transcript.
+        "body": None if is_read else entry.get("file") or _start_of(call.answer.content),
+        "input_tokens": call.usage.input_tokens,
+        "output_tokens": call.usage.output_tokens,
+        "cost": Prices().of(call),
+        "metadata": entry.get("metadata", {}),
+    }
+
+
+def _start_of(content: bytes, most: int = 1000) -> str:
+    return content[:most].decode(errors="replace") + ("..." if len(content) > most else "")
+
+
+def _say_transcript(facts: dict[str, Any]) -> None:
+    say(facts["name"], bold=True)
+    header = {key: facts[key] for key in ("function", "provider", "url", "model")}
+    for key, value in (header | {"tools": ", ".join(facts["tools"])}).items():
+        if value:
+            say(f"{key + ':':10}{value}")
+    if not facts["whole"]:
+        say("\nAn earlier turn's cassette is missing, so only the rest is shown.", fg="yellow")
+    if facts["system"]:
+        _say_turn("system", [facts["system"]])
+    for message in facts["messages"]:
+        results = [f"result: {result}" for result in message["tool_results"]]
+        _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
+    if not facts["messages"] and facts["request"]:
+        _say_turn("request", [json.dumps(facts["request"], ensure_ascii=False, indent=2)])
+    for number, answer in enumerate(facts["answers"], 1):
+        title = "answer" if len(facts["answers"]) == 1 else f"answer {number}"
+        lines = [answer["text"], *_tool_calls(answer), answer["body"]]
+        _say_turn(f"{title} ({', '.join(_notes(answer))})", lines)
+
+
+def _notes(answer: dict[str, Any]) -> list[str]:
+    metadata = answer["metadata"]
+    notes = [
+        answer["outcome"] != "success" and f"{answer['outcome']}, status {answer['status']}",
+        answer["streamed"] and "streamed",
+        f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
+        answer["cost"] and money(answer["cost"]),
+        "recorded_at" in metadata and f"recorded {metadata['recorded_at']}",
+        metadata.get("carried_over") and f"carried over from {metadata['carried_over']}",
+    ]
+    return [note for note in notes if note]
+
+
+def _tool_calls(message: dict[str, Any]) -> list[str]:
+    return [
+        f"calls {call['name']}({json.dumps(call['arguments'], ensure_ascii=False)})"
+        for call in message["tool_calls"]
+    ]
+
+
+def _say_turn(title: str, texts: list[str]) -> None:
+    say()
+    say(f"{title}:", bold=True)
+    for text in filter(None, texts):
+        say(indent(text.replace("\r\n", "\n"), "  "))

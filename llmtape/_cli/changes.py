@@ -1,4 +1,4 @@
-"""`diff` and `accept`."""
+"""The commands that bring in answers with no live call: `diff`, `accept` and `import`."""
 
 import shlex
 from pathlib import Path
@@ -10,12 +10,14 @@ from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_diff, say_json
 from llmtape._errors import CassetteError
 from llmtape._request.diff import describe, explain, mask_hint, suggest_masks
-from llmtape._tape.command import shown
+from llmtape._tape.deck import named_shelf
 from llmtape._tape.miss import Miss
+from llmtape._tape.notices import shown
+from llmtape._tape.settings import Settings
 from llmtape._upkeep.accept import copies
-from llmtape._upkeep.accept.last_run import LastRun
-from llmtape._upkeep.accept.pairing import Declined, Pairing
+from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing
 from llmtape._upkeep.accept.plan import Plan
+from llmtape._upkeep.importing import Import, files_at
 
 _MOST_CHOICES = 5
 
@@ -151,3 +153,41 @@ def _no_misses(run: LastRun) -> str:
     if run.exists:
         return "The last run had no misses."
     return f"No run has used {shown(run.catalog.folder)} lately. Run your tests or program first."
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--name", required=True, help="The tape to fill: its name=, or module/function.")
+@options.cassette_dir
+@options.dry_run
+@options.as_json
+def import_cassettes(
+    paths: tuple[Path, ...], name: str, cassette_dir: Path | None, dry_run: bool, as_json: bool
+) -> None:
+    """Import the LLM calls in vcrpy, cassetter or pytest-mockllm cassettes.
+
+    Credentials are removed. The files themselves stay as they are.
+    """
+    if not name.strip("/ "):
+        raise click.BadParameter("it is empty.", param_hint="--name")
+    catalog = options.catalog(cassette_dir)
+    job = Import(named_shelf(catalog.folder, name), Settings({}))
+    for path in progress(list(files_at(paths))):
+        job.read(path)
+    if not dry_run:
+        job.write(progress)
+    calls = sum(map(len, job.calls.values()))
+    for warning in job.warnings:
+        say(warning, err=True, fg="yellow")
+    if as_json:
+        cassettes = list(map(catalog.name, job.calls))
+        say_json(
+            {"calls": calls, "cassettes": cassettes, "skipped": job.skipped, "dry_run": dry_run}
+        )
+        return
+    for reason, number in job.skipped.items():
+        say(f"Skipped {number:,}: {reason}.")
+    done = "Would import" if dry_run else "Imported"
+    say(f"{done} {count(calls, 'call')} into {count(len(job.calls), 'cassette')}.")
+    if calls and not dry_run:
+        say(f"They answer in llmtape.tape({name!r}).")

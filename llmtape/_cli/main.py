@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, importing, removing, running, show
+from llmtape._cli import browse, changes, removing, running
 from llmtape._cli.output import say
 from llmtape._errors import LLMTapeError
 
@@ -37,12 +37,12 @@ def main() -> None:
 for command in (
     browse.list_cassettes,
     browse.check,
-    show.show,
+    browse.show,
     changes.diff,
     changes.accept,
     running.run,
     removing.delete,
     removing.prune,
-    importing.import_cassettes,
+    changes.import_cassettes,
 ):
     main.add_command(command)

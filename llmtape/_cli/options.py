@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from llmtape._tape.options import MODES
-from llmtape._tape.settings import Settings
+from llmtape._tape.settings import MODES, Settings
 from llmtape._upkeep.catalog import Catalog
 
 cassette_dir = click.option(

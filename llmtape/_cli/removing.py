@@ -9,7 +9,7 @@ from llmtape._cassette.shelf import Shelf
 from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_json
 from llmtape._cli.running import Outcome, run_command
-from llmtape._tape.command import shown
+from llmtape._tape.notices import shown
 from llmtape._upkeep.catalog import Catalog
 from llmtape._upkeep.prune import Coverage, Verdict, remove
 from llmtape._upkeep.summary import Summary

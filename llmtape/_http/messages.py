@@ -23,6 +23,11 @@ class Outgoing:
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
 
+    @property
+    def patience(self) -> float:
+        """Seconds for llmtape's own waits, which are limited even if the client's are not."""
+        return self.timeout or 600.0
+
 
 @dataclass(slots=True)
 class Answer:

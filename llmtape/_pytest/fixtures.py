@@ -23,31 +23,23 @@ def _llmtape_mocks(_llmtape: Stage) -> Mocks:
     return _llmtape.mocks()
 
 
-@pytest.fixture
-def mock_openai(_llmtape_mocks: Mocks) -> Mock:
-    """Answer OpenAI calls from a queue."""
-    return _llmtape_mocks.get("openai")
+def _mock_fixture(provider: str, calls: str) -> object:
+    def fixture(_llmtape_mocks: Mocks) -> Mock:
+        return _llmtape_mocks.get(provider)
+
+    fixture.__doc__ = f"Answer {calls} from a queue."
+    return pytest.fixture(fixture, name=f"mock_{provider}")
+
+
+mock_openai = _mock_fixture("openai", "OpenAI calls")
+mock_anthropic = _mock_fixture("anthropic", "Anthropic calls")
+mock_gemini = _mock_fixture("gemini", "Gemini calls")
+mock_langchain = _mock_fixture("langchain", "the calls of LangChain's chat models")
 
 
 @pytest.fixture
-def mock_anthropic(_llmtape_mocks: Mocks) -> Mock:
-    """Answer Anthropic calls from a queue."""
-    return _llmtape_mocks.get("anthropic")
-
-
-@pytest.fixture
-def mock_gemini(_llmtape_mocks: Mocks) -> Mock:
-    """Answer Gemini calls from a queue."""
-    return _llmtape_mocks.get("gemini")
-
-
-@pytest.fixture
-def mock_langchain(_llmtape_mocks: Mocks) -> Mock:
-    """Answer the calls of LangChain's chat models from a queue."""
-    return _llmtape_mocks.get("langchain")
-
-
-@pytest.fixture
-def mock_llm(_llmtape_mocks: Mocks, _llmtape: Stage) -> Mock:
+def mock_llm(_llmtape_mocks: Mocks, request: pytest.FixtureRequest) -> Mock:
     """The mock that @pytest.mark.llm_mock(provider=...) names, or else OpenAI's."""
-    return _llmtape_mocks.get(_llmtape.marked_provider())
+    from llmtape._pytest.marks import marked_provider
+
+    return _llmtape_mocks.get(marked_provider(request.node))

@@ -33,7 +33,7 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     options.add_own(parser)
-    if not _mockllm_is_installed():
+    if not find_spec("pytest_mockllm"):
         options.add_shared(parser)
 
 
@@ -42,14 +42,10 @@ def pytest_load_initial_conftests(
 ) -> None:
     flags = early_config.known_args_namespace
     # Only now is it known whether pytest-mockllm loads. A flag that is added twice stops pytest.
-    if _mockllm_is_installed() and not mockllm_is_loaded(early_config.pluginmanager):
+    if find_spec("pytest_mockllm") and not mockllm_is_loaded(early_config.pluginmanager):
         options.add_shared(parser)
         flags = parser.parse_known_args(args)
     _begin(early_config, flags)
-
-
-def _mockllm_is_installed() -> bool:
-    return find_spec("pytest_mockllm") is not None
 
 
 def _begin(config: pytest.Config, flags: Namespace) -> None:
@@ -74,16 +70,11 @@ def pytest_configure(config: pytest.Config) -> None:
         from llmtape._pytest.prune import Pruning
 
         config.pluginmanager.register(Pruning(config, state), "llmtape-prune")
-    if state.has_shared_names and _wants_stats(config):
-        from llmtape._pytest.stats import Stats
+    if state.is_on("llm_stats") and not config.getoption("no_llm_stats"):
+        from llmtape._pytest.summaries import Stats
 
         state.pin_cache()
         config.pluginmanager.register(Stats(config, state), "llmtape-stats")
-
-
-def _wants_stats(config: pytest.Config) -> bool:
-    wanted = config.getoption("llm_stats") or config.getini("llm_stats")
-    return wanted and not config.getoption("no_llm_stats")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -191,6 +182,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
     passed = terminalreporter.stats.get("passed", ())
     unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
     if unchecked or terminalreporter.stats.keys() & {"failed", "error"}:
-        from llmtape._pytest.misses import report
+        from llmtape._pytest.summaries import report
 
         report(terminalreporter, config.stash[STATE], unchecked)

@@ -55,7 +55,7 @@ class _SdkWatch:
         self._has_looked = True
         if not (self._is_used or _uses_llmtape(self._root)):
             return False
-        from llmtape._adapters.install import install
+        from llmtape._adapters.patch import install
 
         install()
         return True

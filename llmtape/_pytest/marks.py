@@ -1,17 +1,20 @@
-"""What a test asks for, through markers, fixtures, the ini file and `llmtape_config`."""
+"""What a test asks for, through markers, fixtures and config, and what its tape is called."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
-from llmtape._tape import process
-from llmtape._tape.options import Options, from_code, translated
+from llmtape._request.redact import redact_text
+from llmtape._tape import origin, process
+from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
-from llmtape._tape.settings import default_mode
+from llmtape._tape.settings import Options, default_mode, from_code, project, translated
 
 PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
 _CONFIG = "llmtape_config"
@@ -135,3 +138,43 @@ def _checked(given: dict[str, Any], source: str, normalizers: Mapping[str, Any])
     return from_code(
         given | {"mode": translated(given.get("mode")), "normalize": normalize}, source
     )
+
+
+class _CaseOrigin(Origin):
+    """Filed under a test's file and parameters, while its cassettes name the true function."""
+
+    function: str
+
+    @property
+    def function_name(self) -> str:
+        return self.function
+
+
+def origin_of(item: pytest.Item) -> Origin:
+    name = redact_text(".".join(_names_below_file(item)))
+    case = _CaseOrigin(dotted(item.path), name, item.path.stem)
+    function = getattr(item, "function", None)  # A doctest has none.
+    case.function = origin.of_function(function).function_name if function else item.name
+    return case
+
+
+def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> Origin:
+    own = origin.of_function(function)
+    if not own.module.startswith("_pytest."):
+        return own
+    # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
+    names = _names_below_file(node)
+    case = _CaseOrigin(dotted(node.path), ".".join([*names, "setup"]), node.path.stem)
+    case.function = ".".join([origin.module_name(str(node.path)), *(names or ["module"])])
+    return case
+
+
+def _names_below_file(node: pytest.Item | pytest.Collector) -> list[str]:
+    return [each.name for each in node.listchain() if isinstance(each, (pytest.Class, pytest.Item))]
+
+
+def dotted(path: Path) -> str:
+    """By its whole path, as test files in different folders often share a name."""
+    root = project().root
+    path = path.relative_to(root) if path.is_relative_to(root) else Path(path.name)
+    return str(path).removesuffix(".py").replace(os.sep, ".")

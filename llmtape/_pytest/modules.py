@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-_INSTALL = "llmtape._adapters.install"
+_PATCH = "llmtape._adapters.patch"
 _modules: dict[str, ModuleType] = {}
 _finders: list[Any] = []
 _wrapped: list[str] = []
@@ -18,7 +18,7 @@ def remember() -> None:
     loaded: dict[str, Any] = sys.modules.copy()
     _modules.update({k: v for k, v in loaded.items() if k.startswith(("llmtape.", "wrapt"))})
     _finders[:] = [each for each in sys.meta_path if type(each).__module__ == "wrapt.importer"]
-    _wrapped[:] = loaded[_INSTALL].wrapped_packages() if _INSTALL in loaded else ()
+    _wrapped[:] = loaded[_PATCH].wrapped_packages() if _PATCH in loaded else ()
 
 
 def put_back() -> None:
@@ -27,6 +27,6 @@ def put_back() -> None:
     sys.modules.update(_modules)
     sys.meta_path[:0] = [finder for finder in _finders if finder not in sys.meta_path]
     for package in set(_wrapped) - sys.modules.keys():
-        _modules[_INSTALL].wrap_at_import(package)
+        _modules[_PATCH].wrap_at_import(package)
     _modules.clear()
     _wrapped.clear()

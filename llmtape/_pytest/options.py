@@ -45,7 +45,7 @@ def add_shared(parser: pytest.Parser) -> None:
 
 
 def _mode(value: str) -> str:
-    from llmtape._tape.options import MODE_ALIASES, MODES
+    from llmtape._tape.settings import MODE_ALIASES, MODES
 
     if value not in (*MODES, *MODE_ALIASES):
         raise ArgumentTypeError(

@@ -2,6 +2,15 @@
 
 import pytest
 
-_IS_SUPPORTED = getattr(pytest, "version_tuple", (6,)) >= (8,)
+if getattr(pytest, "version_tuple", (6,)) >= (8,):
+    pytest_plugins = [f"{__package__}.hooks"]
+else:
 
-pytest_plugins = [f"{__package__}.{'hooks' if _IS_SUPPORTED else 'old_pytest'}"]
+    def pytest_runtest_setup(item: "pytest.Item") -> None:
+        """Stop the tests that count on the plugin, as they would call out live."""
+        marked = {marker.name for marker in item.iter_markers()}
+        has_mockllm = item.config.pluginmanager.has_plugin("mockllm")  # then two of them are its
+        for name in ["llm_block_network", *([] if has_mockllm else ["llm_record", "llm_replay"])]:
+            if name in marked:
+                message = f"llmtape's {name} needs pytest 8 or later, not {pytest.__version__}."
+                pytest.fail(message, pytrace=False)

@@ -11,11 +11,10 @@ import pytest
 from llmtape._cassette.names import safe_name
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import ConfigError, LLMTapeError
-from llmtape._pytest import marks, naming
-from llmtape._pytest.state import State
-from llmtape._pytest.tally import Tally
-from llmtape._tape.command import shown
-from llmtape._tape.deck import also_shelves, own_shelf
+from llmtape._pytest import marks
+from llmtape._pytest.state import State, Tally
+from llmtape._tape.deck import own_shelf, shelves_to_read
+from llmtape._tape.notices import shown
 from llmtape._tape.run import run_folder
 from llmtape._tape.session import Session
 from llmtape._tape.settings import Settings, default_mode
@@ -39,9 +38,7 @@ _FILTERS = {
 class Pruning(Tally):
     def __init__(self, config: pytest.Config, state: State) -> None:
         super().__init__(config)
-        self._config, self._state = config, state
-        self._run = run_folder(state.run)
-        self._started = time.time()
+        self._config, self._run, self._started = config, run_folder(state.run), time.time()
         self._collected = 0
         self._lines: list[str] = []
         state.at_tape_end.append(self._note_tape)
@@ -51,14 +48,14 @@ class Pruning(Tally):
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.notes["collected"].append(self._collected)
-        files = {naming.dotted(item.path) for item in session.items}
+        files = {marks.dotted(item.path) for item in session.items}
         self.notes["files"] += (safe_name(name, case_matters=False) for name in files)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
         is_ignored = yield
         if is_ignored and not collection_path.name.startswith("."):
-            self.notes["ignored"].append(f"{naming.dotted(collection_path)}.")
+            self.notes["ignored"].append(f"{marks.dotted(collection_path)}.")
         return is_ignored
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -83,13 +80,13 @@ class Pruning(Tally):
             self.notes["kept tapes"] += _as_text(deck.cut_short())
 
     def _note_skipped(self, item: pytest.Item) -> None:
-        case = naming.origin_of(item)
+        case = marks.origin_of(item)
         self.notes["skipped"].append(case.function_name)
         with suppress(ConfigError):  # A skipped test's markers may be wrong.
             options = marks.choose(item, {}).options
             settings = Settings(options)
             own = own_shelf(settings.cassette_dir, options.get("name"), case)
-            self.notes["kept tapes"] += _as_text([own, *also_shelves(settings, own)])
+            self.notes["kept tapes"] += _as_text(shelves_to_read(settings, own))
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

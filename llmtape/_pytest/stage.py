@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmtape._api.opening import install_adapters, open_session
 from llmtape._api.recorder import RecorderLog
-from llmtape._pytest import marks, naming
+from llmtape._api.tape import install_adapters, open_session
+from llmtape._pytest import marks
 from llmtape._pytest.state import State
 from llmtape._tape import scope
 from llmtape._tape.origin import Origin
@@ -55,9 +55,6 @@ class Stage:
             self._undo.enter_context(self._choice.handed_down(self.session))
         return self._mocks
 
-    def marked_provider(self) -> str:
-        return marks.marked_provider(self._item)
-
     def start(self) -> None:
         if self._is_started or self.session is None:
             return
@@ -82,7 +79,7 @@ class Stage:
             return
         self._is_stale = True  # It may set variables, or enter a tape around the test's.
         choice = marks.choose(request.node, self._defaults)
-        origin = naming.origin_of_fixture(function, request.node)
+        origin = marks.origin_of_fixture(function, request.node)
         for key in ("name", "script"):
             choice.options.pop(key, None)
         with ExitStack() as set_up:
@@ -118,14 +115,13 @@ class Stage:
 
     def _new_session(self) -> Session:
         with self._choice.in_force():
-            origin = naming.origin_of(self._item)
+            origin = marks.origin_of(self._item)
             return open_session(self._choice.options, origin, self._log, self._mocks)
 
     def _new_mocks(self) -> "Mocks":
         from llmtape._pytest.mock import Mocks
 
-        config = self._item.config
-        mocks = Mocks(config.getoption("llm_strict") or config.getini("llm_strict"))
+        mocks = Mocks(self._state.is_on("llm_strict"))
         for provider in marks.mocked_providers(self._item):
             mocks.get(provider)  # Active from the start, for the fixtures that come before it.
         return mocks

@@ -1,9 +1,10 @@
-"""What one pytest session changes in the process. All of it is undone when the session ends."""
+"""What one pytest session keeps, and what it changes in the process until it ends."""
 
 import os
 import re
 import shlex
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,7 +56,7 @@ class State:
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
-            from llmtape._tape.options import translated
+            from llmtape._tape.settings import translated
 
             mode = str(translated(self.record_flag))
             self._change(mode=mode)  # holds even if a test clears the environment
@@ -81,6 +82,10 @@ class State:
         from llmtape._cache import cache_dir
 
         self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
+
+    def is_on(self, name: str) -> bool:
+        """By a flag or an ini key that pytest-mockllm has too."""
+        return self.has_shared_names and (self._config.getoption(name) or self._config.getini(name))
 
     def from_rootdir(self, folder: str) -> os.PathLike[str]:
         return self._config.rootpath / os.path.expanduser(folder)
@@ -127,3 +132,23 @@ def _start_dir(config: pytest.Config) -> Path:
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:
     return plugins.has_plugin("mockllm") or plugins.has_plugin("pytest_mockllm.plugin")
+
+
+class Tally:
+    """A plugin whose notes, plain data listed by kind, are gathered from all xdist workers."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.notes: dict[str, list[Any]] = defaultdict(list)
+        self._key = f"llmtape {type(self).__name__}"
+        self.is_worker = hasattr(config, "workeroutput")
+
+    @pytest.hookimpl(specname="pytest_sessionfinish")
+    def pytest_sessionfinish_in_worker(self, session: Any) -> None:
+        if self.is_worker:
+            session.config.workeroutput[self._key] = dict(self.notes)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        # Taken out, as xdist may tell of one worker twice. One that crashed has no output.
+        for kind, notes in getattr(node, "workeroutput", {}).pop(self._key, {}).items():
+            self.notes[kind] += notes

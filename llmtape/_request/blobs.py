@@ -1,9 +1,11 @@
-"""Stand-ins, of size and digest, for data that nobody reads in a cassette."""
+"""Stand-ins, of size and digest, for data that nobody reads in a cassette: base64 and uploads."""
 
 import re
 import string
 from hashlib import sha256
 from typing import Any
+
+from llmtape._request.request import map_texts
 
 _LARGE = 1024  # characters
 _OPENING = "<llmtape:"
@@ -18,6 +20,9 @@ _ALPHABET = (string.ascii_letters + string.digits + "+/_-=\\").encode()
 _IN_ALPHABET = bytes(byte in _ALPHABET for byte in range(256))
 _SAMPLED_RUN = b"\1" * (_LARGE // _STRIDE)
 _RAW_OPENING = _OPENING.encode()
+_BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
+_NAME = re.compile(rb'; *name="([^"]*)"', re.IGNORECASE)
+_FILENAME = re.compile(rb"; *filename\*?=", re.IGNORECASE)
 
 
 def stand_in(data: bytes | memoryview, kind: str = "file") -> str:
@@ -37,16 +42,10 @@ def may_hold_blob(raw: bytes) -> bool:
 
 def shrink(value: Any) -> Any:
     """A copy of a JSON value, with stand-ins for large base64."""
-    if isinstance(value, str):
-        return _shrink_text(value)
-    if isinstance(value, dict):
-        return {name: shrink(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [shrink(item) for item in value]
-    return value
+    return map_texts(value, _shrink_text)
 
 
-def _shrink_text(text: str) -> str:
+def _shrink_text(text: str, field: str) -> str:
     if is_stand_in(text):  # the user's own text, which must not equal the real stand-in
         return stand_in(text.encode(errors="surrogatepass"), "text")
     if len(text) < _LARGE:
@@ -56,3 +55,31 @@ def _shrink_text(text: str) -> str:
     if len(text) - start < _LARGE or not alphabet.fullmatch(text, start):
         return text
     return text[:start] + stand_in(memoryview(text.encode())[start:], "base64")
+
+
+def read_form(content_type: str, content: bytes) -> dict[str, Any] | None:
+    """The fields by name, a repeated one as a list. None if `content` is no whole form."""
+    boundary = _BOUNDARY.search(content_type)
+    if not boundary:
+        return None
+    delimiter = b"\r\n--" + boundary[1].encode()
+    if not content.startswith(delimiter[2:]):
+        return None
+    fields: dict[str, list[str]] = {}
+    start = len(delimiter) - 2
+    while not content.startswith(b"--", start):
+        end = content.find(delimiter, start)
+        head_end = content.find(b"\r\n\r\n", start, end)
+        if end < 0 or head_end < 0:
+            return None
+        head, data = content[start:head_end], memoryview(content)[head_end + 4 : end]
+        name = _NAME.search(head)
+        is_file = not name or _FILENAME.search(head)
+        value = stand_in(data) if is_file else shrink(_text(data))
+        fields.setdefault(_text(name[1]) if name else "", []).append(value)
+        start = end + len(delimiter)
+    return {name: items[0] if len(items) == 1 else items for name, items in sorted(fields.items())}
+
+
+def _text(data: bytes | memoryview) -> str:
+    return str(data, "utf-8", "surrogateescape")

@@ -1,10 +1,11 @@
-"""Finds the credentials that a client sends."""
+"""Finds credentials: those that a client sends, and those with a well-known shape."""
 
 import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 _HEADER = re.compile(
@@ -21,17 +22,37 @@ _PARAMETER = re.compile(
 )
 _AWS_PARTS = re.compile(r"(?:Credential|Signature)=(\w+)")
 _SHORTEST_COOKIE = 8  # shorter ones are settings, such as `1` or `true`
+# A key starts a word, so base64 that happens to hold `sk-` is left alone. A percent escape or a
+# spelled-out line break may come before it.
+_START = r"(?:(?<![A-Za-z0-9_+-])|(?<=%[0-9A-F]{2})|(?<=\\[nrt]))"
+# `sk-learn-compatible-estimators` is prose: a key has a digit, a capital or a long run.
+_RANDOM = r"(?=[\w-]{0,200}?(?:[0-9A-Z]|[a-z]{20}))"
+_SHAPES = (
+    rf"sk-{_RANDOM}[\w-]{{20,}}",  # OpenAI, Anthropic, OpenRouter, DeepSeek
+    r"AIza[\w-]{35}(?![\w+-])",  # Google
+    r"ya29\.[\w.-]{19,}[\w-]",  # Google OAuth
+    r"A[KS]IA[A-Z0-9]{16}(?![\w+])",  # AWS
+    r"ABSKQmVkcm9ja0FQSUtleS[A-Za-z0-9+/]+=*",  # Bedrock: "BedrockAPIKey" in base64
+    r"(?:gsk_|hf_|gh[opsur]_|xai-|pplx-)[A-Za-z0-9]{30,}",  # Groq, Hugging Face, GitHub, xAI...
+    r"github_pat_\w{40,}",
+    r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",  # a JSON Web Token, such as Azure's
+)
+KEY_SHAPE = re.compile(rf"(?=[sAyghxpe]){_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
+SHORTEST_KEY = 20
+# Each starts with a plain character, which `re` finds several times faster than one of a set.
+_HINTS = (
+    re.compile(rb"-(?<=sk-|ai-|lx-)[\w-]{20}"),
+    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_)\w{30}"),
+    re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
+    re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
+)
 
 
-def credentials(url: str, headers: Mapping[str, str]) -> tuple[str, ...]:
-    return parse_credentials(url, credential_headers(headers))
-
-
-def credential_headers(headers: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+def headers_with_any(headers: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     return tuple([(name, headers[name]) for name in _credential_names(tuple(headers))])
 
 
-def parse_credentials(url: str, headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+def sent_in(url: str, headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     found = list(_in_url(url))
     for name, value in headers:
         found += _in_header(name, value.strip())
@@ -69,3 +90,8 @@ def _in_header(name: str, value: str) -> Iterator[str]:
         yield token.strip()
     else:
         yield value
+
+
+def may_hold_key(raw: bytes) -> bool:
+    """A quick test that is never wrongly false."""
+    return any(map(re.Pattern.search, _HINTS, repeat(raw)))

@@ -1,20 +1,18 @@
-"""How two requests differ."""
+"""How two requests differ, and which recorded one is nearest to one that missed."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from enum import Enum
 from itertools import combinations
-from typing import Any
+from math import inf
+from operator import itemgetter
+from typing import Any, TypeVar
+from unicodedata import normalize
 
-from llmtape._request.distance import distance, nearest
-from llmtape._request.excerpt import excerpts, printable, summary
-from llmtape._request.ignore import spell_path
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.request import Request, canonical
-from llmtape._request.rules import Rules
-
-__all__ = ["MISSING", "Difference", "describe", "differences", "nearest", "suggest_masks"]
+from llmtape._request.rules import Rules, spell_path
 
 Path = tuple[str | int, ...]
 _Pair = tuple[int | None, int | None]
@@ -22,13 +20,19 @@ _Pair = tuple[int | None, int | None]
 _MOST_FIELDS = 10
 _MOST_ALIGNED = 300  # items; the time that alignment takes can grow with their cube
 _LOOK_AHEAD = 20
-
-
-class _Missing(Enum):
-    MISSING = "MISSING"
-
-
-MISSING = _Missing.MISSING
+MISSING = object()  # in place of a field or an item that one request lacks
+T = TypeVar("T")
+_SETTING = 0.2  # a changed number or flag weighs as much as one changed word
+_ABSENT_FIELD = 0.3
+_ABSENT_ITEM = 1.0
+_OTHER_ROUTE = 4.0
+_FAR = 1.5  # the first pass stops measuring a candidate here
+_FINALISTS = 100  # and this many are then measured in full
+_SAMPLE = 400  # characters compared word by word, from where two texts part
+_CONTEXT = 40  # characters on each side of a change
+_LONGEST_CHANGE = 160
+_MOST_CHANGES = 3
+_ANCHOR = 32  # this many equal characters end a change
 
 
 @dataclass(frozen=True)
@@ -147,3 +151,151 @@ def _pair(few: list[Any], places: range, many: list[Any], others: range) -> Iter
         yield place, best
         start = best + 1
     yield from ((None, skipped) for skipped in range(start, others.stop))
+
+
+def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tuple[T, float]]:
+    """Best first. Distances far down a long list are estimates."""
+    rough = [(_between(target, request, _FAR), label, request) for label, request in candidates]
+    rough.sort(key=itemgetter(0))
+    finalists = [(label, _between(target, request)) for _, label, request in rough[:_FINALISTS]]
+    finalists.sort(key=itemgetter(1))
+    return finalists + [(label, max(at, finalists[-1][1])) for at, label, _ in rough[_FINALISTS:]]
+
+
+def _between(a: Request, b: Request, limit: float = inf) -> float:
+    total = _SETTING * (a.betas != b.betas)
+    if a.url != b.url:
+        total += _SETTING if _route(a) == _route(b) else _OTHER_ROUTE
+    return total + distance(a.body, b.body, limit - total)
+
+
+def distance(a: Any, b: Any, limit: float = inf) -> float:
+    """The sum over changed values, each weighing up to 1. It stops once past `limit`."""
+    if type(a) is str and type(b) is str:
+        return _text_distance(a, b) if a != b else 0.0
+    if type(a) is dict and type(b) is dict:
+        total = _ABSENT_FIELD * len(a.keys() ^ b.keys())
+        pairs: Iterable[tuple[Any, Any]] = [(a[name], b[name]) for name in a if name in b]
+    elif type(a) is list and type(b) is list:
+        total = _ABSENT_ITEM * abs(len(a) - len(b))
+        pairs = _line_up(a, b) if total else zip(a, b, strict=True)
+    elif a == b:
+        return 0.0
+    else:
+        return (
+            _ABSENT_ITEM if isinstance(a, dict | list) or isinstance(b, dict | list) else _SETTING
+        )
+    for x, y in pairs:
+        if total > limit:
+            break
+        if x != y:
+            total += distance(x, y, limit - total)
+    return total
+
+
+def _route(request: Request) -> tuple[str, str]:
+    """The kind of call, apart from host and model. Gemini's streams have a route of their own."""
+    last = request.path.rpartition("/")[2].rpartition(":")[2]
+    return request.method, last.lower().removeprefix("stream")
+
+
+def _line_up(a: list[Any], b: list[Any]) -> Iterable[tuple[Any, Any]]:
+    """Pair items from the front and, once the ends agree, from the back."""
+    shorter, same = min(len(a), len(b)), 0
+    while same < shorter and a[-1 - same] == b[-1 - same]:
+        same += 1
+    return zip(a[: shorter - same], b, strict=False)
+
+
+def _text_distance(a: str, b: str) -> float:
+    """Grows with the number of changed words, and a little with their share of the text."""
+    start = 0
+    if max(len(a), len(b)) > _SAMPLE:
+        start = common_prefix(a, b)
+    a_words, b_words = a[start : start + _SAMPLE].split(), b[start : start + _SAMPLE].split()
+    unseen = 0.0
+    if max(len(a), len(b)) > start + _SAMPLE:
+        # The last word of each sample is cut, and the rest is judged by its end.
+        tail = min(len(a), len(b)) - start - _SAMPLE // 2
+        if tail > 0 and a.endswith(b[-tail:]):
+            a_words, b_words = a[start:-tail][:_SAMPLE].split(), b[start:-tail][:_SAMPLE].split()
+        else:
+            unseen = 1.0
+    changed = max(len(set(a_words).symmetric_difference(b_words)) / 2, 0.5) + unseen
+    share = min(1.0, changed * 6 / max(len(a), len(b)))
+    return 0.9 * changed / (changed + 3) + 0.1 * share
+
+
+def common_prefix(a: str, b: str) -> int:
+    """Its length, by bisection, which leaves the comparing to C."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if a.startswith(b[low:middle], low):
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def printable(text: str, limit: int) -> str:
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}…{text[-limit // 2 :]}"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def summary(value: Any) -> str:
+    return printable(json.dumps(value, ensure_ascii=False, default=str), _LONGEST_CHANGE)
+
+
+def excerpts(old: str, new: str) -> Iterator[str]:
+    """A pair of lines for each of the first few changes, with the text around it."""
+    old_at = new_at = 0
+    for shown in range(_MOST_CHANGES + 1):
+        same = common_prefix(old[old_at:], new[new_at:])
+        old_at, new_at = old_at + same, new_at + same
+        if old_at == len(old) and new_at == len(new):
+            return
+        if shown == _MOST_CHANGES:
+            yield "and more further on"
+            return
+        old_end, new_end = _end_of_change(old, old_at, new, new_at)
+        removed, added = old[old_at:old_end], new[new_at:new_end]
+        only_spaces = "".join(removed.split()) == "".join(added.split())
+        # Such as a combining accent against an accented letter, which look the same.
+        only_marks = normalize("NFKC", old[max(0, old_at - 1) : old_end]) == normalize(
+            "NFKC", new[max(0, new_at - 1) : new_end]
+        )
+        yield "- " + _in_context(old, old_at, old_end, only_spaces, only_marks)
+        yield "+ " + _in_context(new, new_at, new_end, only_spaces, only_marks)
+        old_at, new_at = old_end, new_end
+
+
+def _end_of_change(old: str, old_at: int, new: str, new_at: int) -> tuple[int, int]:
+    """Where the texts agree again. Steps double, so a long change costs few searches."""
+    skip = 0
+    old_end, new_end = len(old), len(new)
+    while old_at + skip + _ANCHOR <= len(old):
+        anchor = old[old_at + skip : old_at + skip + _ANCHOR]
+        # Repetitive text also agrees far away, so look nearby only.
+        found = new.find(anchor, new_at, new_at + 2 * (skip + _ANCHOR))
+        if found >= 0:
+            old_end, new_end = old_at + skip + _ANCHOR, found + _ANCHOR
+            break
+        skip = skip * 2 + 8
+    same = common_prefix(old[old_at:old_end][::-1], new[new_at:new_end][::-1])
+    return old_end - same, new_end - same
+
+
+def _in_context(text: str, start: int, end: int, show_spaces: bool, show_codes: bool) -> str:
+    before, change, after = text[:start], text[start:end], text[end:]
+    if len(before) > _CONTEXT:
+        before = "…" + before[-_CONTEXT:]
+    if len(after) > _CONTEXT:
+        after = after[:_CONTEXT] + "…"
+    before, change, after = (part.replace("\\", "\\\\") for part in (before, change, after))
+    if show_codes:
+        change = change.encode("ascii", "backslashreplace").decode()
+    if show_spaces:
+        change = change.replace(" ", "·")
+    return '"' + "".join(printable(part, _LONGEST_CHANGE) for part in (before, change, after)) + '"'

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from llmtape._http.edits import HELD, ITEM, OTHER, Place, Splice
 from llmtape._http.messages import Answer
-from llmtape._http.rewrite import ARGUMENTS, rewrite
+from llmtape._http.rewrite import ARGUMENTS, HELD, ITEM, OTHER, Place, Splice, rewrite
 
 # Inside these every field is the user's, even one named `id`.
 _USERS_DATA = ARGUMENTS | {HELD, "metadata"}

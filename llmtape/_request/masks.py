@@ -8,8 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from llmtape._errors import ConfigError
-from llmtape._http.edits import holds_json, unescape
+from llmtape._http.rewrite import holds_json, unescape
 from llmtape._request.blobs import is_stand_in
+from llmtape._request.request import map_texts
 
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -120,15 +121,7 @@ class Masker:
         return "".join(pieces)
 
     def body(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return value if is_stand_in(value) else self._text(value)
-        if isinstance(value, list):
-            return [self.body(item) for item in value]
-        if isinstance(value, dict):
-            # In sorted order, so that key order can't change the numbering.
-            masked = {name: self.body(value[name]) for name in sorted(value) if name != "model"}
-            return {**value, **masked}
-        return value
+        return map_texts(value, lambda s, _: s if is_stand_in(s) else self._text(s), ["model"])
 
     def _text(self, text: str) -> str:
         matches = [

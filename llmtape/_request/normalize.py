@@ -1,22 +1,53 @@
-"""Turns an HTTP request into the `Request` that is matched and stored."""
+"""Turns an HTTP request into the `Request` that is matched and stored.
+
+Whatever differs between machines, accounts and SDK releases is taken out.
+"""
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import count
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, urlsplit
 
-from llmtape._request.address import drop_projects, is_vertex, normalize_url
-from llmtape._request.blobs import may_hold_blob, shrink, stand_in
-from llmtape._request.multipart import read_form
+from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
+from llmtape._request.credentials import is_credential_parameter
 from llmtape._request.redact import Redactor, has_needless_escape
-from llmtape._request.request import Request, canonical, parse_json
-from llmtape._request.tool_ids import rename_tool_ids
+from llmtape._request.request import Request, canonical, map_texts, parse_json
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
 _UPLOAD_HEADERS = ("x-goog-upload-command", "x-goog-upload-offset")
 _COUNTED_HEADERS = frozenset(_BETA_HEADERS + _UPLOAD_HEADERS)
 _PATH_VERSION = re.compile(r"/(v\d+(?:(?:alpha|beta)\d*)?)/")
 _BODY_VERSION = re.compile(rb'"anthropic_version": ?"([\w.-]+)"')
+_Slot = tuple[dict[str, Any], str]  # an object, and the field of it that holds an id
+_GEMINI_CALLS = ("functionCall", "function_call")
+_GEMINI_RESULTS = ("functionResponse", "function_response")
+_LOOPBACK = re.compile(r"localhost|(?:::ffff:)?127(?:\.\d+){1,3}|0\.0\.0\.0|::1?")
+_AZURE = "resource.openai.azure.com"
+_VERTEX = "aiplatform.googleapis.com"
+# Azure's `*.models.ai.azure.com` is not here: there the host chooses the model.
+_HOSTS = (
+    (r".+\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)", _AZURE),
+    (r".+\.api\.cognitive\.(?:microsoft\.(?:com|us)|azure\.cn)", _AZURE),
+    (r"(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep|\.mtls)?\.googleapis\.com", _VERTEX),
+    (r"(bedrock[\w-]*?)(?:-fips)?\.[\w-]+\.(?:amazonaws\.com|api\.aws)", r"\1.amazonaws.com"),
+    (r"(aws-external-anthropic)\.[\w-]+\.api\.aws", r"\1.api.aws"),
+    (r"[\w-]+\.api\.openai\.com", "api.openai.com"),
+)
+_PROJECT = re.compile(r"projects/[^/]+/locations/[^/]+/")
+_PATHS = (
+    (r"/v1beta1?(?=/)", "/v1"),
+    # Vertex leaves this out when it is given a key and no project.
+    (rf"(?<=/){_PROJECT.pattern}", ""),
+    (r"(?<=^/v1/workspaces/)[^/]+/(?=invoke/)", ""),  # Claude on Google Cloud
+    (r"^/api/projects/[^/]+/(?=openai/)", "/"),  # Azure AI Foundry
+    (r"(arn(?::|%3A)aws[\w-]*(?::|%3A)bedrock(?::|%3A))[\w-]+", r"\1"),
+)
+_RESOURCE_FIELD = re.compile(
+    r"model|name|endpoint|engine|datastore|cached_?content|rag_?corp(?:us|ora)", re.IGNORECASE
+)
+_USERS_FIELDS = frozenset({"contents", "messages", "instances", "input", "labels"})
 
 
 def normalize(
@@ -28,8 +59,9 @@ def normalize(
     if type(body) is dict:
         _drop_noise(body)
         rename_tool_ids(body)
-        if is_vertex(url) and b"projects" in content:
-            body = drop_projects(body)
+        is_vertex = "aiplatform." in url or "/locations/" in url or "/publishers/" in url
+        if is_vertex and b"projects" in content:
+            body = map_texts(body, _without_project, _USERS_FIELDS)
     return Request(normalize_url(method, url, redactor), betas, body)
 
 
@@ -81,3 +113,104 @@ def _drop_noise(body: dict[str, Any]) -> None:
         del body["generationConfig"]
     if type(betas := body.get("anthropic_beta")) is list:  # Bedrock's form of the header
         betas.sort(key=str)
+
+
+def rename_tool_ids(body: dict[str, Any]) -> None:
+    """By order of appearance, since frameworks make them up. Works in place.
+
+    An id whose call is not in this request keeps its spelling.
+    """
+    calls: list[_Slot] = []
+    results: list[_Slot] = []
+    _scan_items(body.get("messages"), calls, results)
+    _scan_items(body.get("input"), calls, results)
+    _scan_contents(body.get("contents"), calls, results)
+    if not calls:
+        return
+    defined = dict.fromkeys([holder[field] for holder, field in calls])
+    kept = {holder[field] for holder, field in results} - defined.keys()
+    free = (name for number in count(1) if (name := f"call_{number}") not in kept)
+    names = dict(zip(defined, free, strict=False))
+    for holder, field in calls + results:
+        holder[field] = names.get(holder[field], holder[field])
+
+
+def _scan_items(items: Any, calls: list[_Slot], results: list[_Slot]) -> None:
+    """Messages and their content blocks, or the input of Responses and Gemini's interactions."""
+    if type(items) is not list:
+        return
+    for item in items:
+        if type(item) is not dict:
+            continue
+        if "role" in item:
+            if "tool_call_id" in item:
+                _note(results, item, "tool_call_id")
+            elif type(tool_calls := item.get("tool_calls")) is list:
+                for call in tool_calls:
+                    _note(calls, call, "id")
+            elif type(content := item.get("content")) is list:
+                _scan_items(content, calls, results)
+        elif "tool_use_id" in item:
+            _note(results, item, "tool_use_id")
+        elif type(kind := item.get("type")) is str and kind != "text":
+            if "call_id" in item:
+                _note(calls if kind.endswith("_call") else results, item, "call_id")
+            elif kind.endswith("tool_use") or kind == "function_call":
+                _note(calls, item, "id")
+                _note(results, item.get("caller"), "tool_id")
+
+
+def _scan_contents(contents: Any, calls: list[_Slot], results: list[_Slot]) -> None:
+    if type(contents) is not list:
+        return
+    for content in contents:
+        parts = content.get("parts") if type(content) is dict else None
+        for part in parts if type(parts) is list else ():
+            for name in part if type(part) is dict else ():
+                if name in _GEMINI_CALLS:
+                    _note(calls, part[name], "id")
+                elif name in _GEMINI_RESULTS:
+                    _note(results, part[name], "id")
+
+
+def _note(slots: list[_Slot], holder: Any, field: str) -> None:
+    if type(holder) is dict and type(holder.get(field)) is str:
+        slots.append((holder, field))
+
+
+@lru_cache(maxsize=256)
+def normalize_url(method: str, url: str, redactor: Redactor) -> str:
+    parts = urlsplit(url)
+    path = parts.path or "/"
+    for pattern, replacement in _PATHS:
+        path = re.sub(pattern, replacement, path, count=1)
+    query = sorted(
+        f"{_quote(redactor.value(name))}={_quote(redactor.parameter(name, value))}"
+        for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
+        if not is_credential_parameter(name) and (name, value) != ("beta", "true")
+    )
+    address = redactor.value(_host(parts) + path)
+    return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
+
+
+def _without_project(text: str, field: str) -> str:
+    """Vertex's resource names hold a project and a region."""
+    project = _PROJECT.match(text)
+    return text[project.end() :] if project and _RESOURCE_FIELD.fullmatch(field) else text
+
+
+def _host(parts: SplitResult) -> str:
+    host = (parts.hostname or "").removesuffix(".")
+    if _LOOPBACK.fullmatch(host):
+        return "localhost"
+    for pattern, replacement in _HOSTS:
+        if match := re.fullmatch(pattern, host):
+            return match.expand(replacement)
+    if ":" in host:
+        host = f"[{host}]"
+    is_default = parts.port in (None, 443 if parts.scheme == "https" else 80)
+    return host if is_default else f"{host}:{parts.port}"
+
+
+def _quote(text: str) -> str:
+    return quote(text, safe="/:,[]@", errors="surrogateescape")

@@ -7,13 +7,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from llmtape._http.edits import HELD, ITEM, OTHER, Place, Splice, rewrite_text, rewrite_value
 from llmtape._http.messages import Answer
-from llmtape._http.rewrite import rewrite
-from llmtape._request.credentials import credential_headers, credentials, parse_credentials
-from llmtape._request.shapes import KEY_SHAPE, SHORTEST_KEY, may_hold_key
-
-__all__ = ["REDACTED", "Redactor", "credentials", "find_secrets", "redact_text", "redactor_for"]
+from llmtape._http.rewrite import Place, Splice, field_names, rewrite, rewrite_text, rewrite_value
+from llmtape._request import credentials
 
 T = TypeVar("T")
 _Span = tuple[int, int]
@@ -49,7 +45,11 @@ class Redactor:
 
     def may_change(self, raw: bytes) -> bool:
         """Whether `value` could change JSON that has no needless escapes. Never wrongly false."""
-        if not self._scannable or may_hold_key(raw) or any(map(raw.__contains__, self._needles)):
+        if (
+            not self._scannable
+            or credentials.may_hold_key(raw)
+            or any(map(raw.__contains__, self._needles))
+        ):
             return True
         folded = raw.translate(_FOLD)
         return any(name in folded and field.search(folded) for name, field in self._fields)
@@ -112,8 +112,8 @@ class Redactor:
         )
 
     def _spans(self, text: str) -> Iterator[_Span]:
-        if len(text) >= SHORTEST_KEY:
-            yield from (match.span() for match in KEY_SHAPE.finditer(text))
+        if len(text) >= credentials.SHORTEST_KEY:
+            yield from (match.span() for match in credentials.KEY_SHAPE.finditer(text))
         for secret in self._long:
             start = text.find(secret)
             while start >= 0:
@@ -127,7 +127,7 @@ class Redactor:
 
 def redactor_for(keys: tuple[str, ...], url: str, headers: Mapping[str, str]) -> Redactor:
     """The redactor for a request, which knows that request's credentials."""
-    return _cached_redactor(keys, url, credential_headers(headers))
+    return _cached_redactor(keys, url, credentials.headers_with_any(headers))
 
 
 def redact_text(text: str, secrets: Iterable[str] = ()) -> str:
@@ -141,9 +141,8 @@ def find_secrets(value: Any, keys: Iterable[str] = ()) -> list[str]:
 
     def note(text: str, place: Place) -> list[Splice]:
         if redactor._find_in_answer(text, place):
-            names = [name for name in place if name not in (ITEM, HELD, OTHER)]
-            where = redactor.text(".".join(names)) or "the text"
-            kind = "an API key" if KEY_SHAPE.search(text) else "an unredacted value"
+            where = redactor.text(".".join(field_names(place))) or "the text"
+            kind = "an API key" if credentials.KEY_SHAPE.search(text) else "an unredacted value"
             found.append(f"{kind} in {where}")
         return []
 
@@ -176,7 +175,7 @@ def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes
 def _cached_redactor(
     keys: tuple[str, ...], url: str, headers: tuple[tuple[str, str], ...]
 ) -> Redactor:
-    return Redactor(keys, parse_credentials(url, headers))
+    return Redactor(keys, credentials.sent_in(url, headers))
 
 
 def _merged(spans: Iterable[_Span]) -> list[Splice]:

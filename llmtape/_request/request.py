@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -54,3 +55,18 @@ def fingerprint(request: Request) -> str:
         body = {name: value for name, value in body.items() if name != "stream"}
     text = canonical([url, sorted(request.betas), body])
     return "sha256:" + sha256(text.encode()).hexdigest()
+
+
+def map_texts(
+    value: Any, change: Callable[[str, str], str], skipped: Container[str] = (), field: str = ""
+) -> Any:
+    """A copy of a JSON value with `change(text, its field's name)` for each string.
+
+    Fields are visited in sorted order, so that key order can't change how masks are numbered.
+    """
+    if isinstance(value, dict):
+        names = (name for name in sorted(value) if name not in skipped)
+        return value | {name: map_texts(value[name], change, skipped, name) for name in names}
+    if isinstance(value, list):
+        return [map_texts(item, change, skipped, field) for item in value]
+    return change(value, field) if isinstance(value, str) else value

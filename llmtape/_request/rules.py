@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from llmtape._errors import ConfigError
-from llmtape._request.ignore import Steps, parse_path, without
-from llmtape._request.masks import Masker, mask_source, register_mask
+from llmtape._request.masks import Masker, mask_source
 from llmtape._request.request import Request, fingerprint
 
-__all__ = ["Matched", "Rules", "mask_source", "register_mask"]
-
+_Steps = tuple[str, ...]  # of a path to ignore
 Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
+_DOT = re.compile(r"(?<!\\)\.")
+_GONE: Any = object()
 
 
 class Matched(NamedTuple):
@@ -30,7 +31,7 @@ class Rules:
     ignore: tuple[str, ...]
     mask: tuple[str, ...]
     normalize: Normalizer | None
-    _paths: tuple[Steps, ...] = field(repr=False, compare=False)
+    _paths: tuple[_Steps, ...] = field(repr=False, compare=False)
 
     def __init__(
         self,
@@ -38,13 +39,11 @@ class Rules:
         mask: Iterable[str | re.Pattern[str]] = (),
         normalize: Normalizer | None = None,
     ) -> None:
-        if normalize is not None and not callable(normalize):
-            raise ConfigError(f"normalize must be a function, not {normalize!r}.")
-        ignore = _listed("ignore", ignore)
+        ignore = tuple(sorted(set(ignore)))
         vars(self).update(
             _paths=tuple(map(parse_path, ignore)),
-            ignore=tuple(sorted(set(ignore))),
-            mask=tuple(sorted(set(map(mask_source, _listed("mask", mask))))),
+            ignore=ignore,
+            mask=tuple(sorted(set(map(mask_source, mask)))),
             normalize=normalize,
         )
 
@@ -77,12 +76,6 @@ class Rules:
         return Matched(fingerprint(request), request, values)
 
 
-def _listed(option: str, entries: Any) -> tuple[Any, ...]:
-    if isinstance(entries, str) or not isinstance(entries, Iterable):
-        raise ConfigError(f"{option} must be a list, such as [{entries!r}].")
-    return tuple(entries)
-
-
 def _qualified_name(function: Any) -> str:
     function = getattr(function, "func", function)  # a functools.partial
     named = function if hasattr(function, "__qualname__") else type(function)
@@ -99,3 +92,57 @@ def _normalized(normalize: Normalizer, body: dict[str, Any]) -> Any:
         return json.loads(json.dumps(result))
     except (TypeError, ValueError) as error:
         raise ConfigError(f"normalize={name} returned a body that is no JSON: {error}.") from None
+
+
+def parse_path(path: str) -> _Steps:
+    if not re.search(r"\[(?:\d+|\*)\]|^\$\.", path):
+        steps = tuple(step.replace("\\.", ".") for step in _DOT.split(path))
+        if all(
+            step == "*" or (step and "*" not in step and step == step.strip()) for step in steps
+        ):
+            return steps
+    raise ConfigError(
+        f"Can't ignore {path!r}. A path is names, list positions or * between dots, "
+        "such as 'messages.0.content' or 'tools.*.function.description'."
+    )
+
+
+def spell_path(steps: Iterable[str | int]) -> str:
+    return ".".join(str(step).replace(".", "\\.") for step in steps)
+
+
+def without(request: Request, paths: Sequence[_Steps]) -> Request:
+    method, _, target = request.url.partition(" ")
+    address, _, query = target.partition("?")
+    if ("host",) in paths:
+        address = "*/" + address.partition("/")[2]
+    if ("query", "*") in paths:
+        query = ""
+    query = "&".join(
+        pair for pair in query.split("&") if ("query", unquote(pair.partition("=")[0])) not in paths
+    )
+    body = _pruned(request.body, paths)
+    return Request(
+        f"{method} {address}{'?' if query else ''}{query}",
+        () if ("betas",) in paths else request.betas,
+        None if body is _GONE else body,
+    )
+
+
+def _pruned(value: Any, paths: Sequence[_Steps]) -> Any:
+    """`value` without those paths, or `_GONE` if that leaves it empty. Shares what is unchanged."""
+    if not isinstance(value, dict | list):
+        return _GONE if value is None else value
+    kept = {}
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        rests = [path[1:] for path in paths if path[0] in ("*", str(name))]
+        if () in rests:
+            continue
+        item = _pruned(item, rests) if rests else item
+        if item is not _GONE:
+            kept[name] = item
+        elif isinstance(value, list):
+            kept[name] = None  # an emptied item keeps its place
+    if not kept:
+        return _GONE
+    return kept if isinstance(value, dict) else list(kept.values())

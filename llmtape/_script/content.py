@@ -35,9 +35,7 @@ def checked(given: Mapping[str, Any]) -> Content:
     """Content from the keys that an author gave, none of them None."""
     fields = {key: _CHECKS[key](key, value) for key, value in given.items()}
     for key, others in _EXCLUDES.items():
-        if key in fields and (
-            clash := next((other for other in others if fields.get(other)), None)
-        ):
+        for clash in filter(fields.get, others if key in fields else ()):
             raise ScriptError(f"{key} and {clash} can't be in one reply.")
     if "chunks" in fields:
         joined = "".join(fields["chunks"])

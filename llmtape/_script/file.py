@@ -11,15 +11,15 @@ from typing import Any
 import yaml
 
 from llmtape._errors import ScriptError
-from llmtape._script import checks, content, when
-from llmtape._script.replies import Reply, as_reply, error, reply
+from llmtape._script import checks, content
+from llmtape._script.replies import WHEN_KEYS, Reply, as_reply, error, reply
 
 _SCHEDULE_KEYS = ("when", "times", "delay")
 _ERROR_KEYS = ("error", "retry", "retry_after")
 _KEYS = (*content.KEYS, *_SCHEDULE_KEYS, *_ERROR_KEYS)
-_TEXT_KEYS = {"text", "thinking", "refusal", "chunks", "tool_call_chunks", "name", "id", *when.KEYS}
+_TEXT_KEYS = {"text", "thinking", "refusal", "chunks", "tool_call_chunks", "name", "id", *WHEN_KEYS}
 _NESTED_KEYS = {
-    "when": when.KEYS,
+    "when": WHEN_KEYS,
     "usage": content.USAGE_KEYS,
     "tool_calls": content.TOOL_CALL_KEYS,
 }

@@ -11,9 +11,8 @@ from llmtape._errors import ScriptError, TapeUnsupportedError
 from llmtape._http.messages import Answer
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
-from llmtape._wire.api import Api
+from llmtape._wire.api import Api, CalledTool, Embedding, Generation, Rejection
 from llmtape._wire.call import Call, interaction_of
-from llmtape._wire.generation import CalledTool, Embedding, Generation, Rejection
 from llmtape._wire.interaction import Interaction
 from llmtape._wire.loose import as_dict, dig
 from llmtape._wire.terms import ToolCall, estimate_prompt, estimate_tokens
@@ -34,7 +33,8 @@ def render(
     reply: Reply, call: Call, number: int, timeout: float | None
 ) -> Answer | Awaitable[Answer]:
     """`number` makes the ids differ. The result is awaitable only for an async reply function."""
-    if isinstance(reply.does, Content | ScriptedError | BaseException) or _is_late(reply, timeout):
+    is_late = timeout is not None and reply.delay > timeout
+    if is_late or isinstance(reply.does, Content | ScriptedError | BaseException):
         return render_fixed(reply, interaction_of(call), number, timeout)
     try:
         result = reply.does(call)
@@ -49,7 +49,7 @@ def render_fixed(reply: Reply, call: Interaction, number: int, timeout: float | 
     """For a reply that needs no function to run."""
     does = reply.does
     retry = isinstance(does, ScriptedError) and does.retry
-    if _is_late(reply, timeout):
+    if timeout is not None and reply.delay > timeout:
         return Answer(failure="timeout", retry=retry)
     # A script starts again with each tape, so the length of the conversation is in the id too.
     id = f"tape{number:03}{len(call.transcript.messages):03}"
@@ -64,10 +64,6 @@ def render_fixed(reply: Reply, call: Interaction, number: int, timeout: float | 
         rejection = Rejection(does.kind, call.model, id, does.retry_after)
         answer = _scriptable_api(call).rejected(rejection)
     return replace(answer, delay=reply.delay, retry=retry)
-
-
-def _is_late(reply: Reply, timeout: float | None) -> bool:
-    return timeout is not None and reply.delay > timeout
 
 
 async def _render_later(
@@ -126,7 +122,8 @@ def _embedding(content: Content, call: Interaction, usage: TokenUsage) -> Embedd
     if len(given) not in (0, 1, len(texts)):
         raise ScriptError(f"The reply has {len(given)} embeddings for {len(texts)} inputs.")
     vectors = given * len(texts) if len(given) == 1 else given
-    return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens)
+    each = list(map(estimate_tokens, texts))
+    return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens, each)
 
 
 def _generation(content: Content, call: Interaction, id: str) -> Generation:

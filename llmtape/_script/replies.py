@@ -1,17 +1,20 @@
-"""The replies that a script is made of."""
+"""The replies that a script is made of, and when each applies."""
 
 from __future__ import annotations
 
+import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from llmtape._errors import ScriptError
 from llmtape._script import checks, content
 from llmtape._script.content import Content
-from llmtape._script.when import When
 from llmtape._wire.call import Call
+from llmtape._wire.interaction import Interaction
 from llmtape._wire.terms import ToolCall
 from llmtape._wire.usage import TokenUsage
 
@@ -26,6 +29,7 @@ ERROR_KINDS = (
     "not_found",
     "overloaded",
 )
+WHEN_KEYS = ("text", "regex", "system", "model", "tool")
 
 
 @dataclass(frozen=True)
@@ -131,8 +135,8 @@ def error(
     if not isinstance(retry, bool):
         raise checks.wrong("retry", "true or false", retry)
     wait = None if retry_after is None else checks.seconds("retry_after", retry_after)
-    fault = ScriptedError(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
-    return _scheduled(Reply(fault), delay, when, times)
+    scripted = ScriptedError(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
+    return _scheduled(Reply(scripted), delay, when, times)
 
 
 def as_reply(value: object) -> Reply:
@@ -172,3 +176,46 @@ def _scheduled(base: Reply, delay: object, when: object, times: object) -> Reply
         when=base.when if when is None else When.parse(when),
         times=base.times if times is None else checks.whole_number("times", times, 1),
     )
+
+
+@dataclass(frozen=True)
+class When:
+    text: str = ""
+    regex: re.Pattern[str] | None = None
+    system: str = ""
+    model: str = ""
+    tool: str = ""
+
+    @classmethod
+    def parse(cls, value: object) -> When:
+        if isinstance(value, str):
+            return cls(text=value)
+        if not isinstance(value, Mapping):
+            raise checks.wrong(
+                "when", f"text, or a mapping with any of {', '.join(WHEN_KEYS)}", value
+            )
+        fields = dict(checks.mapping("when", value, WHEN_KEYS))
+        try:
+            regex = re.compile(fields.pop("regex")) if "regex" in fields else None
+        except (re.error, TypeError) as error:
+            raise ScriptError(f"when has a bad regex: {error}.") from None
+        return cls(regex=regex, **{k: checks.text(f"when {k}", v) for k, v in fields.items()})
+
+    def objection(self, call: Interaction) -> str | None:
+        """Why this does not hold for `call`, or None if it does."""
+        request = call.transcript
+        if self.model and not fnmatchcase(call.model or "", self.model):
+            return f"the model is not {self.model!r}"
+        if self.tool and self.tool not in request.tools:
+            return f"the request offers no tool {self.tool!r}"
+        if self.system and _folded(self.system) not in _folded(request.system):
+            return f"the system prompt does not contain {self.system!r}"
+        if self.text and _folded(self.text) not in _folded(request.last_text):
+            return f"the last message does not contain {self.text!r}"
+        if self.regex and not self.regex.search(request.last_text):
+            return f"the last message does not match {self.regex.pattern!r}"
+        return None
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())

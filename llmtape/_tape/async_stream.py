@@ -4,27 +4,28 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
 from typing import Literal
 
 import anyio
 
 from llmtape._tape import streams
+from llmtape._tape.recording import Recording
 from llmtape._tape.streams import Live, Stream, is_interruption
 
 
 class AsyncStream(Stream):
     def __init__(
-        self, live: Live, source: AsyncIterator[bytes], close: Callable[[], Awaitable[None]]
+        self, recording: Recording, live: Live[AsyncIterator[bytes], Awaitable[None]]
     ) -> None:
-        self._source, self._close, self._lock = _then_none(source), close, anyio.Lock()
+        self._source, self._close, self._lock = _then_none(live.chunks), live.close, anyio.Lock()
         self.loop = _running_asyncio_loop()
         if self.loop:
             self._wake = asyncio.Event()
             self._watcher = self.loop.create_task(self._watch())
             self._watcher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
-        super().__init__(live)
+        super().__init__(recording, live.head, live.client)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if self._started:  # openai iterates again at the end, and cancels that after a moment
@@ -39,9 +40,9 @@ class AsyncStream(Stream):
         if self._error:
             raise self._error
 
-    async def aclose(self) -> None:
+    async def close(self) -> None:
         unwinding = sys.exc_info()[1]
-        if isinstance(unwinding, GeneratorExit) and not self._live.session.exited:
+        if isinstance(unwinding, GeneratorExit) and not self._session.exited:
             self.abandon()
         else:
             # trio closes an abandoned generator in a scope that is already cancelled.
@@ -70,7 +71,7 @@ class AsyncStream(Stream):
     async def _read_rest(self, error: BaseException | None = None) -> None:
         if error and is_interruption(error):
             self.break_off(error)
-        deadline = time.monotonic() + self._live.timeout
+        deadline = time.monotonic() + self._recording.timeout
         try:
             while self._needs_more(deadline):
                 await self._pull(len(self._chunks))

@@ -29,7 +29,7 @@ class Deck:
     ) -> None:
         self.settings, self.name, self.origin = settings, name, origin
         self.shelf = own_shelf(settings.cassette_dir, name, origin)
-        self.shelves = [self.shelf, *also_shelves(settings, self.shelf)]  # to read from
+        self.shelves = shelves_to_read(settings, self.shelf) if settings.also else [self.shelf]
         self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
@@ -103,12 +103,12 @@ def named_shelf(cassette_dir: Path, name: str) -> Shelf:
     return Shelf(cassette_dir.joinpath(*folders) if folders else cassette_dir, stem)
 
 
-def also_shelves(settings: Settings, own: Shelf) -> list[Shelf]:
+def shelves_to_read(settings: Settings, own: Shelf) -> list[Shelf]:
     """Each entry of `also` may be a name, or a path from the cassette folder or the root.
 
     A path is that of a cassette, of cassettes less their `_<digits>.yaml`, or of their folder.
     """
-    shelves = []
+    shelves = [own]
     for text in [os.fspath(entry) for entry in settings.also]:
         if text.strip("/") and not os.path.isabs(text):
             shelves.append(named_shelf(settings.cassette_dir, text))
@@ -118,4 +118,4 @@ def also_shelves(settings: Settings, own: Shelf) -> list[Shelf]:
             shelves.append(Shelf.of(path) if is_file else Shelf(path.parent, path.name))
             if path.is_dir():
                 shelves.append(Shelf(path, own.stem))
-    return [shelf for shelf in dict.fromkeys(shelves) if shelf != own]
+    return list(dict.fromkeys(shelves))

@@ -6,11 +6,11 @@ to `tee` or to `cancel`. Each method has the same job for sync and async code.
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from llmtape._cassette.filing import check_writable
+from llmtape._cassette.editing import check_writable
 from llmtape._errors import CassetteNotFoundError, LLMTapeError
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.redact import redactor_for
@@ -20,13 +20,13 @@ from llmtape._tape.lookup import Contested, Hit, Lookup
 from llmtape._tape.order import Claim, claims
 from llmtape._tape.recording import Recording
 from llmtape._tape.session import Session
+from llmtape._tape.streams import Live
 from llmtape._wire.call import Call, interaction_of
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
     from llmtape._tape.async_stream import AsyncStream
 
-_DEFAULT_TIMEOUT = 600.0  # seconds, for our own waits when the client sets no limit
 _POLL = 0.01  # seconds between looks at another recorder's progress
 
 
@@ -43,17 +43,12 @@ class Exchange:
     def __init__(self, session: Session, sent: Outgoing, retried: "Exchange | None" = None) -> None:
         """`retried` is the attempt before, if the client's own retry loop sends this one."""
         self._session, self._sent = session, sent
-        self._timeout = sent.timeout or _DEFAULT_TIMEOUT
-        self._wait_until = time.monotonic() + self._timeout
-        self._recording: Recording | None = None
+        self._wait_until = time.monotonic() + sent.patience
+        self.recording: Recording | None = None  # if the request goes out live
         # A scripted error must reach the app, so the client's retries get it again.
         self._error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
             self._error_for_retries = retried._error_for_retries
-
-    @property
-    def went_live(self) -> bool:
-        return self._recording is not None
 
     def answer(self) -> Answer | None:
         """An error of ours, or of a user's rule or reply, comes as the answer's `exception`."""
@@ -93,37 +88,27 @@ class Exchange:
 
     def save(self, answer: Answer) -> Answer | None:
         """For a whole response or a failure. Returns an answer that the app must get instead."""
-        assert self._recording
+        assert self.recording
         try:
-            return self._recording.save(answer)
+            return self.recording.save(answer)
         except Exception as error:
             return self._failed(error)
 
-    def tee(
-        self, head: Answer, chunks: Iterator[bytes], close: Callable[[], None], client: object
-    ) -> streams.SyncStream:
-        """The body to give the app in place of `chunks`. `head` is the status and the headers."""
-        return streams.SyncStream(self._live(head, client), chunks, close)
+    def tee(self, live: Live[Iterator[bytes], None]) -> streams.SyncStream:
+        """The body to give the app. It records what passes through."""
+        assert self.recording
+        return streams.SyncStream(self.recording, live)
 
-    def tee_async(
-        self,
-        head: Answer,
-        chunks: AsyncIterator[bytes],
-        close: Callable[[], Awaitable[None]],
-        client: object,
-    ) -> "AsyncStream":
+    def tee_async(self, live: Live[AsyncIterator[bytes], Awaitable[None]]) -> "AsyncStream":
         from llmtape._tape.async_stream import AsyncStream
 
-        return AsyncStream(self._live(head, client), chunks, close)
+        assert self.recording
+        return AsyncStream(self.recording, live)
 
     def cancel(self) -> None:
         """The live call was interrupted, or failed in a way that is not the network's."""
-        if self._recording:
-            self._recording.drop(Answer(failure="connection"))
-
-    def _live(self, head: Answer, client: object) -> streams.Live:
-        assert self._recording
-        return streams.Live(self._session, self._recording, head, client, self._timeout)
+        if self.recording:
+            self.recording.drop(Answer(failure="connection"))
 
     def _failed(self, error: BaseException) -> Answer:
         self.cancel()
@@ -162,7 +147,7 @@ class Exchange:
                 return self._replayed(lookup, hit)
         if script := deck.handwritten_script():
             return self._from_scripts([script])
-        from llmtape._tape.diagnosis import Diagnosis
+        from llmtape._tape.miss import Diagnosis
 
         miss = Diagnosis(lookup).miss()
         deck.run.journal.note("miss", miss=miss.to_json())
@@ -180,7 +165,7 @@ class Exchange:
             self._record(lookup)
             return None
         finally:
-            lookup.order.release_if_idle()
+            lookup.order.end(None)
 
     def _check_key(self) -> None:
         if self._sent.lacks_key:
@@ -188,7 +173,8 @@ class Exchange:
         keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> None:
-        self._recording = Recording(lookup, interaction_of(self._log(self._new_call(), "recorded")))
+        call = self._log(self._new_call(), "recorded")
+        self.recording = Recording(self._session, lookup, interaction_of(call))
 
     def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
         self._log(self._new_call(), "replayed", hit.answer)

@@ -2,7 +2,9 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from llmtape import _cache
 from llmtape._cassette.shelf import Found
@@ -21,13 +23,9 @@ class Claim:
         _cache.make_folder(run.folder)
         self.thread, self._path = threading.get_ident(), path
         self._lock = FileLock(run.marker("claim", path), thread_local=False)
-        try:
+        with _cache.writing(), suppress(Timeout):
             self._lock.acquire(blocking=False)
-        except Timeout:
-            return
-        except OSError as error:
-            raise _cache.unusable(error) from None
-        claims[path] = self
+            claims[path] = self
 
     @property
     def is_held(self) -> bool:
@@ -57,13 +55,11 @@ class Order:
         self.used = 0
         self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
         self._claim: Claim | None = None
-        self._started: list[object] = []  # the live calls under that claim
-        self._saved: set[object] = set()
-        self._unfinished = 0
+        self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
 
     @property
     def is_recording(self) -> bool:
-        return self._unfinished > 0
+        return "live" in self._calls.values()
 
     def played(self, found: Found, at: int) -> None:
         self.used = at + 1
@@ -80,23 +76,21 @@ class Order:
         return self._claim.is_held
 
     def start(self, call: object) -> None:
-        self._started.append(call)
-        self._unfinished += 1
+        self._calls[call] = "live"
 
     def place_for(self, call: object) -> int:
         """Before the answers of calls that started later but ended sooner."""
-        return self.used - len(self._saved.intersection(self._started[self._started.index(call) :]))
+        later = list(self._calls.values())[list(self._calls).index(call) :]
+        return self.used - later.count("saved")
 
-    def recorded(self, call: object | None) -> None:
-        """None if another recorder's answer took the place."""
+    def recorded(self, call: object, by_us: bool = True) -> None:
         self.used, self.unplayed = self.used + 1, None
-        self._saved.add(call)
+        self._calls[call] = "saved" if by_us else "unsaved"
 
-    def end(self) -> None:
-        self._unfinished -= 1
-        self.release_if_idle()
-
-    def release_if_idle(self) -> None:
+    def end(self, call: object) -> None:
+        """Releases the claim if no live call is left."""
+        if self._calls.get(call) == "live":
+            self._calls[call] = "unsaved"
         if self._claim and not self.is_recording:
             self._claim.release()
-            self._claim, self._started, self._saved = None, [], set()
+            self._claim, self._calls = None, {}

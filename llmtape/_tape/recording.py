@@ -2,29 +2,29 @@
 
 import time
 from datetime import datetime, timezone
-from typing import Any
 
-from llmtape._cassette.filing import editing
-from llmtape._cassette.saving import Draft, NewAnswer
+from llmtape._cassette.editing import Draft, NewAnswer, editing
 from llmtape._cassette.shelf import Found
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
-from llmtape._request.normalize import api_version
 from llmtape._tape.lookup import Lookup
 from llmtape._tape.notices import logger
+from llmtape._tape.session import Session
 from llmtape._wire.errors import error_in
 from llmtape._wire.interaction import Interaction
 
 
 class Recording:
-    def __init__(self, lookup: Lookup, logged: Interaction) -> None:
+    def __init__(self, session: Session, lookup: Lookup, logged: Interaction) -> None:
+        self.session, self.timeout = session, lookup.sent.patience
         self._lookup, self._logged = lookup, logged
         self._started = time.perf_counter()
-        self._first_chunk: float | None = None
+        self._first_chunk_ms: int | None = None
         lookup.order.start(self)
 
     def chunk_arrived(self) -> None:
-        self._first_chunk = self._first_chunk or time.perf_counter()
+        if self._first_chunk_ms is None:
+            self._first_chunk_ms = self._milliseconds()
 
     def save(self, answer: Answer) -> Answer | None:
         """End with a complete answer. Returns another recorder's, if that one came first."""
@@ -33,7 +33,7 @@ class Recording:
             try:
                 return self._save(answer)
             finally:
-                order.end()
+                order.end(self)
 
     def drop(self, arrived: Answer, reason: str | None = None) -> None:
         """End with nothing saved, unless it has ended already."""
@@ -42,7 +42,7 @@ class Recording:
             if reason:
                 logger.warning("%s was not saved: %s.", self._lookup.path, reason)
             with self._lookup.order.lock:
-                self._lookup.order.end()
+                self._lookup.order.end(self)
 
     def _save(self, answer: Answer) -> Answer | None:
         lookup = self._lookup
@@ -50,13 +50,15 @@ class Recording:
         error = None if deck.settings.record_errors else error_in(answer, bool(self._logged.api))
         if error and error.is_temporary:
             return None
-        new = self._as_stored(answer)
+        times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
+        redacted, now = lookup.redactor.answer(answer), datetime.now(timezone.utc)
+        new = NewAnswer.of(lookup.sent, redacted, deck.origin.function_name, now, **times)
         with editing(deck.shelf) as editor:
             draft = Draft(editor, lookup.query, self._elsewhere(), mend=deck.mode == "record")
             draft.settles_tie |= bool(lookup.tied)
             if slot < len(draft.entries):
                 if deck.run.is_marked("recorded", path, slot):
-                    order.recorded(None)
+                    order.recorded(self, by_us=False)
                     self._logged.answer = draft.decode(slot)
                     return self._logged.answer
                 if error and self._is_success(draft, slot):
@@ -69,6 +71,9 @@ class Recording:
         deck.remember(lookup.query)
         deck.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         return None
+
+    def _milliseconds(self) -> int:
+        return round((time.perf_counter() - self._started) * 1000)
 
     def _elsewhere(self) -> Found | None:
         """A cassette that holds the request's other answers under another file name."""
@@ -86,17 +91,3 @@ class Recording:
             return not error_in(draft.decode(slot), bool(self._logged.api))
         except CassetteError:
             return False
-
-    def _as_stored(self, answer: Answer) -> NewAnswer:
-        lookup, sent = self._lookup, self._lookup.sent
-        metadata: dict[str, Any] = {
-            "recorded_at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            "sdk_version": sent.sdk_version,
-            "api_version": api_version(sent.url, sent.headers, sent.content),
-            "latency_ms": round((time.perf_counter() - self._started) * 1000),
-        }
-        if answer.framing.is_stream and self._first_chunk:
-            metadata["first_chunk_ms"] = round((self._first_chunk - self._started) * 1000)
-        known = {key: value for key, value in metadata.items() if value is not None}
-        function_name = lookup.deck.origin.function_name
-        return NewAnswer(lookup.redactor.answer(answer), known, sent.provider, function_name)

@@ -6,10 +6,45 @@ import gc
 import os
 from typing import TYPE_CHECKING, Protocol
 
-from llmtape._tape.log import CallLog
-from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
-from llmtape._tape.settings import Settings
+from llmtape._tape.settings import Options, Settings
+
+if TYPE_CHECKING:
+    from llmtape._wire.call import Call
+    from llmtape._wire.usage import TokenUsage
+
+
+class CallLog:
+    """The calls of one entry into a tape, and of the tapes inside it."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        #: Errors that are raised again at exit. Clear the list to acknowledge them.
+        self.misses: list[Exception] = []
+
+    @property
+    def call_count(self) -> int:
+        return len(self.calls)
+
+    @property
+    def last_call(self) -> Call | None:
+        return self.calls[-1] if self.calls else None
+
+    @property
+    def usage(self) -> TokenUsage:
+        """The tokens of all calls."""
+        from llmtape._wire.usage import TokenUsage
+
+        return sum((call.usage for call in self.calls), TokenUsage())
+
+    @property
+    def cost(self) -> float | None:
+        """An estimate in dollars, or None if the price of a model is unknown."""
+        from llmtape._wire.call import interaction_of
+        from llmtape._wire.cost import total_cost
+
+        return total_cost(map(interaction_of, self.calls))
+
 
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script

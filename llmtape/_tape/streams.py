@@ -10,38 +10,42 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Generic, Literal, TypeVar
 
-from llmtape._cassette import locks
+from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
 from llmtape._http.messages import Answer
 from llmtape._tape.recording import Recording
-from llmtape._tape.session import Session
 from llmtape._wire.apis import has_last_event
 
+Chunks = TypeVar("Chunks")
+Closed = TypeVar("Closed")
 _IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
 
 
-class Live(NamedTuple):
-    session: Session
-    recording: Recording
+@dataclass
+class Live(Generic[Chunks, Closed]):
+    """A response whose body is still arriving, as an adapter hands it over."""
+
     head: Answer  # the status and the headers
+    chunks: Chunks
+    close: Callable[[], Closed]
     client: object  # whose closing would cut the stream
-    timeout: float  # for reading the rest
 
 
 class Stream:
     """What sync and async share. An abandoned stream is one that the app will read no more."""
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, recording: Recording, head: Answer, client: object) -> None:
         self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
-        self.thread, self.client, self._live = threading.get_ident(), live.client, live
+        self.thread, self.client = threading.get_ident(), client
+        self._recording, self._session, self._head = recording, recording.session, head
         self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
         self._chunks: list[bytes] = []
         self._error: Exception | None = None  # for the app, after the last chunk
         self._started = False
-        live.session.add_stream(self)
+        self._session.add_stream(self)
         _open.add(self)
 
     @property
@@ -60,7 +64,7 @@ class Stream:
         """While the tape lasts the rest can wait, as its exit will tell whether this was Ctrl-C."""
         if self.is_open:
             self.state = "abandoned"
-            if self._live.session.exited:
+            if self._session.exited:
                 self.finish()
 
     def outlives_tape(self, error: BaseException | None, has_result: bool) -> bool:
@@ -78,7 +82,7 @@ class Stream:
             interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")
             self._error = error if isinstance(error, Exception) else interrupted
             reason = f"its stream broke off or was cancelled ({type(error).__name__})"
-            self._live.recording.drop(self._answer(cut=True), reason)
+            self._recording.drop(self._answer(cut=True), reason)
 
     def _needs_more(self, deadline: float) -> bool:
         """While the rest is read. SDKs stop at the last event, so a server may not end the body."""
@@ -89,25 +93,26 @@ class Stream:
         return self.is_open
 
     def _arrived(self, chunk: bytes) -> None:
-        self._live.recording.chunk_arrived()
+        if self._head.framing.is_stream:
+            self._recording.chunk_arrived()
         self._chunks.append(chunk)
 
     def _has_last_event(self) -> bool:
         return has_last_event(b"".join(self._chunks[-16:]))
 
     def _answer(self, cut: bool = False) -> Answer:
-        return replace(self._live.head, content=b"".join(self._chunks), cut=cut)
+        return replace(self._head, content=b"".join(self._chunks), cut=cut)
 
     def _save(self) -> None:
         if not self.is_open:
             return
         self._end("saved")
         try:
-            self._live.recording.save(self._answer())
+            self._recording.save(self._answer())
         except LLMTapeError as error:
             # Raised here, an SDK could take it for a broken connection and pay again.
-            self._live.session.report(error)
-            if all(session.exited for session in self._live.session.chain()):
+            self._session.report(error)
+            if all(session.exited for session in self._session.chain()):
                 raise
 
     def _end(self, state: Literal["saved", "dropped"]) -> None:
@@ -116,9 +121,9 @@ class Stream:
 
 
 class SyncStream(Stream):
-    def __init__(self, live: Live, source: Iterator[bytes], close: Callable[[], None]) -> None:
-        self._source, self._close, self._lock = source, close, threading.RLock()
-        super().__init__(live)
+    def __init__(self, recording: Recording, live: Live[Iterator[bytes], None]) -> None:
+        self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
+        super().__init__(recording, live.head, live.client)
 
     def __iter__(self) -> Iterator[bytes]:
         if self._started:
@@ -143,11 +148,11 @@ class SyncStream(Stream):
     def finish(self, error: BaseException | None = None) -> None:
         if error and is_interruption(error):
             self.break_off(error)
-        elif self.is_open and locks.held_by_this_thread():
+        elif self.is_open and disk.is_locked_by_this_thread():
             # The garbage collector called us in the middle of a look-up, whose lock a save needs.
             threading.Thread(target=self.finish).start()
         else:
-            deadline = time.monotonic() + self._live.timeout
+            deadline = time.monotonic() + self._recording.timeout
             while self._needs_more(deadline):
                 self._pull(len(self._chunks))
 

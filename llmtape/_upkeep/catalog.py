@@ -46,7 +46,7 @@ class Catalog:
     def named(self, text: str) -> list[Path]:
         """The cassettes with just this name, path, file name or hash."""
         name = Path(text).as_posix().removesuffix(".yaml")
-        typed = real(Path(f"{name}.yaml").absolute())
+        typed = Path(name).parent.resolve() / f"{Path(name).name}.yaml"
         whole = [path for path, own in self._names.items() if own == name or path == typed]
         return whole or [p for p in self.paths if name in (p.stem, p.stem.rpartition("_")[2])]
 
@@ -87,8 +87,3 @@ class Catalog:
             return [path for path in self.paths if path.is_relative_to(typed)]
         is_inside = typed.parent.is_relative_to(self.folder)
         return self._glob(typed.relative_to(self.folder).as_posix()) if is_inside else []
-
-
-def real(path: Path) -> Path:
-    """One spelling for a file, whatever links lead to its folder."""
-    return path.parent.resolve() / path.name

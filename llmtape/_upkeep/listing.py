@@ -1,14 +1,13 @@
-"""One line's worth of facts about a cassette."""
+"""What `list` and `check` say of a cassette."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette import conversation
+from llmtape._cassette import answers
+from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
-from llmtape._request.redact import Redactor
-from llmtape._request.request import Request
+from llmtape._request.redact import Redactor, find_secrets, redact_text
 from llmtape._tape.notices import age_in_days
 from llmtape._upkeep.stored import Stored
 from llmtape._wire.cost import Prices, total
@@ -30,34 +29,9 @@ class Row(NamedTuple):
     error: str | None = None
 
 
-def rows(paths: Iterable[Path]) -> dict[Path, Row]:
-    """A later turn waits for the request that it continues, so that no file is read twice."""
-    prices = Prices()
-    found: dict[Path, Row] = {}
-    requests: dict[Path | None, Request | None] = {None: None}
-    waiting: dict[Path | None, list[Stored]] = defaultdict(list)
-    for path in paths:
-        try:
-            stored = Stored(path)
-        except CassetteError as error:
-            found[path] = Row(error=str(error))
-            continue
-        found[path] = Row()  # keeps its place
-        ready = [stored]
-        if stored.continues not in requests:
-            waiting[stored.continues].append(ready.pop())
-        for stored in ready:  # grows as it goes
-            if earlier := requests[stored.continues]:
-                stored.whole_request = conversation.restore(stored.cassette.request, earlier)
-            found[stored.path], requests[stored.path] = _row(stored, prices), stored.whole_request
-            ready += waiting.pop(stored.path, ())
-    return found | {
-        stored.path: _row(stored, prices) for rest in waiting.values() for stored in rest
-    }
-
-
-def _row(stored: Stored, prices: Prices) -> Row:
+def row(path: Path, prices: Prices) -> Row:
     try:
+        stored = Stored(path)
         calls = stored.calls()
     except CassetteError as error:
         return Row(error=str(error))
@@ -81,3 +55,44 @@ def oldest(stored: Stored) -> float | None:
     """The age in days of the oldest answer that says when it was recorded."""
     ages = map(age_in_days, stored.cassette.responses)
     return max((age for age in ages if age is not None), default=None)
+
+
+class Problem(NamedTuple):
+    kind: str  # stale, unreadable, secret, edited or gap
+    detail: str
+
+
+def problems(path: Path, max_age_days: float, redact: Sequence[str]) -> Iterator[Problem]:
+    try:
+        stored = Stored(path)
+        cassette = stored.cassette
+        said = [answers.decode(entry, path) for entry in cassette.responses]
+    except CassetteError as error:
+        yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
+        return
+    age = oldest(stored)
+    if age is not None and age > max_age_days:
+        yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
+    found = [place for part in (cassette.request, *said) for place in find_secrets(part, redact)]
+    # The file's text also has the comments and the metadata.
+    for place in dict.fromkeys(found or find_secrets(path.read_text("utf-8"))):
+        yield Problem("secret", place)
+    if cassette.version > 1:
+        yield from _request_problems(stored)
+
+
+def _request_problems(stored: Stored) -> Iterator[Problem]:
+    section, shelf = stored.cassette.request, Shelf.of(stored.path)
+    if shelf.path(section["fingerprint"]) != stored.path:
+        yield Problem("edited", "its fingerprint does not fit its file name")
+    if stored.is_intact:
+        return
+    if earlier := stored.continues:
+        with shelf.indexed() as index:
+            if not index.whole_request(earlier.name):
+                state = "is not whole" if earlier.exists() else "is missing"
+                yield Problem("gap", f"it continues {earlier.name}, which {state}")
+                return
+            if not index.intact_request(earlier.name):
+                return  # The earlier turn is reported.
+    yield Problem("edited", "its request no longer fits its fingerprint")

@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette.filing import editing
+from llmtape._cassette.editing import editing
 from llmtape._cassette.index import TapeIndex
 from llmtape._cassette.shelf import Shelf
-from llmtape._tape.config import project
 from llmtape._tape.deck import Deck
+from llmtape._tape.settings import project
 from llmtape._upkeep.catalog import Catalog, Progress
 from llmtape._upkeep.sources import Sources
 from llmtape._upkeep.stored import ancestors, readable
@@ -50,18 +50,16 @@ class Verdict:
             self.in_doubt.update(paths)
             if shelf in coverage.kept_tapes:
                 continue
+            are_gone = (self._is_gone(shelf, _function(path)) for path in paths)
             if shelf in run.entered:
                 is_covered = coverage.is_whole or shelf in coverage.own_tapes
                 # What `accept` has replaced lives on in the copy that the run used.
                 self.unused |= {p: "not used" for p in paths if is_covered or p in self._replaced()}
-            elif sees_callers and paths == shelves[shelf] and self._are_gone(shelf, paths):
+            elif sees_callers and paths == shelves[shelf] and all(are_gone):
                 self.unused |= {path: f"{_function(path)} is gone" for path in paths}
             if sees_callers and shelf.folder.name in coverage.test_files:
                 self.unused |= {p: "not used" for p in paths if _is_of_test_that_ran(p, coverage)}
         self.in_doubt -= self.unused.keys()
-
-    def _are_gone(self, shelf: Shelf, paths: list[Path]) -> bool:
-        return all(self._is_gone(shelf, _function(path)) for path in paths)
 
 
 def _is_of_test_that_ran(path: Path, coverage: Coverage) -> bool:

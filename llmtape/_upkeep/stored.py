@@ -10,7 +10,7 @@ from llmtape._cassette import answers, conversation, document
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
-from llmtape._request.request import Request
+from llmtape._request.request import Request, fingerprint
 from llmtape._wire.interaction import Interaction
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
@@ -51,6 +51,12 @@ class Stored:
             return conversation.restore(section, None)
         with Shelf.of(self.path).indexed() as index:
             return index.whole_request(self.path.name)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether the request is whole, and still the one that was recorded."""
+        request, exact = self.whole_request, conversation.exact_fingerprint(self.cassette.request)
+        return self.cassette.version > 1 and request is not None and fingerprint(request) == exact
 
     @cached_property
     def request(self) -> Request:

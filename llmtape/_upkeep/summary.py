@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
-from llmtape._tape.journal import read_journal
 from llmtape._tape.miss import Miss
+from llmtape._tape.run import read_journal
 from llmtape._upkeep.stored import Stored
 from llmtape._wire.cost import Prices, total
 

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from llmtape._wire.terms import ToolCall
-
 Json = dict[str, Any]
 
 
@@ -45,14 +43,3 @@ def text_of(content: Any, separator: str = "\n") -> str:
     if isinstance(content, str):
         return content
     return separator.join(filter(None, (string(part, "text") for part in dicts(content))))
-
-
-def tool_call(name: str, arguments: Any, id: str) -> ToolCall:
-    if isinstance(arguments, str) and isinstance(parsed := loads(arguments), dict):
-        arguments = parsed
-    return ToolCall(name, arguments or {}, id or None)
-
-
-def narrowed(schemas: Json, names: list[str]) -> Json:
-    """The schemas of the tools named, or of all if none is."""
-    return {name: schemas.get(name) for name in names if name} or schemas

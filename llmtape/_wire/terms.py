@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from llmtape._wire.loose import Json, loads
 from llmtape._wire.usage import TokenUsage
 
 
@@ -53,6 +54,17 @@ class Output:
     usage: TokenUsage = field(default_factory=TokenUsage)
     model: str = ""
     outcome: str | None = "success"  # None until the answer has arrived
+
+
+def tool_call(name: str, arguments: Any, id: str) -> ToolCall:
+    if isinstance(arguments, str) and isinstance(parsed := loads(arguments), dict):
+        arguments = parsed
+    return ToolCall(name, arguments or {}, id or None)
+
+
+def narrowed(schemas: Json, names: list[str]) -> Json:
+    """The schemas of the tools named, or of all if none is."""
+    return {name: schemas.get(name) for name in names if name} or schemas
 
 
 def estimate_prompt(transcript: Transcript) -> int:

@@ -1,6 +1,6 @@
 """Token counts."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True, init=False)
@@ -54,9 +54,4 @@ class TokenUsage:
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
         if not isinstance(other, TokenUsage):
             return NotImplemented
-        prompt, completion, total, read, written = map(
-            sum, zip(astuple(self), astuple(other), strict=True)
-        )
-        return TokenUsage(
-            prompt, completion, total, cache_read_tokens=read, cache_write_tokens=written
-        )
+        return TokenUsage(**{name: n + getattr(other, name) for name, n in asdict(self).items()})

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 
 from llmtape._cassette import answers, document
-from llmtape._cassette.faults import MAX_BYTES
+from llmtape._cassette.damage import MAX_BYTES
 from llmtape._errors import CassetteError
 from tests.cassette.samples import (
     FINGERPRINT,

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmtape._http.messages import Answer
+from llmtape._request import credentials
 from llmtape._request.blobs import shrink
-from llmtape._request.redact import Redactor, credentials, find_secrets, redact_text
+from llmtape._request.redact import Redactor, find_secrets, redact_text
 from tests.request.making import (
     CHAT,
     OWN_KEY,
@@ -55,7 +56,7 @@ tricky_values = json_values(plain_texts | held_texts | held_texts.map(json.dumps
     ],
 )
 def test_the_clients_credentials_are_found(url, headers, expected):
-    assert credentials(url, headers) == tuple(expected)
+    assert credentials.sent_in(url, credentials.headers_with_any(headers)) == tuple(expected)
 
 
 @pytest.mark.parametrize("key", KEYS)

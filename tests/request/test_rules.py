@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import llmtape
 from llmtape._errors import ConfigError
 from llmtape._request import masks
+from llmtape._request.masks import mask_source, register_mask
 from llmtape._request.request import Request, fingerprint
-from llmtape._request.rules import Rules, mask_source, register_mask
+from llmtape._request.rules import Rules
 from tests.request.making import chat, seeded, sent
 
 A, B, C = (str(uuid.UUID(int=number * 0xABCDEF)) for number in (1, 2, 3))
@@ -57,17 +59,20 @@ def test_applying_rules_leaves_the_request_as_it_was():
         ({"mask": ["order-("]}, "no regular expression"),
         ({"mask": [5]}, "not 5"),
         ({"mask": [re.compile(b"a")]}, "a name or a regular expression"),
-        ({"mask": "uuid"}, "must be a list"),
         ({"ignore": ["a..b"]}, "Can't ignore 'a..b'"),
         ({"ignore": ["messages[0].content"]}, "messages.0.content"),
         ({"ignore": ["**.id"]}, "Can't ignore"),
-        ({"ignore": [None]}, "Can't ignore None"),
-        ({"normalize": "name"}, "must be a function"),
     ],
 )
 def test_a_bad_rule_is_named(options, message):
     with pytest.raises(ConfigError, match=message):
         Rules(**options)
+
+
+@pytest.mark.parametrize("options", [{"mask": 5}, {"ignore": [None]}, {"normalize": "name"}])
+def test_a_rule_of_the_wrong_type_is_named(options):
+    with pytest.raises(ConfigError, match=f"{next(iter(options))} must be a"):
+        llmtape.tape(**options)
 
 
 @pytest.mark.parametrize(

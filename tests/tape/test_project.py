@@ -100,3 +100,19 @@ def test_a_config_file_saved_by_notepad_is_read(project):
 def test_a_wrong_option_in_code_is_named(options):
     with pytest.raises(llmtape.ConfigError, match=next(iter(options))), llmtape.tape(**options):
         pass
+
+
+@pytest.mark.parametrize(
+    ("mode", "code", "is_named"),
+    [
+        ("", "", False),
+        ("", "llmtape.tape(print)", True),
+        ("record", "", True),
+        ("off", "llmtape.tape(print)()", False),
+    ],
+)
+def test_the_run_is_named_in_the_environment_only_where_children_need_it(
+    project, mode, code, is_named
+):
+    source = f"import os, llmtape\n{code}\nprint('LLMTAPE_RUN' in os.environ)"
+    assert project.run(source, env={"LLMTAPE_MODE": mode}).stdout.split() == [str(is_named)]

@@ -7,7 +7,7 @@ from tests.support import wire
 from tests.support.calls import ask, send, text_of
 from tests.support.results import done
 
-PASSING = {
+TEMPORARY = {
     **{str(status): wire.failure(status) for status in (401, 402, 403, 408, 409, 429, 500, 529)},
     "key": wire.failure(400, "API key not valid. Please pass a valid API key."),
     "billing": wire.failure(400, "Your credit balance is too low to access the Anthropic API."),
@@ -32,12 +32,12 @@ async def test_an_error_about_the_request_replays_as_the_sdks_own(
     assert "Too long." in message
 
 
-@pytest.mark.parametrize("cause", PASSING)
-async def test_a_passing_error_reaches_the_caller_and_takes_no_place_in_the_order(
+@pytest.mark.parametrize("cause", TEMPORARY)
+async def test_a_temporary_error_reaches_the_caller_and_takes_no_place_in_the_order(
     clients, provider, recording, replaying, saved, cause
 ):
     client = clients.openai()
-    provider.queue(PASSING[cause])
+    provider.queue(TEMPORARY[cause])
     with recording():
         await error_of(client)
         assert saved() == {}

@@ -23,11 +23,11 @@ _IN_PROCESS = frozenset({"MockTransport", "ASGITransport", "WSGITransport", "_Te
 
 def patch(library: ModuleType) -> None:
     module = f"{library.__name__}._client"
-    clients = "Client._transport_for_url AsyncClient._transport_for_url"
+    pick = partial(_transport_for_url, library)
     table = [
-        Target(module, clients, partial(_transport_for_url, library), vital=True),
-        Target(module, "Client.close Client.__exit__", _closing),
-        Target(module, "AsyncClient.aclose AsyncClient.__aexit__", _closing_async),
+        Target(module, "{,Async}Client._transport_for_url", pick, vital=True),
+        Target(module, "Client.{close,__exit__}", _closing),
+        Target(module, "AsyncClient.{aclose,__aexit__}", _closing_async),
     ]
     apply(table, library.__name__, library.__version__)
 
@@ -48,7 +48,7 @@ def tag_built(wrapped: Any, builder: Any, args: Any, kwargs: Any) -> Any:
 def tag_all_built_by(clients: tuple[object, ...], call: SdkCall) -> None:
     call.http_clients = clients
     for client in filter(None, clients):
-        wrap(type(client), "build_request", tag_built)  # only now: other SDKs are spared the cost
+        wrap(type(client), "build_request", tag_built)  # only now, as it costs each call
 
 
 def _transport_for_url(library: Any, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -86,9 +86,9 @@ class _Transport:
         if (answer := exchange.answer()) is None:
             with self._sending(call, exchange, request):
                 live = self._transport.handle_request(request)
-                if _is_passed_on(head := _head(live)):
-                    stream = exchange.tee(head, live.iter_bytes(), live.close, self._client)
-                    return self._streamed(live, stream)
+                if _is_passed_on(head := Answer(live.status_code, _headers(live))):
+                    body = streams.Live(head, live.iter_bytes(), live.close, self._client)
+                    return self._streamed(live, exchange.tee(body))
                 with closing(live):
                     live.read()
             if (answer := exchange.save(replace(head, content=live.content))) is None:
@@ -103,9 +103,9 @@ class _Transport:
         if (answer := await exchange.answer_async()) is None:
             with self._sending(call, exchange, request):
                 live = await self._transport.handle_async_request(request)
-                if _is_passed_on(head := _head(live)):
-                    stream = exchange.tee_async(head, live.aiter_bytes(), live.aclose, self._client)
-                    return self._streamed(live, stream)
+                if _is_passed_on(head := Answer(live.status_code, _headers(live))):
+                    body = streams.Live(head, live.aiter_bytes(), live.aclose, self._client)
+                    return self._streamed(live, exchange.tee_async(body))
                 async with aclosing(live):
                     await live.aread()
             if (answer := exchange.save(replace(head, content=live.content))) is None:
@@ -168,11 +168,11 @@ class _Transport:
             raise library.ConnectError("Connection failed", request=request)
         if answer.pace or answer.cut:
             dropped = "peer closed connection without sending complete message body"
-            body = _body_class(library)(play(answer, library.RemoteProtocolError(dropped)))
-        else:
-            body = library.ByteStream(answer.content)
-        if not (answer.framing.is_stream or answer.cut):
+            steps = play(answer, library.RemoteProtocolError(dropped))
+            return library.Response(answer.status, headers=headers, content=steps)
+        if not answer.framing.is_stream:
             headers = headers | {"content-length": str(len(answer.content))}
+        body = library.ByteStream(answer.content)
         return library.Response(answer.status, headers=headers, stream=body)
 
     def _whole(self, live: Any) -> Any:
@@ -200,7 +200,7 @@ def _exchange(call: SdkCall, request: Any) -> Exchange:
         request.method,
         str(request.url),
         request.url.path,
-        dict(request.headers.items()) | call.counted_headers,
+        _headers(request) | call.counted_headers,
         request.content,
         request.extensions.get("timeout", {}).get("read"),
         call.kwargs,
@@ -211,8 +211,10 @@ def _exchange(call: SdkCall, request: Any) -> Exchange:
     return call.attempt
 
 
-def _head(live: Any) -> Answer:
-    return Answer(live.status_code, dict(live.headers.items()))
+def _headers(message: Any) -> dict[str, str]:
+    raw = message.headers.raw  # Several times faster than `items`, which joins repeated names.
+    headers = {name.decode().lower(): value.decode(errors="replace") for name, value in raw}
+    return headers if len(headers) == len(raw) else dict(message.headers.items())
 
 
 def _is_passed_on(head: Answer) -> bool:
@@ -225,21 +227,13 @@ def _body_class(library: Any) -> Any:
     """httpx and httpx2 each insist on their own base classes."""
 
     class Body(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, chunks: Any) -> None:
-            self._chunks = chunks
+        def __init__(self, stream: Any) -> None:
+            self._stream, self.close, self.aclose = stream, stream.close, stream.close
 
         def __iter__(self) -> Any:
-            return iter(self._chunks)
+            return iter(self._stream)
 
         def __aiter__(self) -> Any:
-            return aiter(self._chunks)
-
-        def close(self) -> None:
-            if isinstance(self._chunks, streams.SyncStream):
-                self._chunks.close()
-
-        async def aclose(self) -> None:
-            if isinstance(self._chunks, streams.Stream):
-                await self._chunks.aclose()  # type: ignore[attr-defined]
+            return aiter(self._stream)
 
     return Body

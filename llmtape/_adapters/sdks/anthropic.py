@@ -6,25 +6,18 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters import calls
-from llmtape._adapters.patch import Target, on
+from llmtape._adapters.patch import Target
 from llmtape._adapters.sdks import signing_in, stainless
 from llmtape._tape import keys
 from llmtape._tape.scope import Inside
 
 _TAG = "llmtape"
 _CHECKED = "2.25"  # has every target
-_BASE = "anthropic._base_client"
-_OWN = ("Anthropic", "AsyncAnthropic")
+_BASE, _CREDENTIALS = "anthropic._base_client", "anthropic.lib.credentials._cache"
 # Reached through their public names: their modules have moved between releases.
-_CLOUDS = ("AnthropicVertex", "AsyncAnthropicVertex", "AnthropicBedrock", "AsyncAnthropicBedrock")
-_NEWER_CLOUDS = tuple(
-    f"{prefix}Anthropic{cloud}"
-    for cloud in ("AWS", "BedrockMantle", "GoogleCloud")
-    for prefix in ("", "Async")
-)
-_FOUNDRY = ("AnthropicFoundry", "AsyncAnthropicFoundry")
-_GOOGLE_CLOUD = ("AnthropicGoogleCloud", "AsyncAnthropicGoogleCloud")
-_TOKENS = "TokenCache.get_token TokenCache.async_get_token"
+_CLOUDS = "{,Async}Anthropic{Vertex,Bedrock}"
+_NEWER_CLOUDS = "{,Async}Anthropic{AWS,BedrockMantle,GoogleCloud}"
+_FOUNDRY, _GOOGLE_CLOUD = "{,Async}AnthropicFoundry", "{,Async}AnthropicGoogleCloud"
 
 
 def _any_project(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -62,18 +55,17 @@ def _attempt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 _TABLE = [
-    Target("anthropic", on("_validate_headers", *_OWN), calls.validate_headers),
-    Target("anthropic", on("_validate_headers", *_NEWER_CLOUDS), calls.validate_headers, _CHECKED),
-    Target("anthropic", on("_prepare_request", *_CLOUDS), signing_in.no_signing),
-    Target("anthropic", on("_prepare_request", *_NEWER_CLOUDS), signing_in.no_signing, _CHECKED),
-    Target("anthropic", on("__init__", *_FOUNDRY), signing_in.constructor, _CHECKED),
-    Target("anthropic", on("_get_azure_ad_token", *_FOUNDRY), signing_in.no_azure_token, _CHECKED),
-    Target("anthropic", on("_prepare_options", *_GOOGLE_CLOUD), _any_project, _CHECKED),
-    Target("anthropic", on("_prepare_url", *_GOOGLE_CLOUD), _any_project, _CHECKED),
-    Target("anthropic.lib.credentials._cache", _TOKENS, signing_in.no_token, _CHECKED),
+    Target("anthropic", "{,Async}Anthropic._validate_headers", calls.validate_headers),
+    Target("anthropic", f"{_NEWER_CLOUDS}._validate_headers", calls.validate_headers, _CHECKED),
+    Target("anthropic", f"{_CLOUDS}._prepare_request", signing_in.no_signing),
+    Target("anthropic", f"{_NEWER_CLOUDS}._prepare_request", signing_in.no_signing, _CHECKED),
+    Target("anthropic", f"{_FOUNDRY}.__init__", signing_in.constructor, _CHECKED),
+    Target("anthropic", f"{_FOUNDRY}._get_azure_ad_token", signing_in.no_azure_token, _CHECKED),
+    Target("anthropic", _GOOGLE_CLOUD + "._prepare_{options,url}", _any_project, _CHECKED),
+    Target(_CREDENTIALS, "TokenCache.{,async_}get_token", signing_in.no_token, _CHECKED),
     Target(_BASE, "BaseClient._add_client_headers", _note_call, _CHECKED),
     Target(_BASE, "_prepare_middleware_options", _pass_call_on, _CHECKED),
-    Target(_BASE, on("_attempt_request", "SyncAPIClient", "AsyncAPIClient"), _attempt, _CHECKED),
+    Target(_BASE, "{Sync,Async}APIClient._attempt_request", _attempt, _CHECKED),
 ]
 
 

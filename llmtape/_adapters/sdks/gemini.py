@@ -9,7 +9,7 @@ from typing import Any
 from llmtape._adapters import calls
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients import httpx
-from llmtape._adapters.patch import Target, apply, on
+from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.sdks import methods, signing_in
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import keys
@@ -17,11 +17,7 @@ from llmtape._tape import keys
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
 _GAOS = "google.genai._gaos.basesdk"  # interactions and the other newer resources
-_TOKENS = "get_token_from_credentials async_get_token_from_credentials"  # for `register_files`
-
-
-def _on_client(*names: str) -> str:
-    return " ".join(f"BaseApiClient.{name}" for name in names)
+_RETRIES = "google.genai._gaos.utils.retries"
 
 
 def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
@@ -72,27 +68,22 @@ def patch(sdk: ModuleType) -> None:
     label = f"google-genai=={sdk.__version__}"
     sync, asynchronous = calls.layer("gemini", label, _tag_what_it_builds)
     gaos_sync, gaos_asynchronous = calls.layer("gemini", label, _tag_given_request)
-    asynchronous_calls = _on_client("_async_request", "async_upload_file", "async_download_file")
     load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
+    async_calls = "BaseApiClient.{_async_request,async_upload_file,async_download_file}"
     table = [
-        Target(_API, _on_client("_request", "upload_file", "download_file"), sync, vital=True),
-        Target(_API, asynchronous_calls, asynchronous, vital=True),
-        Target(_API, _on_client("_use_aiohttp"), _use_aiohttp),
-        Target(_API, _on_client("__init__"), signing_in.constructor),
-        Target(_API, _on_client("_access_token", "_async_access_token"), signing_in.no_token),
-        Target(_API, _TOKENS, signing_in.no_token, _CHECKED),
+        Target(_API, "BaseApiClient.{_request,upload_file,download_file}", sync, vital=True),
+        Target(_API, async_calls, asynchronous, vital=True),
+        Target(_API, "BaseApiClient._use_aiohttp", _use_aiohttp),
+        Target(_API, "BaseApiClient.__init__", signing_in.constructor),
+        Target(_API, "BaseApiClient._{,async_}access_token", signing_in.no_token),
+        Target(_API, "{,async_}get_token_from_credentials", signing_in.no_token, _CHECKED),
         Target(_API, load_auth, _load_auth),
         Target("tenacity", "wait_exponential_jitter.__call__", calls.no_retry_sleep),
         Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),
         Target(_GAOS, "BaseSDK.do_request", gaos_sync, _CHECKED),
         Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _CHECKED),
-        Target(_GAOS, on("__init__", "BaseSDK", "AsyncBaseSDK"), methods.new_resource, _CHECKED),
-        Target(
-            "google.genai._gaos.utils.retries",
-            "_get_sleep_interval",
-            calls.no_retry_sleep,
-            _CHECKED,
-        ),
+        Target(_GAOS, "{,Async}BaseSDK.__init__", methods.new_resource, _CHECKED),
+        Target(_RETRIES, "_get_sleep_interval", calls.no_retry_sleep, _CHECKED),
     ]
     apply(table, "google-genai", sdk.__version__)
     methods.wrap_resources(sdk._api_module.BaseModule)

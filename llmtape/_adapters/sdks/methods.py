@@ -6,9 +6,9 @@ so a new route or helper in an SDK needs no entry.
 
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, coroutine
 from typing import Any
 
 import wrapt
@@ -142,22 +142,18 @@ def _consume(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     if origin is None:
         return wrapped(*args, **kwargs)
     if wrapped.__name__ == "__await__":
-        return bind(_awaited(_Awaitable(wrapped)), origin).__await__()
+        return bind(_awaited(wrapped), origin).__await__()
     with origin.inside():
         result = wrapped(*args, **kwargs)
     return result if result is instance else bind(result, origin)
 
 
-class _Awaitable:
-    def __init__(self, start: Any) -> None:
-        self._start = start
+async def _awaited(start: Callable[[], Any]) -> Any:
+    @coroutine
+    def steps() -> Any:
+        return (yield from start())
 
-    def __await__(self) -> Any:
-        return self._start()
-
-
-async def _awaited(awaitable: _Awaitable) -> Any:
-    return await awaitable
+    return await steps()
 
 
 def _guard_sockets(resource: type) -> None:

@@ -17,7 +17,7 @@ class _Watcher:
             return None
         self.has_fired = True
         try:
-            from llmtape._api.opening import refuse_untaped_in_replay
+            from llmtape._api.tape import refuse_untaped_in_replay
         except ImportError:  # another Python, which has no llmtape
             return None
         from importlib.util import find_spec

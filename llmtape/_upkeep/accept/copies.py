@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 from llmtape._cassette import answers, conversation, document
-from llmtape._cassette.filing import editing
+from llmtape._cassette.editing import editing
 from llmtape._cassette.shelf import Query, Shelf
 from llmtape._request import echo
 from llmtape._request.request import Request
@@ -17,8 +16,6 @@ from llmtape._request.rules import Rules
 from llmtape._upkeep.accept.parts import Parts
 from llmtape._upkeep.catalog import Progress
 from llmtape._upkeep.stored import Stored
-
-_ABOUT_THE_OLD_REQUEST = ("fingerprint", "exact", "rules", "echoes")
 
 
 class Copy:
@@ -28,8 +25,8 @@ class Copy:
         self._query = Query(request, Rules.from_description(rules))
         self.entries = source.cassette.responses
         if "normalize" in rules or self.path.exists():
-            # Filed under no rule, it is found under any. But answers to other requests, which
-            # only the old rules made equal, would then pass for its own.
+            # A cassette that is filed without rules is found under any rules. It can't keep the
+            # answers marked `sent`, which were recorded for other requests.
             self._query = Query(request, Rules())
             self.entries = list(takewhile(lambda entry: "sent" not in entry, self.entries))
 
@@ -49,12 +46,7 @@ class Copy:
 
     def cassette(self, earlier: "Copy | None") -> document.Cassette:
         query, old = self._query, self.source.cassette
-        section: dict[str, Any] = {"fingerprint": query.fingerprint}
-        if query.rules:
-            section |= {"exact": query.exact, "rules": query.rules.describe()}
-        if query.values and (echoes := self._echoes(query.values)):
-            section["echoes"] = echoes
-        section |= {k: v for k, v in old.request.items() if k not in _ABOUT_THE_OLD_REQUEST}
+        section = query.section(old.request, self._echoes(query.values) if query.values else {})
         continued = None
         if earlier and conversation.extends(self.request, earlier.request):
             continued = earlier._query.fingerprint, earlier.request

@@ -1,18 +1,22 @@
 """The edits between two requests, in a form that other requests can take."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from llmtape._request.request import canonical
-from llmtape._upkeep.accept.parts import Parts
-from llmtape._upkeep.accept.values import Masks, masked, substitute
+from llmtape._upkeep.accept.parts import Masks, Parts, masked, substitute
 
 Place = tuple[str | None, ...]  # None stands for any position in a list
 
 _ABSENT = {"": "absent"}  # JSON, so that it can be masked and compared
 _TOOL_GROUPS = {"functionDeclarations", "function_declarations"}  # Gemini's
+_Setup = dict[str, Any]
+# Takes whose text it is (no place for the system prompt; else a tool and its parameter).
+_Reword = Callable[[Place, str], str]
+_SYSTEM = ("messages", "input", "system", "instructions", "systemInstruction", "system_instruction")
 
 
 class Conflict(Exception):
@@ -129,3 +133,80 @@ def _line_up(old: Any, new: Any) -> bool:
 
 def _is_mapping(value: Any) -> bool:
     return isinstance(value, dict) and value is not _ABSENT
+
+
+def rewordings(old: _Setup, new: _Setup, masks: Masks) -> list[Edit]:
+    """System prompts and tool descriptions that differ, or none if anything else does too.
+
+    These texts read the same in every API's layout.
+    """
+    before, after = _texts(old), _texts(new)
+    found = [
+        Edit(owner, was, now, masks)
+        for owner, texts in before.items()
+        for was, now in zip(texts, after[owner], strict=False)
+        if was != now
+    ]
+    try:
+        return found if apply_rewordings(old, found, []) == new else []
+    except Conflict:
+        return []
+
+
+def apply_rewordings(setup: _Setup, edits: Sequence[Edit], taken: list[Edit]) -> _Setup:
+    def reword(owner: Place, text: str) -> str:
+        fitting = {edit: new for edit in edits if edit.place == owner for new in edit.on(text)}
+        if len(set(fitting.values())) > 1:
+            raise Conflict
+        taken.extend(fitting)
+        return next(iter(fitting.values()), text)
+
+    return _reworded(setup, reword) if edits else setup
+
+
+def _texts(setup: _Setup) -> dict[Place, list[str]]:
+    texts = defaultdict(list)
+
+    def note(owner: Place, text: str) -> str:
+        texts[owner].append(text)
+        return text
+
+    _reworded(setup, note)
+    return texts
+
+
+def _reworded(setup: _Setup, reword: _Reword) -> _Setup:
+    body = dict(setup["body"])
+    for field, value in body.items():
+        if field == "tools":
+            body[field] = _in_tools(value, (), reword)
+        elif field in _SYSTEM:
+            body[field] = _in_system(value, reword)
+    return setup | {"body": body}
+
+
+def _in_system(value: Any, reword: _Reword) -> Any:
+    if isinstance(value, list):
+        return [_in_system(item, reword) for item in value]
+    if isinstance(value, dict):
+        keys = value.keys() & {"content", "parts", "text"}
+        return value | {key: _in_system(value[key], reword) for key in keys}
+    return reword((), value) if isinstance(value, str) else value
+
+
+def _in_tools(value: Any, owner: Place, reword: _Reword) -> Any:
+    if isinstance(value, list):
+        return [_in_tools(item, owner, reword) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if not owner and isinstance(value.get("name"), str):
+        owner = (value["name"],)
+
+    def field(key: str, item: Any) -> Any:
+        if key == "description" and owner and isinstance(item, str):
+            return reword(owner, item)
+        if key == "properties" and isinstance(item, dict):
+            return {name: _in_tools(each, (*owner, name), reword) for name, each in item.items()}
+        return _in_tools(item, owner, reword)
+
+    return {key: field(key, item) for key, item in value.items()}

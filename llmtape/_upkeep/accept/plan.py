@@ -11,11 +11,10 @@ from llmtape._request.diff import explain
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
 from llmtape._tape.miss import Miss
-from llmtape._upkeep.accept import edits, values, wording
+from llmtape._upkeep.accept import edits, parts
 from llmtape._upkeep.accept.copies import Copy
 from llmtape._upkeep.accept.edits import Edit
-from llmtape._upkeep.accept.last_run import LastRun
-from llmtape._upkeep.accept.pairing import Declined, Pairing
+from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing
 from llmtape._upkeep.accept.parts import Parts, api, counted
 from llmtape._upkeep.catalog import Progress
 from llmtape._upkeep.stored import Stored
@@ -69,8 +68,8 @@ class Plan:
     def _take(self, miss: Miss, source: Stored) -> None:
         rules, old = miss.rules, Parts.of(source.request)
         sent, recorded = counted(miss.request, rules), counted(source.request, rules)
-        pairs = values.counterparts(list(sent), list(recorded), rules.mask)
-        new = Parts(*values.substitute(list(Parts.of(miss.request)), pairs))
+        pairs = parts.counterparts(list(sent), list(recorded), rules.mask)
+        new = Parts(*parts.substitute(list(Parts.of(miss.request)), pairs))
         found = [
             edit
             for edit in edits.between(old.setup, new.setup, rules.mask)
@@ -102,7 +101,7 @@ class Plan:
             self._distinct[edit.key] = edit
             old = Parts.of(source.request)
             new = _edited(old, [edit])
-            rewording = wording.between(old.setup, Parts.of(new).setup, rules.mask)
+            rewording = edits.rewordings(old.setup, Parts.of(new).setup, rules.mask)
             change = Change(self._lines(source, new, rules), rules, rewording=rewording)
             key = frozenset(each.key for each in rewording) or edit.key
             self._edits[edit] = self._changes.setdefault(key, change)
@@ -163,7 +162,7 @@ class Plan:
         foreign = {e: c for c in changes.values() if own_api not in c.apis for e in c.rewording}
         old = Parts.of(stored.request)
         taken: list[Edit] = []
-        setup = wording.apply(edits.apply(old.setup, chosen, taken), list(foreign), taken)
+        setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
             request = Parts(setup, old.said).request()
             copy = Copy(stored, request, Shelf.of(stored.path), stored.function)
@@ -183,7 +182,7 @@ class Plan:
     def _is_wanted(self, copy: Copy, rules: Rules) -> bool:
         if not copy.entries or copy.path in self.copies or copy.path.exists():
             return False
-        # A request that the run did send has had its own hearing.
+        # The run sent this request, so pairing has already decided about it.
         for tapes_rules, missed in self._missed[copy.shelf].items():
             if tapes_rules.apply(copy.request).fingerprint in missed:
                 return False

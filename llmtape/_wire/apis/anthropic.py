@@ -8,56 +8,34 @@ from dataclasses import replace
 from functools import partial
 
 from llmtape._http.framing import AWS
-from llmtape._wire.api import Api
-from llmtape._wire.generation import (
-    SIGNATURE,
-    Chunk,
-    Generation,
-    Rejection,
-)
-from llmtape._wire.loose import (
-    Json,
-    as_dict,
-    count,
-    dicts,
-    dig,
-    loads,
-    narrowed,
-    string,
-    text_of,
-    tool_call,
-)
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript
+from llmtape._wire.api import SIGNATURE, Api, Chunk, Generation, Rejection
+from llmtape._wire.loose import Json, as_dict, count, dicts, dig, loads, string, text_of
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _VERTEX = "/publishers/anthropic/models"
 _BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
 _ERRORS = {
-    "rate_limit": (429, "rate_limit_error", "This request would exceed your rate limit."),
-    "auth": (401, "authentication_error", "invalid x-api-key"),
-    "server": (500, "api_error", "Internal server error"),
-    "invalid_request": (400, "invalid_request_error", "Invalid request."),
+    "rate_limit": ("rate_limit_error", "This request would exceed your rate limit."),
+    "auth": ("authentication_error", "invalid x-api-key"),
+    "server": ("api_error", "Internal server error"),
+    "invalid_request": ("invalid_request_error", "Invalid request."),
     "context_length": (
-        400,
         "invalid_request_error",
         "prompt is too long: 210000 tokens > 200000 maximum",
     ),
-    "not_found": (404, "not_found_error", "model: {model}"),
-    "overloaded": (529, "overloaded_error", "Overloaded"),
+    "not_found": ("not_found_error", "model: {model}"),
+    "overloaded": ("overloaded_error", "Overloaded"),
 }
 _BEDROCK_ERRORS = {
-    "rate_limit": (429, "ThrottlingException", "Too many requests, please wait."),
-    "auth": (403, "UnrecognizedClientException", "The security token is invalid."),
-    "server": (500, "InternalServerException", "Internal server error"),
-    "invalid_request": (400, "ValidationException", "Malformed input request."),
-    "context_length": (400, "ValidationException", "Input is too long for requested model."),
-    "not_found": (404, "ResourceNotFoundException", "Model {model} was not found."),
-    "overloaded": (
-        503,
-        "ServiceUnavailableException",
-        "Bedrock is unable to process your request.",
-    ),
+    "rate_limit": ("ThrottlingException", "Too many requests, please wait."),
+    "auth": ("UnrecognizedClientException", "The security token is invalid."),
+    "server": ("InternalServerException", "Internal server error"),
+    "invalid_request": ("ValidationException", "Malformed input request."),
+    "context_length": ("ValidationException", "Input is too long for requested model."),
+    "not_found": ("ResourceNotFoundException", "Model {model} was not found."),
+    "overloaded": ("ServiceUnavailableException", "Bedrock is unable to process your request."),
 }
 
 
@@ -229,14 +207,16 @@ def _full_usage(reply: Generation) -> Json:
 
 
 def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    status, name, message = _ERRORS[error.kind]
-    body = {"type": name, "message": message.format(model=error.model)}
+    name, message = _ERRORS[error.kind]
+    body = {"type": name, "message": error.worded(message)}
+    status = 529 if error.kind == "overloaded" else error.status
     return status, {}, {"type": "error", "error": body, "request_id": f"req_{error.id}"}
 
 
 def _write_bedrock_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    status, name, message = _BEDROCK_ERRORS[error.kind]
-    return status, {"x-amzn-errortype": name}, {"message": message.format(model=error.model)}
+    name, message = _BEDROCK_ERRORS[error.kind]
+    status = 403 if error.kind == "auth" else error.status
+    return status, {"x-amzn-errortype": name}, {"message": error.worded(message)}
 
 
 _api = partial(

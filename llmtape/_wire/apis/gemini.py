@@ -6,27 +6,32 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from llmtape._wire.api import Api
-from llmtape._wire.generation import SIGNATURE, Chunk, Embedding, Generation, Rejection
-from llmtape._wire.loose import Json, count, dicts, dig, narrowed, string, text_of, tool_call
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript, estimate_tokens
+from llmtape._wire.api import SIGNATURE, Api, Chunk, Embedding, Generation, Rejection
+from llmtape._wire.loose import Json, count, dicts, dig, string, text_of
+from llmtape._wire.terms import (
+    Message,
+    Output,
+    ToolCall,
+    Transcript,
+    narrowed,
+    tool_call,
+)
 from llmtape._wire.usage import TokenUsage
 
 _MODEL = "/(?:models|tunedModels|endpoints)/[^/]+"
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
 _FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _ERRORS = {
-    "rate_limit": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota)."),
-    "auth": (401, "UNAUTHENTICATED", "Request had invalid authentication credentials."),
-    "server": (500, "INTERNAL", "An internal error has occurred."),
-    "invalid_request": (400, "INVALID_ARGUMENT", "Request contains an invalid argument."),
+    "rate_limit": ("RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota)."),
+    "auth": ("UNAUTHENTICATED", "Request had invalid authentication credentials."),
+    "server": ("INTERNAL", "An internal error has occurred."),
+    "invalid_request": ("INVALID_ARGUMENT", "Request contains an invalid argument."),
     "context_length": (
-        400,
         "INVALID_ARGUMENT",
         "The input token count (1100000) exceeds the maximum number of tokens allowed (1048576).",
     ),
-    "not_found": (404, "NOT_FOUND", "models/{model} is not found."),
-    "overloaded": (503, "UNAVAILABLE", "The model is overloaded. Please try again later."),
+    "not_found": ("NOT_FOUND", "models/{model} is not found."),
+    "overloaded": ("UNAVAILABLE", "The model is overloaded. Please try again later."),
 }
 
 
@@ -181,7 +186,7 @@ def _vectors(reply: Embedding) -> list[Json]:
 
 
 def _write_predictions(reply: Embedding) -> Json:
-    counts = ({"truncated": False, "token_count": estimate_tokens(text)} for text in reply.texts)
+    counts = ({"truncated": False, "token_count": tokens} for tokens in reply.tokens_each)
     pairs = zip(_vectors(reply), counts, strict=True)
     return {"predictions": [{"embeddings": vector | {"statistics": n}} for vector, n in pairs]}
 
@@ -192,12 +197,12 @@ def _write_count(tokens: int) -> Json:
 
 
 def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    status, name, message = _ERRORS[error.kind]
-    body: Json = {"code": status, "message": message.format(model=error.model), "status": name}
+    name, message = _ERRORS[error.kind]
+    body: Json = {"code": error.status, "message": error.worded(message), "status": name}
     if error.retry_after is not None:
         info = "type.googleapis.com/google.rpc.RetryInfo"
         body["details"] = [{"@type": info, "retryDelay": f"{error.retry_after:g}s"}]
-    return status, {}, {"error": body}
+    return error.status, {}, {"error": body}
 
 
 _api = partial(

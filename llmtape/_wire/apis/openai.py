@@ -2,41 +2,38 @@
 
 from functools import partial
 
-from llmtape._wire.api import Api
-from llmtape._wire.generation import Rejection
+from llmtape._wire.api import Api, Rejection
 from llmtape._wire.loose import Json
 
 # "/responses" alone could be any service's, so a version or Azure's prefix must precede it.
 PREFIX = r"/(?:v\d\w*|openai|deployments/[^/]+)"
 # Apps look for these words, above all to tell a full context from other bad requests.
 _ERRORS = {
-    "rate_limit": (429, "requests", "rate_limit_exceeded", "Rate limit reached for {model}."),
-    "auth": (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
-    "server": (500, "server_error", None, "The server had an error processing your request."),
-    "invalid_request": (400, "invalid_request_error", None, "Invalid request."),
+    "rate_limit": ("requests", "rate_limit_exceeded", "Rate limit reached for {model}."),
+    "auth": ("invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
+    "server": ("server_error", None, "The server had an error processing your request."),
+    "invalid_request": ("invalid_request_error", None, "Invalid request."),
     "context_length": (
-        400,
         "invalid_request_error",
         "context_length_exceeded",
         "This model's maximum context length is 128000 tokens. "
         "However, your messages resulted in 130000 tokens.",
     ),
     "not_found": (
-        404,
         "invalid_request_error",
         "model_not_found",
         "The model `{model}` does not exist.",
     ),
-    "overloaded": (503, "server_error", None, "The engine is currently overloaded."),
+    "overloaded": ("server_error", None, "The engine is currently overloaded."),
 }
 
 
 def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    status, name, code, message = _ERRORS[error.kind]
+    name, code, message = _ERRORS[error.kind]
     wait = error.retry_after
     headers = {} if wait is None else {"retry-after-ms": str(round(wait * 1000))}
-    body = {"message": message.format(model=error.model), "type": name, "param": None, "code": code}
-    return status, headers, {"error": body}
+    body = {"message": error.worded(message), "type": name, "param": None, "code": code}
+    return error.status, headers, {"error": body}
 
 
 openai_api = partial(Api, "openai", write_error=_write_error, id_header=("x-request-id", "req_"))

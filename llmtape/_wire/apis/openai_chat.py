@@ -3,27 +3,12 @@
 import base64
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
+from llmtape._wire.api import CREATED, Chunk, Embedding, Generation, float32
 from llmtape._wire.apis.openai import PREFIX, openai_api
-from llmtape._wire.generation import (
-    CREATED,
-    Chunk,
-    Embedding,
-    Generation,
-    float32,
-)
-from llmtape._wire.loose import (
-    Json,
-    count,
-    dicts,
-    dig,
-    narrowed,
-    string,
-    text_of,
-    tool_call,
-)
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript
+from llmtape._wire.loose import Json, count, dicts, dig, string, text_of
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _SIZES = {"3-large": 3072, "mistral": 1024, "": 1536}  # of embeddings
@@ -218,7 +203,7 @@ def _write_embedding(reply: Embedding) -> Json:
     return {"object": "list", "data": data, "model": reply.model or None, "usage": usage}
 
 
-CHAT = openai_api(
+_CHAT = openai_api(
     "chat",
     "/chat/completions",
     ("messages",),
@@ -228,18 +213,9 @@ CHAT = openai_api(
     write_stream=_write_stream,
     last_event="[DONE]",
 )
-COMPLETIONS = openai_api(
-    "completions",
-    f"{PREFIX}(?:/fim)?/completions",
-    ("prompt", "suffix"),
-    _read_inputs,
-    _read_answer,
+_plain_api = partial(openai_api, read_request=_read_inputs, read_answer=_read_answer)
+APIS = (
+    _CHAT,
+    _plain_api("completions", f"{PREFIX}(?:/fim)?/completions", ("prompt", "suffix")),
+    _plain_api("embeddings", f"{PREFIX}/embeddings", ("input",), write_embedding=_write_embedding),
 )
-EMBEDDINGS = replace(
-    COMPLETIONS,
-    name="embeddings",
-    path=f"{PREFIX}/embeddings",
-    dialogue_fields=("input",),
-    write_embedding=_write_embedding,
-)
-APIS = CHAT, COMPLETIONS, EMBEDDINGS

@@ -3,20 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from llmtape._wire.api import CREATED, SIGNATURE, Chunk, Generation
 from llmtape._wire.apis.openai import PREFIX, openai_api
-from llmtape._wire.generation import CREATED, SIGNATURE, Chunk, Generation
-from llmtape._wire.loose import (
-    Json,
-    as_dict,
-    count,
-    dicts,
-    dig,
-    narrowed,
-    string,
-    text_of,
-    tool_call,
-)
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript
+from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
+from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _TOOL_CALLS = ("function_call", "custom_tool_call")

@@ -12,7 +12,7 @@ TOO_LARGE = f"is over the size limit of {MAX_BYTES >> 20} MB"
 TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
 
 
-class Fault(Exception):
+class Damage(Exception):
     """A problem at a line, or at the value that `keys` lead to. Callers add the file."""
 
     def __init__(self, cause: str, *keys: str | int, line: int | None = None) -> None:
@@ -20,8 +20,19 @@ class Fault(Exception):
         self.keys = keys
         self.line = line
 
-    def under(self, *keys: str | int) -> "Fault":
-        return Fault(self.cause, *keys, *self.keys)
-
     def error(self, path: Path, line: int = 1) -> CassetteError:
         return CassetteError(f"{path}, line {self.line or line}: {self.cause}")
+
+
+class under:
+    """A `with` block whose damage lies in the value that `keys` lead to."""
+
+    def __init__(self, *keys: str | int) -> None:
+        self.keys = keys
+
+    def __enter__(self) -> "under":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Damage):
+            error.keys = (*self.keys, *error.keys)

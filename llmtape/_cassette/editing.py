@@ -1,0 +1,198 @@
+"""Changing a shelf so that no answer and no conversation is lost."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmtape._cassette import answers, conversation, disk, document
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.document import Cassette
+from llmtape._cassette.index import TapeIndex, folder_index
+from llmtape._cassette.shelf import Found, Query, Shelf
+from llmtape._errors import CassetteError
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._request import echo
+from llmtape._request.normalize import api_version
+from llmtape._request.request import Request
+
+_ROOM_NEEDED = 64 * 1024  # bytes
+_Entry = dict[str, Any]
+
+
+def check_writable(folder: Path) -> None:
+    """Find out before a call is paid for, and without making the folder."""
+    existing = next(parent for parent in (folder, *folder.parents) if os.path.exists(parent))
+    if not existing.is_dir():
+        problem = f"{existing} is not a folder"
+    elif not os.access(existing, os.W_OK | os.X_OK):
+        problem = f"{existing} is read-only"
+    elif shutil.disk_usage(existing).free < _ROOM_NEEDED:
+        problem = "the disk is full"
+    else:
+        return
+    raise CassetteError(f"Can't record into {folder}: {problem}. Nothing was sent.")
+
+
+@contextmanager
+def editing(shelf: Shelf) -> Iterator["Editor"]:
+    with disk.writing_in(shelf.folder), shelf.indexed() as index:
+        yield Editor(shelf, index)
+
+
+class Editor:
+    """A shelf that nobody else is changing."""
+
+    def __init__(self, shelf: Shelf, index: TapeIndex) -> None:
+        self.shelf, self.index = shelf, index
+
+    def write(self, cassette: Cassette, files: Mapping[str, bytes]) -> None:
+        name = cassette.path.name
+        self.index.reread(name)
+        old = self.index.sections.get(name)
+        if old and exact_fingerprint(old) != exact_fingerprint(cassette.request):
+            self._release_later_turns(name)
+        document.write(cassette, files)
+        self._changed(name)
+
+    def remove(self, path: Path) -> None:
+        self._release_later_turns(path.name)
+        document.remove(path)
+        self._changed(path.name)
+
+    def move_aside(self, path: Path) -> None:
+        """Free a file name that a dropped rule gave to what is now another request.
+
+        The cassette is filed under no rule, where any rule will find it.
+        """
+        request, cassette = self.index.intact_request(path.name), document.read(path)
+        if not (request and cassette):
+            return
+        exact = exact_fingerprint(cassette.request)
+        own = [answer for answer in cassette.responses if "sent" not in answer]
+        if own and not self.shelf.path(exact).exists():
+            section = conversation.store({"fingerprint": exact}, request, None)
+            moved = replace(cassette, path=self.shelf.path(exact), request=section, responses=own)
+            self.write(moved, document.side_files(cassette))
+
+    def _release_later_turns(self, name: str) -> None:
+        """Write a request into those that continue it."""
+        for later in self.index.continuing(name):
+            request = self.index.whole_request(later)
+            try:
+                cassette = document.read(self.shelf.folder / later)
+            except CassetteError:
+                continue  # It is broken already, and must stay as it is.
+            if request and cassette:
+                whole = conversation.store(cassette.request, request, None)
+                document.write(replace(cassette, request=whole))
+                self._changed(later)
+
+    def _changed(self, name: str) -> None:
+        folder_index(self.shelf.folder).changed(self.shelf.stem, name)
+
+
+class NewAnswer(NamedTuple):
+    answer: Answer  # redacted
+    metadata: dict[str, Any]
+    provider: str
+    function_name: str
+
+    @classmethod
+    def of(
+        cls, sent: Outgoing, answer: Answer, function: str, at: datetime | None, **times: int | None
+    ) -> "NewAnswer":
+        metadata = {
+            "recorded_at": at and at.isoformat(timespec="seconds"),
+            "sdk_version": sent.sdk_version or None,
+            "api_version": api_version(sent.url, sent.headers, sent.content),
+        }
+        known = {key: value for key, value in (metadata | times).items() if value is not None}
+        return cls(answer, known, sent.provider, function)
+
+
+class Draft:
+    """A cassette for a query, with the answers it has so far, about to take one more."""
+
+    def __init__(self, editor: Editor, query: Query, elsewhere: Found | None, mend: bool) -> None:
+        """`elsewhere` lends the earlier answers. `mend` lets an unreadable file be replaced."""
+        self._editor, self._query = editor, query
+        self.path: Path = editor.shelf.path(query.fingerprint)
+        try:
+            own = editor.shelf.match(self.path.name, query, editor.index)
+            self._is_taken = own is None and self.path.exists()
+        except CassetteError:
+            if not mend:
+                raise
+            own, self._is_taken = None, False
+        self._base = own or elsewhere
+        # `record` starts afresh: from then on this cassette serves all that the rules make equal.
+        self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
+        self.entries: list[_Entry] = list(self._base.answers) if self._base else []
+
+    def decode(self, at: int) -> Answer:
+        """An answer so far, with the query's masked values."""
+        assert self._base
+        answer = answers.decode(self.entries[at], self._base.cassette.path)
+        return echo.swap(answer, self._base.values, self._query.values)
+
+    def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[Query]) -> None:
+        """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
+        query, base = self._query, self._base
+        del self.entries[replaced : replaced + 1]
+        files: dict[str, bytes] = {}
+        echoes = echo.echoed(new.answer, query.values)
+        if base and self.entries:
+            if base.cassette.path != self.path:
+                files |= document.side_files(base.cassette)
+            for kept in range(len(self.entries)):
+                self._carry_over(kept, base, files, echoes)
+        entry, new_files = answers.encode(new.answer)
+        self.entries.insert(at, entry | {"metadata": new.metadata})
+
+        old = document.read(base.cassette.path) if base else None
+        section = query.section(old.request if old else {}, echoes)
+        section.pop("settles_tie", None)
+        section |= {"settles_tie": True} if self.settles_tie else {}
+        cassette = Cassette(
+            self.path,
+            new.provider,
+            conversation.store(section, query.request, self._continued(earlier)),
+            self.entries,
+            (old.metadata if old else {}) | {"function_name": new.function_name},
+            old.extra if old else {},
+        )
+        if self._is_taken:
+            self._editor.move_aside(self.path)
+        self._editor.write(cassette, files | new_files)
+
+    def _carry_over(
+        self, at: int, base: Found, files: dict[str, bytes], echoes: dict[str, str]
+    ) -> None:
+        """The query's request will be stored, so a kept answer must echo its masked values."""
+        entry = dict(self.entries[at])
+        sent = entry.pop("sent", exact_fingerprint(base.cassette.request))
+        if self._query.values:
+            answer = self.decode(at)
+            echoes |= echo.echoed(answer, self._query.values)
+            if base.values != self._query.values:
+                rewritten, new_files = answers.encode(answer)
+                entry |= rewritten
+                files |= new_files
+        self.entries[at] = entry if sent == self._query.exact else entry | {"sent": sent}
+
+    def _continued(self, earlier: Iterable[Query]) -> tuple[str, Request] | None:
+        """The latest request that this one extends, if it is stored just as it was sent."""
+        index = self._editor.index
+        for query in earlier:
+            if conversation.extends(self._query.request, query.request):
+                name = self._editor.shelf.path(query.fingerprint).name
+                index.reread(name)
+                stored = index.intact_request(name) and exact_fingerprint(index.sections[name])
+                if stored == query.exact and name != self.path.name:
+                    return query.fingerprint, query.request
+        return None

@@ -1,1 +1,0 @@
-"""Turning the cassettes of other recorders into ours."""
