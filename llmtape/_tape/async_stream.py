@@ -19,7 +19,8 @@ class AsyncStream(Stream):
     def __init__(
         self, recording: Recording, live: Live[AsyncIterator[bytes], Awaitable[None]]
     ) -> None:
-        self._source, self._close, self._lock = _then_none(live.chunks), live.close, anyio.Lock()
+        self._source, self._close, self._lock = self._read(live.chunks), live.close, anyio.Lock()
+        self._is_complete = False
         self.loop = _running_asyncio_loop()
         if self.loop:
             self._wake = asyncio.Event()
@@ -42,12 +43,14 @@ class AsyncStream(Stream):
 
     async def close(self) -> None:
         unwinding = sys.exc_info()[1]
-        if isinstance(unwinding, GeneratorExit) and not self._session.exited:
+        if self.state != "abandoned" and not isinstance(unwinding, GeneratorExit):
+            await self._read_rest(unwinding)
+        elif not self._session.exited:
             self.abandon()
         else:
             # trio closes an abandoned generator in a scope that is already cancelled.
-            with anyio.CancelScope(shield=isinstance(unwinding, GeneratorExit)):
-                await self._read_rest(unwinding)
+            with anyio.CancelScope(shield=True):
+                await self._read_rest()
 
     def finish(self, error: BaseException | None = None) -> None:
         """Sync code can't wait for the rest, so the watcher reads it."""
@@ -86,19 +89,19 @@ class AsyncStream(Stream):
                     return
                 self.idle_since = None
                 try:
-                    chunk = await anext(self._source)
+                    self._arrived(await anext(self._source))
                 finally:
                     self.idle_since = time.monotonic()
-                if chunk is not None:
-                    self._arrived(chunk)
-                    return
         except BaseException as error:
-            self.break_off(error)
+            self._save() if self._is_complete else self.break_off(error)
             await self._read_rest()  # which now only closes the connection
-            if isinstance(error, Exception):
-                return
-            raise
-        self._save()
+            if not isinstance(error, Exception):
+                raise
+
+    async def _read(self, source: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in source:
+            yield chunk
+        self._is_complete = True  # A source that a closing loop has shut down also just stops.
 
     async def _watch(self) -> None:
         """`asyncio.run` cancels this as it ends, and waits: the last chance to read the rest."""
@@ -118,17 +121,16 @@ class AsyncStream(Stream):
         self._wake_watcher()
 
 
+async def close_dropped_generators() -> None:
+    """The loop does that over its next turns. Until then, a stream in one still seems wanted."""
+    for _ in range(100):
+        await anyio.sleep(0)
+
+
 def finish_streams_of(loop: asyncio.AbstractEventLoop) -> None:
     """For a loop that will be closed with its tasks pending, as older pytest-asyncio does."""
     if not (loop.is_closed() or loop.is_running()):
         loop.run_until_complete(streams.finish_async(lambda s: getattr(s, "loop", None) is loop))
-
-
-async def _then_none(source: AsyncIterator[bytes]) -> AsyncIterator[bytes | None]:
-    """Marks the true end. A source that a closing loop has shut down also just stops."""
-    async for chunk in source:
-        yield chunk
-    yield None
 
 
 def _running_asyncio_loop() -> asyncio.AbstractEventLoop | None:

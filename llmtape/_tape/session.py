@@ -137,6 +137,10 @@ class Session:
 
     async def async_exit(self, error: BaseException | None, has_result: bool = False) -> None:
         try:
+            if has_result and any(stream.is_open for stream in self._streams):
+                from llmtape._tape.async_stream import close_dropped_generators
+
+                await close_dropped_generators()
             for stream in self._leave(error, has_result):
                 await stream.finish_async(error)
         finally:
@@ -151,6 +155,7 @@ class Session:
         return [s for s in streams if s.is_open and not s.outlives_tape(error, has_result)]
 
     def _check(self, error: BaseException | None) -> None:
+        self.exited = True
         if self.deck:
             self.deck.run.journal.flush()
         for acknowledged in self._reported:

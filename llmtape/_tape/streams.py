@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Generic, Literal, TypeVar
 
 from llmtape._cassette import disk
@@ -189,8 +190,7 @@ def is_abandoned(stream: Stream) -> bool:
 
 def is_idle(stream: Stream) -> bool:
     """These are finished while we wait for another recorder, which may be waiting for one."""
-    since = stream.idle_since
-    return is_abandoned(stream) or (since is not None and time.monotonic() - since > _IDLE)
+    return is_abandoned(stream) or time.monotonic() - (stream.idle_since or inf) > _IDLE
 
 
 _open: set[Stream] = set()

@@ -1,6 +1,7 @@
 """Crashes, full disks, rival processes and streams that nobody finishes."""
 
 import asyncio
+import contextlib
 import errno
 import gc
 import multiprocessing
@@ -432,3 +433,33 @@ def test_a_stream_collected_during_a_look_up_is_saved(clients, recording, replay
         tape.misses.clear()
     with replaying():
         assert ask(client, "Dropped", stream=True) == "Answer 2 to Dropped"
+
+
+def test_an_async_function_that_left_a_stream_has_saved_it_when_it_returns(
+    clients, sdk, recording, cassettes
+):
+    """Nothing runs on this loop afterwards that could still read the rest."""
+    client, loop = clients.make_async(sdk), asyncio.new_event_loop()
+
+    @recording()
+    async def first_chunk_only():
+        async for _ in await send(client, stream=True):
+            break
+
+    with contextlib.closing(loop):
+        loop.run_until_complete(first_chunk_only())
+        assert len(cassettes()) == 1
+        loop.run_until_complete(loop.shutdown_asyncgens())
+
+
+def test_a_stream_that_a_method_keeps_on_a_large_object_stays_live(clients, provider, recording):
+    class Chat:
+        @recording()
+        def start(self):
+            self.history = [[[number]] for number in range(50_000)]
+            self.history[-1][0].append(send(clients.openai(), stream=True))
+
+    gate, chat = held_stream(provider), Chat()
+    chat.start()
+    gate.set()
+    assert "".join(map(text_of, chat.history[-1][0][1])) == "One two three"

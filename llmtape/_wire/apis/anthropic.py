@@ -228,6 +228,7 @@ _api = partial(
     write_error=_write_error,
     id_header=("request-id", "req_"),
 )
+_on_vertex = partial(replace, seller="google", stream_paths=(":streamRawPredict",))
 _bedrock_api = partial(
     _api, write_error=_write_bedrock_error, id_header=("x-amzn-requestid", ""), seller="aws"
 )
@@ -238,13 +239,8 @@ _MESSAGES = _api("messages", "/v1/messages", write_whole=_write_whole, write_str
 APIS = (
     _COUNT,
     _MESSAGES,
-    replace(_COUNT, path=f"{_VERTEX}/count-tokens:rawPredict", seller="google"),
-    replace(
-        _MESSAGES,
-        path=f"{_VERTEX}/[^/]+:(?:raw|streamRaw)Predict",
-        seller="google",
-        stream_paths=(":streamRawPredict",),
-    ),
+    _on_vertex(_COUNT, path=f"{_VERTEX}/count-tokens:rawPredict"),
+    _on_vertex(_MESSAGES, path=f"{_VERTEX}/[^/]+:(?:raw|streamRaw)Predict"),
     _bedrock_api(
         "count_tokens", f"{_BEDROCK}/count-tokens", write_count=lambda n: {"inputTokens": n}
     ),

@@ -19,6 +19,7 @@ from llmtape._wire.terms import (
 from llmtape._wire.usage import TokenUsage
 
 _MODEL = "/(?:models|tunedModels|endpoints)/[^/]+"
+_INPUTS = ("content", "requests", "instances")  # the fields that may hold texts to embed
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
 _FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _ERRORS = {
@@ -214,12 +215,7 @@ _api = partial(
     write_error=_write_error,
     seller="google",
 )
-_embed = partial(
-    _api,
-    "embed_content",
-    dialogue_fields=("content", "requests", "instances"),
-    read_request=_read_inputs,
-)
+_embed = partial(_api, "embed_content", dialogue_fields=_INPUTS, read_request=_read_inputs)
 APIS = (
     _api(
         "generate_content",
