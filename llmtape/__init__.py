@@ -27,6 +27,7 @@ _LAZY = {
     "LLMRecorder": "llmtape._api.recorder",
     "Tape": "llmtape._api.tape",
     "TokenUsage": "llmtape._wire.usage",
+    "ToolCall": "llmtape._wire.terms",
     "allow_missing_keys": "llmtape._api.tape",
     "current": "llmtape._api.tape",
     "error": "llmtape._script.replies",
@@ -41,6 +42,7 @@ if _TYPE_CHECKING:
     from llmtape._script.replies import error, reply, tool_call
     from llmtape._tape.session import CallLog
     from llmtape._wire.call import Call
+    from llmtape._wire.terms import ToolCall
     from llmtape._wire.usage import TokenUsage
 else:
 
@@ -70,6 +72,7 @@ __all__ = [
     "TapeUnsupportedError",
     "TapeUnsupportedProviderError",
     "TokenUsage",
+    "ToolCall",
     "allow_missing_keys",
     "current",
     "error",
@@ -77,3 +80,9 @@ __all__ = [
     "tape",
     "tool_call",
 ]
+
+# Snapshots, pickles and tracebacks spell out a class's module, so public classes name this one.
+# They drop their line number, or `inspect` would show that line of this file as their source.
+# A lazy class does both in its own body, as its module may be imported without passing here.
+for _error in (globals()[_name] for _name in __all__ if _name not in _LAZY):
+    _error.__module__, _error.__firstlineno__ = __name__, None

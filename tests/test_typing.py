@@ -30,6 +30,7 @@ USAGE = """
     script = ["Hi", llmtape.tool_call("weather", city="Oslo"), llmtape.error("rate_limit")]
     with llmtape.tape(script=[*script, llmtape.reply("Bye", thinking="Hm")]) as t:
         assert_type(t.calls[0].text, str)
+        assert_type(t.calls[0].tool_calls, list[llmtape.ToolCall])
         assert_type(t.last_call, llmtape.Call | None)
         assert_type(t.usage.total_tokens, int)
         assert_type(t.cost, float | None)

@@ -28,6 +28,8 @@ class LLMRecorder(Tape, RecorderLog):
     `record_mode` is a mode of `tape`, or none, new_episodes or all.
     """
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     def __init__(
         self,
         cassette_path: str | os.PathLike[str],

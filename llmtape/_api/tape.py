@@ -38,6 +38,8 @@ class Tape(CallLog):
     Each entry has a log of its own, which `with` gives. The object shows that of its latest block.
     """
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     def __init__(self, options: Options, caller: FrameType) -> None:
         super().__init__()
         self._options = options

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class CallLog:
     """The calls of one entry into a tape, and of the tapes inside it."""
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     def __init__(self) -> None:
         self.calls: list[Call] = []
         #: Errors that are raised again at exit. Clear the list to acknowledge them.

@@ -11,6 +11,8 @@ from llmtape._wire.usage import TokenUsage
 class Call:
     """A request that an SDK sent, and what came back. Nothing is parsed until it is read."""
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     source: str | None = None
     """One of "recorded", "replayed" or "scripted"; None if nothing answered."""
 

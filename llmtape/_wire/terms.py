@@ -13,6 +13,8 @@ from llmtape._wire.usage import TokenUsage
 class ToolCall:
     """A model's request to run a tool. Two are equal if name and arguments are."""
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     name: str
     arguments: Any  # a dict, or the raw text where that is not a JSON object
     id: str | None = field(default=None, compare=False)

@@ -12,6 +12,8 @@ class TokenUsage:
     written to its cache, and the completion includes thinking. The total defaults to their sum.
     """
 
+    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
+
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
