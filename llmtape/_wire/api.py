@@ -126,6 +126,9 @@ class Api:
     write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]]  # status, headers, body
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
     seller: str | None = None  # whose prices apply, where the model's name does not tell
+    # Whether a request pays for nothing but the text that the readers see. If so, that text
+    # can stand in for a usage that was not reported.
+    bills_only_text: Callable[[Json], bool] = lambda request: False
 
     # An API has the first two, or one of the others. With none, a script can't answer it.
     write_whole: Callable[[Generation], Json] | None = None

@@ -81,7 +81,7 @@ class Call:
 
     @property
     def cost(self) -> float | None:
-        """The estimated price in dollars, or None for an unknown model."""
+        """The estimated price in dollars, or None if any part of it is unknown."""
         return total_cost([self._read])
 
     def __repr__(self) -> str:

@@ -1,9 +1,9 @@
 """What requests and responses say, in terms that name no provider."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmtape._wire.loose import Json, loads
 from llmtape._wire.usage import TokenUsage
@@ -47,6 +47,17 @@ class Transcript:
         return self.messages[-1].full_text if self.messages else ""
 
 
+class Charge(NamedTuple):
+    """What one model used for a call. Units and tiers go by their names in genai-prices."""
+
+    usage: TokenUsage
+    # What has a rate of its own: some of the tokens, or a tool's uses. With a unit that the
+    # table has no rate for, the call has no price.
+    units: Mapping[str, int] = {}
+    tier: Mapping[str, str] = {}
+    model: str = ""  # if it may not be the one that answered
+
+
 @dataclass
 class Output:
     """A response. Of several choices, it is the first."""
@@ -56,6 +67,7 @@ class Output:
     usage: TokenUsage = field(default_factory=TokenUsage)
     model: str = ""
     outcome: str | None = "success"  # None until the answer has arrived
+    charges: Sequence[Charge] = ()  # with none, `usage` is all that is billed
 
 
 def tool_call(name: str, arguments: Any, id: str) -> ToolCall:

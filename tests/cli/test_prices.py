@@ -22,3 +22,14 @@ def test_a_price_from_rates_is_the_price_in_the_table(model):
         call.answer = Answer(content=json.dumps({"usage": usage}).encode())
         exact = total_cost([call])
         assert prices.of(call) == (exact and pytest.approx(exact, rel=1e-9))
+
+
+def test_the_rates_of_one_call_are_not_used_for_another_tier_or_for_audio():
+    prices, found = Prices(), []
+    for tier, audio in ("priority", 0), ("default", 0), ("priority", 0), ("default", 5):
+        usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"audio_tokens": audio}}
+        call = Interaction("openai", "POST", "/v1/chat/completions")
+        call.request = {"model": FLAT}
+        call.answer = Answer(content=json.dumps({"usage": usage, "service_tier": tier}).encode())
+        found.append(prices.of(call))
+    assert found == pytest.approx([0.00425, 0.0025, 0.00425, None])

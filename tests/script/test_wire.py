@@ -181,3 +181,4 @@ def test_an_odd_body_never_makes_the_log_raise(path, stream, data):
         interaction_of(call).transcript.last_text + call.text + call.outcome + repr(call), str
     )
     assert isinstance(call.usage.total_tokens, int)
+    assert call.cost in (None, 0)  # "m" is no known model

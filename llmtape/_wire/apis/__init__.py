@@ -14,6 +14,10 @@ _BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_t
 _MODEL = re.compile(
     r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:invoke[\w-]*|count-tokens)$"
 )
+# Listed, since a route that llmtape has never heard of may well start paid work.
+_FREE = re.compile(
+    r"/(?:files|uploads|moderations|conversations)(?:/|$)|[/:]cancel$|:computeTokens$"
+)
 
 
 @lru_cache(maxsize=512)
@@ -25,6 +29,11 @@ def identify(method: str, path: str, sender: str | None = None) -> Api | None:
     if api is None and sender == "openai" and (bare := _BARE_OPENAI_PATH.search(path)):
         return identify(method, f"/v1{bare[0]}")
     return api
+
+
+def is_free(method: str, path: str) -> bool:
+    """For a route with no `Api`. Fetching a job's result is free: starting the job was not."""
+    return method in ("GET", "HEAD", "DELETE") or bool(_FREE.search(path))
 
 
 def model_in(path: str) -> str | None:

@@ -10,11 +10,12 @@ from functools import partial
 from llmtape._http.framing import AWS
 from llmtape._wire.api import SIGNATURE, Api, Chunk, Generation, Rejection
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, loads, string, text_of
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
+from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _VERTEX = "/publishers/anthropic/models"
 _BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
+_BILLED_STEPS = ("message", "compaction", "advisor_message")
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
 _ERRORS = {
     "rate_limit": ("rate_limit_error", "This request would exceed your rate limit."),
@@ -68,19 +69,40 @@ def _read_answer(events: list[Json]) -> Output:
         elif event.get("type") == "content_block_delta":
             deltas[count(event, "index")] += dicts(event.get("delta"))
     content = [_completed(block, deltas[index]) for index, block in blocks.items()]
+    charges = list(_charges(usage, content))
+    return Output(
+        text_of(content, ""), _tool_calls(content), _tokens(usage), model, charges=charges
+    )
+
+
+def _tokens(usage: Json) -> TokenUsage:
     read = count(usage, "cache_read_input_tokens")
     written = count(usage, "cache_creation_input_tokens")
-    return Output(
-        text_of(content, ""),
-        _tool_calls(content),
-        TokenUsage(
-            count(usage, "input_tokens") + read + written,
-            count(usage, "output_tokens"),
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        ),
-        model,
+    return TokenUsage(
+        count(usage, "input_tokens") + read + written,
+        count(usage, "output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
     )
+
+
+def _charges(usage: Json, content: list[Json]) -> Iterator[Charge]:
+    tier = {key: string(usage, key) for key in ("service_tier", "speed")}
+    # The totals leave out compaction and advisors, which only `iterations` shows.
+    for step in dicts(usage.get("iterations")) or [usage]:
+        units = {
+            "cache_write_1h_tokens": count(step, "cache_creation", "ephemeral_1h_input_tokens"),
+            # After a fallback, for one, nothing says which of the attempts were billed.
+            "other_steps": step.get("type") not in (None, *_BILLED_STEPS),
+        }
+        yield Charge(_tokens(step), units, tier, string(step, "model"))
+    ran = [string(block, "name") for block in content if block.get("type") == "server_tool_use"]
+    tools = {
+        "web_searches": count(usage, "server_tool_use", "web_search_requests"),
+        "containers": sum("code_execution" in name for name in ran),  # billed by the hour
+    }
+    if any(tools.values()):
+        yield Charge(TokenUsage(), tools)
 
 
 def _completed(block: Json, deltas: list[Json]) -> Json:

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from llmtape._wire.api import SIGNATURE, Api, Chunk, Embedding, Generation, Rejection
-from llmtape._wire.loose import Json, count, dicts, dig, string, text_of
+from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._wire.terms import (
+    Charge,
     Message,
     Output,
     ToolCall,
@@ -20,6 +22,13 @@ from llmtape._wire.usage import TokenUsage
 
 _MODEL = "/(?:models|tunedModels|endpoints)/[^/]+"
 _INPUTS = ("content", "requests", "instances")  # the fields that may hold texts to embed
+# Each list of tokens by modality, and the price table's name for an entry.
+_MODALITIES = {
+    "promptTokensDetails": "input_{}_tokens",
+    "toolUsePromptTokensDetails": "input_{}_tokens",
+    "cacheTokensDetails": "cache_{}_read_tokens",
+    "candidatesTokensDetails": "output_{}_tokens",
+}
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
 _FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _ERRORS = {
@@ -75,23 +84,58 @@ def _read_inputs(body: Json) -> Transcript:
     return Transcript(messages=[Message("user", text) for text in texts])
 
 
+def _embeds_only_text(body: Json) -> bool:
+    return all(
+        string(item, "content") or all("text" in p for p in dicts(dig(item, "content", "parts")))
+        for item in _embed_inputs(body)
+    )
+
+
 def _read_answer(events: list[Json]) -> Output:
-    output, parts = Output(), []
+    output, parts, searches = Output(), [], 0
+    usage: Json = {}
     for event in events:
         output.model = string(event, "modelVersion") or output.model
-        if usage := event.get("usageMetadata"):
-            output.usage = TokenUsage(
-                count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
-                count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
-                count(usage, "totalTokenCount"),
-                cache_read_tokens=count(usage, "cachedContentTokenCount"),
-            )
+        usage = as_dict(event.get("usageMetadata")) or usage
         for candidate in dicts(event.get("candidates")):
+            searches += _has_searched(as_dict(candidate.get("groundingMetadata")))
             if count(candidate, "index") == 0:
                 parts += dicts(dig(candidate, "content", "parts"))
     output.text = text_of([part for part in parts if not part.get("thought")], "")
     output.tool_calls = _tool_calls(parts)
+    output.usage = TokenUsage(
+        count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
+        count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
+        count(usage, "totalTokenCount"),
+        cache_read_tokens=count(usage, "cachedContentTokenCount"),
+    )
+    # Not "web_searches": some models pay for each query and others for each prompt, and the
+    # table does not say which.
+    units = {**_by_modality(usage), "groundings": searches}
+    output.charges = [Charge(output.usage, units, {"service_tier": _tier(usage)})]
     return output
+
+
+def _has_searched(grounding: Json) -> bool:
+    """The user's own files and URLs are cited here too, and cost only their tokens."""
+    has_queries = any(value for key, value in grounding.items() if key.endswith("Queries"))
+    return has_queries or any("maps" in chunk for chunk in dicts(grounding.get("groundingChunks")))
+
+
+def _by_modality(usage: Json) -> Counter[str]:
+    units: Counter[str] = Counter()
+    for key, unit in _MODALITIES.items():
+        for entry in dicts(usage.get(key)):
+            modality = string(entry, "modality").lower().replace("document", "image")
+            if modality not in ("text", ""):
+                units[unit.format(modality)] += count(entry, "tokenCount")
+    return units
+
+
+def _tier(usage: Json) -> str:
+    """Vertex says ON_DEMAND_FLEX for "flex"."""
+    name = string(usage, "serviceTier") or string(usage, "trafficType")
+    return name.lower().removeprefix("on_demand_").removeprefix("traffic_type_")
 
 
 def _message(content: Json) -> Message:
@@ -215,7 +259,13 @@ _api = partial(
     write_error=_write_error,
     seller="google",
 )
-_embed = partial(_api, "embed_content", dialogue_fields=_INPUTS, read_request=_read_inputs)
+_embed = partial(
+    _api,
+    "embed_content",
+    dialogue_fields=_INPUTS,
+    read_request=_read_inputs,
+    bills_only_text=_embeds_only_text,
+)
 APIS = (
     _api(
         "generate_content",

@@ -2,16 +2,20 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 
 from llmtape._wire.api import CREATED, Chunk, Embedding, Generation, float32
 from llmtape._wire.apis.openai import PREFIX, openai_api
-from llmtape._wire.loose import Json, count, dicts, dig, string, text_of
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
+from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
+from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _SIZES = {"3-large": 3072, "mistral": 1024, "": 1536}  # of embeddings
+_NEVER_REASONS = re.compile(r"(?:ft:|chat)?gpt-[34]")  # later models bill thinking that they hide
+# Fields that add tokens or fees which a call's text does not show.
+_BEYOND_TEXT = ("tools", "functions", "audio", "prediction", "web_search_options")
 
 
 def _read_request(body: Json) -> Transcript:
@@ -43,24 +47,49 @@ def _read_inputs(body: Json) -> Transcript:
     return Transcript(messages=[Message("user", text) for text in texts])
 
 
+def _bills_only_text(body: Json) -> bool:
+    parts = [part for each in dicts(body.get("messages")) for part in dicts(each.get("content"))]
+    return (
+        bool(_NEVER_REASONS.match(string(body, "model")))
+        and all("text" in part for part in parts)
+        and count(body, "n") <= 1
+        and not any(map(body.get, _BEYOND_TEXT))
+        and not dig(body, "response_format", "json_schema")
+    )
+
+
 def _read_answer(events: list[Json]) -> Output:
-    output, pieces = Output(), []
+    output, pieces, tier = Output(), [], ""
+    usage: Json = {}
     for event in events:
         output.model = string(event, "model") or output.model
-        if usage := event.get("usage") or dig(event, "x_groq", "usage"):
-            output.usage = TokenUsage(
-                count(usage, "prompt_tokens"),
-                count(usage, "completion_tokens"),
-                count(usage, "total_tokens"),
-                cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
-                cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-            )
+        tier = string(event, "service_tier") or tier
+        usage = as_dict(event.get("usage") or dig(event, "x_groq", "usage")) or usage
         for choice in dicts(event.get("choices")):
             if count(choice, "index") == 0:
                 piece = choice.get("message") or choice.get("delta")
                 pieces += dicts(piece or {"content": choice.get("text")})
     output.text = "".join(text_of(piece.get("content"), "") for piece in pieces)
     output.tool_calls = _tool_calls(pieces)
+    used = output.usage = TokenUsage(
+        count(usage, "prompt_tokens"),
+        count(usage, "completion_tokens"),
+        count(usage, "total_tokens"),
+        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+    )
+    searches = count(usage, "server_tool_use_details", "web_search_requests")  # OpenRouter's
+    units = {
+        "input_audio_tokens": count(usage, "prompt_tokens_details", "audio_tokens"),
+        "input_image_tokens": count(usage, "prompt_tokens_details", "image_tokens"),
+        "output_audio_tokens": count(usage, "completion_tokens_details", "audio_tokens"),
+        "output_image_tokens": count(usage, "completion_tokens_details", "image_tokens"),
+        # OpenAI's search models have a fee for each call, and don't report it.
+        "web_searches": searches or int("-search-" in output.model),
+        # Some hosts count thinking in the total alone.
+        "other_tokens": max(0, used.total_tokens - used.prompt_tokens - used.completion_tokens),
+    }
+    output.charges = [Charge(used, units, {"service_tier": tier})]
     return output
 
 
@@ -209,6 +238,7 @@ _CHAT = openai_api(
     ("messages",),
     _read_request,
     _read_answer,
+    bills_only_text=_bills_only_text,
     write_whole=_write_whole,
     write_stream=_write_stream,
     last_event="[DONE]",

@@ -1,15 +1,25 @@
 """OpenAI's Responses API."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from llmtape._wire.api import CREATED, SIGNATURE, Chunk, Generation
 from llmtape._wire.apis.openai import PREFIX, openai_api
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
-from llmtape._wire.terms import Message, Output, ToolCall, Transcript, narrowed, tool_call
+from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
 
 _TOOL_CALLS = ("function_call", "custom_tool_call")
+# Tools that cost only their tokens.
+_FREE_CALLS = (
+    *_TOOL_CALLS,
+    "apply_patch_call",
+    "computer_call",
+    "local_shell_call",
+    "mcp_call",
+    "tool_search_call",
+)
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 # A response repeats these settings of its request, or else shows their defaults.
@@ -75,18 +85,44 @@ def _read_answer(events: list[Json]) -> Output:
     items = dicts(whole.get("output")) or finished
     texts = [text_of(item.get("content"), "") for item in items if item.get("type") == "message"]
     usage = dig(whole, "usage")
+    used = TokenUsage(
+        count(usage, "input_tokens"),
+        count(usage, "output_tokens"),
+        count(usage, "total_tokens"),
+        cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+    )
     return Output(
         "".join(texts) or "".join(deltas),
         [_tool_call(item) for item in items if item.get("type") in _TOOL_CALLS],
-        TokenUsage(
-            count(usage, "input_tokens"),
-            count(usage, "output_tokens"),
-            count(usage, "total_tokens"),
-            cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
-            cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
-        ),
+        used,
         string(whole, "model"),
+        charges=[
+            Charge(used, _units(whole, items), {"service_tier": string(whole, "service_tier")})
+        ],
     )
+
+
+def _units(whole: Json, items: list[Json]) -> Counter[str]:
+    units = Counter(filter(None, map(_fee, items)))
+    if searched := dig(whole, "tool_usage", "web_search"):  # the billed ones, where it is given
+        units["web_searches"] = count(searched, "num_requests")
+    written = dig(whole, "usage", "input_tokens_details", "cache_write_tokens_details")
+    units["cache_write_12h_tokens"] = count(written, "ttl_12h_tokens")
+    return units
+
+
+def _fee(item: Json) -> str | None:
+    """The unit in which an output item is billed, apart from its tokens."""
+    kind = string(item, "type")
+    if kind == "web_search_call":
+        is_on_page = dig(item, "action", "type") in ("open_page", "find_in_page")
+        return None if is_on_page else "web_searches"
+    if kind == "file_search_call":
+        return "storage_searches"
+    if kind == "shell_call":
+        return "containers" if dig(item, "environment", "container_id") else None
+    return "other_tools" if kind.endswith("_call") and kind not in _FREE_CALLS else None
 
 
 def _tool_call(item: Json) -> ToolCall:
