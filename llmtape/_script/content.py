@@ -47,6 +47,8 @@ def checked(given: Mapping[str, Any]) -> Content:
         joined, calls = "".join(fields["tool_call_chunks"]), fields.get("tool_calls")
         if not calls or calls[0].arguments not in (joined, loads(joined)):
             raise ScriptError("tool_call_chunks must add up to the first tool call's arguments.")
+    if fields.get("refusal") == "":  # with no words, only the finish reason can say so
+        fields.setdefault("finish_reason", "content_filter")
     return Content(**fields)
 
 

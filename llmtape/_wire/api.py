@@ -20,6 +20,7 @@ Vector = Sequence[float]
 
 CREATED = 1767225600  # 2026-01-01 00:00 UTC
 SIGNATURE = base64.b64encode(b"scripted by llmtape").decode()
+_MOST_LIKELY = 20  # tokens for one place; no provider gives more
 _STATUSES = {"auth": 401, "not_found": 404, "rate_limit": 429, "server": 500, "overloaded": 503}
 
 
@@ -67,6 +68,11 @@ class Generation:
     thinking_tokens: int
     cut_after: int | None
 
+    @property
+    def is_stopped_before_answer(self) -> bool:
+        """By a filter or a limit. Providers then leave the answer out, and send no empty text."""
+        return self.finish_reason != "stop" and not (self.text or self.refusal or self.tool_calls)
+
     def tool_call_id(self, prefix: str, index: int) -> str:
         return self.tool_calls[index].id or f"{prefix}{self.id}_{index}"
 
@@ -101,6 +107,13 @@ class Rejection(NamedTuple):
 
     def worded(self, template: str) -> str:
         return template.format(model=self.model)
+
+
+def likely_tokens(chosen: str, wanted: int) -> list[tuple[str, float]]:
+    """Made-up tokens and log probabilities, likeliest first. The chosen one is always there."""
+    others = [(f"<alt{n}>", math.log(0.008 / 2**n)) for n in range(1, min(wanted, _MOST_LIKELY))]
+    # Rounded, as the last digit of a logarithm differs between platforms.
+    return [(token, round(log, 6)) for token, log in [(chosen, math.log(0.99)), *others]]
 
 
 def float32(vector: Vector) -> bytes:

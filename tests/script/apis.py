@@ -192,5 +192,5 @@ class Gemini(Conversation):
         )
 
     def pieces(self):
-        parts = [part for event in self.events for part in event.candidates[0].content.parts]
+        parts = [part for event in self.events for part in event.candidates[0].content.parts or []]
         return [part.text for part in parts if part.text and not part.thought]

@@ -44,6 +44,8 @@ def call_to(path, body, answer=None):
 
 def rendered(entry, path, stream):
     body = {"model": "m", "stream": stream, "stream_options": {"include_usage": True}}
+    body |= {"logprobs": True, "top_logprobs": 2, "include": ["message.output_text.logprobs"]}
+    body["generationConfig"] = {"responseLogprobs": True, "logprobs": 2}
     return render(entry, call_to(path, body), 1, None)
 
 
@@ -62,6 +64,8 @@ def test_every_rendering_validates_strictly_against_the_sdks_types(path, stream)
         reply(refusal="No."),
         reply(tool_calls=CALLS),
         reply("a", finish_reason="length"),
+        reply(thinking="Hm", finish_reason="length"),
+        reply(finish_reason="content_filter"),
     ]
     for entry in [FULL, *others]:
         assert [

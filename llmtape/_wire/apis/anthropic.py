@@ -137,7 +137,7 @@ def _write_whole(reply: Generation) -> Json:
         content.append({"type": "thinking", "thinking": thinking, "signature": SIGNATURE})
     if text := "".join(reply.text or reply.refusal):
         content.append({"type": "text", "text": text})
-    if not (content or reply.tool_calls):
+    if not (content or reply.tool_calls or reply.is_stopped_before_answer):
         content.append({"type": "text", "text": ""})
     for index, call in enumerate(reply.tool_calls):
         content.append({**_tool_use(reply, index), "input": call.parsed()})
@@ -164,7 +164,8 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json, list[Json]]]:
         deltas = _deltas("thinking_delta", "thinking", reply.thinking)
         deltas.append({"type": "signature_delta", "signature": SIGNATURE})
         yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
-    if reply.text or reply.refusal or not (reply.thinking or reply.tool_calls):
+    needs_no_text = reply.thinking or reply.tool_calls or reply.is_stopped_before_answer
+    if reply.text or reply.refusal or not needs_no_text:
         yield (
             {"type": "text", "text": ""},
             _deltas("text_delta", "text", reply.text or reply.refusal),
@@ -207,7 +208,10 @@ def _stop(reply: Generation) -> Json:
         reason = "refusal"
     elif reason == "end_turn" and reply.tool_calls:
         reason = "tool_use"
-    return {"stop_reason": reason, "stop_sequence": None}
+    stop: Json = {"stop_reason": reason, "stop_sequence": None}
+    if reason == "refusal":
+        stop["stop_details"] = {"type": "refusal", "category": None, "explanation": None}
+    return stop
 
 
 def _usage(reply: Generation) -> Json:

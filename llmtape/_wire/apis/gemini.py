@@ -2,12 +2,13 @@
 
 import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from llmtape._wire.api import SIGNATURE, Api, Chunk, Embedding, Generation, Rejection
+from llmtape._wire.api import SIGNATURE, Api, Chunk, Embedding, Generation, Rejection, likely_tokens
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._wire.terms import (
     Charge,
@@ -31,6 +32,13 @@ _MODALITIES = {
 }
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
 _FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_BLOCKED = [
+    {"category": "HARM_CATEGORY_HATE_SPEECH", "probability": "NEGLIGIBLE"},
+    {"category": "HARM_CATEGORY_DANGEROUS_CONTENT", "probability": "HIGH", "blocked": True},
+    {"category": "HARM_CATEGORY_HARASSMENT", "probability": "NEGLIGIBLE"},
+    {"category": "HARM_CATEGORY_SEXUALLY_EXPLICIT", "probability": "NEGLIGIBLE"},
+]
+_VOCABULARY = 2**18  # tokens
 _ERRORS = {
     "rate_limit": ("RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota)."),
     "auth": ("UNAUTHENTICATED", "Request had invalid authentication credentials."),
@@ -159,14 +167,17 @@ def _tool_calls(parts: list[Json]) -> list[ToolCall]:
 
 def _write_whole(reply: Generation) -> Json:
     groups = _parts(reply, _joined(reply.thinking), _joined(reply.text or reply.refusal))
-    return _response(reply, [part for group in groups for part in group], last=True)
+    parts = [part for group in groups for part in group]
+    return _response(reply, parts, reply.text or reply.refusal, last=True)
 
 
 def _write_stream(reply: Generation) -> Iterator[Json]:
     groups = _parts(reply, reply.thinking, reply.text or reply.refusal)
     for number, parts in enumerate(groups, 1):
         # There is no closing event: the last piece brings the finish reason.
-        yield Chunk(_response(reply, parts, last=number == len(groups) and reply.cut_after is None))
+        last = number == len(groups) and reply.cut_after is None
+        tokens = [part["text"] for part in parts if part.get("text") and not part.get("thought")]
+        yield Chunk(_response(reply, parts, tokens, last))
 
 
 def _joined(pieces: list[str]) -> list[str]:
@@ -175,6 +186,9 @@ def _joined(pieces: list[str]) -> list[str]:
 
 def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list[Json]]:
     """The parts, grouped as a stream sends them: tool calls arrive whole and together."""
+    thoughts: list[list[Json]] = [[{"text": piece, "thought": True}] for piece in thinking]
+    if reply.is_stopped_before_answer:
+        return [*thoughts, []]
     answer: list[list[Json]] = [[{"text": piece}] for piece in text]
     calls: list[Json] = [
         {
@@ -190,14 +204,19 @@ def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list
         answer.append(calls or [{"text": ""}])
     if thinking:
         (calls or answer[0])[0]["thoughtSignature"] = SIGNATURE
-    return [*([{"text": piece, "thought": True}] for piece in thinking), *answer]
+    return [*thoughts, *answer]
 
 
-def _response(reply: Generation, parts: list[Json], last: bool) -> Json:
-    candidate: Json = {"content": {"parts": parts, "role": "model"}}
+def _response(reply: Generation, parts: list[Json], tokens: list[str], last: bool) -> Json:
+    content: Json = {"parts": parts, "role": "model"}
+    if not parts:
+        content = {} if reply.finish_reason == "content_filter" else {"role": "model"}
+    candidate: Json = {"content": content, **_logprobs(reply, tokens)}
     if last:
         refused = reply.refusal and reply.finish_reason == "stop"
         candidate["finishReason"] = "SAFETY" if refused else _FINISH_REASONS[reply.finish_reason]
+        if candidate["finishReason"] == "SAFETY":
+            candidate["safetyRatings"] = _BLOCKED
     wanted = _field(reply.request, "generationConfig", "candidateCount") or 1
     return {
         "candidates": [{**candidate, "index": index} for index in range(wanted)],
@@ -205,6 +224,24 @@ def _response(reply: Generation, parts: list[Json], last: bool) -> Json:
         "modelVersion": reply.model,
         "responseId": reply.id,
     }
+
+
+def _logprobs(reply: Generation, tokens: list[str]) -> Json:
+    config = _field(reply.request, "generationConfig")
+    if not (tokens and _field(config, "responseLogprobs")):
+        return {}
+    wanted = count(config, "logprobs")
+    places = [[_token(*likely) for likely in likely_tokens(token, wanted)] for token in tokens]
+    result: Json = {"chosenCandidates": [place[0] for place in places]}
+    if wanted:
+        result["topCandidates"] = [{"candidates": place} for place in places]
+    # Every chosen token is as likely as the first.
+    return {"avgLogprobs": places[0][0]["logProbability"], "logprobsResult": result}
+
+
+def _token(text: str, logprob: float) -> Json:
+    id = zlib.crc32(text.encode(errors="surrogatepass")) % _VOCABULARY
+    return {"token": text, "tokenId": id, "logProbability": logprob}
 
 
 def _usage(reply: Generation, last: bool) -> Json:
@@ -216,8 +253,9 @@ def _usage(reply: Generation, last: bool) -> Json:
     }
     if usage.cache_read_tokens:
         counts["cachedContentTokenCount"] = usage.cache_read_tokens
-    if last:
-        counts["candidatesTokenCount"] = usage.completion_tokens - reply.thinking_tokens
+    said = usage.completion_tokens - reply.thinking_tokens
+    if last and (said or not reply.is_stopped_before_answer):
+        counts["candidatesTokenCount"] = said
     if last and reply.thinking_tokens:
         counts["thoughtsTokenCount"] = reply.thinking_tokens
     return counts

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from llmtape._wire.api import Api, Rejection
-from llmtape._wire.loose import Json
+from llmtape._wire.api import Api, Generation, Rejection, likely_tokens
+from llmtape._wire.loose import Json, count
 
 # "/responses" alone could be any service's, so a version or Azure's prefix must precede it.
 PREFIX = r"/(?:v\d\w*|openai|deployments/[^/]+)"
@@ -34,6 +34,18 @@ def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
     headers = {} if wait is None else {"retry-after-ms": str(round(wait * 1000))}
     body = {"message": error.worded(message), "type": name, "param": None, "code": code}
     return error.status, headers, {"error": body}
+
+
+def logprobs(reply: Generation, pieces: list[str]) -> list[Json]:
+    """Each piece is one token."""
+    wanted, entries = count(reply.request, "top_logprobs"), []
+    for piece in filter(None, pieces):
+        likely: list[Json] = [
+            {"token": token, "logprob": log, "bytes": list(token.encode(errors="surrogatepass"))}
+            for token, log in likely_tokens(piece, wanted)
+        ]
+        entries.append({**likely[0], "top_logprobs": likely[:wanted]})
+    return entries
 
 
 openai_api = partial(Api, "openai", write_error=_write_error, id_header=("x-request-id", "req_"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from llmtape._wire.api import CREATED, Chunk, Embedding, Generation, float32
-from llmtape._wire.apis.openai import PREFIX, openai_api
+from llmtape._wire.apis.openai import PREFIX, logprobs, openai_api
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
@@ -136,9 +136,13 @@ def _write_whole(reply: Generation) -> Json:
         message["tool_calls"] = [
             _write_tool_call(reply, index, call.text) for index, call in enumerate(reply.tool_calls)
         ]
+    choice = {
+        "message": message,
+        "logprobs": _logprobs(reply, message, reply.text or reply.refusal),
+    }
     return {
         **_head(reply, "chat.completion"),
-        "choices": _choices(reply, {"message": message}, _finish_reason(reply)),
+        "choices": _choices(reply, choice, _finish_reason(reply)),
         "usage": _usage(reply),
     }
 
@@ -150,10 +154,13 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
         head["usage"] = None
 
     def events(delta: Json, finish_reason: str | None = None) -> list[Json]:
-        choices = _choices(reply, {"delta": delta}, finish_reason)
+        piece = string(delta, "content") or string(delta, "refusal")
+        odds = _logprobs(reply, delta, [piece]) if piece or "role" in delta else None
+        choices = _choices(reply, {"delta": delta, "logprobs": odds}, finish_reason)
         return [{**head, "choices": [choice]} for choice in choices]
 
-    yield from events({"role": "assistant", "content": _no_text(reply), "refusal": None})
+    refusal = "" if reply.refusal else None
+    yield from events({"role": "assistant", "content": _no_text(reply), "refusal": refusal})
     texts = {"reasoning_content": reply.thinking, "content": reply.text, "refusal": reply.refusal}
     for key, pieces in texts.items():
         for piece in pieces:
@@ -181,13 +188,25 @@ def _head(reply: Generation, kind: str) -> Json:
 
 def _choices(reply: Generation, content: Json, finish_reason: str | None) -> list[Json]:
     return [
-        {"index": index, **content, "logprobs": None, "finish_reason": finish_reason}
+        {"index": index, **content, "finish_reason": finish_reason}
         for index in range(count(reply.request, "n") or 1)
     ]
 
 
+def _logprobs(reply: Generation, message: Json, pieces: list[str]) -> Json | None:
+    """They go under the key that the message has its text under."""
+    if not reply.request.get("logprobs"):
+        return None
+    return {
+        key: None if message.get(key) is None else logprobs(reply, pieces)
+        for key in ("content", "refusal")
+    }
+
+
 def _no_text(reply: Generation) -> str | None:
-    return None if (reply.tool_calls or reply.refusal) and not reply.text else ""
+    """A reply that ran out of tokens has "", unlike in the other APIs."""
+    has_other = reply.tool_calls or reply.refusal or reply.finish_reason == "content_filter"
+    return None if has_other and not reply.text else ""
 
 
 def _write_tool_call(reply: Generation, index: int, arguments: str) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from llmtape._wire.api import CREATED, SIGNATURE, Chunk, Generation
-from llmtape._wire.apis.openai import PREFIX, openai_api
+from llmtape._wire.apis.openai import PREFIX, logprobs, openai_api
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
@@ -198,7 +198,7 @@ def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
     """Each output item, the fields that it starts with, and the events that fill it in."""
     if reply.thinking:
         yield _reasoning(reply)
-    if reply.text or reply.refusal or not reply.tool_calls:
+    if reply.text or reply.refusal or not (reply.tool_calls or reply.is_stopped_before_answer):
         yield _message(reply)
     for index, call in enumerate(reply.tool_calls):
         item = {
@@ -236,13 +236,18 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
         deltas = _deltas("refusal", reply.refusal, key, content_index=0)
     else:
         key, part = "text", {"type": "output_text", "annotations": [], "logprobs": []}
-        deltas = _deltas("output_text", reply.text, key, content_index=0, logprobs=[])
+        deltas = _deltas("output_text", reply.text, key, content_index=0)
+        for event in deltas:
+            event["logprobs"] = _logprobs(
+                reply, [event["delta"]] if "delta" in event else reply.text
+            )
     filled = {**part, key: "".join(reply.refusal or reply.text)}
     item = {
         "id": f"msg_{reply.id}",
         "type": "message",
         "status": _status(reply),
-        "content": [filled],
+        # The item has the logprobs, though the part in `content_part.done` has none.
+        "content": [filled if reply.refusal else filled | {"logprobs": deltas[-1]["logprobs"]}],
         "role": "assistant",
     }
     steps = [
@@ -251,6 +256,12 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
         _event("content_part.done", content_index=0, part=filled),
     ]
     return item, {"status": "in_progress", "content": []}, steps
+
+
+def _logprobs(reply: Generation, pieces: list[str]) -> list[Json]:
+    include = reply.request.get("include")
+    is_asked = isinstance(include, list) and "message.output_text.logprobs" in include
+    return logprobs(reply, pieces) if is_asked else []
 
 
 def _deltas(kind: str, pieces: list[str], key: str, **fields: object) -> list[Json]:
