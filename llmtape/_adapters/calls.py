@@ -1,13 +1,13 @@
 """The call layer: the one method that all of an SDK's routes go through.
 
-It tags the SDK's request, lets our errors past the retry loop, and skips that loop's sleeps.
+It tags the SDK's request, and lets our errors past the retry loop.
 """
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from llmtape._adapters.patch import Wrapper, skipped_when
+from llmtape._adapters.patch import Wrapper
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import keys, scope
 from llmtape._tape.exchange import Exchange
@@ -145,18 +145,3 @@ def validate_headers(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         if call is None:
             raise
         call.lacks_key = True
-
-
-def _attempt_was_offline() -> bool:
-    call = current.get()
-    return bool(call and not (call.attempt and call.attempt.recording))
-
-
-def _poll_was_offline() -> bool:
-    session = scope.active()
-    last = session and session.log.last_call
-    return bool(last and last.source != "recorded")
-
-
-no_retry_sleep = skipped_when(_attempt_was_offline, 0)
-no_poll_sleep = skipped_when(_poll_was_offline)

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls
+from llmtape._adapters import calls, sleeps
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients import httpx
 from llmtape._adapters.patch import Target, apply
@@ -78,12 +78,12 @@ def patch(sdk: ModuleType) -> None:
         Target(_API, "BaseApiClient._{,async_}access_token", signing_in.no_token),
         Target(_API, "{,async_}get_token_from_credentials", signing_in.no_token, _CHECKED),
         Target(_API, load_auth, _load_auth),
-        Target("tenacity", "wait_exponential_jitter.__call__", calls.no_retry_sleep),
+        Target("tenacity", "wait_exponential_jitter.__call__", sleeps.no_retry_delay),
         Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),
         Target(_GAOS, "BaseSDK.do_request", gaos_sync, _CHECKED),
         Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _CHECKED),
         Target(_GAOS, "{,Async}BaseSDK.__init__", methods.new_resource, _CHECKED),
-        Target(_RETRIES, "_get_sleep_interval", calls.no_retry_sleep, _CHECKED),
+        Target(_RETRIES, "_get_sleep_interval", sleeps.no_retry_delay, _CHECKED),
     ]
     apply(table, "google-genai", sdk.__version__)
     methods.wrap_resources(sdk._api_module.BaseModule)

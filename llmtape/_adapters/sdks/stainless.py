@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from llmtape._adapters import calls
+from llmtape._adapters import calls, sleeps
 from llmtape._adapters.clients import httpx
 from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.sdks import methods
@@ -16,9 +16,9 @@ def patch(sdk: ModuleType, own_targets: list[Target], prepare: calls.Prepare | N
         Target(base, "SyncAPIClient.request", sync, vital=True),
         Target(base, "AsyncAPIClient.request", asynchronous, vital=True),
         Target(base, "BaseClient._build_request", httpx.tag_built),
-        Target(base, "{Sync,Async}APIClient._sleep_for_retry", calls.no_retry_sleep),
+        Target(base, "{Sync,Async}APIClient._sleep_for_retry", sleeps.no_retry_sleep),
         Target(resource, "{Sync,Async}APIResource.__init__", methods.new_resource),
-        Target(resource, "{Sync,Async}APIResource._sleep", calls.no_poll_sleep),
+        Target(resource, "{Sync,Async}APIResource._sleep", sleeps.no_poll_sleep),
         Target(f"{name}._response", "{,Async}ResponseContextManager.__init__", methods.new_manager),
     ]
     apply(table + own_targets, name, sdk.__version__)
