@@ -58,7 +58,7 @@ class SdkCall:
         self.tagged_path: str | None = None  # of a request that has yet to reach the wire
         self.http_clients: tuple[object, ...] = ()  # every request that these build is tagged
         self.counted_headers: dict[str, str] = {}  # matched as if they were sent
-        self.single_use_connection = self.lacks_key = False
+        self.single_use_connection = self.lacks_key = self.is_sending = False
 
     def escaping(self, error: BaseException) -> BaseException:
         """What to raise at the wire, so that the app gets `error` as it is."""

@@ -23,7 +23,7 @@ from llmtape._errors import TapeUnsupportedError
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 _Attempt = Callable[[], None]
-_put_off: dict[_Attempt, bool] = {}  # targets that were missing, or that a mock stood in for
+_put_off: dict[tuple[str, str], _Attempt] = {}  # targets that were missing, or under a mock
 _watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
 _TABLES = {
     "httpx": "clients.httpx",
@@ -43,10 +43,31 @@ class Target(NamedTuple):
     module: str
     names: str  # "Class.method" or "function", several with spaces between or in braces
     wrapper: Wrapper
-    # Releases before this one may lack the target. From it on, a missing one is an error.
-    since: str = "0"
+    # Releases before this one may lack the target. With None any may, as it only saves time.
+    since: str | None = "0"
     # Without it calls go out live, so each tape checks that no `mock.patch` has taken it away.
     vital: bool = False
+
+
+class Package:
+    """The owner of some targets. While it lacks one, no tape can be entered."""
+
+    def __init__(self, name: str, version: str) -> None:
+        self.name, self.version = name, version
+
+    def is_at_least(self, version: str) -> bool:
+        return _numbers(self.version) >= _numbers(version)
+
+    def has(self, target: str) -> None:
+        pass
+
+    def lacks(self, target: str) -> None:
+        raise self.unsupported(f"{target} is missing, so calls could go out live")
+
+    def unsupported(self, reason: str, advice: str = "") -> TapeUnsupportedError:
+        advice = advice or f"Upgrade llmtape, or pin {self.name} to an earlier release."
+        message = f"llmtape can't tape {self.name} {self.version}: {reason}. {advice}"
+        return TapeUnsupportedError(message)
 
 
 def _expanded(names: str) -> list[str]:
@@ -55,29 +76,28 @@ def _expanded(names: str) -> list[str]:
     return ["".join(parts) for group in groups for parts in product(*group)]
 
 
-def apply(table: Iterable[Target], package: str, version: str) -> None:
+def apply(table: Iterable[Target], package: Package) -> None:
     """A target that can't be wrapped now is left to `_check`."""
     for target in table:
         for name in _expanded(target.names):
-            attempt = partial(_attempt, target, name, package, version)
             try:
-                attempt()
+                _attempt(target, name, package)
             except TapeUnsupportedError:
                 continue
 
 
 def _check() -> None:
-    """Raises if a target has vanished from an installed SDK."""
+    """Puts back the wrappers that are gone, and tells each package what it lacks."""
     for namespace, attribute, seen, attempt in tuple(_watched.values()):
         if namespace.get(attribute) is not seen:
             attempt()
-    for attempt in list(_put_off):
-        if _put_off.pop(attempt, False):
-            attempt()
+    for key in list(_put_off):
+        if again := _put_off.pop(key, None):
+            again()
 
 
-def _attempt(target: Target, name: str, package: str, version: str) -> None:
-    again = partial(_attempt, target, name, package, version)
+def _attempt(target: Target, name: str, package: Package) -> None:
+    again = partial(_attempt, target, name, package)
     try:
         owner: Any = import_module(target.module)
         *classes, attribute = name.split(".")
@@ -86,17 +106,15 @@ def _attempt(target: Target, name: str, package: str, version: str) -> None:
         is_real = not classes or _is_from(target.module, owner)
         is_wrapped = is_real and wrap(owner, attribute, target.wrapper)
     except (ImportError, AttributeError):
-        if _numbers(version) < _numbers(target.since):
-            return
-        _put_off[again] = True
-        raise TapeUnsupportedError(
-            f"llmtape can't tape {package} {version}: {target.module}.{name} is missing, so "
-            f"calls could go out live. Upgrade llmtape, or pin {package}."
-        ) from None
+        if target.since and package.is_at_least(target.since):
+            _put_off[target.module, name] = again
+            package.lacks(f"{target.module}.{name}")
+        return
+    package.has(f"{target.module}.{name}")
     if target.vital and is_real:
         _watched[owner, attribute] = vars(owner), attribute, vars(owner).get(attribute), again
     elif not is_wrapped:
-        _put_off[again] = True
+        _put_off[target.module, name] = again
 
 
 def _is_from(module: str, owner: Any) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from types import GeneratorType, MethodType, ModuleType
 from typing import Any
 
-from llmtape._adapters.patch import Target, apply
+from llmtape._adapters.patch import Package, Target, apply
 from llmtape._tape.scope import Inside, carried, entered
 from llmtape._tape.session import Session
 
@@ -82,4 +82,4 @@ _TABLES = {
 
 
 def patch(package: ModuleType) -> None:
-    apply(_TABLES[package.__name__], "Python", "3")
+    apply(_TABLES[package.__name__], Package("Python", "3"))

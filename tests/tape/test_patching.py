@@ -3,8 +3,13 @@
 import copy
 import pickle
 import threading
+from contextlib import nullcontext
+
+import pytest
 
 import llmtape
+from llmtape._adapters import releases
+from tests.support.clients import http_library
 
 
 def test_importing_llmtape_and_entering_a_tape_import_no_sdk_and_no_pytest(project):
@@ -57,18 +62,119 @@ def test_off_patches_nothing(project, provider):
     assert done.stdout == "Answer 1 to Hi True\n"
 
 
-def test_a_vanished_target_is_an_error_each_time_a_tape_is_entered(project):
+def test_the_installed_sdks_have_every_hook(clients, sdk):
+    with llmtape.tape():
+        clients.make(sdk)
+    assert [each.missing for each in releases.sdks.values() if each.provider == sdk] == [set()]
+
+
+def test_an_sdk_whose_call_hook_has_moved_is_taped_at_the_wire_or_refused(project, provider):
     done = project.run(
         """
-        import llmtape, openai._base_client
-        del openai._base_client.AsyncAPIClient.request
+        import asyncio, anthropic, llmtape, openai
+        from openai._base_client import AsyncAPIClient, SyncAPIClient
+
+        # The clients still find the method, but it is no longer where llmtape looks.
+        for base, client in (SyncAPIClient, openai.OpenAI), (AsyncAPIClient, openai.AsyncOpenAI):
+            client.request = base.request
+            del base.request
+
+        async def call(result):
+            return await result if asyncio.iscoroutine(result) else result
+
+        async def use(client):
+            async with llmtape.tape(type(client).__name__, mode=mode) as tape:
+                print((await call(client.responses.create(model="m", input="Hi"))).output_text)
+                try:
+                    await call(client.images.generate(prompt="A cat"))
+                except (openai.APIConnectionError, llmtape.TapeUnsupportedError):
+                    print(tape.misses.pop())
+
+        for mode in "record", "replay":
+            for kind in openai.OpenAI, openai.AsyncOpenAI:
+                asyncio.run(use(kind(max_retries=0)))
+        with llmtape.tape(script=["Scripted"]):
+            message = anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=[])
+        print(message.content[0].text)
+        """,
+        env=provider.env,
+    )
+    lines = done.stdout.splitlines()
+    assert lines[::2] == ["Answer 1 to Hi", "Answer 2 to Hi"] * 2 + ["Scripted"]
+    [refusal] = set(lines[1::2])
+    assert "AsyncAPIClient.request is missing" in refusal
+    assert "Upgrade llmtape, or pin openai" in refusal
+    assert len(provider.requests) == 2
+
+
+def test_a_missing_hook_refuses_what_would_go_through_aiohttp(project, provider):
+    done = project.run(
+        """
+        import asyncio, aiohttp, llmtape
+        from google import genai
+
+        api = genai._api_client.BaseApiClient
+        use_aiohttp = api._use_aiohttp
+        del api._use_aiohttp
+        genai.client.BaseApiClient = type("Moved", (api,), {"_use_aiohttp": use_aiohttp})
+
+        async def main():
+            client = genai.Client()
+            async with llmtape.tape(script=["Scripted"]) as tape:
+                print(client.models.generate_content(model="m", contents="Hi").text)
+                try:
+                    await client.aio.models.generate_content(model="m", contents="Hi")
+                except llmtape.TapeUnsupportedError:
+                    print(tape.misses.pop())
+                async with aiohttp.ClientSession() as session:
+                    await session.get(client._api_client._http_options.base_url + "/own")
+            await client.aio.models.generate_content(model="m", contents="Outside")
+
+        asyncio.run(main())
+        """,
+        env=provider.env,
+    )
+    assert done.stdout.startswith("Scripted\n") and "_use_aiohttp is missing" in done.stdout
+    own, outside = provider.requests
+    assert own.path.endswith("/own") and b"Outside" in outside.body
+
+
+@pytest.mark.parametrize("module", ["openai.resources.novel", "my_app"])
+def test_replay_refuses_a_route_that_an_sdk_sends_past_its_hooks(
+    clients, provider, recording, set_mode, module
+):
+    code = compile("http.post(url)", module, "exec")
+    names = {"__name__": module, "http": clients.openai()._client, "url": f"{provider.url}/novel"}
+    with recording():
+        exec(code, names)
+    set_mode(None)
+    refused = pytest.raises(llmtape.TapeUnsupportedError, match=r"new route.*Upgrade llmtape")
+    with nullcontext() if module == "my_app" else refused, llmtape.tape():
+        exec(code, names)
+    assert len(provider.requests) == (2 if module == "my_app" else 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("import openai", "Upgrade llmtape, or pin openai"),
+        ("import {0}; del {0}.Client._transport_for_url", "_transport_for_url is missing"),
+    ],
+    ids=["an SDK on an unknown HTTP library", "httpx without its hook"],
+)
+def test_no_tape_is_entered_if_calls_would_not_be_seen(project, change, message):
+    project.write("openai.py", "import urllib.request; __version__ = '99.0'")
+    done = project.run(
+        f"""
+        import llmtape
+        {change.format(http_library("openai").__name__)}
 
         for attempt in range(2):
             try:
                 with llmtape.tape():
                     print("entered")
             except llmtape.TapeUnsupportedError as error:
-                print("AsyncAPIClient.request" in str(error))
+                print({message!r} in str(error))
         """
     )
     assert done.stdout == "True\nTrue\n"

@@ -9,9 +9,9 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls
+from llmtape._adapters import calls, releases
 from llmtape._adapters.calls import SdkCall
-from llmtape._adapters.patch import Target, apply, wrap
+from llmtape._adapters.patch import Package, Target, apply, wrap
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import keys, process, scope, streams
 from llmtape._tape.exchange import Exchange, play, play_async
@@ -29,7 +29,7 @@ def patch(library: ModuleType) -> None:
         Target(module, "Client.{close,__exit__}", _closing),
         Target(module, "AsyncClient.{aclose,__aexit__}", _closing_async),
     ]
-    apply(table, library.__name__, library.__version__)
+    apply(table, Package(library.__name__, library.__version__))
 
 
 def tag(request: Any, call: SdkCall) -> None:
@@ -117,13 +117,22 @@ class _Transport:
         call: SdkCall | None = calls.current.get()
         if _TAG in request.extensions:
             call = request.extensions[_TAG]
-        elif call is None:
-            call = self._call_without_sdk(request)
-        elif call.tagged_path != request.url.path:  # or an auth flow has rebuilt the request
-            call = None
+        elif call is None or call.tagged_path != request.url.path:  # or an auth flow rebuilt it
+            call = self._call_for_untagged(request, call)
         if call is None:
             keys.refuse_placeholder([str(request.url), *request.headers.values()])
         return call
+
+    def _call_for_untagged(self, request: Any, during: SdkCall | None) -> SdkCall | None:
+        sdk = releases.sender()
+        if sdk is None:
+            return None if during else self._call_without_sdk(request)
+        if identify(request.method, request.url.path, sdk.provider) is None:
+            sdk.refuse()
+            return None
+        keys.refuse_if_untaped()
+        session = scope.taping()
+        return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
 
     def _call_without_sdk(self, request: Any) -> SdkCall | None:
         api = identify(request.method, request.url.path)
@@ -141,6 +150,7 @@ class _Transport:
         if call.single_use_connection:
             request.headers["connection"] = "close"
         token, instead = calls.current.set(call), None
+        call.is_sending = True
         try:
             yield
         except self._library.TransportError as error:
@@ -152,7 +162,7 @@ class _Transport:
             raise
         finally:
             calls.current.reset(token)
-            request.extensions[_TAG] = call
+            request.extensions[_TAG], call.is_sending = call, False
             if instead and instead.exception:
                 raise call.escaping(instead.exception)
 

@@ -6,7 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters import calls
-from llmtape._adapters.patch import Target
+from llmtape._adapters.patch import Target, apply
+from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import signing_in, stainless
 from llmtape._tape import keys
 from llmtape._tape.scope import Inside
@@ -69,5 +70,7 @@ _TABLE = [
 ]
 
 
-def patch(sdk: ModuleType) -> None:
-    stainless.patch(sdk, _TABLE)
+def patch(module: ModuleType) -> None:
+    sdk = Sdk(module, "anthropic", "anthropic", oldest="0.60")
+    stainless.patch(sdk, "anthropic")
+    apply(_TABLE, sdk)

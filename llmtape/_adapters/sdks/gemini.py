@@ -10,13 +10,15 @@ from llmtape._adapters import calls, sleeps
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients import httpx
 from llmtape._adapters.patch import Target, apply
+from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import methods, signing_in
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import keys
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
-_GAOS = "google.genai._gaos.basesdk"  # interactions and the other newer resources
+# Interactions and the other newer resources have a client of their own, which was replaced once.
+_GAOS, _GAOS_SINCE = "google.genai._gaos.basesdk", "2.9"
 _RETRIES = "google.genai._gaos.utils.retries"
 
 
@@ -26,7 +28,8 @@ def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
         if api.vertexai and getattr(api, uses_mtls, bool)():
             message = "Gemini over mTLS does not use httpx, and can't be taped."
             raise call.session.report(TapeUnsupportedError(message))
-    httpx.tag_all_built_by((api._httpx_client, api._async_httpx_client), call)
+    clients = (getattr(api, name, None) for name in ("_httpx_client", "_async_httpx_client"))
+    httpx.tag_all_built_by(tuple(clients), call)
     headers = getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
     if headers.get("X-Goog-Upload-Command") == "start" and call.kwargs and "file" in call.kwargs:
         # Or another file of the same size would be sent to the recorded upload's address.
@@ -64,10 +67,10 @@ def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-def patch(sdk: ModuleType) -> None:
-    label = f"google-genai=={sdk.__version__}"
-    sync, asynchronous = calls.layer("gemini", label, _tag_what_it_builds)
-    gaos_sync, gaos_asynchronous = calls.layer("gemini", label, _tag_given_request)
+def patch(module: ModuleType) -> None:
+    sdk = Sdk(module, "google-genai", "gemini", oldest="1.30")
+    sync, asynchronous = calls.layer("gemini", sdk.label, _tag_what_it_builds)
+    gaos_sync, gaos_asynchronous = calls.layer("gemini", sdk.label, _tag_given_request)
     load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
     async_calls = "BaseApiClient.{_async_request,async_upload_file,async_download_file}"
     table = [
@@ -78,14 +81,13 @@ def patch(sdk: ModuleType) -> None:
         Target(_API, "BaseApiClient._{,async_}access_token", signing_in.no_token),
         Target(_API, "{,async_}get_token_from_credentials", signing_in.no_token, _CHECKED),
         Target(_API, load_auth, _load_auth),
-        Target("tenacity", "wait_exponential_jitter.__call__", sleeps.no_retry_delay),
+        Target("tenacity", "wait_exponential_jitter.__call__", sleeps.no_retry_delay, since=None),
         Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),
-        Target(_GAOS, "BaseSDK.do_request", gaos_sync, _CHECKED),
-        Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _CHECKED),
-        Target(_GAOS, "{,Async}BaseSDK.__init__", methods.new_resource, _CHECKED),
-        Target(_RETRIES, "_get_sleep_interval", sleeps.no_retry_delay, _CHECKED),
+        Target(_GAOS, "BaseSDK.do_request", gaos_sync, _GAOS_SINCE),
+        Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _GAOS_SINCE),
+        Target(_GAOS, "{,Async}BaseSDK.__init__", methods.new_resource, _GAOS_SINCE),
+        Target(_RETRIES, "_get_sleep_interval", sleeps.no_retry_delay, since=None),
     ]
-    apply(table, "google-genai", sdk.__version__)
-    methods.wrap_resources(sdk._api_module.BaseModule)
-    if gaos := sys.modules.get(_GAOS):
-        methods.wrap_resources(gaos.BaseSDK, gaos.AsyncBaseSDK)
+    apply(table, sdk)
+    methods.wrap_resources("google.genai._api_module", "BaseModule")
+    methods.wrap_resources(_GAOS, "BaseSDK", "AsyncBaseSDK")

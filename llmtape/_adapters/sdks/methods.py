@@ -32,11 +32,12 @@ _bound: dict[int, MethodCall] = {}  # by id: pages can't be hashed, and compare 
 _wrapped_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def wrap_resources(*bases: type) -> None:
+def wrap_resources(module: str, *bases: str) -> None:
     """Wrap the resource classes that exist. `new_resource` sees to those imported later."""
-    for base in bases:
-        for resource in _subclasses(base):
-            _wrap_class(resource)
+    for name in bases:
+        if base := getattr(sys.modules.get(module), name, None):
+            for resource in _subclasses(base):
+                _wrap_class(resource)
 
 
 def new_resource(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

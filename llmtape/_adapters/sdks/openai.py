@@ -4,7 +4,8 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters import calls
-from llmtape._adapters.patch import Target, wrap
+from llmtape._adapters.patch import Target, apply, wrap
+from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import signing_in, stainless
 from llmtape._adapters.sdks.signing_in import no_token
 
@@ -27,5 +28,7 @@ def _skip_signing(call: calls.SdkCall, args: Any, kwargs: Any) -> None:
         wrap(type(call.client), "_prepare_request", signing_in.no_signing)
 
 
-def patch(sdk: ModuleType) -> None:
-    stainless.patch(sdk, _TABLE, _skip_signing)
+def patch(module: ModuleType) -> None:
+    sdk = Sdk(module, "openai", "openai", oldest="1.100")
+    stainless.patch(sdk, "openai", _skip_signing)
+    apply(_TABLE, sdk)

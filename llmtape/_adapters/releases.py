@@ -1,0 +1,96 @@
+"""What an SDK sends past its hooks, in a release that is older or newer than those we know.
+
+The SDK is recognized by its frames on the stack. On httpx, a request to a known API is still
+taped. Any other is refused, and so is whatever such a release sends through requests or aiohttp.
+"""
+
+import sys
+from traceback import walk_stack
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from llmtape._adapters import calls
+from llmtape._adapters.patch import Package, Target, apply
+from llmtape._errors import TapeUnsupportedError
+from llmtape._tape import keys, scope
+
+_OTHER_STACKS = {"requests": "adapters.HTTPAdapter.send", "aiohttp": "ClientSession._request"}
+_STACKS = ("httpx", "httpx2", *_OTHER_STACKS)
+# The modules whose frames lie between the code that sends a request and the wire.
+_PLUMBING = ("httpx.", "httpx2.", "wrapt.", "contextlib.", "llmtape.")
+sdks: dict[str, "Sdk"] = {}
+
+
+class Sdk(Package):
+    """A missing hook fails this SDK's calls at most, and no tape that does without them."""
+
+    def __init__(self, module: ModuleType, name: str, provider: str, oldest: str) -> None:
+        super().__init__(name, getattr(module, "__version__", "0"))
+        self.provider, self.label = provider, f"{name}=={self.version}"
+        self.prefix = f"{module.__name__}."
+        self.missing: set[str] = set()
+        self._oldest = oldest
+        sdks[name] = self
+
+    def has(self, target: str) -> None:
+        self.missing.discard(target)
+
+    def lacks(self, target: str) -> None:
+        if not self.missing:
+            if not self._uses_known_stack():  # Its calls would not even be seen.
+                raise self._error(f"{target} is missing, so calls could go out live")
+            for stack in _OTHER_STACKS:
+                wrapt.register_post_import_hook(_guard, stack)
+        self.missing.add(target)
+
+    def refuse(self) -> None:
+        """For a request that can't be taped. With all hooks in place, recording lets it pass."""
+        keys.refuse_if_untaped()
+        session, call = scope.taping(), calls.current.get()
+        if session and (session.offline or self.missing):
+            cause = f"{min(self.missing)} is missing" if self.missing else "it took a new route"
+            error = session.report(self._error(f"{cause}, so this call was refused"))
+            raise call.escaping(error) if call else error
+
+    def _error(self, reason: str) -> TapeUnsupportedError:
+        if not self.is_at_least(self._oldest):
+            return self.unsupported(reason, f"Upgrade {self.name} to {self._oldest} or later.")
+        return self.unsupported(reason)
+
+    def _uses_known_stack(self) -> bool:
+        own = (m for name, m in sys.modules.copy().items() if f"{name}.".startswith(self.prefix))
+        return any(stack in getattr(module, "__dict__", ()) for module in own for stack in _STACKS)
+
+
+def sender() -> Sdk | None:
+    """The SDK that is sending an untagged request just now.
+
+    One that has all its hooks counts only outside a call, where this is no token exchange, and
+    only if it is the direct caller: the tools that it runs may make requests of their own.
+    """
+    call = calls.current.get()
+    if call and call.is_sending:  # A transport passes a recording on to a client of its own.
+        return None
+    is_direct, known = call is None, list(sdks.values())
+    for frame, _ in walk_stack(sys._getframe()):
+        module = f"{frame.f_globals.get('__name__')}."
+        for sdk in known:
+            if module.startswith(sdk.prefix) and (is_direct or sdk.missing):
+                return sdk
+        is_direct = is_direct and module.startswith(_PLUMBING)
+        if not (is_direct or any(sdk.missing for sdk in known)):
+            break
+    return None
+
+
+def _guard(stack: ModuleType) -> None:
+    name = stack.__name__
+    apply([Target(name, _OTHER_STACKS[name], _refusing)], Package(name, stack.__version__))
+
+
+def _refusing(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if (sdk := sender()) and sdk.missing:
+        sdk.refuse()
+    return wrapped(*args, **kwargs)
