@@ -32,15 +32,31 @@ def _any_project(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 # Middleware can send again while a stream is read, long after `request` has returned. The
-# client's headers are the one object that it must pass along, so the call rides on them.
-def _note_call(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+# client's headers are the one object that it must pass along, so the call rides on them. In
+# releases whose requests lack those, it rides on the request and its copies.
+def _carrier(request: Any) -> Any:
+    return getattr(request, "_client_headers", request)
+
+
+def _note_on_headers(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     wrapped(*args, **kwargs)
-    setattr(args[0]._client_headers, _TAG, calls.current.get())
+    setattr(_carrier(args[0]), _TAG, calls.current.get())
+
+
+def _note_on_request(wrapped: Any, request: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    setattr(request, _TAG, calls.current.get())
+
+
+def _note_on_copy(wrapped: Any, request: Any, args: Any, kwargs: Any) -> Any:
+    copied = wrapped(*args, **kwargs)
+    setattr(copied, _TAG, getattr(request, _TAG, None))
+    return copied
 
 
 def _pass_call_on(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     options = wrapped(*args, **kwargs)
-    if call := getattr(args[0]._client_headers, _TAG, None):
+    if call := getattr(_carrier(args[0]), _TAG, None):
         vars(options)[_TAG] = call
     return options
 
@@ -64,7 +80,9 @@ _TABLE = [
     Target("anthropic", f"{_FOUNDRY}._get_azure_ad_token", signing_in.no_azure_token, _CHECKED),
     Target("anthropic", _GOOGLE_CLOUD + "._prepare_{options,url}", _any_project, _CHECKED),
     Target(_CREDENTIALS, "TokenCache.{,async_}get_token", signing_in.no_token, _CHECKED),
-    Target(_BASE, "BaseClient._add_client_headers", _note_call, _CHECKED),
+    Target(_BASE, "BaseClient._add_client_headers", _note_on_headers, _CHECKED),
+    Target(_BASE, "APIRequest.__init__", _note_on_request, _CHECKED),
+    Target(_BASE, "APIRequest.copy", _note_on_copy, _CHECKED),
     Target(_BASE, "_prepare_middleware_options", _pass_call_on, _CHECKED),
     Target(_BASE, "{Sync,Async}APIClient._attempt_request", _attempt, _CHECKED),
 ]

@@ -11,14 +11,16 @@ from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients import httpx
 from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.releases import Sdk
-from llmtape._adapters.sdks import methods, signing_in
+from llmtape._adapters.sdks import methods, signing_in, stainless
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import keys
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
 # Interactions and the other newer resources have a client of their own, which was replaced once.
+_STAINLESS, _STAINLESS_SINCE = "google.genai._interactions", "1.55"
 _GAOS, _GAOS_SINCE = "google.genai._gaos.basesdk", "2.9"
+_MANAGERS = "google.genai._gaos.utils.response_helpers"
 _RETRIES = "google.genai._gaos.utils.retries"
 
 
@@ -86,8 +88,13 @@ def patch(module: ModuleType) -> None:
         Target(_GAOS, "BaseSDK.do_request", gaos_sync, _GAOS_SINCE),
         Target(_GAOS, "AsyncBaseSDK.do_request_async", gaos_asynchronous, _GAOS_SINCE),
         Target(_GAOS, "{,Async}BaseSDK.__init__", methods.new_resource, _GAOS_SINCE),
+        Target(
+            _MANAGERS, "{,Async}ResponseContextManager.__init__", methods.new_manager, _GAOS_SINCE
+        ),
         Target(_RETRIES, "_get_sleep_interval", sleeps.no_retry_delay, since=None),
     ]
     apply(table, sdk)
     methods.wrap_resources("google.genai._api_module", "BaseModule")
     methods.wrap_resources(_GAOS, "BaseSDK", "AsyncBaseSDK")
+    if sdk.is_at_least(_STAINLESS_SINCE) and not sdk.is_at_least(_GAOS_SINCE):
+        stainless.patch(sdk, _STAINLESS)

@@ -17,6 +17,7 @@ _TABLE = [
     Target("openai", f"{_CLIENTS}._validate_headers", calls.validate_headers),
     Target("openai", "{,Async}AzureOpenAI._get_azure_ad_token", signing_in.no_azure_token),
     Target("openai", "{,Async}OpenAI._refresh_api_key", no_token, _CHECKED),
+    Target("openai.auth._workload", "WorkloadIdentityAuth.get_token{,_async}", no_token, _CHECKED),
     Target("openai.auth._workload", "_WorkloadIdentityAuth.get_token{,_async}", no_token, _CHECKED),
     Target("openai.auth._x509", f"{_X509}.get_token_for_request", no_token, _CHECKED),
 ]
