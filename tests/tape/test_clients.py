@@ -8,9 +8,10 @@ import pytest
 
 import llmtape
 from tests.support import answers, wire
-from tests.support.calls import ask, ask_async, send
+from tests.support.calls import ask, ask_async, send, text_of
 from tests.support.clients import Clients, http_library
 from tests.support.provider import Provider
+from tests.support.results import done
 
 CHAT = {"model": "gpt-test", "messages": [{"role": "user", "content": "Hi"}]}
 
@@ -55,6 +56,31 @@ def test_a_custom_http_client_records_through_its_own_transport(clients, recordi
     for run in (recording, replaying):
         with run():
             assert ask(client) == "Answer 1 to Hi"
+    assert len(sent) == 1
+
+
+async def test_an_sdk_client_on_a_mock_transport_is_taped(
+    clients, make_client, recording, replaying, sdk
+):
+    http, sent = http_library(sdk), []
+    body = {"openai": answers.chat, "anthropic": answers.message, "gemini": answers.generated}[sdk]
+    mock = {
+        "transport": http.MockTransport(
+            lambda request: sent.append(request) or http.Response(200, json=body("Mocked"))
+        )
+    }
+    if sdk == "gemini":
+        client = make_client(sdk, http_options={"client_args": mock, "async_client_args": mock})
+    else:
+        kind = http.Client if make_client == clients.make else http.AsyncClient
+        client = make_client(sdk, http_client=kind(**mock))
+    for run in (recording, replaying):
+        with run():
+            assert text_of(await done(send(client))) == "Mocked"
+    with llmtape.tape(script=["Scripted"]):
+        assert text_of(await done(send(client))) == "Scripted"
+    with pytest.raises(llmtape.CassetteNotFoundError), replaying():
+        await done(send(client, "Never recorded"))
     assert len(sent) == 1
 
 
