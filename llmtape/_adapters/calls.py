@@ -58,6 +58,7 @@ class SdkCall:
         self.tagged_path: str | None = None  # of a request that has yet to reach the wire
         self.http_clients: tuple[object, ...] = ()  # every request that these build is tagged
         self.counted_headers: dict[str, str] = {}  # matched as if they were sent
+        self.detour: Any = None  # sends the live requests, in place of the client's transport
         self.single_use_connection = self.lacks_key = self.is_sending = False
 
     def escaping(self, error: BaseException) -> BaseException:

@@ -102,15 +102,32 @@ class _Transport:
         exchange = _exchange(call, request)
         if (answer := await exchange.answer_async()) is None:
             with self._sending(call, exchange, request):
-                live = await self._transport.handle_async_request(request)
+                live, owner = await self._send_async(call, request)
                 if _is_passed_on(head := Answer(live.status_code, _headers(live))):
-                    body = streams.Live(head, live.aiter_bytes(), live.aclose, self._client)
+                    body = streams.Live(head, live.aiter_bytes(), live.aclose, owner)
                     return self._streamed(live, exchange.tee_async(body))
                 async with aclosing(live):
                     await live.aread()
             if (answer := exchange.save(replace(head, content=live.content))) is None:
                 return self._whole(live)
         return self._respond(call, request, answer, play_async)
+
+    async def _send_async(self, call: SdkCall, request: Any) -> tuple[Any, object]:
+        """The live response, and the client whose closing would cut it."""
+        if call.detour is None:
+            return await self._transport.handle_async_request(request), self._client
+        library, defaults = self._library, self._client.headers
+        # httpx's own headers would take the place of the session's.
+        headers = {k: v for k, v in _headers(request).items() if v != defaults.get(k)}
+        del headers["host"]
+        url, timeout = request.url, request.extensions.get("timeout", {}).get("read")
+        sent = Outgoing("", request.method, str(url), url.path, headers, request.content, timeout)
+        errors = library.ReadTimeout, library.ConnectError, library.RemoteProtocolError
+        live = await call.detour.send(sent, *errors)
+        body = _body_class(library)(live.chunks, live.close)
+        return library.Response(
+            live.head.status, headers=live.head.headers, stream=body
+        ), live.client
 
     def _call_for(self, request: Any) -> SdkCall | None:
         """The call that a request belongs to, or None for traffic that is left alone."""
@@ -190,8 +207,8 @@ class _Transport:
         response.headers["content-length"] = str(len(live.content))
         return response
 
-    def _streamed(self, live: Any, stream: streams.Stream) -> Any:
-        response = self._decompressed(live, _body_class(self._library)(stream))
+    def _streamed(self, live: Any, stream: Any) -> Any:
+        response = self._decompressed(live, _body_class(self._library)(stream, stream.close))
         weakref.finalize(response, stream.abandon).atexit = False
         return response
 
@@ -237,8 +254,8 @@ def _body_class(library: Any) -> Any:
     """httpx and httpx2 each insist on their own base classes."""
 
     class Body(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, stream: Any) -> None:
-            self._stream, self.close, self.aclose = stream, stream.close, stream.close
+        def __init__(self, stream: Any, close: Any) -> None:
+            self._stream, self.close, self.aclose = stream, close, close
 
         def __iter__(self) -> Any:
             return iter(self._stream)

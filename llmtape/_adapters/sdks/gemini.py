@@ -8,7 +8,7 @@ from typing import Any
 
 from llmtape._adapters import calls, sleeps
 from llmtape._adapters.calls import SdkCall
-from llmtape._adapters.clients import httpx
+from llmtape._adapters.clients import aiohttp, httpx
 from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import methods, signing_in, stainless
@@ -32,10 +32,29 @@ def _tag_what_it_builds(call: SdkCall, args: Any, kwargs: Any) -> None:
             raise call.session.report(TapeUnsupportedError(message))
     clients = (getattr(api, name, None) for name in ("_httpx_client", "_async_httpx_client"))
     httpx.tag_all_built_by(tuple(clients), call)
-    headers = getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
-    if headers.get("X-Goog-Upload-Command") == "start" and call.kwargs and "file" in call.kwargs:
+    command = _headers(args, kwargs).get("X-Goog-Upload-Command")
+    if command == "start" and call.kwargs and "file" in call.kwargs:
         # Or another file of the same size would be sent to the recorded upload's address.
         call.counted_headers["x-goog-upload-command"] = f"start {_digest(call.kwargs['file'])}"
+
+
+def _prepare_async(call: SdkCall, args: Any, kwargs: Any) -> None:
+    """What the app has set up for aiohttp, such as headers or a proxy, httpx would not know."""
+    _tag_what_it_builds(call, args, kwargs)
+    api = call.client
+    given = getattr(api._http_options, "aiohttp_client", None)
+    is_set_up = given or getattr(api._http_options, "async_client_args", None)
+    if not (is_set_up and hasattr(api, "_get_aiohttp_session") and api._use_aiohttp()):
+        return
+    call.detour = aiohttp.Detour(api._get_aiohttp_session, api._async_client_session_request_args)
+    if given:  # Its headers are matched and redacted as the others are, and yield to them.
+        own = {name.lower() for name in _headers(args, kwargs)}
+        headers = {name.lower(): value for name, value in given.headers.items()}
+        call.counted_headers |= {name: headers[name] for name in headers.keys() - own}
+
+
+def _headers(args: Any, kwargs: Any) -> Any:
+    return getattr(args[0] if args else kwargs.get("http_request"), "headers", {})
 
 
 def _digest(file: Any) -> str:
@@ -58,7 +77,7 @@ def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
     if call is None or call.client is not api:
         return wrapped(*args, **kwargs)
     # In some releases that httpx client keeps connections that a later event loop can't use.
-    call.single_use_connection = wrapped(*args, **kwargs)
+    call.single_use_connection = wrapped(*args, **kwargs) and not call.detour
     return False
 
 
@@ -71,7 +90,8 @@ def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def patch(module: ModuleType) -> None:
     sdk = Sdk(module, "google-genai", "gemini", oldest="1.30")
-    sync, asynchronous = calls.layer("gemini", sdk.label, _tag_what_it_builds)
+    sync, _ = calls.layer("gemini", sdk.label, _tag_what_it_builds)
+    _, asynchronous = calls.layer("gemini", sdk.label, _prepare_async)
     gaos_sync, gaos_asynchronous = calls.layer("gemini", sdk.label, _tag_given_request)
     load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
     async_calls = "BaseApiClient.{_async_request,async_upload_file,async_download_file}"
