@@ -32,8 +32,11 @@ _TABLES = {
     "anthropic": "sdks.anthropic",
     "google.genai": "sdks.gemini",
     "threading": "threads",
-    "concurrent.futures.thread": "threads",
-    "multiprocessing.pool": "threads",
+    "concurrent.futures": "pools",
+    "concurrent.futures.thread": "pools",
+    "concurrent.futures.process": "pools",
+    "multiprocessing.pool": "pools",
+    "multiprocessing.process": "processes",
 }
 _lock = threading.RLock()
 _installed = False
@@ -68,6 +71,9 @@ class Package:
         advice = advice or f"Upgrade llmtape, or pin {self.name} to an earlier release."
         message = f"llmtape can't tape {self.name} {self.version}: {reason}. {advice}"
         return TapeUnsupportedError(message)
+
+
+PYTHON = Package("Python", sys.version.split()[0])
 
 
 def _expanded(names: str) -> list[str]:

@@ -9,6 +9,7 @@ from llmtape._tape.settings import default_mode
 
 PLACEHOLDER = "llmtape-no-key-was-given"  # long enough to be redacted as a real key would be
 placeholder_given = False
+works_for_tape = False  # A tape in another process has handed over the work that runs here.
 
 
 def missing_key() -> LLMTapeError:
@@ -33,11 +34,18 @@ def give_placeholder() -> str:
 
 
 def refuse_if_untaped() -> None:
-    if process.state.refuses_untaped and scope.active() is None:
+    if not process.state.refuses_untaped or scope.active():
+        return
+    if works_for_tape:
         raise TapeUnsupportedError(
-            "An LLM call was made outside any tape, and refused because this run only replays. "
-            "Put @llmtape.tape on the function that makes it, and record it."
+            "An LLM call was refused: a replaying or scripted tape handed this work to another "
+            "process or interpreter, which that tape can't reach. Put @llmtape.tape on the "
+            "function that the worker runs, and record it or give it a script. Or use threads."
         )
+    raise TapeUnsupportedError(
+        "An LLM call was made outside any tape, and refused because this run only replays. "
+        "Put @llmtape.tape on the function that makes it, and record it."
+    )
 
 
 def may_be_missing() -> bool:

@@ -1,8 +1,10 @@
 """Tasks and threads each have their own tape, and carry the one they were started in."""
 
 import asyncio
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 
@@ -101,6 +103,82 @@ def test_a_pool_thread_never_keeps_the_tape_of_its_creator(clients, replaying):
         with replaying():
             pool.submit(int).result()
         assert pool.submit(ask, clients.openai()).result() == "Answer 1 to Hi"
+
+
+@pytest.mark.parametrize(
+    "make_pool",
+    [
+        lambda start: ThreadPoolExecutor(1, "", start, ("One",)),
+        lambda start: ThreadPoolExecutor(1, initializer=start, initargs=["One"]),
+        lambda start: ThreadPool(1, start, ("One",)),
+        lambda start: ThreadPool(1, initializer=lambda: start("One")),
+    ],
+)
+def test_the_initializer_of_a_pool_made_in_a_tape_is_in_it(clients, make_pool):
+    client, got = clients.openai(), []
+    with llmtape.tape(script=[llmtape.reply("Scripted", when="One")]):
+        pool = make_pool(lambda prompt: got.append(ask(client, prompt)))
+    with pool:
+        got += pool.map(lambda prompt: ask(client, prompt), ["Two"])
+    assert got == ["Scripted", "Answer 1 to Two"]
+
+
+def test_a_pools_thread_reads_a_lazy_input_inside_the_tape(clients):
+    client = clients.openai()
+    with ThreadPool(1) as pool, llmtape.tape(script=["One", "Two"]):
+        assert list(pool.imap(str.upper, map(ask, [client] * 2))) == ["ONE", "TWO"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs Python 3.14")
+def test_a_buffered_map_stays_in_the_tape_that_returned_it(clients, pool):
+    client = clients.openai()
+    with llmtape.tape(script=[llmtape.reply("Scripted", when="")]):
+        answers = pool.map(lambda prompt: ask(client, prompt), "abc", buffersize=1)
+    assert list(answers) == ["Scripted"] * 3
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs Python 3.14")
+def test_threads_that_inherit_their_context_have_the_same_tapes(project, provider):
+    app = """
+        import contextvars, threading, llmtape, openai
+        from concurrent.futures import ThreadPoolExecutor
+        from multiprocessing.pool import ThreadPool
+
+        own = contextvars.ContextVar("own")
+        own.set("inherited")
+
+        def ask(_=None):
+            print(openai.responses.create(model="m", input=own.get()).output_text)
+
+        def post():
+            url = f"{openai.OpenAI().base_url}responses"
+            print("Scripted" in openai.DefaultHttpxClient().post(url, json={}).text)
+
+        def in_thread(function):
+            thread = threading.Thread(target=function)
+            thread.start()
+            thread.join()
+
+        always = [llmtape.reply("Scripted", when="")]
+        with llmtape.tape(script=always):
+            pools = ThreadPoolExecutor(1), ThreadPool(1)
+            for pool in pools:
+                list(pool.map(ask, [1]))
+                list(pool.map(in_thread, [ask]))
+        for pool in pools:
+            list(pool.map(ask, [1]))
+
+        # A thread that starts during a call is no part of that call.
+        hooks = {"request": [lambda request: in_thread(post)]}
+        client = openai.OpenAI(http_client=openai.DefaultHttpxClient(event_hooks=hooks))
+        with llmtape.tape(script=always):
+            client.responses.create(model="m", input="Hi")
+    """
+    done = project.python(
+        "-X", "thread_inherit_context=1", project.write("app.py", app), env=provider.env
+    )
+    live = ["Answer 1 to inherited", "Answer 2 to inherited"]
+    assert done.stdout.splitlines() == ["Scripted"] * 4 + live + ["True"]
 
 
 def test_a_thread_outside_the_tape_stays_live(clients, pool):
