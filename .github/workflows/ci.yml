@@ -30,5 +30,6 @@ jobs:
           python-version: |
             3.10
             3.13
+            3.14
             3.11
       - run: bash .ci/run
