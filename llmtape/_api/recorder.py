@@ -9,8 +9,8 @@ from pathlib import Path
 
 from llmtape._api.tape import Tape
 from llmtape._errors import ConfigError
+from llmtape._tape.options import from_code, translated
 from llmtape._tape.session import CallLog
-from llmtape._tape.settings import from_code, translated
 
 _LEGACY_MODES = {"auto": "once", "record": "record", "replay": "replay", "none": "off"}
 
@@ -54,6 +54,7 @@ class LLMRecorder(Tape, RecorderLog):
 
 
 def _from_legacy(mode: str) -> str:
+    mode = str(mode).lower()
     if mode not in _LEGACY_MODES:
         raise ConfigError(
             f"LLMRecorder(): mode must be one of {', '.join(_LEGACY_MODES)}, not {mode!r}. "

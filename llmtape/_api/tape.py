@@ -4,22 +4,22 @@ import os
 import re
 import sys
 from collections.abc import Callable, Generator, Sequence
-from functools import wraps
+from functools import partial, wraps
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from llmtape._tape import origin, process, scope
+from llmtape._tape.options import Options, from_code
 from llmtape._tape.origin import Origin
 from llmtape._tape.scope import Inside, Unstarted
-from llmtape._tape.session import CallLog, Session
-from llmtape._tape.settings import Options, default_mode, from_code, mode_from_environment
+from llmtape._tape.session import Body, CallLog, Session
+from llmtape._tape.settings import default_mode, mode_from_environment
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
-_GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR and CO_ASYNC_GENERATOR
 _Function = Callable[..., Any]
 _RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
 # What `@contextmanager` functions return, and Starlette's and FastAPI's streamed response.
@@ -29,7 +29,7 @@ _HOLDERS = {"_GeneratorContextManagerBase": "gen", "StreamingResponse": "body_it
 class _Block(NamedTuple):
     session: Session
     previous: Session | None
-    generator: FrameType | None  # the one that the block is in
+    generators: list[FrameType]  # across whose yields the block lasts
 
 
 class Tape(CallLog):
@@ -69,10 +69,10 @@ class Tape(CallLog):
 
     def _enter(self, caller: FrameType) -> CallLog:
         session = open_session(self._options, origin.of_code(*self._site))
-        generator = caller if caller.f_code.co_flags & _GENERATOR_FLAGS else None
-        self._blocks.append(_Block(session, scope.entered.get(), generator))
+        generators = scope.generators_around(caller)
+        self._blocks.append(_Block(session, scope.entered.get(), generators))
         scope.entered.set(session)
-        if generator:
+        for generator in generators:
             scope.in_generators.setdefault(generator, []).append(session)
         self.calls, self.misses = session.log.calls, session.log.misses
         return session.log
@@ -84,10 +84,10 @@ class Tape(CallLog):
             around = innermost.chain() if innermost else ()
             entry = next((each for each in self._blocks[::-1] if each.session in around), entry)
         self._blocks.remove(entry)
-        if entry.generator:
-            scope.in_generators[entry.generator].remove(entry.session)
-            if not scope.in_generators[entry.generator]:
-                del scope.in_generators[entry.generator]
+        for generator in entry.generators:
+            scope.in_generators[generator].remove(entry.session)
+            if not scope.in_generators[generator]:
+                del scope.in_generators[generator]
         current = scope.entered.get()
         if current and entry.session in current.chain():
             scope.entered.set(entry.previous)
@@ -106,7 +106,9 @@ def tape(
     ignore: Sequence[str] | None = None,
     mask: Sequence[str | re.Pattern[str]] | None = None,
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
-    redact: Sequence[str] | None = None,
+    match: Sequence[str] | None = None,
+    redact: Sequence[str | re.Pattern[str]] | None = None,
+    keep_headers: Sequence[str] | None = None,
     repeat: bool | None = None,
     record_errors: bool | None = None,
     pace: float | None = None,
@@ -122,7 +124,9 @@ def tape(name: Any = None, **options: Any) -> Any:
     ignore: request fields that don't count, such as "metadata.*".
     mask: text that changes between runs: uuid, datetime, date, tmp_path or a regex.
     normalize: a function from request body to request body, for any other rule.
-    redact: more keys whose string values are never stored.
+    match: what else counts: "port", or a header such as "header.x-route".
+    redact: more keys whose string values are never stored, and compiled patterns of such text.
+    keep_headers: more response headers to store, such as "x-ratelimit-*".
     repeat: give the last answer again when identical requests outnumber the recorded ones.
     record_errors: save rate limits, timeouts and the like too.
     pace: replay streams at this multiple of their recorded speed. 0 is instant.
@@ -183,12 +187,16 @@ def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
         with Inside(session):
             result = function(*args, **kwargs)
     except BaseException as error:
-        session.exit(error)
+        session.exit(error, "function")
         raise
     if _runs_later(result):
         return _continue(session, result)
-    session.exit(None, has_result=True)
+    session.exit(None, _body(result))
     return result
+
+
+def _body(result: object) -> Body:
+    return "function" if result is None else "function with a result"
 
 
 def _held_generator(result: object) -> str | None:
@@ -212,16 +220,16 @@ def _continue(session: Session, result: Any) -> Any:
         return _generator(session, result)
     if isinstance(result, CoroutineType):
         return _coroutine(session, Unstarted(result))
-    return Inside(session).async_generator(result, session.async_exit)
+    return Inside(session).async_generator(result, partial(session.async_exit, body="function"))
 
 
 def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
     try:
         result = yield from Inside(session).generator(inner)
     except BaseException as error:
-        session.exit(error)
+        session.exit(error, "function")
         raise
-    session.exit(None, has_result=True)
+    session.exit(None, _body(result))
     return result
 
 
@@ -230,14 +238,14 @@ async def _coroutine(session: Session, held: Unstarted) -> Any:
         with Inside(session):
             result = await held.coroutine
     except GeneratorExit as error:  # closed from outside, so it can't await
-        session.exit(error)
+        session.exit(error, "function")
         raise
     except BaseException as error:
-        await session.async_exit(error)
+        await session.async_exit(error, "function")
         raise
     if _runs_later(result):
         return _continue(session, result)
-    await session.async_exit(None, has_result=True)
+    await session.async_exit(None, _body(result))
     return result
 
 

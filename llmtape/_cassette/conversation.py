@@ -8,7 +8,7 @@ from llmtape._request.request import Request
 Section = dict[str, Any]
 
 _HISTORIES = ("messages", "input", "contents")
-_WRITTEN_HERE = ("url", "betas", "continues", "dropped", "normalized")
+_WRITTEN_HERE = ("url", "betas", "headers", "continues", "dropped", "normalized")
 
 
 def exact_fingerprint(section: Section) -> str:
@@ -32,21 +32,23 @@ def store(section: Section, request: Request, earlier: tuple[str, Request] | Non
     stored["url"] = request.url
     if request.betas:
         stored["betas"] = list(request.betas)
+    if request.headers:
+        stored["headers"] = dict(request.headers)
     if earlier is None:
         return stored | {"normalized": request.body}
     stored["continues"], old = earlier[0], earlier[1].body
     if dropped := [key for key in old if key not in request.body]:
         stored["dropped"] = dropped
     history = _history(old)
-    stored["normalized"] = {
+    stored["normalized"] = {  # Compared as text, since the order of a schema's keys can count.
         key: value[len(old[key]) :] if key == history else value
         for key, value in request.body.items()
-        if key == history or key not in old or not _same(value, old[key])
+        if key == history or key not in old or json.dumps(value) != json.dumps(old[key])
     }
     return stored
 
 
-def restore(section: Section, earlier: Request | None) -> Request | None:
+def restore(section: Section, earlier: Request | None, version: int) -> Request | None:
     """The whole request, given the one that it continues. None if the two don't fit."""
     body = section.get("normalized")
     if "continues" in section:
@@ -57,7 +59,8 @@ def restore(section: Section, earlier: Request | None) -> Request | None:
             return None
         kept = {k: v for k, v in earlier.body.items() if k not in section.get("dropped", ())}
         body = kept | body | {history: earlier.body[history] + body[history]}
-    return Request(section["url"], tuple(section.get("betas", ())), body)
+    headers = tuple(sorted(section.get("headers", {}).items()))
+    return Request(section["url"], tuple(section.get("betas", ())), body, headers, version)
 
 
 def _history(body: object) -> str | None:

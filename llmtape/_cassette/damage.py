@@ -5,11 +5,9 @@ from pathlib import Path
 from llmtape._errors import CassetteError
 
 MAX_BYTES = 256 * 1024 * 1024  # of a file, and of an answer once it is unpacked
-MAX_DEPTH = 200
 MAX_EVENTS = 1_000_000
 
 TOO_LARGE = f"is over the size limit of {MAX_BYTES >> 20} MB"
-TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
 
 
 class Damage(Exception):

@@ -3,9 +3,12 @@
 import os
 import stat
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
 
 from llmtape import _cache
 from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
@@ -14,6 +17,10 @@ from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _USUAL_SIZE = 32 * 1024  # a file below it takes one read and no other look
+_PAUSES = (0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1) if os.name == "nt" else ()  # seconds
+T = TypeVar("T")
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+IS_LFS_POINTER = "is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
 _thread = threading.local()
 
 
@@ -22,7 +29,7 @@ def read(path: Path) -> bytes | None:
     try:
         if not _NO_FOLLOW and path.is_symlink():
             raise OSError
-        descriptor = os.open(path, _FLAGS)
+        descriptor = patiently(os.open, path, _FLAGS)
         try:
             start = os.read(descriptor, _USUAL_SIZE)
             if 0 < len(start) < _USUAL_SIZE:
@@ -44,11 +51,30 @@ def read(path: Path) -> bytes | None:
         raise Damage(f"{path.name} can't be read: {error.strerror}") from None
 
 
+def has_fake_files() -> bool:
+    """pyfakefs puts a stand-in in the place of each module's `os`."""
+    return type(os) is not ModuleType
+
+
 def create(path: Path, data: bytes) -> None:
     """Write a new file in place of whatever has its name."""
     path.unlink(missing_ok=True)
     with open(path, "xb") as file:
         file.write(data)
+
+
+def replace(draft: Path, path: Path) -> None:
+    patiently(os.replace, draft, path)
+
+
+def patiently(action: Callable[..., T], *arguments: object) -> T:
+    """Windows refuses to replace a file that is open, and to open one that is being replaced."""
+    for pause in _PAUSES:
+        try:
+            return action(*arguments)
+        except PermissionError:
+            time.sleep(pause)
+    return action(*arguments)
 
 
 def discard(*paths: Path) -> None:

@@ -1,6 +1,5 @@
 """One cassette file: read it, write it, remove it."""
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 from llmtape._cassette import disk, frame, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
 from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 from llmtape._errors import CassetteError
+from llmtape._request.request import VERSION
 
 _RESPONSES = b"\nresponses:\n"
 _NORMALIZED = b"\n  normalized:\n"
@@ -26,7 +26,7 @@ class Cassette:
     responses: list[dict[str, Any]]
     metadata: dict[str, Any]
     extra: dict[str, Any] = field(default_factory=dict)  # unknown top-level keys
-    version: int = schema.VERSION
+    version: int = VERSION
 
 
 def read(path: Path) -> Cassette | None:
@@ -45,28 +45,28 @@ def read_for_replay(path: Path) -> Cassette | None:
         if parts := frame.read(data[:start], data[end + 1 :]):
             return Cassette(path, *parts)
         document = yaml_subset.load(data[:start] + data[end:])
-        if document and document.get("cassette_version") == schema.VERSION:
+        if document and document.get("cassette_version") in (2, 3):
             with suppress(Damage):  # the whole file gives the right line
                 return _cassette(path, document, needs_normalized=False)
     return _parse(path, data)
 
 
-def read_request(path: Path) -> dict[str, Any] | None:
-    """The `request` section alone, or None for a missing or a version 1 file."""
+def read_request(path: Path) -> tuple[dict[str, Any], int] | None:
+    """The `request` section and the file's version. None for a missing or a version 1 file."""
     data = _read_bytes(path)
     if data is None:
         return None
     head = yaml_subset.load(data[: data.find(_RESPONSES) + 1])
-    if head and head.get("cassette_version") == schema.VERSION:
+    if head and head.get("cassette_version") in (2, 3):
         with suppress(Damage):  # the whole file gives the right line
-            schema.check_request(head.get("request"), schema.VERSION, needs_normalized=True)
-            return dict(head["request"])
+            schema.check_request(head.get("request"), VERSION, needs_normalized=True)
+            return head["request"], head["cassette_version"]
     cassette = _parse(path, data)
-    return cassette.request if cassette.version == schema.VERSION else None
+    return (cassette.request, cassette.version) if cassette.version > 1 else None
 
 
 def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
-    """Replace the cassette atomically, in the current format. The caller holds its lock."""
+    """Replace the cassette atomically. The caller holds its lock."""
     path = cassette.path
     try:
         data = _serialize(cassette)
@@ -87,7 +87,7 @@ def remove(path: Path) -> None:
     names = sidefiles.named_in(path) | sidefiles.named_in(draft)
     try:
         for file in [path, *(sidefiles.path_of(path, name) for name in names), side_draft, draft]:
-            file.unlink(missing_ok=True)
+            disk.patiently(file.unlink, True)
     except OSError as error:
         raise CassetteError(f"Can't remove {path}: {error.strerror or error}") from error
 
@@ -124,6 +124,8 @@ def _read_bytes(path: Path) -> bytes | None:
         raise damage.error(path) from None
     if data is None:
         return None
+    if data.startswith(disk.LFS_POINTER):
+        raise Damage(f"the file {disk.IS_LFS_POINTER}").error(path)
     data = data.removeprefix(b"\xef\xbb\xbf")
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
@@ -183,7 +185,7 @@ def _upgrade(document: dict[str, Any]) -> None:
 
 def _serialize(cassette: Cassette) -> bytes:
     document = {
-        "cassette_version": schema.VERSION,
+        "cassette_version": max(cassette.version, 2),
         "provider": cassette.provider,
         **{key: value for key, value in cassette.extra.items() if key not in schema.DOCUMENT},
         "request": cassette.request,
@@ -212,8 +214,8 @@ def _write_atomically(path: Path, data: bytes, files: Mapping[str, bytes], named
         disk.create(draft, data)
         for name, content in files.items():
             disk.create(side_draft, content)
-            os.replace(side_draft, sidefiles.path_of(path, name))
-        os.replace(draft, path)
+            disk.replace(side_draft, sidefiles.path_of(path, name))
+        disk.replace(draft, path)
     except BaseException:
         named = sidefiles.named_in(path)
         raise

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -16,6 +16,7 @@ from llmtape._cassette.index import TapeIndex, folder_index
 from llmtape._cassette.shelf import Found, Query, Shelf
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 from llmtape._request import echo
 from llmtape._request.normalize import api_version
 from llmtape._request.request import Request
@@ -24,10 +25,23 @@ _ROOM_NEEDED = 64 * 1024  # bytes
 _Entry = dict[str, Any]
 
 
+def check_depth(body: object) -> None:
+    """Find out before a call is paid for. The cassette around a request takes a few levels."""
+    level: list[Any] = [[body]]
+    for _ in range(MAX_DEPTH - 1):
+        inner = [item for items in level for item in items if isinstance(item, dict | list)]
+        if not inner:
+            return
+        level = [item.values() if isinstance(item, dict) else item for item in inner]
+    raise CassetteError(f"Can't record this request: its {TOO_DEEP}. Nothing was sent.")
+
+
 def check_writable(folder: Path) -> None:
     """Find out before a call is paid for, and without making the folder."""
-    existing = next(parent for parent in (folder, *folder.parents) if os.path.exists(parent))
-    if not existing.is_dir():
+    existing = next((p for p in (folder, *folder.parents) if os.path.exists(p)), folder)
+    if disk.has_fake_files():
+        problem = "pyfakefs has replaced the file system, so the answer would be lost"
+    elif not existing.is_dir():
         problem = f"{existing} is not a folder"
     elif not os.access(existing, os.W_OK | os.X_OK):
         problem = f"{existing} is read-only"
@@ -101,10 +115,17 @@ class NewAnswer(NamedTuple):
     metadata: dict[str, Any]
     provider: str
     function_name: str
+    keep_headers: Sequence[str]
 
     @classmethod
     def of(
-        cls, sent: Outgoing, answer: Answer, function: str, at: datetime | None, **times: int | None
+        cls,
+        sent: Outgoing,
+        answer: Answer,
+        function: str,
+        keep_headers: Sequence[str],
+        at: datetime | None,
+        **times: int | None,
     ) -> "NewAnswer":
         metadata = {
             "recorded_at": at and at.isoformat(timespec="seconds"),
@@ -112,14 +133,14 @@ class NewAnswer(NamedTuple):
             "api_version": api_version(sent.url, sent.headers, sent.content),
         }
         known = {key: value for key, value in (metadata | times).items() if value is not None}
-        return cls(answer, known, sent.provider, function)
+        return cls(answer, known, sent.provider, function, keep_headers)
 
 
 class Draft:
     """A cassette for a query, with the answers it has so far, about to take one more."""
 
     def __init__(self, editor: Editor, query: Query, elsewhere: Found | None, mend: bool) -> None:
-        """`elsewhere` lends the earlier answers. `mend` lets an unreadable file be replaced."""
+        """`elsewhere` lends the earlier answers. `mend` may replace an old or unreadable file."""
         self._editor, self._query = editor, query
         self.path: Path = editor.shelf.path(query.fingerprint)
         try:
@@ -129,20 +150,21 @@ class Draft:
             if not mend:
                 raise
             own, self._is_taken = None, False
-        self._base = own or elsewhere
+        self.base = own or elsewhere
+        self._version = own.cassette.version if own and not mend else query.request.version
         # `record` starts afresh: from then on this cassette serves all that the rules make equal.
         self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
-        self.entries: list[_Entry] = list(self._base.answers) if self._base else []
+        self.entries: list[_Entry] = list(self.base.answers) if self.base else []
 
     def decode(self, at: int) -> Answer:
         """An answer so far, with the query's masked values."""
-        assert self._base
-        answer = answers.decode(self.entries[at], self._base.cassette.path)
-        return echo.swap(answer, self._base.values, self._query.values)
+        assert self.base
+        answer = answers.decode(self.entries[at], self.base.cassette.path)
+        return echo.swap(answer, self.base.values, self._query.values)
 
     def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[Query]) -> None:
         """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
-        query, base = self._query, self._base
+        query, base = self._query, self.base
         del self.entries[replaced : replaced + 1]
         files: dict[str, bytes] = {}
         echoes = echo.echoed(new.answer, query.values)
@@ -151,7 +173,7 @@ class Draft:
                 files |= document.side_files(base.cassette)
             for kept in range(len(self.entries)):
                 self._carry_over(kept, base, files, echoes)
-        entry, new_files = answers.encode(new.answer)
+        entry, new_files = answers.encode(new.answer, new.keep_headers)
         self.entries.insert(at, entry | {"metadata": new.metadata})
 
         old = document.read(base.cassette.path) if base else None
@@ -165,6 +187,7 @@ class Draft:
             self.entries,
             (old.metadata if old else {}) | {"function_name": new.function_name},
             old.extra if old else {},
+            self._version,
         )
         if self._is_taken:
             self._editor.move_aside(self.path)
@@ -180,7 +203,7 @@ class Draft:
             answer = self.decode(at)
             echoes |= echo.echoed(answer, self._query.values)
             if base.values != self._query.values:
-                rewritten, new_files = answers.encode(answer)
+                rewritten, new_files = answers.encode(answer, ["*"])
                 entry |= rewritten
                 files |= new_files
         self.entries[at] = entry if sent == self._query.exact else entry | {"sent": sent}

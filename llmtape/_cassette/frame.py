@@ -11,7 +11,7 @@ from llmtape._cassette import schema, yaml_subset
 from llmtape._cassette.damage import Damage
 
 _HEAD = re.compile(
-    r"cassette_version: 2\n"
+    r"cassette_version: ([23])\n"
     r"provider: (openai|anthropic|gemini)\n"
     r"request:\n"
     r"  fingerprint: (sha256:[0-9a-f]{64})\n"
@@ -30,11 +30,11 @@ _TAIL = re.compile(
     re.ASCII,
 )
 
-Parts = tuple[str, dict[str, Any], list[dict[str, Any]], dict[str, Any]]
+Parts = tuple[str, dict[str, Any], list[dict[str, Any]], dict[str, Any], dict[str, Any], int]
 
 
 def read(before: bytes, after: bytes) -> Parts | None:
-    """Provider, request, responses and metadata, from what is before and after `normalized`."""
+    """The fields of a `Cassette` after its path, from what is before and after `normalized`."""
     answers, _, rest = after.rpartition(_LAST_METADATA)
     head = _HEAD.fullmatch(before.decode("latin-1"))
     tail = head and _TAIL.fullmatch(rest.decode("latin-1"))
@@ -53,7 +53,7 @@ def read(before: bytes, after: bytes) -> Parts | None:
     if "metadata" in responses[-1]:
         return None
 
-    provider, fingerprint, url, continues = head.groups()
+    version, provider, fingerprint, url, continues = head.groups()
     request = {"fingerprint": fingerprint, "url": url}
     if continues:
         request["continues"] = continues
@@ -64,4 +64,11 @@ def read(before: bytes, after: bytes) -> Parts | None:
     metadata["latency_ms"] = int(latency)
     if first_chunk:
         metadata["first_chunk_ms"] = int(first_chunk)
-    return provider, request, responses, {"function_name": function_name.strip('"')}
+    return (
+        provider,
+        request,
+        responses,
+        {"function_name": function_name.strip('"')},
+        {},
+        int(version),
+    )

@@ -13,6 +13,7 @@ from llmtape._cassette import conversation, document
 from llmtape._cassette.conversation import Section
 from llmtape._cassette.names import CASSETTE_NAME, file_name
 from llmtape._errors import CassetteError
+from llmtape._request.clock import Readings
 from llmtape._request.request import Request, fingerprint
 from llmtape._request.rules import Rules
 
@@ -26,10 +27,12 @@ class TapeIndex:
         self._folder, self._stem = folder, stem
         self._signatures: dict[str, object] = {}
         self.sections: dict[str, Section] = {}
+        self.versions: dict[str, int] = {}
+        self.has_version2 = False  # or has had
         self.unreadable: dict[str, CassetteError] = {}
         self._continued_by: dict[str, set[str]] = defaultdict(set)
         self._whole: dict[str, Request | None] = {}
-        self._rematched: dict[Rules, dict[str, set[str]]] = {}
+        self._rematched: dict[tuple[Rules, bool], dict[object, set[str]]] = {}
 
     def refresh(self, names: set[str]) -> None:
         for name in names | set(self._signatures):
@@ -49,12 +52,12 @@ class TapeIndex:
             return
         self._signatures[name] = signature
         try:
-            section = document.read_request(Path(path))
+            found = document.read_request(Path(path))
         except CassetteError as error:
             self.unreadable[name] = error
             return
-        if section is not None:
-            self._learn(name, section)
+        if found is not None:
+            self._learn(name, *found)
 
     def whole_request(self, name: str) -> Request | None:
         """A cassette's request with its earlier turns. None if one of those is gone."""
@@ -65,7 +68,9 @@ class TapeIndex:
             at = file_name(self._stem, section["continues"]) if "continues" in section else None
         request = self._whole.get(at) if at else None
         for turn, section in reversed(chain.items()):
-            request = self._whole[turn] = conversation.restore(section, request)
+            request = self._whole[turn] = conversation.restore(
+                section, request, self.versions[turn]
+            )
         return request
 
     def intact_request(self, name: str) -> Request | None:
@@ -78,38 +83,47 @@ class TapeIndex:
     def continuing(self, name: str) -> list[str]:
         return sorted(self._continued_by.get(name, ()))
 
-    def matching(self, wanted: str, rules: Rules) -> list[str]:
-        """Cassettes recorded under other rules that have this fingerprint under `rules`."""
-        if rules not in self._rematched:
+    def matching(self, wanted: str | bytes, rules: Rules) -> list[str]:
+        """Cassettes recorded under other rules that have this fingerprint under `rules`.
+
+        Given the outline of some `Readings`, it finds all cassettes that have that.
+        """
+        key = rules, isinstance(wanted, bytes)
+        if key not in self._rematched:
             if len(self._rematched) == _RULE_SETS_KEPT:
                 self._rematched.clear()
-            table: dict[str, set[str]] = defaultdict(set)
+            table: dict[object, set[str]] = defaultdict(set)
             for name in self.sections:
-                self._rematch(name, rules, table)
-            self._rematched[rules] = table
-        return sorted(n for n in self._rematched[rules].get(wanted, ()) if n in self.sections)
+                self._rematch(name, *key, table)
+            self._rematched[key] = table
+        return sorted(n for n in self._rematched[key].get(wanted, ()) if n in self.sections)
 
-    def _rematch(self, name: str, rules: Rules, table: dict[str, set[str]]) -> None:
+    def _rematch(
+        self, name: str, rules: Rules, by_outline: bool, table: dict[object, set[str]]
+    ) -> None:
         section = self.sections[name]
-        if recorded_under(section, rules):
+        if recorded_under(section, rules) and not by_outline:
             return
         if not rules:
             table[conversation.exact_fingerprint(section)].add(name)
         elif request := self.intact_request(name):
-            table[rules.apply(request).fingerprint].add(name)
+            fingerprint, after_rules, values = rules.apply(request)
+            table[Readings.of(after_rules, values).outline if by_outline else fingerprint].add(name)
 
-    def _learn(self, name: str, section: Section) -> None:
-        self.sections[name] = section
+    def _learn(self, name: str, section: Section, version: int) -> None:
+        self.sections[name], self.versions[name] = section, version
+        self.has_version2 |= version == 2
         if "continues" in section:
             self._continued_by[file_name(self._stem, section["continues"])].add(name)
         if self._continued_by.get(name):  # this may have closed a gap
             self._rematched.clear()
-        for rules, table in self._rematched.items():
-            self._rematch(name, rules, table)
+        for key, table in self._rematched.items():
+            self._rematch(name, *key, table)
 
     def _forget(self, name: str) -> None:
         self._signatures.pop(name, None)
         self.unreadable.pop(name, None)
+        self.versions.pop(name, None)
         section = self.sections.pop(name, None)
         if section and "continues" in section:
             self._continued_by[file_name(self._stem, section["continues"])].discard(name)

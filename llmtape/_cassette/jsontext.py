@@ -4,7 +4,8 @@ import json
 from math import inf
 from typing import Any
 
-from llmtape._cassette.damage import MAX_DEPTH, Damage
+from llmtape._cassette.damage import Damage
+from llmtape._http.rewrite import MAX_DEPTH
 
 _DEEPEST = MAX_DEPTH - 10  # leaves room for the cassette around the value
 _encode = json.JSONEncoder(

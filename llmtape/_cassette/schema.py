@@ -5,8 +5,8 @@ from typing import Any
 
 from llmtape._cassette import sidefiles
 from llmtape._cassette.damage import Damage, under
+from llmtape._request.request import VERSION
 
-VERSION = 2
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
 
 Shape = dict[str, tuple[type, ...]]
@@ -25,6 +25,7 @@ _REQUEST: Shape = {
     "rules": (dict,),
     "echoes": (dict,),
     "betas": (list,),
+    "headers": (dict,),
     "continues": (str,),
     "dropped": (list,),
 }
@@ -37,9 +38,13 @@ _ANSWER: Shape = {
     "file": (str,),
     "files": (list,),
     "error": (str,),
+    "cut": (bool,),
+    "exception": (dict,),
+    "left": (str,),
     "sent": (str,),
     "metadata": (dict,),
 }
+_EXCEPTION: Shape = {"type": (str,), "message": (str,)}
 _METADATA: Shape = {
     "recorded_at": (str,),
     "latency_ms": (int, float),
@@ -68,7 +73,9 @@ def check_version(document: Any) -> int:
     check_shape(document, {}, "a cassette", required=("cassette_version",))
     version = document["cassette_version"]
     if type(version) is not int or version < 1:
-        raise Damage(f"`cassette_version` must be 1 or 2, not {version!r:.40}", "cassette_version")
+        raise Damage(
+            f"`cassette_version` must be 1, 2 or 3, not {version!r:.40}", "cassette_version"
+        )
     if version > VERSION:
         cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
         raise Damage(cause, "cassette_version")
@@ -92,7 +99,7 @@ def check_request(request: Any, version: int, needs_normalized: bool) -> None:
     for key in ("fingerprint", "exact", "continues"):
         if key in request:
             _check_fingerprint(request, key)
-    _check_texts(request, ("betas", "dropped", "echoes"))
+    _check_texts(request, ("betas", "headers", "dropped", "echoes"))
     if "rules" in request:
         with under("rules"):
             check_shape(request["rules"], _RULES, "`rules`")
@@ -107,6 +114,11 @@ def check_answer(entry: Any) -> None:
         raise Damage("`status` must be an HTTP status code", "status")
     if entry.get("error", "timeout") not in ("timeout", "connection"):
         raise Damage("`error` must be `timeout` or `connection`", "error")
+    if entry.get("left", "reading") not in ("reading", "waiting"):
+        raise Damage("`left` must be `reading` or `waiting`", "left")
+    if "exception" in entry:
+        with under("exception"):
+            check_shape(entry["exception"], _EXCEPTION, "`exception`", required=tuple(_EXCEPTION))
     if "sent" in entry:
         _check_fingerprint(entry, "sent")
     if "headers" in entry:

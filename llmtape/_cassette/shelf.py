@@ -11,6 +11,7 @@ from llmtape._cassette.conversation import Section, exact_fingerprint
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.index import FolderIndex, TapeIndex, folder_index, recorded_under
 from llmtape._cassette.names import CASSETTE_NAME, file_name
+from llmtape._request.clock import Readings
 from llmtape._request.request import Request, fingerprint
 from llmtape._request.rules import Rules
 
@@ -20,8 +21,9 @@ _LABELS = ("fingerprint", "exact", "rules", "echoes")
 class Query:
     """A request, as today's rules see it."""
 
-    def __init__(self, request: Request, rules: Rules) -> None:
+    def __init__(self, request: Request, rules: Rules, oldest: int = 2) -> None:
         self.request, self.rules = request, rules
+        self.versions = range(oldest, request.version + 1)  # of the files that may serve it
         self.fingerprint, self.after_rules, self.values = rules.apply(request)
 
     @cached_property
@@ -44,6 +46,12 @@ class Found(NamedTuple):
     answers: list[dict[str, Any]]  # those that hold for the query
     values: dict[str, str]  # the masked values that the answers may repeat
     contested: bool = False  # others match too, and this one won by being exact
+
+
+class Regrouped(NamedTuple):
+    stored: Query
+    current_values: dict[str, str]  # under the stored request's placeholders
+    stored_values: dict[str, str]  # under the current request's
 
 
 class Shelf(NamedTuple):
@@ -97,11 +105,28 @@ class Shelf(NamedTuple):
         best = max(exact, key=lambda each: len(each.answers))
         return [best._replace(contested=bool(query.rules))]
 
+    def with_other_readings(self, query: Query) -> Iterator["Regrouped"]:
+        """Stored requests that differ from the query only in which clock readings are equal."""
+        if "datetime" not in query.rules.mask:
+            return
+        ours = Readings.of(query.after_rules, query.values)
+        with self.indexed() as index:
+            names = index.matching(ours.outline, query.rules) if len(ours.placeholders) > 1 else []
+            requests = [index.intact_request(name) for name in names if index.versions[name] >= 3]
+        for stored in (Query(request, query.rules) for request in requests if request):
+            theirs = Readings.of(stored.after_rules, stored.values)
+            if stored.fingerprint != query.fingerprint and ours.agree_with(theirs):
+                yield Regrouped(stored, ours.values_for(theirs), theirs.values_for(ours))
+
+    def has_version2(self) -> bool:
+        with self.indexed() as index:
+            return index.has_version2
+
     def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
         """One cassette, if its stored request equals the query's under today's rules."""
         index.reread(name)
         cassette = document.read(self.folder / name)
-        if cassette is None or name not in index.sections:
+        if cassette is None or name not in index.sections or cassette.version not in query.versions:
             return None
         if found := _by_its_labels(cassette, query):
             return found
@@ -120,7 +145,7 @@ class Shelf(NamedTuple):
 def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:
     """A match that the stored fingerprints prove, with no need for the stored request."""
     stored = cassette.request
-    if cassette.version == 1:
+    if cassette.version not in query.versions:
         return None
     if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
         return Found(cassette, cassette.responses, stored.get("echoes", {}))

@@ -2,7 +2,9 @@
 
 import binascii
 import hashlib
+import logging
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +65,19 @@ def read(cassette: Path, name: str) -> bytes:
     data = disk.read(path)
     if data is None:
         raise Damage(f"the side file {path.name} is missing; restore it, or record again")
+    if not name.startswith(hashlib.sha256(data).hexdigest()[:12]):
+        if not data:
+            raise Damage(f"the side file {path.name} is empty; restore it, or record again")
+        if data.startswith(disk.LFS_POINTER):
+            raise Damage(f"the side file {path.name} {disk.IS_LFS_POINTER}")
+        _warn_of_change(path)
     return data
+
+
+@cache
+def _warn_of_change(path: Path) -> None:
+    """Only a warning, since people may put in another picture or sound on purpose."""
+    logging.getLogger("llmtape").warning("%s has changed since it was recorded.", path)
 
 
 def extract_base64(content: bytes) -> tuple[bytes, dict[str, bytes]]:

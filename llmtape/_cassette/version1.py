@@ -10,6 +10,7 @@ from typing import NamedTuple
 from llmtape._cassette import document
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.shelf import Query, Shelf
+from llmtape._http.messages import Outgoing
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import Redactor
 from llmtape._request.request import Request
@@ -38,7 +39,7 @@ def shelf_for(cassette_dir: Path, module: str, function: str) -> Shelf:
 def stored_fields(request: Request, provider: str) -> Request:
     """A request cut down to what version 1 knew of it."""
     body = {key: request.body.get(key) for key in _STORED[provider]}
-    return Request(request.url, (), {key: v for key, v in body.items() if v is not None})
+    return Request(request.url, (), {key: v for key, v in body.items() if v is not None}, version=2)
 
 
 def requests(
@@ -81,5 +82,6 @@ def _read(path: Path, changed_at: int) -> Cassette | None:
 def _as_sent_today(cassette: Cassette, like: Request, redactor: Redactor) -> Request:
     body, headers = cassette.request["normalized"], {"content-type": "application/json"}
     content = json.dumps(body if isinstance(body, dict) else {}).encode()
-    normalized = normalize("POST", f"https://localhost{like.path}", headers, content, redactor)
+    sent = Outgoing("", "POST", f"https://localhost{like.path}", like.path, headers, content)
+    normalized, _ = normalize(sent, redactor)
     return stored_fields(Request(like.url, (), normalized.body), cassette.provider)

@@ -5,9 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llmtape._cassette import yaml_subset
-from llmtape._cassette.damage import MAX_DEPTH, TOO_DEEP, Damage
+from llmtape._cassette.damage import Damage
+from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 
 INVALID = "not valid YAML"
+# Joined by hand, the two sides make a request that neither fingerprint fits.
+MERGE_CONFLICT = (
+    "the file has the merge markers of a merge conflict. To mend it for free, take one side's file "
+    "whole: `git checkout HEAD -- FILE`, or MERGE_HEAD in place of HEAD for a file from the other "
+    "branch. Then run your code again, and `llmtape accept`"
+)
 
 # A bare word is text unless YAML 1.1 and 1.2 agree that it is not. So `no` and dates stay text.
 _WORDS: dict[str, Any] = {
@@ -17,7 +24,7 @@ _WORDS: dict[str, Any] = {
     **{word: float(word.replace(".", "")) for word in [".inf", "-.inf", ".nan"]},
 }
 _NUMBER = r"[-+]?(?:0|[1-9][0-9]*)|((?:[-+]?[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][0-9]+)?)"
-_MERGE_MARKER = r"(?m)^(?:<{7}|={7}|>{7}|\|{7})(?: |$)"
+_MERGE_MARKER = r"(?m)^(?:<{7,}|={7,}|>{7,}|\|{7,})(?: |$)"
 _FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _SURROGATE = r"\\(?:u|U0000)[dD][89a-fA-F]"
 
@@ -45,7 +52,7 @@ def _text(data: bytes) -> str:
         cause = "the file is cut short" if is_cut else "the file is not UTF-8; save it as UTF-8"
         raise Damage(cause, line=data.count(b"\n", 0, error.start) + 1) from None
     if found := re.search(_MERGE_MARKER, text):
-        cause = "the file has merge markers; resolve the conflict, or record it again"
+        cause = MERGE_CONFLICT
     elif found := re.search(_FORBIDDEN, text):
         cause = f"YAML allows the character U+{ord(found[0]):04X} only as an escape in UTF-8 text"
     else:

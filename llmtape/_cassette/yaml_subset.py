@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from llmtape._cassette.damage import MAX_DEPTH
+from llmtape._http.rewrite import MAX_DEPTH
 
 # What YAML forbids or takes for a line break, and the marks that reorder text on a screen.
 NEEDS_ESCAPE = re.compile(

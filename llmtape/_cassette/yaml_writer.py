@@ -4,8 +4,9 @@ import re
 from json.encoder import encode_basestring
 from typing import Any
 
-from llmtape._cassette.damage import MAX_DEPTH, TOO_DEEP, Damage
+from llmtape._cassette.damage import Damage
 from llmtape._cassette.yaml_subset import NEEDS_ESCAPE, is_plain
+from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 
 _PROSE_WIDTH = 80
 _LONGEST_SIMPLE_KEY = 250  # parsers look at most 1,024 bytes ahead for a key's colon

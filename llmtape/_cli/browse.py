@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from llmtape._cassette.stored import Stored
 from llmtape._cli import options
 from llmtape._cli.output import count, money, progress, say, say_json, say_table
 from llmtape._errors import CassetteError
@@ -17,7 +18,6 @@ from llmtape._tape.settings import Settings
 from llmtape._upkeep import listing
 from llmtape._upkeep.catalog import Catalog
 from llmtape._upkeep.listing import problems
-from llmtape._upkeep.stored import Stored
 from llmtape._wire.cost import Prices
 from llmtape._wire.interaction import Interaction
 
@@ -88,10 +88,11 @@ def check(max_age: float | None, cassette_dir: Path | None, as_json: bool) -> No
     """
     catalog, settings = options.catalog(cassette_dir), Settings({})
     limit = settings.max_age_days if max_age is None else max_age
+    redactor = Redactor(settings.redact)
     found = [
         {"name": catalog.name(path), **problem._asdict()}
         for path in progress(catalog.paths)
-        for problem in problems(path, limit, settings.redact)
+        for problem in problems(path, limit, redactor)
     ]
     if as_json:
         say_json({"checked": len(catalog.paths), "problems": found})

@@ -1,6 +1,5 @@
 """The commands that bring in answers with no live call: `diff`, `accept` and `import`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,18 @@ from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_diff, say_json
 from llmtape._errors import CassetteError
 from llmtape._request.diff import describe, explain, mask_hint, suggest_masks
+from llmtape._tape.commands import llmtape_command
 from llmtape._tape.deck import named_shelf
 from llmtape._tape.miss import Miss
 from llmtape._tape.notices import shown
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.accept import copies
-from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing
+from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing, working_choices
 from llmtape._upkeep.accept.plan import Plan
 from llmtape._upkeep.importing import Import, files_at
 
 _MOST_CHOICES = 5
+_NO_CHOICE = "The cassettes that come near it don't fit it, or fit other requests too. Record it."
 
 
 @click.command()
@@ -33,12 +34,14 @@ def diff(cassette_dir: Path | None, as_json: bool) -> None:
     if as_json:
         say_json({"misses": misses})
         return
-    for miss in misses:
-        say(_title(miss), bold=True)
-        say_diff(_findings(miss))
+    for miss, compared in zip(run.misses, misses, strict=True):
+        say(_title(compared), bold=True)
+        say_diff(_findings(compared))
+        if (why := pairing.declined.get(miss)) and compared["nearest"]:
+            _say_refusal(_refusal(run, miss, why), cassette_dir, err=False, with_differences=False)
         say()
-    if pairing.pairs or any(declined.choices for declined in pairing.declined.values()):
-        say(f"To keep the recorded answers: llmtape accept{options.folder_option(cassette_dir)}")
+    if pairing.pairs:
+        say(f"To keep the recorded answers: {llmtape_command('accept', cassette_dir)}")
     elif not misses:
         say(_no_misses(run))
 
@@ -70,11 +73,7 @@ def accept(
         say_diff(change.lines, err=as_json)
     for miss in declined:
         say(f"Not accepted: {_title(miss)}", err=as_json, fg="yellow")
-        say_diff(miss["reason"].splitlines(), err=as_json)
-        for choice in miss["choices"]:
-            words = f"{options.folder_option(cassette_dir)} {shlex.quote(choice['name'])}"
-            say(f"    llmtape accept{words}", err=as_json)
-            say_diff((f"    {line}" for line in choice["differences"]), err=as_json)
+        _say_refusal(miss, cassette_dir, err=as_json, with_differences=True)
 
     cassettes = count(len(plan.copies), "cassette")
     if plan.copies and not dry_run:
@@ -92,7 +91,7 @@ def accept(
         say(f"Would carry over {cassettes}.")
     else:
         say(f"Carried over {cassettes}. To remove the old ones:", fg="green")
-        say(f"  llmtape prune{options.folder_option(cassette_dir)} -- YOUR COMMAND")
+        say(f"  {llmtape_command('prune', cassette_dir)} -- YOUR COMMAND")
     click.get_current_context().exit(1 if declined else 0)
 
 
@@ -132,9 +131,20 @@ def _refusal(run: LastRun, miss: Miss, why: Declined) -> dict[str, Any]:
                 run.query(stored, miss.rules).after_rules, miss.query.after_rules
             ),
         }
-        for stored in why.choices[:_MOST_CHOICES]
+        for stored in working_choices(run, miss, why, _MOST_CHOICES)
     ]
-    return {**_who(run, miss), "reason": why.reason, "choices": choices}
+    reason = why.reason if choices or not why.choices else _NO_CHOICE
+    return {**_who(run, miss), "reason": reason, "choices": choices}
+
+
+def _say_refusal(
+    refusal: dict[str, Any], cassette_dir: Path | None, *, err: bool, with_differences: bool
+) -> None:
+    say_diff(refusal["reason"].splitlines(), err=err)
+    for choice in refusal["choices"]:
+        say(f"    {llmtape_command('accept', cassette_dir, choice['name'])}", err=err)
+        if with_differences:
+            say_diff((f"    {line}" for line in choice["differences"]), err=err)
 
 
 def _who(run: LastRun, miss: Miss) -> dict[str, str]:

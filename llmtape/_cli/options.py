@@ -1,11 +1,11 @@
 """The options that several commands share."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from llmtape._tape.settings import MODES, Settings
+from llmtape._tape.options import MODES
+from llmtape._tape.settings import Settings
 from llmtape._upkeep.catalog import Catalog
 
 cassette_dir = click.option(
@@ -17,7 +17,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 yes = click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 dry_run = click.option("--dry-run", is_flag=True, help="Only say what would change.")
 mode = click.option(
-    "--mode", type=click.Choice(MODES), help="Default: LLMTAPE_MODE, the config file, or replay."
+    "--mode",
+    type=click.Choice(MODES, case_sensitive=False),
+    help="Default: LLMTAPE_MODE, the config file, or replay.",
 )
 command = click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 
@@ -27,8 +29,3 @@ RUNS_A_COMMAND = {"allow_interspersed_args": False}
 
 def catalog(folder: Path | None) -> Catalog:
     return Catalog(folder.expanduser() if folder else Settings({}).cassette_dir)
-
-
-def folder_option(cassette_dir: Path | None) -> str:
-    """For a command that is suggested next."""
-    return f" --cassette-dir {shlex.quote(str(cassette_dir))}" if cassette_dir else ""

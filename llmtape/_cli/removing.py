@@ -9,9 +9,12 @@ from llmtape._cassette.shelf import Shelf
 from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_json
 from llmtape._cli.running import Outcome, run_command
+from llmtape._tape import process
+from llmtape._tape.journal import Watch
 from llmtape._tape.notices import shown
+from llmtape._tape.run import run_folder
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import Coverage, Verdict, remove
+from llmtape._upkeep.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
 from llmtape._upkeep.summary import Summary
 
 
@@ -58,10 +61,16 @@ def prune(
     Only if it exits with 0, and only from the tapes that it entered and those whose function is
     gone. Handwritten files stay.
     """
-    started = time.time()
-    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True)
+    started, name = time.time(), process.new_run_id()
+    watch = Watch(run_folder(name), options.catalog(cassette_dir).folder)
+    try:
+        outcome = run_command(
+            name, command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True
+        )
+    finally:
+        is_journal_whole = watch.end()
     catalog = options.catalog(cassette_dir)
-    if reason := _reason_to_keep_all(outcome):
+    if reason := _reason_to_keep_all(outcome, is_journal_whole):
         _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
     outcome.summary.add_use_beside(started)
@@ -81,6 +90,8 @@ def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path
         catalog, Coverage(not run.left_out, {s for s in tests if names[s] not in run.left_out})
     )
     notes = ["The tapes that had a miss keep all their cassettes."] if run.misses else []
+    if run.cut_short and not run.misses:
+        notes.append("The tapes in which a call got no answer keep all their cassettes.")
     if everything:
         every = dict.fromkeys(sorted([*verdict.unused, *verdict.in_doubt]), "not used")
         if every and run.left_out:
@@ -88,7 +99,12 @@ def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path
         return every, notes
     shared = {path for path in verdict.in_doubt if Shelf.of(path) in run.entered}
     for kept, why in (
-        (shared, "that a skipped or filtered test may need"),
+        (
+            shared,
+            "that a skipped or filtered test may need"
+            if run.left_out
+            else "that code in another file may need",
+        ),
         (verdict.in_doubt - shared, "of tapes that the command did not enter"),
     ):
         if kept:
@@ -96,11 +112,13 @@ def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path
     return verdict.unused, notes
 
 
-def _reason_to_keep_all(outcome: Outcome) -> str | None:
+def _reason_to_keep_all(outcome: Outcome, is_journal_whole: bool) -> str | None:
     if outcome.exit_code:
         return f"the command exited with {outcome.exit_code}"
     if outcome.was_interrupted:
         return "the command was interrupted"
+    if outcome.summary.is_torn or not is_journal_whole:
+        return JOURNAL_IN_DOUBT
     if not outcome.summary.entered:
         return "the command entered no tape that uses cassettes, or ran in off mode"
     return None

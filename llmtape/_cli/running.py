@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import click
 
+from llmtape._cache import cache_dir
 from llmtape._cli import options
 from llmtape._cli.output import count, money, say, say_json
 from llmtape._tape import process
+from llmtape._tape.commands import llmtape_command
+from llmtape._tape.journal import half_recorded
 from llmtape._tape.run import run_folder
 from llmtape._tape.settings import default_mode
 from llmtape._upkeep.summary import Summary
@@ -30,6 +33,7 @@ class Outcome(NamedTuple):
 
 
 def run_command(
+    name: str,
     command: Sequence[str],
     mode: str | None,
     cassette_dir: Path | None,
@@ -37,8 +41,8 @@ def run_command(
     keep_stdout_clear: bool,
     watch_pytest: bool = False,
 ) -> Outcome:
-    name = process.new_run_id()
     env = os.environ | {"LLMTAPE_RUN": name, "LLMTAPE_RUN_OWNER": "command"}
+    env["LLMTAPE_CACHE_DIR"] = os.path.abspath(cache_dir())  # A child may have another HOME.
     if watch_pytest:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _WATCHER]))
     if mode:
@@ -55,6 +59,8 @@ def run_command(
         code = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell would
     else:
         code = _wait(child, signals)
+    if notice := half_recorded(run_folder(name)):
+        say(notice, err=True, fg="yellow")
     return Outcome(code if code >= 0 else 128 - code, bool(signals), Summary(run_folder(name)))
 
 
@@ -95,7 +101,8 @@ def run(
     In replay it needs no keys, and LLM calls outside any tape are refused. The exit code is the
     command's.
     """
-    outcome = run_command(command, mode, cassette_dir, keep_stdout_clear=as_json)
+    name = process.new_run_id()
+    outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json)
     exit_code, summary = outcome.exit_code, outcome.summary
     replayed, recorded = summary.total("replayed"), summary.total("recorded")
     counts = {"replayed": replayed.calls, "recorded": recorded.calls, "missed": len(summary.misses)}
@@ -109,6 +116,5 @@ def run(
         parts += [f"{money(amount)} {what}" for what, amount in dollars.items() if amount]
         say(f"llmtape: {', '.join(parts)}", err=True, bold=True)
         if summary.misses:
-            folder = options.folder_option(cassette_dir)
-            say(f"To see what changed: llmtape diff{folder}", err=True)
+            say(f"To see what changed: {llmtape_command('diff', cassette_dir)}", err=True)
     click.get_current_context().exit(exit_code)

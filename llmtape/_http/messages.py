@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from llmtape._http.framing import Framing, framing_for
+from llmtape._http.framing import WHOLE, Framing, framing_for
 
 Failure = Literal["timeout", "connection"]
 
@@ -24,6 +24,11 @@ class Outgoing:
     lacks_key: bool = False  # the client says so
 
     @property
+    def is_poll(self) -> bool:
+        """Whether it asks how something stands, which time alone can change."""
+        return self.method == "GET" or self.path.endswith(":fetchPredictOperation")
+
+    @property
     def patience(self) -> float:
         """Seconds for llmtape's own waits, which are limited even if the client's are not."""
         return self.timeout or 600.0
@@ -39,9 +44,18 @@ class Answer:
     failure: Failure | None = None  # the transport fails, and no response arrives
     exception: BaseException | None = None  # reaches the app as it is, in place of a response
     cut: bool = False  # the connection drops after `content`
+    raised: tuple[str, str] | None = None  # for those two: the HTTP library's class and message
+    # A stream that has no end, as the app left it: between two reads, or waiting in one.
+    left: Literal["reading", "waiting"] | None = None
+    is_file: bool = field(default=False, compare=False)  # a download, whose every byte counts
     retry: bool = False  # a scripted error: the client's retry loop takes the next reply
     delay: float = 0.0  # seconds before the response
     pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
+
+    @property
+    def is_played(self) -> bool:
+        """Whether its body takes time, or ends otherwise than well."""
+        return bool(self.pace or self.cut or self.left)
 
     @property
     def media_type(self) -> str:
@@ -49,4 +63,4 @@ class Answer:
 
     @property
     def framing(self) -> Framing:
-        return framing_for(self.media_type)
+        return WHOLE if self.is_file else framing_for(self.media_type)

@@ -5,10 +5,12 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from llmtape._errors import CassetteError
 from llmtape._http.framing import Framing, compact
 from llmtape._http.messages import Answer
 
@@ -17,6 +19,9 @@ Place = tuple[str, ...]
 ITEM = "[item]"  # an item of a list
 HELD = "[held]"  # what follows is inside JSON that a string holds
 OTHER = "[other]"  # no string value: a field's name, a number or binary data
+MAX_DEPTH = 200
+TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
+
 _OPENING = re.compile(r'\s*(?:(?P<object>(?:\[\s*)*\{\s*")|[\["])')
 # The closing quote is optional because a token limit can cut tool arguments short.
 _LITERAL = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"?', re.DOTALL)
@@ -157,19 +162,29 @@ _Channels = dict[tuple[Place, tuple[Any, ...]], list[_Piece]]
 
 def rewrite(answer: Answer, find: Finder) -> bytes:
     """The answer's content with the edits made. An event with no edit keeps its bytes."""
-    if answer.framing.is_stream:
-        return _rewrite_stream(answer.content, answer.framing, find)
+    with within_depth():
+        if answer.framing.is_stream:
+            return _rewrite_stream(answer.content, answer.framing, find)
+        try:
+            text = answer.content.decode()
+        except UnicodeDecodeError:
+            return _rewrite_other(answer.content, find)
+        if answer.is_file or (value := parse_container(text)) is None:
+            return rewrite_text(text, find).encode()
+        rewritten = rewrite_value(value, find)
+        return answer.content if rewritten == value else compact(rewritten).encode()
+
+
+@contextmanager
+def within_depth() -> Iterator[None]:
+    """Around a walk over JSON from outside, which Python gives up only far past our limit."""
     try:
-        text = answer.content.decode()
-    except UnicodeDecodeError:
-        return _rewrite_other(answer.content, find)
-    if (value := _parse(text)) is None:
-        return rewrite_text(text, find).encode()
-    rewritten = rewrite_value(value, find)
-    return answer.content if rewritten == value else compact(rewritten).encode()
+        yield
+    except RecursionError:
+        raise CassetteError(f"This can't be stored: its {TOO_DEEP}.") from None
 
 
-def _parse(text: str) -> Any:
+def parse_container(text: str | bytes) -> Any:
     try:
         value = json.loads(text)
     except ValueError:
@@ -195,13 +210,15 @@ def _rewrite_stream(content: bytes, framing: Framing, find: Finder) -> bytes:
 
 def _rewrite_events(texts: list[str], find: Finder) -> list[str]:
     find = lru_cache(maxsize=256)(find)  # events repeat most of their strings
-    events = [_parse(text) for text in texts]
+    events = [parse_container(text) for text in texts]
     channels: _Channels = defaultdict(list)
     copies = []
     for event in events:
         kind = str(event.get("type")) if isinstance(event, dict) else None
         copies.append(_collect(event, (), (kind,), channels, find))
-    for (place, _), pieces in channels.items():
+    for (place, (kind, *_)), pieces in channels.items():
+        if kind and "_arguments" in kind:  # Only the event's type says that these are a tool's.
+            place = ("arguments", *place)
         joined = "".join(holder[name] for holder, name in pieces)
         if edits := find_edits(joined, place, find):
             _spread(edits, pieces)

@@ -12,9 +12,10 @@ from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
 from llmtape._request.redact import redact_text
 from llmtape._tape import origin, process
+from llmtape._tape.options import Options, from_code, translated
 from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
-from llmtape._tape.settings import Options, default_mode, from_code, project, translated
+from llmtape._tape.settings import default_mode, project
 
 PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
 _CONFIG = "llmtape_config"
@@ -75,7 +76,10 @@ def choose(node: pytest.Item | pytest.Collector, defaults: Mapping[str, Any]) ->
     if forces_replay:
         options["mode"] = "replay"
     return Choice(
-        options, len(sources) > 1, forces_replay, (state.record_flag or mode) == "rewrite"
+        options,
+        len(sources) > 1,
+        forces_replay,
+        str(state.record_flag or mode).lower() == "rewrite",
     )
 
 
@@ -152,9 +156,10 @@ class _CaseOrigin(Origin):
 
 def origin_of(item: pytest.Item) -> Origin:
     name = redact_text(".".join(_names_below_file(item)))
-    case = _CaseOrigin(dotted(item.path), name, item.path.stem)
     function = getattr(item, "function", None)  # A doctest has none.
-    case.function = origin.of_function(function).function_name if function else item.name
+    own = origin.of_function(function) if function else None
+    case = _CaseOrigin(dotted(item.path), name, item.path.stem, own.file if own else "")
+    case.function = own.function_name if own else item.name
     return case
 
 
@@ -164,7 +169,9 @@ def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> O
         return own
     # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
     names = _names_below_file(node)
-    case = _CaseOrigin(dotted(node.path), ".".join([*names, "setup"]), node.path.stem)
+    case = _CaseOrigin(
+        dotted(node.path), ".".join([*names, "setup"]), node.path.stem, str(node.path)
+    )
     case.function = ".".join([origin.module_name(str(node.path)), *(names or ["module"])])
     return case
 

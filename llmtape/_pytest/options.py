@@ -45,11 +45,11 @@ def add_shared(parser: pytest.Parser) -> None:
 
 
 def _mode(value: str) -> str:
-    from llmtape._tape.settings import MODE_ALIASES, MODES
+    from llmtape._tape.options import MODE_ALIASES, MODES
 
-    if value not in (*MODES, *MODE_ALIASES):
+    if value.lower() not in (*MODES, *MODE_ALIASES):
         raise ArgumentTypeError(
             f"{value!r} is not a mode. If it is a path, write: --llm-record=all {value}\n"
             f"The modes are {', '.join((*MODES, *MODE_ALIASES))}."
         )
-    return value
+    return value.lower()

@@ -14,12 +14,13 @@ from llmtape._errors import ConfigError, LLMTapeError
 from llmtape._pytest import marks
 from llmtape._pytest.state import State, Tally
 from llmtape._tape.deck import own_shelf, shelves_to_read
+from llmtape._tape.journal import Watch, flush_journals
 from llmtape._tape.notices import shown
 from llmtape._tape.run import run_folder
 from llmtape._tape.session import Session
 from llmtape._tape.settings import Settings, default_mode
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import Coverage, Verdict, remove
+from llmtape._upkeep.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
 from llmtape._upkeep.summary import Summary
 
 _FILTERS = {
@@ -42,6 +43,11 @@ class Pruning(Tally):
         self._collected = 0
         self._lines: list[str] = []
         state.at_tape_end.append(self._note_tape)
+        self._watch: Watch | None = None
+        if not self.is_worker:
+            with suppress(ConfigError):  # which each taped test will report
+                self._watch = Watch(self._run, Settings({}).cassette_dir)
+                config.add_cleanup(self._watch.end)  # type: ignore[arg-type]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected += 1
@@ -69,6 +75,7 @@ class Pruning(Tally):
             self._note_skipped(item)
         if report.when == "teardown":
             self.notes["ran"].append(item.nodeid)
+            flush_journals()
         return report
 
     def _note_tape(self, item: pytest.Item, session: Session) -> None:
@@ -77,7 +84,6 @@ class Pruning(Tally):
         elif deck := session.deck:
             self.notes["folders"].append(str(deck.settings.cassette_dir))
             self.notes["own tapes"] += _as_text([] if deck.name else [deck.shelf])
-            self.notes["kept tapes"] += _as_text(deck.cut_short())
 
     def _note_skipped(self, item: pytest.Item) -> None:
         case = marks.origin_of(item)
@@ -126,6 +132,8 @@ class Pruning(Tally):
             return f"{left_out} of the collected tests did not run"
         if default_mode() == "off":
             return "the mode is off"
+        if run.is_torn or not (self._watch and self._watch.end()):
+            return JOURNAL_IN_DOUBT
         return None if run.entered else "no tape that uses cassettes was entered"
 
     def _prune(self, run: Summary) -> list[str]:

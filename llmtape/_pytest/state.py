@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
@@ -56,7 +55,7 @@ class State:
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
-            from llmtape._tape.settings import translated
+            from llmtape._tape.options import translated
 
             mode = str(translated(self.record_flag))
             self._change(mode=mode)  # holds even if a test clears the environment
@@ -65,7 +64,7 @@ class State:
             self._change(has_folder_flag=True)
             patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
 
-        is_owned = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
+        is_owned = self.is_part_of_a_command = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
         self.join_run((is_owned and os.environ.get("LLMTAPE_RUN")) or process.new_run_id())
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
         if has_flag or os.environ.get("LLMTAPE_MODE"):
@@ -82,6 +81,7 @@ class State:
         from llmtape._cache import cache_dir
 
         self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
+        self._change(cache_dir=cache_dir())
 
     def is_on(self, name: str) -> bool:
         """By a flag or an ini key that pytest-mockllm has too."""
@@ -92,14 +92,16 @@ class State:
 
     def command(self, tests: list[str], mode: str) -> str:
         """The command that runs these tests in a mode. With none, it runs what this session did."""
+        from llmtape._tape.commands import command_line
+
         words = list(map(self._as_typed, tests))
         if not tests:
             words = list(map(str, self._config.invocation_params.args))
         elif self._folder_flag:
             words.append(f"--llm-cassette-dir={self._folder_flag}")
         if self.has_shared_names:
-            return shlex.join(["pytest", *words, f"--llm-record={mode}"])
-        return f"LLMTAPE_MODE={mode} {shlex.join(['pytest', *words])}"
+            return command_line(["pytest", *words, f"--llm-record={mode}"])
+        return command_line(["pytest", *words], mode)
 
     def _change(self, **values: object) -> None:
         self._config.add_cleanup(process.change(**values))

@@ -6,6 +6,7 @@ import pytest
 
 from llmtape._pytest.state import State, Tally
 from llmtape._request.redact import redact_text
+from llmtape._tape.journal import half_recorded
 from llmtape._tape.run import run_folder
 from llmtape._tape.session import Session
 from llmtape._upkeep.summary import Summary
@@ -40,6 +41,12 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     can_be_named = len(missed_in) <= _MOST_NAMED and (failed | unchecked).issuperset(missed_in)
     command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
+
+
+def report_half_recorded(terminal: Any, state: State) -> None:
+    if not state.is_part_of_a_command and (notice := half_recorded(run_folder(state.run))):
+        terminal.section("llmtape: half recorded")
+        terminal.line(notice)
 
 
 def _ids(terminal: Any, *outcomes: str) -> set[str]:
@@ -77,5 +84,5 @@ class Stats(Tally):
 
 def _money(dollars: float | None) -> str:
     if dollars is None:
-        return "unknown (a model has no price, or the [cost] extra is not installed)"
+        return "unknown (a call has no known price, or the [cost] extra is not installed)"
     return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.4f}"

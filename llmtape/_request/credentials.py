@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import repeat
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -24,7 +24,12 @@ _AWS_PARTS = re.compile(r"(?:Credential|Signature)=(\w+)")
 _SHORTEST_COOKIE = 8  # shorter ones are settings, such as `1` or `true`
 # A key starts a word, so base64 that happens to hold `sk-` is left alone. A percent escape or a
 # spelled-out line break may come before it.
-_START = r"(?:(?<![A-Za-z0-9_+-])|(?<=%[0-9A-F]{2})|(?<=\\[nrt]))"
+_STARTS = (r"(?<![A-Za-z0-9_+-])", r"(?<=%[0-9A-F]{2})", r"(?<=\\[nrt])")
+_STARTS_SINCE_3 = (
+    r"(?<=\+)",  # a space in a form
+    r"(?<=%[0-9a-f]{2})|(?<=%25[0-9A-F]{2})|(?<=\\x[0-9a-f]{2})|(?<=\\u00[0-9a-f]{2})",
+    r"(?<=\[[mK])|(?<=[\[;]\d[mK])|(?<=[\[;]\d\dm)|(?<=[\[;]\d\d\dm)",  # a terminal's colour code
+)
 # `sk-learn-compatible-estimators` is prose: a key has a digit, a capital or a long run.
 _RANDOM = r"(?=[\w-]{0,200}?(?:[0-9A-Z]|[a-z]{20}))"
 _SHAPES = (
@@ -37,12 +42,16 @@ _SHAPES = (
     r"github_pat_\w{40,}",
     r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",  # a JSON Web Token, such as Azure's
 )
-KEY_SHAPE = re.compile(rf"(?=[sAyghxpe]){_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
+_SHAPES_SINCE_3 = (
+    r"(?:ek|whsec)_(?=[\w+/-]{0,200}?[0-9A-Z])[\w+/-]{20,}=*",  # client and webhook secrets
+    r"auth_tokens/[\w-]{20,}",  # Gemini's
+    r"bedrock-api-key-[A-Za-z0-9+/]{20,}=*",
+)
 SHORTEST_KEY = 20
 # Each starts with a plain character, which `re` finds several times faster than one of a set.
 _HINTS = (
-    re.compile(rb"-(?<=sk-|ai-|lx-)[\w-]{20}"),
-    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_)\w{30}"),
+    re.compile(rb"-(?<=sk-|ai-|lx-|ey-)[\w+/-]{20}"),
+    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_|ek_|ec_|th_)[\w+/-]{20}"),
     re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
     re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
 )
@@ -57,6 +66,10 @@ def sent_in(url: str, headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     for name, value in headers:
         found += _in_header(name, value.strip())
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def is_credential_header(name: str) -> bool:
+    return _HEADER.search(name.lower()) is not None or name.lower() == "set-cookie"
 
 
 def is_credential_parameter(name: str) -> bool:
@@ -90,6 +103,13 @@ def _in_header(name: str, value: str) -> Iterator[str]:
         yield token.strip()
     else:
         yield value
+
+
+@cache
+def key_shape(version: int) -> re.Pattern[str]:
+    starts = _STARTS + _STARTS_SINCE_3 * (version >= 3)
+    shapes = _SHAPES + _SHAPES_SINCE_3 * (version >= 3)
+    return re.compile(f"(?=[sAyghxpewab])(?:{'|'.join(starts)})(?:{'|'.join(shapes)})", re.ASCII)
 
 
 def may_hold_key(raw: bytes) -> bool:

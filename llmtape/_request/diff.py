@@ -13,6 +13,7 @@ from unicodedata import normalize
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.request import Request, canonical
 from llmtape._request.rules import Rules, spell_path
+from llmtape._request.schemas import property_orders
 
 Path = tuple[str | int, ...]
 _Pair = tuple[int | None, int | None]
@@ -43,6 +44,7 @@ class Difference:
     old: Any
     new: Any
     in_body: bool = True  # false for the request's own ("url",) and ("betas",)
+    is_order: bool = False  # of a schema's properties, whose names `old` and `new` list
 
 
 def differences(old: Request, new: Request) -> list[Difference]:
@@ -51,7 +53,16 @@ def differences(old: Request, new: Request) -> list[Difference]:
         found.append(Difference(("url",), old.url, new.url, in_body=False))
     if sorted(old.betas) != sorted(new.betas):
         found.append(Difference(("betas",), old.betas, new.betas, in_body=False))
-    return [*found, *_compare(old.body, new.body, ())]
+    headers = _compare(dict(old.headers), dict(new.headers), ("header",))
+    return [*found, *headers, *_compare(old.body, new.body, ()), *_reordered(old, new)]
+
+
+def _reordered(old: Request, new: Request) -> Iterator[Difference]:
+    before = property_orders(old.body)
+    for path, names in property_orders(new.body).items() if new.version >= 3 else ():
+        was = [name for name in before.get(path, ()) if name in names]
+        if was != (now := [name for name in names if name in was]):
+            yield Difference(path, was, now, is_order=True)
 
 
 def describe(differences: Iterable[Difference]) -> list[str]:
@@ -61,7 +72,9 @@ def describe(differences: Iterable[Difference]) -> list[str]:
     for difference in differences[:_MOST_FIELDS]:
         path, old, new = spell_path(difference.path) or "body", difference.old, difference.new
         path = printable(path, 200)
-        if old is MISSING:
+        if difference.is_order:
+            lines.append(f"{path}: the order changed: {summary(old)} -> {summary(new)}")
+        elif old is MISSING:
             lines.append(f"{path}: added {summary(new)}")
         elif new is MISSING:
             lines.append(f"{path}: removed {summary(old)}")
@@ -163,7 +176,7 @@ def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tu
 
 
 def _between(a: Request, b: Request, limit: float = inf) -> float:
-    total = _SETTING * (a.betas != b.betas)
+    total = _SETTING * ((a.betas != b.betas) + (a.headers != b.headers))
     if a.url != b.url:
         total += _SETTING if _route(a) == _route(b) else _OTHER_ROUTE
     return total + distance(a.body, b.body, limit - total)

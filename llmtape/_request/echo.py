@@ -1,14 +1,17 @@
 """Echoes: masked values that an answer repeats, which replay brings up to date."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from llmtape._http.messages import Answer
-from llmtape._http.rewrite import ARGUMENTS, HELD, ITEM, OTHER, Place, Splice, rewrite
+from llmtape._http.rewrite import ARGUMENTS, HELD, ITEM, OTHER, Place, Splice, holds_json, rewrite
+from llmtape._request.masks import pattern_of
 
 # Inside these every field is the user's, even one named `id`.
 _USERS_DATA = ARGUMENTS | {HELD, "metadata"}
+_TOOL_ARGUMENTS = ARGUMENTS | {"partial_json", "partialArgs"}
+_DISTINCT = 4  # characters
 _PROVIDERS_FIELD = re.compile(
     r"(?:.*_)?(?:id|type|reason|signature|fingerprint|tier|at)|.*(?:Id|Type|Reason|Signature|Time)"
     r"|model|modelVersion|object|role|status|created|updated|obfuscation"
@@ -31,24 +34,47 @@ def echoed(answer: Answer, values: dict[str, str]) -> dict[str, str]:
     return {placeholder: value for placeholder, value in values.items() if value in seen}
 
 
-def swap(answer: Answer, recorded: dict[str, str], current: dict[str, str]) -> Answer:
-    """The answer with each recorded value replaced by the current one of its placeholder."""
+def swap(
+    answer: Answer,
+    recorded: dict[str, str],
+    current: dict[str, str],
+    on_kept: Callable[[str], object] = str,
+) -> Answer:
+    """The answer with each recorded value replaced by the current one of its placeholder.
+
+    `on_kept` is told of each short value that was left as it is.
+    """
     # Unchanged values stay in, so that a shorter value is not found inside one of them.
     swaps = {value: current.get(placeholder, value) for placeholder, value in recorded.items()}
     if all(old == new for old, new in swaps.items()):
         return answer
+    masks = {value: placeholder for placeholder, value in recorded.items()}
 
     def find(text: str, place: Place) -> list[Splice]:
-        return [Splice(at, at + len(old), swaps[old]) for at, old in _echoes(text, place, swaps)]
+        found = []
+        for at, old in _echoes(text, place, swaps):
+            if len(old) >= _DISTINCT or _is_meant(text, place, (at, at + len(old)), masks[old]):
+                found.append(Splice(at, at + len(old), swaps[old]))
+            elif old != swaps[old] and not holds_json(text):  # which is seen again piece by piece
+                on_kept(old)
+        return found
 
     content = rewrite(answer, find)
     return answer if content == answer.content else replace(answer, content=content)
 
 
+def _is_meant(text: str, place: Place, span: tuple[int, int], placeholder: str) -> bool:
+    """A short value also occurs by chance, as the 1 in "1 item" does."""
+    is_whole = span == (0, len(text)) or place[-1:] == (OTHER,)  # the latter is a number
+    if is_whole and not _TOOL_ARGUMENTS.isdisjoint(place[:-1]):
+        return True
+    return any(match.span() == span for match in pattern_of(placeholder).finditer(text))
+
+
 def _echoes(text: str, place: Place, values: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each whole occurrence and its position: the leftmost, then the longest."""
     found = [(at, value) for value in values if value in text for at in _whole(text, value)]
-    if not found or _is_providers(place):
+    if not found or is_providers_field(place):
         return
     done = 0
     for at, value in sorted(found, key=lambda echo: (echo[0], -len(echo[1]))):
@@ -66,7 +92,7 @@ def _whole(text: str, value: str) -> Iterator[int]:
         at = text.find(value, at + 1)
 
 
-def _is_providers(place: Place) -> bool:
+def is_providers_field(place: Place) -> bool:
     if not place or not _USERS_DATA.isdisjoint(place[:-1]):
         return False
     name = next((name for name in reversed(place) if name != ITEM), "")

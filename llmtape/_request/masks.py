@@ -107,6 +107,14 @@ def _compiled(source: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(_HINTS.get(source, "")), re.compile(BUILT_IN.get(source, source))
 
 
+def pattern_of(placeholder: str) -> re.Pattern[str]:
+    """That of the mask which a placeholder names. It finds nothing if the name was mangled."""
+    try:
+        return _compiled(placeholder[:-1].partition(":")[2] or "(?!)")[1]
+    except re.error:
+        return re.compile("(?!)")
+
+
 class Masker:
     """Masks one request, and keeps the value behind each placeholder."""
 

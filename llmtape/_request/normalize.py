@@ -4,12 +4,13 @@ Whatever differs between machines, accounts and SDK releases is taken out.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
 from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, urlsplit
 
+from llmtape._http.messages import Outgoing
 from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
 from llmtape._request.credentials import is_credential_parameter
 from llmtape._request.redact import Redactor, has_needless_escape
@@ -17,7 +18,16 @@ from llmtape._request.request import Request, canonical, map_texts, parse_json
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
 _UPLOAD_HEADERS = ("x-goog-upload-command", "x-goog-upload-offset")
-_COUNTED_HEADERS = frozenset(_BETA_HEADERS + _UPLOAD_HEADERS)
+_BETA_AND_UPLOAD_HEADERS = frozenset(_BETA_HEADERS + _UPLOAD_HEADERS)
+# The providers' headers that change an answer: guardrails, tiers, the model, or a part of a file.
+_ANSWER_HEADERS = frozenset(
+    [f"x-amzn-bedrock-{name}" for name in ("guardrailidentifier", "guardrailversion", "trace")]
+    + [f"x-amzn-bedrock-{name}" for name in ("service-tier", "performanceconfig-latency")]
+    + ["x-vertex-ai-llm-request-type", "x-vertex-ai-llm-shared-request-type"]
+    + ["x-policy-id", "extra-parameters", "azureml-model-deployment", "x-ms-model-mesh-model-name"]
+    + ["x-ms-oai-image-generation-deployment", "last-event-id", "range"]
+)
+_BATCH_NAME = re.compile(r"(^genai_batch_job|_dest)_\d{14}_[0-9a-f]{5}$")  # from Gemini's SDK
 _PATH_VERSION = re.compile(r"/(v\d+(?:(?:alpha|beta)\d*)?)/")
 _BODY_VERSION = re.compile(rb'"anthropic_version": ?"([\w.-]+)"')
 _Slot = tuple[dict[str, Any], str]  # an object, and the field of it that holds an id
@@ -36,13 +46,14 @@ _HOSTS = (
     (r"[\w-]+\.api\.openai\.com", "api.openai.com"),
 )
 _PROJECT = re.compile(r"projects/[^/]+/locations/[^/]+/")
+_ARN_REGION = r"(arn(?::|%3A)aws[\w-]*(?::|%3A)bedrock(?::|%3A))[\w-]+", r"\1"
 _PATHS = (
     (r"/v1beta1?(?=/)", "/v1"),
     # Vertex leaves this out when it is given a key and no project.
     (rf"(?<=/){_PROJECT.pattern}", ""),
     (r"(?<=^/v1/workspaces/)[^/]+/(?=invoke/)", ""),  # Claude on Google Cloud
     (r"^/api/projects/[^/]+/(?=openai/)", "/"),  # Azure AI Foundry
-    (r"(arn(?::|%3A)aws[\w-]*(?::|%3A)bedrock(?::|%3A))[\w-]+", r"\1"),
+    _ARN_REGION,
 )
 _RESOURCE_FIELD = re.compile(
     r"model|name|endpoint|engine|datastore|cached_?content|rag_?corp(?:us|ora)", re.IGNORECASE
@@ -51,18 +62,31 @@ _USERS_FIELDS = frozenset({"contents", "messages", "instances", "input", "labels
 
 
 def normalize(
-    method: str, url: str, headers: Mapping[str, str], content: bytes, redactor: Redactor
-) -> Request:
-    """`headers` has its names in lower case."""
-    body = _read_body(headers, content, redactor)
-    betas = () if _COUNTED_HEADERS.isdisjoint(headers) else _betas(headers)
+    sent: Outgoing, redactor: Redactor, match: Sequence[str] = ()
+) -> tuple[Request, Redactor]:
+    """By the redactor's version. The redactor that comes back knows the request's secrets."""
+    url, headers, version = sent.url, sent.headers, redactor.version
+    if "?" in url:
+        redactor = _knowing_query(redactor, url)
+    body, redactor = _read_body(headers, sent.content, redactor)
+    betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     if type(body) is dict:
         _drop_noise(body)
         rename_tool_ids(body)
         is_vertex = "aiplatform." in url or "/locations/" in url or "/publishers/" in url
-        if is_vertex and b"projects" in content:
+        if is_vertex and b"projects" in sent.content:
             body = map_texts(body, _without_project, _USERS_FIELDS)
-    return Request(normalize_url(method, url, redactor), betas, body)
+        if version >= 3:
+            body = _without_what_sdks_make_up(body, sent.path)
+    counted = _counted_headers(headers, redactor, match) if version >= 3 else ()
+    address = normalize_url(sent.method, url, redactor, "port" in match)
+    return Request(address, betas, body, counted, version), redactor
+
+
+def local_port(url: str) -> int | None:
+    """The port of a loopback server, which does not count unless `match` says so."""
+    parts = urlsplit(url)
+    return parts.port if _LOOPBACK.fullmatch(parts.hostname or "") else None
 
 
 def api_version(url: str, headers: Mapping[str, str], content: bytes) -> str | None:
@@ -74,27 +98,60 @@ def api_version(url: str, headers: Mapping[str, str], content: bytes) -> str | N
     return headers.get("anthropic-version") or in_query or (in_path[1] if in_path else None)
 
 
-def _read_body(headers: Mapping[str, str], content: bytes, redactor: Redactor) -> Any:
+@lru_cache(maxsize=256)
+def _knowing_query(redactor: Redactor, url: str) -> Redactor:
+    return redactor.knowing({"query": dict(parse_qsl(urlsplit(url).query))})
+
+
+def _read_body(
+    headers: Mapping[str, str], content: bytes, redactor: Redactor
+) -> tuple[Any, Redactor]:
     if not content:
-        return None
+        return None, redactor
     content_type = headers.get("content-type", "")
     if content_type.startswith("multipart/"):
         form = read_form(content_type, content)
-        return stand_in(content) if form is None else redactor.value(form)
+        return (stand_in(content), redactor) if form is None else _redacted(form, redactor)
     if "x-goog-upload-offset" in headers:  # a file, even if it holds JSON
-        return stand_in(content)
+        return stand_in(content), redactor
     try:
         body = parse_json(content.decode())
         # Walking the body costs ten times as much as scanning its bytes.
         if has_needless_escape(content):
-            return redactor.value(shrink(body))
+            return _redacted(shrink(body), redactor)
         raw = content
         if may_hold_blob(raw):
             body = shrink(body)
             raw = canonical([body]).encode()
-        return redactor.value(body) if redactor.may_change(raw) else body
+        return _redacted(body, redactor) if redactor.may_change(raw, body) else (body, redactor)
     except (ValueError, RecursionError):
-        return stand_in(content)
+        return stand_in(content), redactor
+
+
+def _redacted(body: Any, redactor: Redactor) -> tuple[Any, Redactor]:
+    knowing = redactor.knowing(body)
+    return knowing.value(body), knowing
+
+
+def _counted_headers(
+    headers: Mapping[str, str], redactor: Redactor, match: Sequence[str]
+) -> tuple[tuple[str, str], ...]:
+    if not match and _ANSWER_HEADERS.isdisjoint(headers):
+        return ()
+    # One that `match` lists is there even if it was not sent, so no older cassette can fit.
+    listed = {entry.removeprefix("header.") for entry in match if entry != "port"}
+    names = sorted(listed | _ANSWER_HEADERS.intersection(headers))
+    values = (re.sub(*_ARN_REGION, headers.get(name, "")) for name in names)
+    return tuple(zip(names, map(redactor.parameter, names, values), strict=True))
+
+
+def _without_what_sdks_make_up(body: dict[str, Any], path: str) -> Any:
+    # `upload_and_poll` lists the files in the order that their uploads happened to end.
+    if path.endswith("/file_batches") and type(body.get("file_ids")) is list:
+        body["file_ids"].sort(key=str)
+    if not path.endswith(("/batchPredictionJobs", ":batchGenerateContent")):
+        return body
+    return map_texts(body, lambda text, _: _BATCH_NAME.sub(r"\1", text), _USERS_FIELDS)
 
 
 def _betas(headers: Mapping[str, str]) -> tuple[str, ...]:
@@ -179,7 +236,7 @@ def _note(slots: list[_Slot], holder: Any, field: str) -> None:
 
 
 @lru_cache(maxsize=256)
-def normalize_url(method: str, url: str, redactor: Redactor) -> str:
+def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) -> str:
     parts = urlsplit(url)
     path = parts.path or "/"
     for pattern, replacement in _PATHS:
@@ -189,7 +246,7 @@ def normalize_url(method: str, url: str, redactor: Redactor) -> str:
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
         if not is_credential_parameter(name) and (name, value) != ("beta", "true")
     )
-    address = redactor.value(_host(parts) + path)
+    address = redactor.value(_host(parts, with_port) + path)
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
 
 
@@ -199,7 +256,10 @@ def _without_project(text: str, field: str) -> str:
     return text[project.end() :] if project and _RESOURCE_FIELD.fullmatch(field) else text
 
 
-def _host(parts: SplitResult) -> str:
+def _host(parts: SplitResult, with_port: bool) -> str:
+    default_port = 443 if parts.scheme == "https" else 80
+    if with_port:
+        return f"{_host(parts, False).removesuffix(f':{parts.port}')}:{parts.port or default_port}"
     host = (parts.hostname or "").removesuffix(".")
     if _LOOPBACK.fullmatch(host):
         return "localhost"
@@ -208,7 +268,7 @@ def _host(parts: SplitResult) -> str:
             return match.expand(replacement)
     if ":" in host:
         host = f"[{host}]"
-    is_default = parts.port in (None, 443 if parts.scheme == "https" else 80)
+    is_default = parts.port in (None, default_port)
     return host if is_default else f"{host}:{parts.port}"
 
 

@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+from llmtape._request.schemas import property_orders
+
+# The format that cassettes are written in. A request is made and compared by the rules of one
+# version, so a file goes on matching as it did when it was written. Each rule that differs
+# between versions tests `version`, on the `Request` or on the `Redactor`.
+VERSION = 3
+
 # How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.
 _POINT_ZERO = re.compile(r"\.0[,\]}]")
 _EXPONENT = re.compile(r"\+(?<=\de\+)")
@@ -19,6 +26,8 @@ class Request:
     url: str  # "POST api.openai.com/v1/chat/completions?sorted=query"
     betas: tuple[str, ...]
     body: Any
+    headers: tuple[tuple[str, str], ...] = ()  # others that count, sorted
+    version: int = VERSION
 
     @property
     def method(self) -> str:
@@ -47,14 +56,24 @@ def canonical(container: dict[str, Any] | list[Any]) -> str:
 
 
 def fingerprint(request: Request) -> str:
+    return "sha256:" + sha256(spelled(request).encode()).hexdigest()
+
+
+def spelled(request: Request) -> str:
+    """One text for all that counts."""
     url, body = request.url, request.body
     if "&" in url:
         address, mark, query = url.partition("?")
         url = address + mark + "&".join(sorted(query.split("&")))
     if isinstance(body, dict) and body.get("stream") is False:
         body = {name: value for name, value in body.items() if name != "stream"}
-    text = canonical([url, sorted(request.betas), body])
-    return "sha256:" + sha256(text.encode()).hexdigest()
+    parts = [url, sorted(request.betas), body]
+    # Left out where they are empty, so that most requests keep their version 2 fingerprint.
+    if request.headers:
+        parts.append({"headers": request.headers})
+    if request.version >= 3 and (orders := property_orders(body)):
+        parts.append({"order": list(orders.values())})
+    return canonical(parts)
 
 
 def map_texts(

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from llmtape._errors import ConfigError
+from llmtape._http.rewrite import within_depth
 from llmtape._request.masks import Masker, mask_source
 from llmtape._request.request import Request, fingerprint
 
@@ -66,12 +67,14 @@ class Rules:
     def apply(self, request: Request) -> Matched:
         values = {}
         if self.normalize and isinstance(request.body, dict):
-            request = Request(request.url, request.betas, _normalized(self.normalize, request.body))
+            request = replace(request, body=_normalized(self.normalize, request.body))
         if self.ignore:
             request = without(request, self._paths)
         if self.mask:
             masker = Masker(self.mask)
-            request = Request(masker.url(request.url), request.betas, masker.body(request.body))
+            with within_depth():
+                url, body = masker.url(request.url), masker.body(request.body)
+            request = replace(request, url=url, body=body)
             values = {placeholder: value for value, placeholder in masker.placeholders.items()}
         return Matched(fingerprint(request), request, values)
 
@@ -126,6 +129,8 @@ def without(request: Request, paths: Sequence[_Steps]) -> Request:
         f"{method} {address}{'?' if query else ''}{query}",
         () if ("betas",) in paths else request.betas,
         None if body is _GONE else body,
+        tuple(h for h in request.headers if {("header", h[0]), ("header", "*")}.isdisjoint(paths)),
+        request.version,
     )
 
 

@@ -55,6 +55,10 @@ def read(source: str | os.PathLike[str], base: Path) -> list[tuple[str, Reply]]:
             (f"{path.name}:{node.start_mark.line + 1}", _reply(node)) for node in _entries(data)
         ]
     except _Mistake as mistake:
+        if marker := re.search(rb"(?m)^<{7,} ", data):
+            line = data[: marker.start()].count(b"\n") + 1
+            advice = "Keep the lines that you want, and delete git's markers."
+            raise ScriptError(f"{path}, line {line}: a merge conflict. {advice}") from None
         raise ScriptError(f"{path}, {mistake}") from None
     except yaml.reader.ReaderError as problem:
         line = data[: problem.position].count(b"\n") + 1

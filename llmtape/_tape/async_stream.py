@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
+from math import inf
 from typing import Literal
 
 import anyio
@@ -15,7 +16,24 @@ from llmtape._tape.recording import Recording
 from llmtape._tape.streams import Live, Stream, is_interruption
 
 
+class _Finisher(asyncio.Task[None]):
+    """`asyncio.run` cancels each task as it ends, and waits: the last chance to read the rest.
+
+    A read that is cancelled closes its connection, so this task takes that as its cue instead.
+    """
+
+    cue: asyncio.Event
+
+    def cancel(self, msg: object = None) -> bool:
+        if self.get_loop().is_running():  # such as the HTTP library's own timeout
+            return super().cancel(msg)
+        self.cue.set()
+        return False
+
+
 class AsyncStream(Stream):
+    """Under asyncio a task of its own reads the rest, so no caller's cancellation can cut that."""
+
     def __init__(
         self, recording: Recording, live: Live[AsyncIterator[bytes], Awaitable[None]]
     ) -> None:
@@ -23,15 +41,15 @@ class AsyncStream(Stream):
         self._is_complete = False
         self.loop = _running_asyncio_loop()
         if self.loop:
-            self._wake = asyncio.Event()
-            self._watcher = self.loop.create_task(self._watch())
-            self._watcher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
-        super().__init__(recording, live.head, live.client)
+            self._finisher = _Finisher(self._finish_on_cue())
+            self._finisher.cue = asyncio.Event()
+            self._finisher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
+        super().__init__(recording, live)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self._started:  # openai iterates again at the end, and cancels that after a moment
+        if self.is_begun:  # openai iterates again at the end, and cancels that after a moment
             return
-        self._started, given = True, 0
+        self.is_begun, given = True, 0
         while given < len(self._chunks) or self.is_open:
             if given == len(self._chunks):
                 await self._pull(given)
@@ -43,37 +61,43 @@ class AsyncStream(Stream):
 
     async def close(self) -> None:
         unwinding = sys.exc_info()[1]
-        if self.state != "abandoned" and not isinstance(unwinding, GeneratorExit):
-            await self._read_rest(unwinding)
+        is_collected = isinstance(unwinding, GeneratorExit) or (
+            self.state == "abandoned" and not self.loop
+        )
+        if not is_collected:
+            await self.finish_async(unwinding)
         elif not self._session.exited:
             self.abandon()
         else:
             # trio closes an abandoned generator in a scope that is already cancelled.
             with anyio.CancelScope(shield=True):
-                await self._read_rest()
+                await self.finish_async()
 
     def finish(self, error: BaseException | None = None) -> None:
-        """Sync code can't wait for the rest, so the watcher reads it."""
+        """Sync code can't wait for the rest, so it only gives the cue."""
         if error and is_interruption(error):
             self.break_off(error)
         elif self.loop and self.loop.is_closed():
             self.break_off(SystemExit())
-        elif self.is_open:
+        elif self.may_never_end:
+            self._needs_more(inf)  # which it never does
+        elif self.is_open and self.loop:
             self.state = "abandoned"
-            self._wake_watcher()
+            self._give_cue()
 
     async def finish_async(self, error: BaseException | None = None) -> None:
-        if self._is_on_this_loop():
-            await self._read_rest(error)
+        self.finish(error)
+        if not self._is_on_this_loop():
+            return
+        if self.loop and self.is_open:
+            await asyncio.shield(self._finisher)
         else:
-            self.finish(error)
+            await self._read_rest()
 
     def _is_on_this_loop(self) -> bool:
         return self.thread == threading.get_ident() and self.loop is _running_asyncio_loop()
 
-    async def _read_rest(self, error: BaseException | None = None) -> None:
-        if error and is_interruption(error):
-            self.break_off(error)
+    async def _read_rest(self) -> None:
         deadline = time.monotonic() + self._recording.timeout
         try:
             while self._needs_more(deadline):
@@ -85,12 +109,9 @@ class AsyncStream(Stream):
     async def _pull(self, have: int) -> None:
         try:
             async with self._lock:
-                if not self.is_open or len(self._chunks) > have:
-                    return
-                self.idle_since = None
-                try:
+                if self.is_open and len(self._chunks) == have:
+                    self.idle_since = None
                     self._arrived(await anext(self._source))
-                finally:
                     self.idle_since = time.monotonic()
         except BaseException as error:
             self._save() if self._is_complete else self.break_off(error)
@@ -103,28 +124,21 @@ class AsyncStream(Stream):
             yield chunk
         self._is_complete = True  # A source that a closing loop has shut down also just stops.
 
-    async def _watch(self) -> None:
-        """`asyncio.run` cancels this as it ends, and waits: the last chance to read the rest."""
+    async def _finish_on_cue(self) -> None:
         with suppress(asyncio.CancelledError):
-            await self._wake.wait()
+            await self._finisher.cue.wait()
         await self._read_rest()
 
-    def _wake_watcher(self) -> None:
+    def _give_cue(self) -> None:
         if self.loop and self._is_on_this_loop():
-            self._wake.set()
+            self._finisher.cue.set()
         elif self.loop:
             with suppress(RuntimeError):  # the loop is closed
-                self.loop.call_soon_threadsafe(self._wake.set)
+                self.loop.call_soon_threadsafe(self._finisher.cue.set)
 
     def _end(self, state: Literal["saved", "dropped"]) -> None:
         super()._end(state)
-        self._wake_watcher()
-
-
-async def close_dropped_generators() -> None:
-    """The loop does that over its next turns. Until then, a stream in one still seems wanted."""
-    for _ in range(100):
-        await anyio.sleep(0)
+        self._give_cue()
 
 
 def finish_streams_of(loop: asyncio.AbstractEventLoop) -> None:

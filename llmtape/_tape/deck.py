@@ -13,7 +13,7 @@ from llmtape._cassette.shelf import Query, Shelf
 from llmtape._request.rules import Rules
 from llmtape._tape.order import Order
 from llmtape._tape.origin import Origin
-from llmtape._tape.run import current_run
+from llmtape._tape.run import current_run, end_with_half_recorded
 from llmtape._tape.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,12 +33,15 @@ class Deck:
         self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
-        self._lock = threading.Lock()
+        self.lock: threading.RLock = outer.lock if outer else threading.RLock()
         self.handwritten: Script | None = None
+        self._open_shelves: list[Shelf] = (
+            outer._open_shelves + self.shelves if outer else self.shelves
+        )
         self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
         self.run = current_run()
-        self.run.journal.entered(settings.cassette_dir, self.shelf, origin.function_name)
+        self.run.journal.entered(settings.cassette_dir, self.shelf, origin)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
 
     @cached_property
@@ -54,14 +57,21 @@ class Deck:
         """The cassettes of all requests so far, also those of the tapes inside and around."""
         return {shelf.path(fingerprint) for shelf, fingerprint in self._orders}
 
-    def cut_short(self) -> set[Shelf]:
+    def is_cut_short(self) -> bool:
         """After a request that got no answer, as at a rate limit, later turns only seem unused."""
-        unanswered = {shelf for (shelf, _), order in self._orders.items() if not order.used}
-        return {self.shelf, *unanswered} if unanswered and self.mode != "replay" else set()
+        return any(order.has_failed or not order.used for order in self._orders.values())
+
+    def note_unanswered(self, path: Path, index: int, *, live: bool) -> None:
+        """The app may now take another way, so no tape that it is in can tell what is unused."""
+        shelves = {*self._open_shelves, *(shelf for shelf, _ in list(self._orders))}
+        tapes = [(str(shelf.folder), shelf.stem) for shelf in shelves]
+        self.run.journal.note("unanswered", path=str(path), index=index, live=live, tapes=tapes)
+        if live:
+            end_with_half_recorded(self.run.folder)
 
     def handwritten_script(self) -> "Script | None":
         """The file beside the cassettes answers only while there are none, so it hides no miss."""
-        with self._lock:
+        with self.lock:
             if not self.handwritten and (file := self.shelf.handwritten()) and self.is_empty():
                 from llmtape._script.script import Script
 

@@ -7,14 +7,17 @@ to `tee` or to `cancel`. Each method has the same job for sync and async code.
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from llmtape._cassette.editing import check_writable
-from llmtape._errors import CassetteNotFoundError, LLMTapeError
+from llmtape._cassette.editing import check_depth, check_writable
+from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._http.messages import Answer, Outgoing
+from llmtape._request.normalize import local_port
 from llmtape._request.redact import redactor_for
 from llmtape._tape import keys, notices, streams
+from llmtape._tape.commands import rerun_command
 from llmtape._tape.deck import NO_RULES
 from llmtape._tape.lookup import Contested, Hit, Lookup
 from llmtape._tape.order import Claim, claims
@@ -110,13 +113,49 @@ class Exchange:
         if self.recording:
             self.recording.drop(Answer(failure="connection"))
 
+    def play(self, answer: Answer, dropped: Exception) -> Iterator[bytes]:
+        """The body of an answer that `is_played`. If it is cut, it ends in `dropped`."""
+        for pause, block in _steps(answer):
+            if pause:
+                time.sleep(pause)
+            yield block
+        self._after_last_event(answer, dropped)
+
+    async def play_async(self, answer: Answer, dropped: Exception) -> AsyncIterator[bytes]:
+        for pause, block in _steps(answer):
+            if pause:
+                await _sleep(pause)
+            yield block
+        if answer.left == "waiting":  # for the cancellation that ended the recording
+            await _sleep(self._sent.patience)
+        self._after_last_event(answer, dropped)
+
+    def _after_last_event(self, answer: Answer, dropped: Exception) -> None:
+        if answer.cut:
+            raise dropped
+        if answer.left:
+            message = (
+                f"No answer for {self._sent.path}: this stream has no end, and is now read further "
+                f"than when it was recorded.\nTo record it again:\n  {rerun_command('record')}"
+            )
+            raise self._reported(CassetteNotFoundError(message))
+
     def _failed(self, error: BaseException) -> Answer:
         self.cancel()
         if not isinstance(error, Exception):
             raise error
+        return Answer(exception=self._reported(error))
+
+    def _reported(self, error: Exception) -> Exception:
         if isinstance(error, LLMTapeError):
-            error.args = (redactor_for((), self._sent.url, self._sent.headers).text(str(error)),)
-        return Answer(exception=self._session.report(error))
+            redactor = redactor_for(
+                self._session.settings.redact, self._sent.url, self._sent.headers
+            )
+            error.args = (redactor.text(str(error)),)
+        if (deck := self._session.deck) and not self.recording:
+            with suppress(CassetteError):
+                deck.note_unanswered(deck.shelf.folder, 0, live=False)
+        return self._session.report(error)
 
     def _decide(self) -> _Decision:
         deck = self._session.deck
@@ -131,7 +170,9 @@ class Exchange:
     def _from_cassettes(self, lookup: Lookup) -> _Decision:
         deck, order = lookup.deck, lookup.order
         may_wait = time.monotonic() < self._wait_until
-        with order.lock:
+        if deck.mode != "replay":
+            _warn_of_second_port(lookup)
+        with deck.lock:
             if order.is_recording and deck.mode != "replay":
                 self._check_key()
                 self._record(lookup)  # beside an identical call of this tape
@@ -142,12 +183,12 @@ class Exchange:
                 return self._replayed(lookup, hit)
             # One of several that are tied may have the very name that a new cassette needs.
             if deck.mode != "replay" and all(f.cassette.path != lookup.path for f in lookup.tied):
-                return self._claim_and_record(lookup, may_wait)
+                return self._claim_and_record(lookup.for_recording(), may_wait)
             if hit := lookup.replay(recheck=True):
                 return self._replayed(lookup, hit)
         if script := deck.handwritten_script():
             return self._from_scripts([script])
-        from llmtape._tape.miss import Diagnosis
+        from llmtape._tape.diagnosis import Diagnosis
 
         miss = Diagnosis(lookup).miss()
         deck.run.journal.note("miss", miss=miss.to_json())
@@ -156,11 +197,17 @@ class Exchange:
     def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
         self._check_key()
         check_writable(lookup.deck.shelf.folder)
+        check_depth(lookup.query.request.body)
+        if lookup.order.is_recording:  # in another form
+            self._record(lookup)
+            return None
         try:
             if not lookup.order.claim(lookup.deck.run, lookup.path) and may_wait:
                 return _Busy(None)
+            found = lookup.found
             if hit := lookup.replay():  # The last holder may have finished since we looked.
                 return self._replayed(lookup, hit)
+            lookup.found = lookup.found or found
             lookup.deck.note_first_recording()
             self._record(lookup)
             return None
@@ -218,27 +265,21 @@ class Exchange:
         return call
 
 
-def play(answer: Answer, dropped: Exception) -> Iterator[bytes]:
-    """A body that keeps its recorded pace. If it is cut, it ends in `dropped`."""
-    for pause, block in _steps(answer, dropped):
-        if pause:
-            time.sleep(pause)
-        yield block
+def _warn_of_second_port(lookup: Lookup) -> None:
+    port = local_port(lookup.sent.url)
+    if lookup.deck.run.ports.setdefault(lookup.path, port) != port:
+        notices.warn_once(
+            ("ports", lookup.path),
+            "%s is asked for through two local ports, which count as one server. If they are "
+            'different servers, give the tape match=["port"].',
+            lookup.path,
+        )
 
 
-async def play_async(answer: Answer, dropped: Exception) -> AsyncIterator[bytes]:
-    for pause, block in _steps(answer, dropped):
-        if pause:
-            await _sleep(pause)
-        yield block
-
-
-def _steps(answer: Answer, dropped: Exception) -> Iterator[tuple[float, bytes]]:
+def _steps(answer: Answer) -> Iterator[tuple[float, bytes]]:
     blocks, (first, last) = answer.framing.split(answer.content), answer.pace or (0, 0)
     for number, block in enumerate(blocks):
         yield (last - first) / (len(blocks) - 1) if number else first, block
-    if answer.cut:
-        raise dropped
 
 
 async def _sleep(seconds: float) -> None:

@@ -1,14 +1,25 @@
-"""Finding the recorded answer to one request."""
+"""Finding the recorded answer to one request.
 
+Today's form of the request is tried first. Each other form is a lookup of its own, so a file that
+was written by older rules goes on matching by them, with its own order of answers.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from llmtape._cassette import answers, version1
-from llmtape._cassette.shelf import Found, Query
+from llmtape._cassette.conversation import exact_fingerprint
+from llmtape._cassette.shelf import Found, Query, Shelf
+from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request import echo
+from llmtape._request.masks import BUILT_IN
 from llmtape._request.normalize import normalize
-from llmtape._request.redact import redactor_for
+from llmtape._request.redact import Redactor, redactor_for
+from llmtape._request.request import VERSION
 from llmtape._request.rules import Rules
 from llmtape._tape import notices
 from llmtape._tape.deck import Deck
@@ -30,27 +41,116 @@ class Hit(NamedTuple):
 
 class Lookup:
     def __init__(self, deck: Deck, sent: Outgoing, rules: Rules) -> None:
-        self.deck, self.sent = deck, sent
-        self.redactor = redactor_for(deck.settings.redact, sent.url, sent.headers)
-        request = normalize(sent.method, sent.url, sent.headers, sent.content, self.redactor)
-        self.query = Query(request, rules)
-        self.order = deck.order(self.query)
+        self.deck, self.sent, self._rules = deck, sent, rules
+        settings = deck.settings
+        redactor = redactor_for(settings.redact, sent.url, sent.headers)
+        request, self.redactor = normalize(sent, redactor, settings.match)
+        rules = _without_secrets(rules, self.redactor) if rules.mask else rules
+        # Older files don't say what `match` asks about.
+        self._look_for(Query(request, rules, oldest=3 if settings.match else 2))
+
+    def _look_for(self, query: Query) -> None:
+        self.query, self.order = query, self.deck.order(query)
+        self.values = query.values  # this run's masked values
+        self._lent_values: dict[str, str] = {}
         self.found: Found | None = None  # the cassette that matches, even if it is used up
         self.tied: list[Found] = []  # several that match equally well
+        self._used_up: Lookup | None = None  # another form that has a cassette with no answer left
 
     @property
     def path(self) -> Path:
         """Where a new recording goes."""
         return self.deck.shelf.path(self.query.fingerprint)
 
+    def is_repeated_poll(self) -> bool:
+        """Replayed while recording, a status that the run has saved itself would never change."""
+        if not self.sent.is_poll or self.deck.mode == "replay":
+            return False
+        used = self.order.used
+        return any(self.deck.run.is_marked("recorded", self.path, at) for at in (used, used - 1))
+
     def replay(self, recheck: bool = False) -> Hit | None:
         """Take the next answer. `recheck` also sees files that changed a moment ago."""
+        if self.is_repeated_poll():
+            return None
         if self.deck.mode == "record":
             return self._replay_from_this_run()
+        if (hit := self._replay_own_form(recheck)) or self.tied:
+            return hit
+        for other in self.other_forms():
+            if hit := other._replay_own_form(recheck):
+                return hit
+            self.tied = self.tied or other.tied
+            if other.found and not self._used_up:
+                self._used_up = other
+        return None if self.found or self.tied or self._used_up else self._replay_version1()
+
+    def other_forms(self) -> Iterator["Lookup"]:
+        """The request as other cassettes have it: older ones, or with other clock readings."""
+        for shelf in self.deck.shelves:
+            for stored, current_values, stored_values in shelf.with_other_readings(self.query):
+                other = self._in_form(stored)
+                other.values, other._lent_values = current_values, stored_values
+                yield other
+        is_todays = self.found is not None and self.found.cassette.version == VERSION
+        if (
+            2 in self.query.versions
+            and not is_todays
+            and any(map(Shelf.has_version2, self.deck.shelves))
+        ):
+            yield self._in_form(self.as_version2()[0])
+
+    def as_version2(self) -> tuple[Query, Redactor]:
+        redactor = redactor_for(self.deck.settings.redact, self.sent.url, self.sent.headers, 2)
+        return Query(normalize(self.sent, redactor)[0], self._rules), redactor
+
+    def used_up(self) -> "Lookup | None":
+        """This or another form, if it has a cassette whose answers are all used."""
+        return self if self.found else self._used_up
+
+    def for_recording(self) -> "Lookup":
+        """The form in which a missing answer is saved after those that have been used."""
+        other = self._used_up
+        if not (other and other.found) or (self.found and other.order is not self.order):
+            return self
+        # A version 2 file may serve several of today's requests in turn, so it takes the answer.
+        stored, query = other.found.cassette, other.query
+        is_as_stored = (
+            exact_fingerprint(stored.request) == query.exact and query.rules == self.query.rules
+        )
+        if stored.version == 2 and stored.path == other.path and is_as_stored:
+            return other
+        self.order.take_over(other.order)
+        self.found = other.lent()
+        return self
+
+    def lent(self) -> Found | None:
+        """What was found, with its masked values under the placeholders of the first form."""
+        return self.found and self.found._replace(values=self._lent_values or self.found.values)
+
+    def in_own_tape(self) -> Found | None:
+        """For `record`, which reads no other tape and may replace a file that it can't read."""
+        try:
+            matches = self.deck.shelf.find(self.query)
+        except CassetteError:
+            return None
+        self.found = matches[0] if len(matches) == 1 else None
+        return self.found
+
+    def version1_match(self) -> version1.Match | None:
+        if self.deck.settings.match or self.deck.version1_shelf.is_empty():
+            return None
+        query, redactor = self.as_version2()
+        return version1.find(self.deck.version1_shelf, query, self.sent.provider, redactor)
+
+    def _in_form(self, query: Query) -> "Lookup":
+        other = copy(self)
+        other._look_for(query)
+        return other
+
+    def _replay_own_form(self, recheck: bool) -> Hit | None:
         found, used = self.order.unplayed or self._find(recheck), self.order.used
-        if found is None:
-            return None if self.tied else self._replay_version1()
-        if used < len(found.answers) or (self.deck.settings.repeat and found.answers):
+        if found and (used < len(found.answers) or (self.deck.settings.repeat and found.answers)):
             return self._play(found, min(used, len(found.answers) - 1))
         return None
 
@@ -84,22 +184,46 @@ class Lookup:
         return self._play(matches[0], self.order.used)
 
     def _replay_version1(self) -> Hit | None:
-        shelf = self.deck.version1_shelf
-        match = version1.find(shelf, self.query, self.sent.provider, self.redactor)
-        if match is None:
+        if (match := self.version1_match()) is None:
             return None
         path, entry = match.cassette.path, match.cassette.responses[0]
         for field in match.unchecked:
             message = "%s is from llmtape 0.1, which did not store `%s`, so that is not checked."
             notices.warn_once(("unchecked", path, field), message, path, field)
-        answer = echo.swap(answers.decode(entry, path), match.values, match.current)
-        return Hit(answer, entry, path, 0)
+        return self._hit(entry, path, 0, match.values, match.current)
 
     def _play(self, found: Found, at: int) -> Hit:
-        entry, path = found.answers[at], found.cassette.path
-        answer = answers.decode(entry, path)
-        if found.values:
-            answer = echo.swap(answer, found.values, self.query.values)
+        hit = self._hit(found.answers[at], found.cassette.path, at, found.values, self.values)
         self.order.played(found, at)
         self.deck.remember(self.query)
-        return Hit(answer, entry, path, at)
+        return hit
+
+    def _hit(
+        self,
+        entry: dict[str, Any],
+        path: Path,
+        at: int,
+        recorded: dict[str, str],
+        current: dict[str, str],
+    ) -> Hit:
+        answer = answers.decode(entry, path)
+        if recorded:
+            answer = echo.swap(answer, recorded, current, partial(_warn_of_short_value, path))
+        return Hit(self.redactor.restored(answer), entry, path, at)
+
+
+@lru_cache(maxsize=64)
+def _without_secrets(rules: Rules, redactor: Redactor) -> Rules:
+    """Cassettes and the journal spell out each mask."""
+    masks = (mask if mask in BUILT_IN else redactor.mask(mask) for mask in rules.mask)
+    return Rules(rules.ignore, filter(None, masks), rules.normalize)
+
+
+def _warn_of_short_value(path: Path, value: str) -> None:
+    notices.warn_once(
+        ("short", path, value),
+        "%s: the answer has %r, which was a masked value. It is too short to tell from chance, so "
+        "it stays as recorded where the mask itself does not match.",
+        path,
+        value,
+    )

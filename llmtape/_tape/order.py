@@ -46,13 +46,13 @@ if hasattr(os, "register_at_fork"):
 class Order:
     """Which answer identical requests get next, counted from the start of the outermost tape.
 
-    Calls that overlap are saved in the order they started, as replay gives them. Callers hold
-    `lock`.
+    Calls that overlap are saved in the order they started, as replay gives them. Callers hold the
+    deck's `lock`.
     """
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self.used = 0
+        self.has_failed = False  # the latest live call left no answer
         self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
         self._claim: Claim | None = None
         self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
@@ -65,6 +65,10 @@ class Order:
         self.used = at + 1
         has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
         self.unplayed = found if has_next else None
+
+    def take_over(self, other: "Order") -> None:
+        """Go on where the answers of an older cassette have run out."""
+        self.used = max(self.used, other.used)
 
     def rival(self, path: Path) -> Claim | None:
         """Another tape's claim, if it is in this process."""
@@ -84,13 +88,13 @@ class Order:
         return self.used - later.count("saved")
 
     def recorded(self, call: object, by_us: bool = True) -> None:
-        self.used, self.unplayed = self.used + 1, None
+        self.used, self.unplayed, self.has_failed = self.used + 1, None, False
         self._calls[call] = "saved" if by_us else "unsaved"
 
     def end(self, call: object) -> None:
         """Releases the claim if no live call is left."""
         if self._calls.get(call) == "live":
-            self._calls[call] = "unsaved"
+            self._calls[call], self.has_failed = "unsaved", True
         if self._claim and not self.is_recording:
             self._claim.release()
             self._claim, self._calls = None, {}

@@ -12,6 +12,7 @@ class Origin(NamedTuple):
     module: str  # the same whether the file is imported or run
     qualname: str
     imported_as: str  # llmtape 0.1 named its files after this
+    file: str = ""
 
     @property
     def function_name(self) -> str:
@@ -61,7 +62,7 @@ def _qualname_in_source(code: CodeType) -> str:
 
 def _origin(file: str | None, qualname: str, imported_as: str) -> Origin:
     plain = qualname.replace("<locals>.", "").replace("<", "").replace(">", "")
-    return Origin(module_name(file), plain, imported_as)
+    return Origin(module_name(file), plain, imported_as, file or "")
 
 
 @lru_cache(maxsize=256)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 
-class State(NamedTuple):
+class ProcessState(NamedTuple):
     start_dir: str  # where the search for the project root starts
-    run: str  # the name of the run, unless LLMTAPE_RUN gives one
+    # LLMTAPE_RUN and LLMTAPE_CACHE_DIR, for when a test has cleared the environment.
+    run: str
+    cache_dir: str | None
     mode: str | None = None  # beats LLMTAPE_MODE
     # Whether a client may be built without a key outside a tape.
     missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
@@ -32,11 +34,16 @@ def new_run_id() -> str:
 
 def share_run() -> None:
     """Let child processes join this run. Production's environment is left alone."""
-    if "LLMTAPE_RUN" not in os.environ and os.environ.get("LLMTAPE_MODE", "").strip() != "off":
+    if (
+        "LLMTAPE_RUN" not in os.environ
+        and os.environ.get("LLMTAPE_MODE", "").strip().lower() != "off"
+    ):
         os.environ["LLMTAPE_RUN"] = state.run
 
 
 # The folder is taken now, so that a later chdir can't move it.
-state = State(os.getcwd(), os.environ.get("LLMTAPE_RUN") or new_run_id())
+state = ProcessState(
+    os.getcwd(), os.environ.get("LLMTAPE_RUN") or new_run_id(), os.environ.get("LLMTAPE_CACHE_DIR")
+)
 if os.environ.get("LLMTAPE_MODE"):  # this process may make no tape itself, but start some that do
     share_run()

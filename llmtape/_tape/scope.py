@@ -11,12 +11,32 @@ from llmtape._tape.session import Session
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]
+_GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # flags of code objects
 
 entered: ContextVar[Session | None] = ContextVar("llmtape", default=None)
 _fallback: Session | None = None
 # The `with` blocks that are open in generators. A caller may run each step in another context,
 # as Starlette does, and the variable above is then lost at each yield.
 in_generators: dict[FrameType, list[Session]] = {}
+
+
+def generators_around(frame: FrameType | None) -> list[FrameType]:
+    """The generator that enters a `with` block here, through whatever helpers.
+
+    Those of `@contextmanager` functions on the way are listed too.
+    """
+    found, in_task = [], False
+    while frame and frame.f_globals is not globals():  # A taped function keeps its blocks in.
+        flags, caller = frame.f_code.co_flags, frame.f_back
+        if flags & (_GENERATOR | _ASYNC_GENERATOR):
+            found.append(frame)
+            if not (caller and caller.f_code.co_name in ("__enter__", "__aenter__")):
+                break
+        elif in_task and not flags & _COROUTINE:
+            break  # This is the event loop, which runs other tasks too.
+        in_task = bool(flags & (_COROUTINE | _ASYNC_GENERATOR))
+        frame = caller
+    return found
 
 
 def carried() -> Session | None:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import gc
 import os
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
+from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
-from llmtape._tape.settings import Options, Settings
+from llmtape._tape.settings import Settings
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `off` mode never imports these
+    from llmtape._script.script import Script
+    from llmtape._tape.deck import Deck
     from llmtape._wire.call import Call
     from llmtape._wire.usage import TokenUsage
+
+Body = Literal["block", "function", "function with a result"]  # what a tape was around
 
 
 class CallLog:
@@ -41,25 +46,21 @@ class CallLog:
 
     @property
     def cost(self) -> float | None:
-        """An estimate in dollars, or None if the price of a model is unknown."""
+        """An estimate in dollars, or None if anything that was used has no known price."""
         from llmtape._wire.call import interaction_of
         from llmtape._wire.cost import total_cost
 
         return total_cost(map(interaction_of, self.calls))
 
 
-if TYPE_CHECKING:  # `off` mode never imports these
-    from llmtape._script.script import Script
-    from llmtape._tape.deck import Deck
-    from llmtape._wire.call import Call
-
-
 class OpenStream(Protocol):
     """A live response that is being recorded."""
 
+    is_begun: bool
+
     @property
     def is_open(self) -> bool: ...
-    def outlives_tape(self, error: BaseException | None, has_result: bool) -> bool: ...
+    def outlives_tape(self, error: BaseException | None, is_block: bool) -> bool: ...
     def finish(self, error: BaseException | None = None) -> None: ...
     async def finish_async(self, error: BaseException | None = None) -> None: ...
 
@@ -119,8 +120,7 @@ class Session:
             session.log.calls.append(call)
 
     def add_stream(self, stream: OpenStream) -> None:
-        for session in self.chain():
-            session._streams = [*(each for each in session._streams if each.is_open), stream]
+        self._streams = [*(each for each in self._streams if each.is_open), stream]
 
     def report(self, error: Exception) -> Exception:
         """Note an error that must fail the tape even if the app catches it. Returns the error."""
@@ -129,32 +129,38 @@ class Session:
             session._reported.append(error)
         return error
 
-    def exit(self, error: BaseException | None, has_result: bool = False) -> None:
-        """`error` is what the body raised. `has_result` is for a function that has returned."""
+    def exit(self, error: BaseException | None, body: Body = "block") -> None:
+        """`error` is what the body raised."""
         try:
-            for stream in self._leave(error, has_result):
+            for stream in self._leave(error, body):
                 stream.finish(error)
         finally:
             self._check(error)
 
-    async def async_exit(self, error: BaseException | None, has_result: bool = False) -> None:
+    async def async_exit(self, error: BaseException | None, body: Body = "block") -> None:
         try:
-            if has_result and any(stream.is_open for stream in self._streams):
-                from llmtape._tape.async_stream import close_dropped_generators
-
-                await close_dropped_generators()
-            for stream in self._leave(error, has_result):
+            if self._may_have_dropped_a_stream(error, body):
+                await _close_dropped_generators()
+            for stream in self._leave(error, body):
                 await stream.finish_async(error)
         finally:
             self._check(error)
 
-    def _leave(self, error: BaseException | None, has_result: bool) -> list[OpenStream]:
-        """Returns the streams whose rest is to be read now."""
-        streams, self._streams = self._streams, []
-        if has_result and any(stream.is_open for stream in streams):
+    def _may_have_dropped_a_stream(self, error: BaseException | None, body: Body) -> bool:
+        """One that is not begun is most likely the result, whose caller should not have to wait."""
+        if error is not None or body == "block":
+            return False
+        return any(s.is_open and (s.is_begun or body == "function") for s in self._streams)
+
+    def _leave(self, error: BaseException | None, body: Body) -> list[OpenStream]:
+        """Returns the streams whose rest is to be read now. The tape around gets the others."""
+        if self._may_have_dropped_a_stream(error, body):
             gc.collect()  # An SDK's stream is a cycle. Only this shows that the app has dropped it.
         self.exited = True
-        return [s for s in streams if s.is_open and not s.outlives_tape(error, has_result)]
+        streams, self._streams = self._streams, []
+        if self.outer:
+            self.outer._streams += streams
+        return [s for s in streams if s.is_open and not s.outlives_tape(error, body == "block")]
 
     def _check(self, error: BaseException | None) -> None:
         self.exited = True
@@ -171,3 +177,11 @@ class Session:
         script = self._own_script or (self.deck and self.deck.handwritten)
         if script and passed and not self.unsent:
             script.finish()
+
+
+async def _close_dropped_generators() -> None:
+    """The loop does that over its next turns. Until then, a stream in one still seems wanted."""
+    import anyio
+
+    for _ in range(100):
+        await anyio.sleep(0)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
@@ -33,19 +33,22 @@ class Live(Generic[Chunks, Closed]):
     chunks: Chunks
     close: Callable[[], Closed]
     client: object  # whose closing would cut the stream
+    network_error: type[Exception]  # the base of what `chunks` raises if the connection fails
 
 
 class Stream:
     """What sync and async share. An abandoned stream is one that the app will read no more."""
 
-    def __init__(self, recording: Recording, head: Answer, client: object) -> None:
+    def __init__(self, recording: Recording, live: Live[Any, Any]) -> None:
         self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
-        self.thread, self.client = threading.get_ident(), client
-        self._recording, self._session, self._head = recording, recording.session, head
+        self.thread, self.client = threading.get_ident(), live.client
+        self._recording, self._session, self._head = recording, recording.session, live.head
+        self._network_error = live.network_error
+        self.may_never_end = recording.may_never_end(live.head)
         self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
         self._chunks: list[bytes] = []
         self._error: Exception | None = None  # for the app, after the last chunk
-        self._started = False
+        self.is_begun = False
         self._session.add_stream(self)
         _open.add(self)
 
@@ -68,17 +71,22 @@ class Stream:
             if self._session.exited:
                 self.finish()
 
-    def outlives_tape(self, error: BaseException | None, has_result: bool) -> bool:
+    def outlives_tape(self, error: BaseException | None, is_block: bool) -> bool:
         """A function may have returned it. After a block, one that was begun is read ahead."""
         if self.state == "abandoned" or is_interruption(error):
             return False
-        return has_result or self.idle_since is None or not self._started
+        return self.idle_since is None or (not self.is_begun if is_block else error is None)
 
     def break_off(self, error: BaseException) -> None:
         """No more can be read. That does no harm after the last event."""
-        if self._has_last_event():
+        if not self.is_open or self._has_last_event():
             self._save()
-        elif self.is_open:
+        elif self.may_never_end and not isinstance(error, Exception | KeyboardInterrupt):
+            self._save_so_far()
+        elif isinstance(error, self._network_error):
+            self._error = error
+            self._save(cut=True, raised=(type(error).__name__, str(error)))
+        else:
             self._end("dropped")
             interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")
             self._error = error if isinstance(error, Exception) else interrupted
@@ -87,11 +95,20 @@ class Stream:
 
     def _needs_more(self, deadline: float) -> bool:
         """While the rest is read. SDKs stop at the last event, so a server may not end the body."""
-        if self._has_last_event():
+        if not self.is_open or self._has_last_event():
             self._save()
+        elif self.may_never_end:
+            self._save_so_far()
         elif time.monotonic() > deadline:
             self.break_off(TimeoutError())
         return self.is_open
+
+    def _save_so_far(self) -> None:
+        self._error = LLMTapeError(
+            "This stream has no end, so it was saved and closed when it seemed to be done with. "
+            "Read it inside its tape."
+        )
+        self._save(left="waiting" if self.idle_since is None else "reading")
 
     def _arrived(self, chunk: bytes) -> None:
         if self._head.framing.is_stream:
@@ -101,15 +118,15 @@ class Stream:
     def _has_last_event(self) -> bool:
         return has_last_event(b"".join(self._chunks[-16:]))
 
-    def _answer(self, cut: bool = False) -> Answer:
-        return replace(self._head, content=b"".join(self._chunks), cut=cut)
+    def _answer(self, **ending: Any) -> Answer:
+        return replace(self._head, content=b"".join(self._chunks), **ending)
 
-    def _save(self) -> None:
+    def _save(self, **ending: Any) -> None:
         if not self.is_open:
             return
         self._end("saved")
         try:
-            self._recording.save(self._answer())
+            self._recording.save(self._answer(**ending))
         except LLMTapeError as error:
             # Raised here, an SDK could take it for a broken connection and pay again.
             self._session.report(error)
@@ -124,12 +141,12 @@ class Stream:
 class SyncStream(Stream):
     def __init__(self, recording: Recording, live: Live[Iterator[bytes], None]) -> None:
         self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
-        super().__init__(recording, live.head, live.client)
+        super().__init__(recording, live)
 
     def __iter__(self) -> Iterator[bytes]:
-        if self._started:
+        if self.is_begun:
             return
-        self._started, given = True, 0
+        self.is_begun, given = True, 0
         while given < len(self._chunks) or self.is_open:
             if given == len(self._chunks):
                 self._pull(given)
@@ -190,7 +207,8 @@ def is_abandoned(stream: Stream) -> bool:
 
 def is_idle(stream: Stream) -> bool:
     """These are finished while we wait for another recorder, which may be waiting for one."""
-    return is_abandoned(stream) or time.monotonic() - (stream.idle_since or inf) > _IDLE
+    is_paused = time.monotonic() - (stream.idle_since or inf) > _IDLE
+    return is_abandoned(stream) or (is_paused and not stream.may_never_end)
 
 
 _open: set[Stream] = set()

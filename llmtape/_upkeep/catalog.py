@@ -70,15 +70,23 @@ class Catalog:
         return [path for path, tape in tapes if text in (tape, tape.replace("/", "."))]
 
     def _containing(self, text: str) -> list[Path]:
-        """A short word, such as `add`, also occurs by chance among the digits."""
+        """In the name of one folder or tape, or at the start of the digits.
+
+        A pattern that goes on past a folder means one tape, or none once that is deleted.
+        """
 
         def holds(name: str) -> bool:
             tape, _, digits = name.rpartition("_")
-            is_hash = len(text) >= _SHORTEST_HASH and digits.startswith(text)
-            return is_hash or 0 <= name.find(text) < len(tape)
+            *folders, stem = tape.split("/")
+            before, mark, start = text.rpartition("_")
+            # A short word, such as `add`, also occurs by chance among the digits.
+            is_hash = len(start) >= _SHORTEST_HASH and digits.startswith(start)
+            if (is_hash and not mark) or (before in (stem, tape) and (is_hash or not start)):
+                return True
+            is_in_folder = "/" in text and name.startswith(f"{text.rstrip('/')}/")
+            return is_in_folder or any(text in part for part in (*folders, stem))
 
-        names = self._names.items()
-        return [path for path, name in names if holds(name) or holds(name.replace("/", "."))]
+        return [path for path, name in self._names.items() if holds(name)]
 
     def _under(self, text: str) -> list[Path]:
         """By a folder's path or a glob of paths, from the working directory."""

@@ -26,8 +26,8 @@ from llmtape._request.normalize import normalize
 from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
+from llmtape._tape.parts import Parts
 from llmtape._tape.settings import Settings
-from llmtape._upkeep.accept.parts import Parts
 from llmtape._upkeep.catalog import Progress
 from llmtape._wire.apis import identify
 from llmtape._wire.errors import error_in
@@ -117,12 +117,15 @@ class Import:
             *credentials.sent_in(sent.url, credentials.headers_with_any(sent.headers)),
             *self._own_keys,
         ]
-        redactor = Redactor(self._settings.redact, secrets)
-        content = _MOCKLLM_KEY.sub(REDACTED.encode(), sent.content)
-        query = Query(normalize(sent.method, sent.url, sent.headers, content, redactor), Rules())
-        if self._shelf.path(query.fingerprint).exists() or self._shelf.find(query):
+        sent.content, settings = _MOCKLLM_KEY.sub(REDACTED.encode(), sent.content), self._settings
+        request, redactor = normalize(sent, Redactor(settings.redact, secrets), settings.match)
+        forms = [query := Query(request, Rules())]
+        if not settings.match:
+            forms.append(Query(normalize(sent, Redactor(settings.redact, secrets, 2))[0], Rules()))
+        if self._shelf.path(query.fingerprint).exists() or any(map(self._shelf.find, forms)):
             return "the tape has that request already"
-        return _Call(query, NewAnswer.of(sent, redactor.answer(answer), "", foreign.recorded_at))
+        answer, kept = redactor.answer(answer), settings.keep_headers
+        return _Call(query, NewAnswer.of(sent, answer, "", kept, foreign.recorded_at))
 
 
 def files_at(paths: Iterable[Path]) -> Iterator[Path]:

@@ -1,15 +1,15 @@
 """What `list` and `check` say of a cassette."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette import answers
 from llmtape._cassette.shelf import Shelf
+from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
-from llmtape._request.redact import Redactor, find_secrets, redact_text
+from llmtape._request.redact import Redactor, redact_text
 from llmtape._tape.notices import age_in_days
-from llmtape._upkeep.stored import Stored
 from llmtape._wire.cost import Prices, total
 
 _PROMPT_START = 80  # characters
@@ -62,23 +62,29 @@ class Problem(NamedTuple):
     detail: str
 
 
-def problems(path: Path, max_age_days: float, redact: Sequence[str]) -> Iterator[Problem]:
+def problems(path: Path, max_age_days: float, redactor: Redactor) -> Iterator[Problem]:
     try:
         stored = Stored(path)
         cassette = stored.cassette
-        said = [answers.decode(entry, path) for entry in cassette.responses]
+        found = _secrets(stored, redactor)
     except CassetteError as error:
         yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
         return
     age = oldest(stored)
     if age is not None and age > max_age_days:
         yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
-    found = [place for part in (cassette.request, *said) for place in find_secrets(part, redact)]
-    # The file's text also has the comments and the metadata.
-    for place in dict.fromkeys(found or find_secrets(path.read_text("utf-8"))):
-        yield Problem("secret", place)
+    yield from (Problem("secret", place) for place in dict.fromkeys(found))
     if cassette.version > 1:
         yield from _request_problems(stored)
+
+
+def _secrets(stored: Stored, redactor: Redactor) -> list[str]:
+    labels, path = dict(stored.cassette.request), stored.path
+    found = redactor.places_of_secrets(labels.pop("normalized"), "normalized")
+    said = [answers.decode(entry, path) for entry in stored.cassette.responses]
+    found += [place for part in (labels, *said) for place in redactor.places_of_secrets(part)]
+    # The file's text also has the comments and the metadata.
+    return found or _REDACTOR.places_of_secrets(path.read_text("utf-8"))
 
 
 def _request_problems(stored: Stored) -> Iterator[Problem]:

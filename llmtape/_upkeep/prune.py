@@ -9,12 +9,14 @@ from typing import NamedTuple
 from llmtape._cassette.editing import editing
 from llmtape._cassette.index import TapeIndex
 from llmtape._cassette.shelf import Shelf
+from llmtape._cassette.stored import ancestors, readable
 from llmtape._tape.deck import Deck
 from llmtape._tape.settings import project
 from llmtape._upkeep.catalog import Catalog, Progress
 from llmtape._upkeep.sources import Sources
-from llmtape._upkeep.stored import ancestors, readable
 from llmtape._upkeep.summary import Summary
+
+JOURNAL_IN_DOUBT = "the run's journal could not be written in full, so some uses may be unknown"
 
 
 class Coverage(NamedTuple):
@@ -32,7 +34,9 @@ class Verdict:
 
     def __init__(self, run: Summary) -> None:
         self._run, self._root = run, project().root.resolve()
-        self._is_gone = cache(Sources(self._root).is_gone)
+        sources = Sources(self._root)
+        self._is_gone = cache(sources.is_gone)
+        self._has_unrun_file = cache(lambda function: sources.has_unrun_file(function, run.files))
         self._replaced = cache(lambda: ancestors(filter(None, map(readable, run.used))))
         self.unused: dict[Path, str] = {}  # each with its reason
         self.in_doubt: set[Path] = set()  # not used either, but other code may need them
@@ -41,25 +45,28 @@ class Verdict:
         run, shelves = self._run, {shelf: shelf.paths() for shelf in sorted(self._run.entered)}
         if any(shelf.folder.is_relative_to(catalog.folder) for shelf in run.entered):
             shelves |= catalog.shelves  # Otherwise the run says nothing about this folder.
-        # A miss ends a conversation early, so such a tape's later turns only seem unused.
-        missed = {shelf for miss in run.misses for shelf in miss.shelves}
         # A folder outside the project may serve code that can't be seen from here.
         sees_callers = catalog.folder.is_relative_to(self._root)
-        for shelf in (shelf for shelf in shelves if shelf not in missed):
+        for shelf in (shelf for shelf in shelves if shelf not in run.cut_short):
             paths = [path for path in shelves[shelf] if path not in run.used]
             self.in_doubt.update(paths)
             if shelf in coverage.kept_tapes:
                 continue
             are_gone = (self._is_gone(shelf, _function(path)) for path in paths)
             if shelf in run.entered:
-                is_covered = coverage.is_whole or shelf in coverage.own_tapes
-                # What `accept` has replaced lives on in the copy that the run used.
-                self.unused |= {p: "not used" for p in paths if is_covered or p in self._replaced()}
+                self.unused |= {p: "not used" for p in paths if self._is_spare(p, coverage)}
             elif sees_callers and paths == shelves[shelf] and all(are_gone):
                 self.unused |= {path: f"{_function(path)} is gone" for path in paths}
             if sees_callers and shelf.folder.name in coverage.test_files:
                 self.unused |= {p: "not used" for p in paths if _is_of_test_that_ran(p, coverage)}
         self.in_doubt -= self.unused.keys()
+
+    def _is_spare(self, path: Path, coverage: Coverage) -> bool:
+        """For an unused cassette of a tape that the run entered."""
+        if path in self._replaced():  # by `accept`. It lives on in the copy that the run used.
+            return True
+        is_covered = coverage.is_whole or Shelf.of(path) in coverage.own_tapes
+        return is_covered and not self._has_unrun_file(_function(path))
 
 
 def _is_of_test_that_ran(path: Path, coverage: Coverage) -> bool:
@@ -76,7 +83,7 @@ def _function(path: Path) -> str:
 
 def remove_unasked(deck: Deck) -> None:
     """What the mode `rewrite` does once a test has passed. Other tests may share a `name`."""
-    if deck.mode == "record" and not (deck.name or deck.cut_short()):
+    if deck.mode == "record" and not (deck.name or deck.is_cut_short()):
         unasked = set(deck.shelf.paths()) - deck.asked_for()
         remove(path for path in unasked if not deck.run.is_marked("recorded", path, 0))
 

@@ -5,8 +5,8 @@ import importlib.util
 import os
 import re
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -31,8 +31,7 @@ class Sources:
         self._root = root.resolve()
 
     def is_gone(self, shelf: Shelf, function_name: str) -> bool:
-        parts = function_name.split(".")
-        splits = [(".".join(parts[:at]), parts[at:]) for at in range(1, len(parts))]
+        parts, splits = function_name.split("."), _splits(function_name)
         if not splits or parts[0] == "__main__":  # a notebook, or python -c
             return False
         files = [(file, names) for module, names in splits for file in self._modules[module]]
@@ -41,6 +40,24 @@ class Sources:
         if not files and self._is_installed(parts[0]):
             return False
         return not self._may_be_read(shelf, splits)
+
+    def has_unrun_file(self, function_name: str, ran: Iterable[str]) -> bool:
+        """Whether a file that entered no tape defines it, as b/main.py may beside a/main.py.
+
+        Files are counted, not compared, as a run may use an installed copy of the project.
+        """
+        entered = Counter(map(module_name, set(map(os.path.realpath, ran))))
+        for module, names in _splits(function_name):
+            files = {file.resolve() for file in self._modules[module] if not self._is_copy(file)}
+            if len(files) > entered[module] and (
+                sum(_may_define(file, names) for file in files) > entered[module]
+            ):
+                return True
+        return False
+
+    def _is_copy(self, file: Path) -> bool:
+        folders = file.relative_to(self._root).parts[:-1]
+        return any(name == "build" or name.startswith(".") for name in folders)
 
     def _may_be_read(self, shelf: Shelf, splits: list[tuple[str, list[str]]]) -> bool:
         """By another function, through `also=` or the same `name=`."""
@@ -86,6 +103,12 @@ class Sources:
         """The last part of each name or path that an `also` lists."""
         entries = re.findall(r"""["']([^"'\n]+)["']""", " ".join(_ALSO.findall(self._text)))
         return {Shelf.of(Path(f"{e.rstrip('/').removesuffix('.yaml')}.yaml")).stem for e in entries}
+
+
+def _splits(function_name: str) -> list[tuple[str, list[str]]]:
+    """Each way to read it as a module and the names inside that."""
+    parts = function_name.split(".")
+    return [(".".join(parts[:at]), parts[at:]) for at in range(1, len(parts))]
 
 
 def _is_named_after(shelf: Shelf, module: str, qualname: str) -> bool:

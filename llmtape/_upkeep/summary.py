@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.shelf import Shelf
+from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
+from llmtape._tape.journal import read_journal, still_unanswered
 from llmtape._tape.miss import Miss
-from llmtape._tape.run import read_journal
-from llmtape._upkeep.stored import Stored
 from llmtape._wire.cost import Prices, total
 
 
@@ -29,24 +29,35 @@ class Summary:
         self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
         self.misses: list[Miss] = []
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-        for event in read_journal(run_folder):
+        self.files: set[str] = set()  # of the code that entered tapes
+        events = list(read_journal(run_folder))
+        self.is_torn = any(event["event"] == "torn" for event in events)
+        for event in events:
             if event["event"] == "entered":
+                self.files.add(event.get("file", ""))
                 self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
             elif event["event"] == "left out":
                 self.left_out.add(event["test"])
-            elif event["event"] == "miss":
+            elif event["event"] == "miss" and "miss" in event:  # 0.2 wrote other fields
                 self.misses.append(Miss.from_json(event["miss"]))
             elif event["event"] in ("replayed", "recorded"):
                 self._given[event["event"]][event["path"], event["index"]] += 1
         paths = (Path(path) for given in self._given.values() for path, _ in given)
         self.used: set[Path] = {real(path.parent) / path.name for path in paths}
+        # A call that got no answer ends a conversation early, so its later turns only seem unused.
+        tapes = (tape for event in still_unanswered(events) for tape in event["tapes"])
+        self.cut_short = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
+        self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
 
     def add_use_beside(self, since: float) -> None:
         """Count what other runs have used too: a child with a clean environment is one."""
         for other in self._folder.parent.glob("*"):
             with suppress(OSError):  # Old runs are swept away at any time.
-                if other != self._folder and other.stat().st_mtime > since:
-                    self.used |= Summary(other).used
+                times = (journal.stat().st_mtime for journal in other.glob("*.jsonl"))
+                if other != self._folder and max(times, default=0) > since:
+                    beside = Summary(other)
+                    self.used |= beside.used
+                    self.cut_short |= beside.cut_short
 
     def total(self, source: str) -> Total:
         """Of the calls that were "replayed" or "recorded", as their cassettes tell."""

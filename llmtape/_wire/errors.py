@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from llmtape._http.framing import Event
 from llmtape._http.messages import Answer
-from llmtape._wire.loose import as_dict, count, dig, loads
+from llmtape._wire.loose import as_dict, dicts, dig, loads
 
 _BY_STATUS = {
     401: "auth",
@@ -37,6 +37,23 @@ _ABOUT_THE_ACCOUNT = re.compile(
     r"|location is not supported|unsupported[ _]country|not available in your (?:country|region)",
     re.IGNORECASE,
 )
+# The status that a provider sends with each error, where it can. The first that fits counts.
+_STATUS_BY_NAME = {
+    429: r"rate_?limit|too_?many_?requests|throttl|quota|resource_?exhausted|slow_down",
+    503: r"overloaded|unavailable|model_?not_?ready",
+    401: r"authentication|unauthenticated|invalid_api_key",
+    403: r"permission|access_?denied",
+    402: r"billing",
+    408: r"timeout|deadline",
+    500: r"server_?error|api_error|internal|model_?stream_?error",
+    404: r"not_?found",
+    400: r"invalid|validation|too_large",
+}
+# Of a whole generation. Each API marks it in one of these ways.
+_ENDING = re.compile(
+    r'"(?:finish_?[rR]eason|blockReason|stop_?[rR]eason)": ?"|"message_stop"|^\[DONE\]'
+    r'|"response\.(?:completed|incomplete)"|invocationMetrics'
+)
 
 
 class ProviderError(NamedTuple):
@@ -45,28 +62,70 @@ class ProviderError(NamedTuple):
 
 
 def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
-    """In other APIs a whole answer may be a record, such as a job, whose `error` is data."""
-    if answer.failure:
-        return ProviderError(answer.failure, is_temporary=True)
+    """An error is the same whether it comes as a status, as an event or in a body sent with 200."""
+    if answer.failure or answer.cut:
+        return ProviderError(answer.failure or "connection", is_temporary=True)
     if answer.status >= 400:
         return _classified(answer.status, answer.content.decode(errors="replace"))
-    if is_known_api or answer.framing.is_stream:
-        for event in answer.framing.events(answer.content):
-            if error := _error_event(event):
-                return error._replace(is_temporary=False)
-    return None
+    if answer.is_file:
+        return None
+    events = answer.framing.events(answer.content)
+    if is_known_api:
+        return next(filter(None, map(_error_event, events)), None)
+    # Elsewhere `error` may be data: of a job that is looked up, or of a session's failed step.
+    if not answer.framing.is_stream and _is_record(answer):
+        return None
+    return next(filter(None, map(_error_event, events[-2:])), None)
+
+
+def is_success(answer: Answer, is_known_api: bool) -> bool:
+    """Stricter than `error_in`. An answer that is not one never takes the place of one that is."""
+    if error_in(answer, is_known_api):
+        return False
+    if answer.is_file or 300 <= answer.status < 400:
+        return True
+    events = answer.framing.events(answer.content)
+    if not is_known_api:
+        return answer.framing.is_stream or not _error_event(events[0])
+    if answer.framing.is_stream:  # A gateway may end it early, and cleanly.
+        return any(_ENDING.search(event.data or "") for event in reversed(events))
+    return bool(dicts(loads(answer.content)))  # or it is a proxy's page, or empty
+
+
+def _is_record(answer: Answer) -> bool:
+    return b'"error"' not in answer.content or bool(
+        {"id", "name"} & as_dict(loads(answer.content)).keys()
+    )
 
 
 def _error_event(event: Event) -> ProviderError | None:
     # Gemini sends an error as bare JSON between its events.
     text = event.raw.decode(errors="replace") if event.data is None else event.data
     is_marked = event.is_error or event.name == "response.failed"
-    data = as_dict(loads(text)) if is_marked or '"error"' in text else {}
-    error = data.get("error") or dig(data, "response", "error")
-    if not (error or is_marked or data.get("type") == "error"):
+    items = dicts(loads(text)) if is_marked or '"error"' in text else []
+    places = [*items, *(dig(item, "response") for item in items)]
+    places += (choice for item in items for choice in dicts(item.get("choices")))
+    error = next(filter(None, (dig(place, "error") for place in places)), None)
+    is_marked |= any("error" in (dig(p, "type"), dig(p, "finish_reason")) for p in places)
+    if not (error or is_marked):
         return None
-    body = json.dumps(error or data)
-    return _classified(count(error, "code") or (400 if "invalid_request" in body else 500), body)
+    fields = as_dict(error or (items and items[0]))
+    names = [fields.get(key) for key in ("code", "status", "type")] + [event.name]
+    body = json.dumps(error or items or text)
+    status = next(filter(None, map(_status_of, names)), None)
+    classified = _classified(status or 500, body)
+    if not status and classified.kind in ("server", "context_length"):
+        return classified._replace(is_temporary=False)  # It may well be about the request.
+    return classified
+
+
+def _status_of(name: object) -> int | None:
+    if re.fullmatch(r"[45]\d\d", str(name), re.ASCII):
+        return int(str(name))
+    fitting = (
+        s for s, names in _STATUS_BY_NAME.items() if re.search(names, str(name), re.IGNORECASE)
+    )
+    return next(fitting, None)
 
 
 def _classified(status: int, body: str) -> ProviderError:

@@ -1,6 +1,7 @@
 """Made-up answers, and strategies for any others, shared by the tests of the format."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -168,5 +169,14 @@ SAMPLES = {
             b'id: 7\r\ndata:{"a":1}\r\n\r\n',
             b'{\n  "error": {"code": 503}\n}\n',
         ),
+    ],
+}
+SINCE_VERSION_3 = {
+    "endings": [
+        replace(streamed(chunk({"content": "Take"})), cut=True, raised=("ReadError", "Reset.")),
+        replace(streamed(typed("session.idle")), left="reading"),
+        replace(streamed(typed("session.idle")), left="waiting"),
+        Answer(failure="connection", raised=("ConnectError", "Refused.")),
+        Answer(200, {"content-type": "application/json"}, b'{ "a" : 1.50 }\n', is_file=True),
     ],
 }

@@ -39,8 +39,8 @@ def shortcut(data):
 def in_full(data):
     loaded = yaml.safe_load(data)
     schema.check_document(loaded, needs_normalized=False)
-    assert loaded.pop("cassette_version") == 2
-    return tuple(loaded.values())
+    version = loaded.pop("cassette_version")
+    return *loaded.values(), {}, version
 
 
 def test_what_the_recorder_writes_takes_the_shortcut(files):

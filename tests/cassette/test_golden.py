@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llmtape._cassette import document
-from tests.cassette.samples import GOLDEN, SAMPLES, replay, save
+from tests.cassette.samples import GOLDEN, SAMPLES, SINCE_VERSION_3, replay, save
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -13,10 +13,15 @@ def test_a_golden_file_replays_the_bytes_it_was_made_from(name):
     assert replay(GOLDEN / f"{name}.yaml") == SAMPLES[name]
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-def test_the_writer_still_makes_the_golden_file(name, tmp_path):
-    path = save(tmp_path / f"{name}.yaml", *SAMPLES[name])
-    assert path.read_bytes().decode() == (GOLDEN / path.name).read_text(encoding="utf-8")
+@pytest.mark.parametrize(("name", "said"), (SAMPLES | SINCE_VERSION_3).items())
+def test_a_version_3_file_replays_the_bytes_it_was_made_from(name, said):
+    assert replay(GOLDEN / "version3" / f"{name}.yaml") == said
+
+
+@pytest.mark.parametrize(("name", "said"), (SAMPLES | SINCE_VERSION_3).items())
+def test_the_writer_still_makes_the_golden_file(name, said, tmp_path):
+    golden = GOLDEN / "version3" / f"{name}.yaml"
+    assert save(tmp_path / golden.name, *said).read_bytes().decode() == golden.read_text("utf-8")
 
 
 def test_a_file_formatted_by_prettier_replays_the_same():

@@ -38,7 +38,7 @@ def test_a_missing_file_is_none(tmp_path, read):
 
 def test_the_quick_reads_agree_with_the_full_one(path):
     full = document.read(path)
-    assert document.read_request(path) == full.request
+    assert document.read_request(path) == (full.request, 3)
     del full.request["normalized"]
     assert document.read_for_replay(path) == full
 
@@ -80,8 +80,8 @@ def test_a_file_cut_at_any_byte_says_so(path, read):
         ("usage: {}", "usage: " + "[" * 100_000, "limit of 200 levels"),
         ("    usage: {}", "    usage:\n    " + "- " * 100_000 + "x", "limit of 200 levels"),
         ("gpt-4o", "gpt\0", "U\\+0000"),
-        ("cassette_version: 2", "cassette_version: 3", "upgrade llmtape"),
-        ("cassette_version: 2", "cassette_version: two", "must be 1 or 2"),
+        ("cassette_version: 3", "cassette_version: 4", "upgrade llmtape"),
+        ("cassette_version: 3", "cassette_version: two", "must be 1, 2 or 3"),
         ("provider: openai", "provider: [openai]", "`provider` must be text"),
         (FINGERPRINT, "sha256:7f", "64 hex digits"),
         ("  url:", "  betas: [1]\n  url:", "each item of `betas`"),
@@ -136,7 +136,7 @@ def test_a_file_saved_another_way_gives_the_same(tmp_path, name, resave):
     before = document.read(path)
     path.write_bytes(resave(path.read_text(encoding="utf-8")).encode())
     assert document.read(path) == before
-    assert document.read_request(path) == before.request
+    assert document.read_request(path) == (before.request, 3)
     assert replay(path) == SAMPLES[name]
 
 
@@ -154,6 +154,6 @@ def test_a_mutated_cassette_reads_alike_every_way_or_gives_our_error(tmp_path, d
     full, quick, request = (attempt(read, path) for read in [*READERS, document.read_request])
     if full:
         assert repr(quick.responses) == repr(full.responses)
-        assert request == (full.request if full.version == 2 else None)
+        assert request == ((full.request, full.version) if full.version > 1 else None)
         for entry in full.responses:
             attempt(answers.decode, entry, path)

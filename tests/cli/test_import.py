@@ -96,7 +96,7 @@ def test_a_folder_of_every_vcrpy_layout_is_read_in_order(cli, saved, client):
 
 def test_a_blanked_request_is_pointed_out(cli, saved):
     interaction = vcrpy()
-    interaction["request"]["body"] = json.dumps(BODY | {"password": "[FILTERED]"})
+    interaction["request"]["body"] = json.dumps(BODY | {"pin": "[FILTERED]"})
     assert "blanked out" in cli("import", saved(interaction), "--name", "x").err
 
 

@@ -79,7 +79,7 @@ def test_any_other_run_removes_nothing_and_says_why(suite, recorded, monkeypatch
         check("only part of the suite")
     with monkeypatch.context() as patch:
         patch.setenv("LLMTAPE_CACHE_DIR", str(suite.root / "pytest.ini"))  # can't be written
-        check("no tape that uses cassettes was entered")
+        check("the run's journal could not be written")
     suite.write("conftest.py", "def pytest_collection_modifyitems(items): items.pop()")
     check("1 of the collected tests did not run")
     suite.write("tests/test_b.py", "def test_fails(): assert False")

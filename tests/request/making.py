@@ -1,12 +1,13 @@
 """Requests, streams and random JSON for the tests of this folder."""
 
 import json
+from urllib.parse import urlsplit
 
 from hypothesis import settings
 from hypothesis import strategies as st
 
 from llmtape._http.framing import SSE
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import redactor_for
 from llmtape._request.request import Request, fingerprint
@@ -38,9 +39,10 @@ def json_values(texts):
     )
 
 
-def sent(body=None, url=CHAT, headers=None, keys=()):
+def sent(body=None, url=CHAT, headers=None, keys=(), version=3):
     content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
-    return normalize("POST", url, headers or {}, content, redactor_for(keys, url, headers or {}))
+    outgoing = Outgoing("", "POST", url, urlsplit(url).path, headers or {}, content)
+    return normalize(outgoing, redactor_for(keys, url, outgoing.headers, version))[0]
 
 
 def same(a, b):

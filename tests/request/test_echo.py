@@ -38,12 +38,12 @@ def test_the_same_answer_comes_back_when_nothing_differs():
     ("text", "swaps", "expected"),
     [
         ("order-1, order-12, reorder-1", {"order-1": "X"}, "X, order-12, reorder-1"),
-        ("a-1 a-2", {"a-1": "a-2", "a-2": "a-1"}, "a-2 a-1"),
-        ("a-1-b a-1", {"a-1": "X", "a-1-b": "a-1-b"}, "a-1-b X"),
-        ("file_a-1.txt 是a-1的", {"a-1": "X"}, "file_X.txt 是X的"),
+        ("ab-1 ab-2", {"ab-1": "ab-2", "ab-2": "ab-1"}, "ab-2 ab-1"),
+        ("ab-1-b ab-1", {"ab-1": "X", "ab-1-b": "ab-1-b"}, "ab-1-b X"),
+        ("file_ab-1.txt 是ab-1的", {"ab-1": "X"}, "file_X.txt 是X的"),
         ("2024-01-01T10:00", {"2024-01-01": "2025-02-02"}, "2025-02-02T10:00"),
-        ("12, 12.5, 0.12, 12.", {"12": "7"}, "7, 12.5, 0.12, 7."),
-        ("a-1", {"a-1": r"\1\g<0>"}, r"\1\g<0>"),
+        ("1212, 1212.5, 0.1212, 1212.", {"1212": "7"}, "7, 1212.5, 0.1212, 7."),
+        ("ab-1", {"ab-1": r"\1\g<0>"}, r"\1\g<0>"),
     ],
 )
 def test_whole_matches_are_swapped_in_one_pass(text, swaps, expected):
@@ -52,30 +52,36 @@ def test_whole_matches_are_swapped_in_one_pass(text, swaps, expected):
 
 def test_arguments_follow_but_the_providers_own_fields_do_not():
     def body(value):
-        fixed = dict.fromkeys(["id", "model", "signature", "thoughtSignature", "call_id"], "41")
+        fixed = dict.fromkeys(["id", "model", "signature", "thoughtSignature", "call_id"], "4141")
         data = {"id": value, "number": int(value), value: 1}
-        return {**fixed, "tokens": 41, "input": data, "arguments": json.dumps(data), "text": value}
+        return {
+            **fixed,
+            "tokens": 4141,
+            "input": data,
+            "arguments": json.dumps(data),
+            "text": value,
+        }
 
-    assert json.loads(swapped(whole(body("41")), {"41": "52"}).content) == body("52")
-    assert events_of(swapped(stream([body("41")]), {"41": "52"})) == [body("52")]
+    assert json.loads(swapped(whole(body("4141")), {"4141": "5252"}).content) == body("5252")
+    assert events_of(swapped(stream([body("4141")]), {"4141": "5252"})) == [body("5252")]
 
 
 def test_whole_values_in_successive_events_are_not_joined():
     def events(value):
         return [{"parts": [{"functionCall": {"args": {"text": text}}}]} for text in (value, "2")]
 
-    assert events_of(swapped(stream(events("a-1")), {"a-1": "X"})) == events("X")
+    assert events_of(swapped(stream(events("ab-1")), {"ab-1": "X"})) == events("X")
 
 
 def test_binary_content_is_never_swapped():
-    answer = Answer(content=b"\xff 41 ")
-    assert swapped(answer, {"41": "5"}) is answer
+    answer = Answer(content=b"\xff 4141 ")
+    assert swapped(answer, {"4141": "5"}) is answer
 
 
 def test_the_rest_of_a_stream_keeps_its_bytes():
     form = b': hi\r\n\r\nid: 1\r\nevent: e\r\ndata: {"delta":"%b"}\r\n\r\ndata: {"n": 1.50}\n\n'
     headers = {"content-type": "text/event-stream"}
-    assert swapped(Answer(200, headers, form % b"a-1"), {"a-1": "X"}).content == form % b"X"
+    assert swapped(Answer(200, headers, form % b"ab-1"), {"ab-1": "X"}).content == form % b"X"
 
 
 @seeded
@@ -103,5 +109,5 @@ def bedrock(*texts):
 
 
 def test_bedrock_frames_are_rebuilt_with_their_checksums():
-    found = swapped(bedrock("see a", "-1.", "Bye"), {"a-1": "a-234"})
-    assert found == bedrock("see a-234", ".", "Bye")
+    found = swapped(bedrock("see ab", "-1.", "Bye"), {"ab-1": "ab-234"})
+    assert found == bedrock("see ab-234", ".", "Bye")

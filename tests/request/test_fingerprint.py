@@ -35,10 +35,13 @@ def typed(value):
 
 
 @pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
-def test_fingerprints_stay_the_same_in_every_release(case):
+@pytest.mark.parametrize("version", [2, 3])
+def test_fingerprints_stay_the_same_in_every_release(case, version):
     body = case["body"].encode() if isinstance(case["body"], str) else case["body"]
     rules = Rules.from_description(case.get("rules", {}))
-    assert rules.apply(sent(body, case["url"], case.get("headers"))).fingerprint == case["expected"]
+    request = sent(body, case["url"], case.get("headers"), version=version)
+    # A case has a second fingerprint only where version 3 differs.
+    assert rules.apply(request).fingerprint == case.get(f"expected_{version}", case["expected"])
 
 
 def test_the_hash_is_of_compact_sorted_ascii_json():

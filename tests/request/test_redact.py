@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from llmtape._http.messages import Answer
 from llmtape._request import credentials
 from llmtape._request.blobs import shrink
-from llmtape._request.redact import Redactor, find_secrets, redact_text
+from llmtape._request.redact import Redactor, redact_text
 from tests.request.making import (
     CHAT,
     OWN_KEY,
@@ -106,7 +106,7 @@ def test_nothing_else_is_touched(harmless):
 def test_what_the_provider_blanked_out_replays_as_it_came():
     answer = whole({"tools": [{"authorization": "<redacted>"}]})
     assert redactor.answer(answer) == answer
-    assert find_secrets(answer) == []
+    assert Redactor().places_of_secrets(answer) == []
 
 
 def test_a_tool_result_with_the_clients_key_matches_under_another_key():
@@ -160,12 +160,14 @@ def test_a_message_loses_keys_also_in_urls():
 def test_found_secrets_are_placed_but_never_quoted():
     key = SHAPED_KEYS[0]
     value = {"messages": [{"content": key}], key: {"pin": "1234"}, "api_key": GONE}
-    assert set(find_secrets(value, ["pin"])) == {
+    assert set(Redactor(["pin"]).places_of_secrets(value)) == {
         "an API key in messages.content",
         "an API key in the text",
         f"an unredacted value in {GONE}.pin",
     }
-    assert find_secrets(stream([{"delta": key[:9]}, {"delta": key[9:]}])) == ["an API key in delta"]
+    assert Redactor().places_of_secrets(stream([{"delta": key[:9]}, {"delta": key[9:]}])) == [
+        "an API key in delta"
+    ]
 
 
 @seeded
@@ -183,7 +185,7 @@ def test_a_planted_key_never_survives_however_it_is_chunked(key, kind, cuts):
 def test_redaction_is_idempotent(value):
     once = redactor.value(value)
     assert redactor.value(once) == once
-    assert find_secrets(once, ["password"]) == []
+    assert redactor.places_of_secrets(once) == []
     answer = redactor.answer(stream([{"delta": value}, {"delta": value}]))
     assert redactor.answer(answer) == answer
 

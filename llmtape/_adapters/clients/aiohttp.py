@@ -14,7 +14,7 @@ from llmtape._adapters.patch import wrap
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import streams
 
-_Error = Callable[[str], Exception]
+_Error = type[Exception]
 _OF_THE_CONNECTION = ("content-encoding", "content-length", "transfer-encoding")
 
 
@@ -27,9 +27,12 @@ class Detour:
         self.session: Any = None
 
     async def send(
-        self, sent: Outgoing, timed_out: _Error, failed: _Error, cut: _Error
+        self, sent: Outgoing, timed_out: _Error, failed: _Error, cut: _Error, base: _Error
     ) -> streams.Live[AsyncIterator[bytes], Awaitable[None]]:
-        """The network's failures are raised as the given errors, which replay raises too."""
+        """The network's failures are raised as the given errors, which replay raises too.
+
+        `base` is the class that they all descend from.
+        """
         self.session = await self._get_session()
         wrap(type(self.session), "close", _closing)
         timeout = self._aiohttp.ClientTimeout(total=sent.timeout)
@@ -48,7 +51,7 @@ class Detour:
 
         names = {name.lower() for name in response.headers}.difference(_OF_THE_CONNECTION)
         headers = {name: ", ".join(response.headers.getall(name)) for name in sorted(names)}
-        return streams.Live(Answer(response.status, headers), chunks(), close, self.session)
+        return streams.Live(Answer(response.status, headers), chunks(), close, self.session, base)
 
     @contextmanager
     def _translating(self, timed_out: _Error, failed: _Error) -> Iterator[None]:

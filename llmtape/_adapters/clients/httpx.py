@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, closing, contextmanager
+from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
@@ -12,12 +12,17 @@ from typing import Any
 from llmtape._adapters import calls, releases
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.patch import Package, Target, apply, wrap
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._tape import keys, process, scope, streams
-from llmtape._tape.exchange import Exchange, play, play_async
+from llmtape._tape.exchange import Exchange
 from llmtape._wire.apis import identify
 
 _TAG = "llmtape"
+_USUAL_ERRORS = {
+    "timeout": ("ReadTimeout", "The read operation timed out"),
+    "connection": ("ConnectError", "Connection failed"),
+    None: ("RemoteProtocolError", "peer closed connection without sending complete message body"),
+}
 _IN_PROCESS = frozenset({"MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport"})
 
 
@@ -87,13 +92,19 @@ class _Transport:
             with self._sending(call, exchange, request):
                 live = self._transport.handle_request(request)
                 if _is_passed_on(head := Answer(live.status_code, _headers(live))):
-                    body = streams.Live(head, live.iter_bytes(), live.close, self._client)
+                    body = streams.Live(
+                        head,
+                        live.iter_bytes(),
+                        live.close,
+                        self._client,
+                        self._library.TransportError,
+                    )
                     return self._streamed(live, exchange.tee(body))
                 with closing(live):
                     live.read()
             if (answer := exchange.save(replace(head, content=live.content))) is None:
                 return self._whole(live)
-        return self._respond(call, request, answer, play)
+        return self._respond(call, request, answer, exchange.play)
 
     async def handle_async_request(self, request: Any) -> Any:
         if (call := self._call_for(request)) is None:
@@ -104,13 +115,15 @@ class _Transport:
             with self._sending(call, exchange, request):
                 live, owner = await self._send_async(call, request)
                 if _is_passed_on(head := Answer(live.status_code, _headers(live))):
-                    body = streams.Live(head, live.aiter_bytes(), live.aclose, owner)
+                    body = streams.Live(
+                        head, live.aiter_bytes(), live.aclose, owner, self._library.TransportError
+                    )
                     return self._streamed(live, exchange.tee_async(body))
                 async with aclosing(live):
                     await live.aread()
             if (answer := exchange.save(replace(head, content=live.content))) is None:
                 return self._whole(live)
-        return self._respond(call, request, answer, play_async)
+        return self._respond(call, request, answer, exchange.play_async)
 
     async def _send_async(self, call: SdkCall, request: Any) -> tuple[Any, object]:
         """The live response, and the client whose closing would cut it."""
@@ -123,7 +136,7 @@ class _Transport:
         url, timeout = request.url, request.extensions.get("timeout", {}).get("read")
         sent = Outgoing("", request.method, str(url), url.path, headers, request.content, timeout)
         errors = library.ReadTimeout, library.ConnectError, library.RemoteProtocolError
-        live = await call.detour.send(sent, *errors)
+        live = await call.detour.send(sent, *errors, library.TransportError)
         body = _body_class(library)(live.chunks, live.close)
         return library.Response(
             live.head.status, headers=live.head.headers, stream=body
@@ -172,7 +185,10 @@ class _Transport:
             yield
         except self._library.TransportError as error:
             is_timeout = isinstance(error, self._library.TimeoutException)
-            instead = exchange.save(Answer(failure="timeout" if is_timeout else "connection"))
+            failure: Failure = "timeout" if is_timeout else "connection"
+            instead = exchange.save(
+                Answer(failure=failure, raised=(type(error).__name__, str(error)))
+            )
             raise
         except BaseException:
             exchange.cancel()
@@ -186,21 +202,29 @@ class _Transport:
     def _respond(
         self, call: SdkCall, request: Any, answer: Answer, play: Callable[..., Any]
     ) -> Any:
-        library, headers = self._library, answer.headers
         if answer.exception is not None:
             raise call.escaping(answer.exception)
-        if answer.failure == "timeout":
-            raise library.ReadTimeout("The read operation timed out", request=request)
         if answer.failure:
-            raise library.ConnectError("Connection failed", request=request)
-        if answer.pace or answer.cut:
-            dropped = "peer closed connection without sending complete message body"
-            steps = play(answer, library.RemoteProtocolError(dropped))
-            return library.Response(answer.status, headers=headers, content=steps)
+            raise self._network_error(answer, request)
+        # As bytes, since httpx takes only ASCII in text.
+        headers = {name: value.encode() for name, value in answer.headers.items()}
+        if answer.is_played:
+            body = play(answer, self._network_error(answer, request))
+            response = self._library.Response(answer.status, headers=headers, content=body)
+            del response.headers["transfer-encoding"]
+            return response
         if not answer.framing.is_stream:
-            headers = headers | {"content-length": str(len(answer.content))}
-        body = library.ByteStream(answer.content)
-        return library.Response(answer.status, headers=headers, stream=body)
+            headers["content-length"] = b"%d" % len(answer.content)
+        body = self._library.ByteStream(answer.content)
+        return self._library.Response(answer.status, headers=headers, stream=body)
+
+    def _network_error(self, answer: Answer, request: Any) -> Any:
+        """The one that was recorded. A cassette may name no other class."""
+        name, message = answer.raised or ("", "")
+        kind = getattr(self._library, name, None) if name in self._library.__all__ else None
+        if not (isinstance(kind, type) and issubclass(kind, self._library.TransportError)):
+            name, message = _USUAL_ERRORS[answer.failure]
+        return getattr(self._library, name)(message, request=request)
 
     def _whole(self, live: Any) -> Any:
         response = self._decompressed(live, self._library.ByteStream(live.content))
@@ -239,9 +263,12 @@ def _exchange(call: SdkCall, request: Any) -> Exchange:
 
 
 def _headers(message: Any) -> dict[str, str]:
-    raw = message.headers.raw  # Several times faster than `items`, which joins repeated names.
-    headers = {name.decode().lower(): value.decode(errors="replace") for name, value in raw}
-    return headers if len(headers) == len(raw) else dict(message.headers.items())
+    # Several times faster than `items`, which joins repeated names and guesses an encoding.
+    with suppress(UnicodeDecodeError):
+        headers = {name.decode().lower(): value.decode() for name, value in message.headers.raw}
+        if len(headers) == len(message.headers):
+            return headers
+    return dict(message.headers.items())
 
 
 def _is_passed_on(head: Answer) -> bool:

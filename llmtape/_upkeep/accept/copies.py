@@ -10,12 +10,12 @@ from pathlib import Path
 from llmtape._cassette import answers, conversation, document
 from llmtape._cassette.editing import editing
 from llmtape._cassette.shelf import Query, Shelf
+from llmtape._cassette.stored import Stored
 from llmtape._request import echo
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
-from llmtape._upkeep.accept.parts import Parts
+from llmtape._tape.parts import Parts
 from llmtape._upkeep.catalog import Progress
-from llmtape._upkeep.stored import Stored
 
 
 class Copy:
@@ -39,7 +39,7 @@ class Copy:
         if not rules.mask:
             return False
         kept = set(rules.apply(self.request).values.values())
-        values = rules.apply(self.source.request).values
+        values = rules.apply(self.source.upgraded).values
         return not kept.issuperset(values.values()) and not kept.issuperset(
             self._echoes(values).values()
         )
@@ -54,6 +54,7 @@ class Copy:
         return replace(
             old,
             path=self.path,
+            version=self.request.version,
             request=conversation.store(section, self.request, continued),
             responses=[e | {"metadata": e.get("metadata", {}) | mark} for e in self.entries],
             metadata=old.metadata | ({"function_name": self.function} if self.function else {}),

@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from llmtape._request.request import canonical
-from llmtape._upkeep.accept.parts import Masks, Parts, masked, substitute
+from llmtape._request.schemas import orders_in
+from llmtape._tape.parts import Masks, Parts, masked
+from llmtape._upkeep.accept.masked_values import substitute
 
 Place = tuple[str | None, ...]  # None stands for any position in a list
 
@@ -62,9 +64,11 @@ class Edit:
 
 
 def between(old: Any, new: Any, masks: Masks, place: Place = ()) -> Iterator[Edit]:
-    if canonical([old]) == canonical([new]):
-        return
     if _is_mapping(old) and _is_mapping(new):
+        # Edits of single fields would add a property at the end, and move none.
+        if place[-1:] == ("properties",) and [n for n in old | new if n in new] != list(new):
+            yield Edit(place, old, new, masks)
+            return
         for name in old | new:
             yield from between(
                 old.get(name, _ABSENT), new.get(name, _ABSENT), masks, (*place, name)
@@ -73,10 +77,16 @@ def between(old: Any, new: Any, masks: Masks, place: Place = ()) -> Iterator[Edi
         for before, after in zip(old, new, strict=True):
             if isinstance(before, dict) and not _TOOL_GROUPS.isdisjoint(before):
                 yield from between(before, after, masks, (*place, None))
-            elif canonical([before]) != canonical([after]):
+            elif _differ(before, after):
                 yield Edit((*place, None), before, after, masks)
-    else:
+    elif _differ(old, new):
         yield Edit(place, old, new, masks)
+
+
+def _differ(old: Any, new: Any) -> bool:
+    if canonical([old]) != canonical([new]):
+        return True
+    return list(orders_in((), old)) != list(orders_in((), new))
 
 
 def apply(value: Any, edits: Sequence[Edit], taken: list[Edit], depth: int = 0) -> Any:

@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.shelf import Query, Shelf
+from llmtape._cassette.stored import Stored, ancestors, latest, readable
 from llmtape._errors import CassetteError
 from llmtape._request import diff
 from llmtape._request.rules import Rules
+from llmtape._tape import fit
+from llmtape._tape.journal import last_run_folder
 from llmtape._tape.miss import Miss
-from llmtape._tape.run import last_run_folder
-from llmtape._upkeep.accept.parts import answer_form, dialogue
+from llmtape._tape.parts import answer_form, dialogue
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.stored import Stored, ancestors, readable
 from llmtape._upkeep.summary import Summary
 
 _NOT_A_CHANGE = {
@@ -54,9 +56,12 @@ class LastRun:
     def ancestors(self, cassettes: Iterable[Stored]) -> set[Path]:
         return ancestors(cassettes, self._intact)
 
+    def latest(self, cassettes: list[Stored]) -> list[Stored]:
+        return latest(cassettes, self._intact)
+
     def query(self, stored: Stored, rules: Rules) -> Query:
         if (stored.path, rules) not in self._ruled:
-            self._ruled[stored.path, rules] = Query(stored.request, rules)
+            self._ruled[stored.path, rules] = Query(stored.upgraded, rules)
         return self._ruled[stored.path, rules]
 
     def differences(self, miss: Miss, stored: Stored) -> list[diff.Difference]:
@@ -113,11 +118,17 @@ class Pairing:
         return not found
 
     def _pair(self, miss: Miss) -> None:
-        candidates = self._latest(self._same_elsewhere(miss)) or self._closest(miss)
+        candidates = self._run.latest(self._same_elsewhere(miss)) or self._closest(miss)
         if len(candidates) == 1:
-            self.pairs[miss] = candidates[0]
+            self._take(miss, candidates[0])
         else:
             self.declined[miss] = self._why_not(miss, candidates)
+
+    def _take(self, miss: Miss, stored: Stored) -> None:
+        if reason := fit.why_unfit(stored, miss.request):
+            self.declined[miss] = Declined(f"{reason} Record it.")
+        else:
+            self.pairs[miss] = stored
 
     def _why_not(self, miss: Miss, candidates: list[Stored]) -> Declined:
         if candidates:
@@ -125,12 +136,13 @@ class Pairing:
             ranked = [stored for stored, _ in diff.nearest(miss.query.after_rules, requests)]
             return Declined(f"{len(ranked)} cassettes fit it equally well. Name one:", ranked)
         nearest = self._run.nearest(miss, unused=True)
+        with miss.shelf.indexed() as index:
+            if index.unreadable:  # as after a merge. Once it is mended, it may serve for free.
+                return Declined("\n".join(map(str, index.unreadable.values())))
         if nearest is None:
             return Declined("Its tape has no cassette that the run left unused. Record it.")
-        if answer_form(nearest.request) != answer_form(miss.request):
-            return Declined(
-                "It asks for another form of answer: a stream, or another API. Record it."
-            )
+        if reason := fit.why_unfit(nearest, miss.request):
+            return Declined(f"{reason} Record it.")
         return Declined(
             "A message or tool result changed. If the answer still fits, name its cassette:",
             [nearest],
@@ -147,19 +159,25 @@ class Pairing:
                 self.declined[miss] = self._rivalry(stored, len(wanted[stored]))
 
     def _pair_named(self, misses: list[Miss], path: Path) -> None:
-        stored = next((s for s in self._run.unused(Shelf.of(path)) if s.path == path), None)
+        advised = [miss for miss in misses if miss.suggested == str(path)]
+        usable = self._run.on if advised else self._run.unused
+        stored = next((s for s in usable(Shelf.of(path)) if s.path == path), None)
         name = self._run.catalog.name(path)
         if stored is None:
             state = "was used by the last run" if path in self._run.used else "can't be copied"
             raise CassetteError(f"{name} {state}, so it stays as it is.")
         fits = {miss: self._same_elsewhere(miss) + self._same_dialogue(miss) for miss in misses}
-        rivals = [miss for miss in misses if stored in fits[miss]] or [
-            miss
-            for miss in misses
-            if Shelf.of(path) in miss.shelves
-            and answer_form(miss.request) == answer_form(stored.request)
-            and not fits[miss]
-        ]
+        rivals = (
+            advised
+            or [miss for miss in misses if stored in fits[miss]]
+            or [
+                miss
+                for miss in misses
+                if Shelf.of(path) in miss.shelves
+                and answer_form(miss.request) == answer_form(stored.upgraded)
+                and not fits[miss]
+            ]
+        )
         if len(rivals) > 1:
             nearest = [m for m in rivals if self._run.nearest(m, unused=True) is stored]
             rivals = nearest or rivals
@@ -167,7 +185,7 @@ class Pairing:
             raise CassetteError(f"No miss of the last run could take the answers of {name}.")
         self.declined.clear()
         if len(rivals) == 1:
-            self.pairs[rivals[0]] = stored
+            self._take(rivals[0], stored)
         else:
             self.declined = dict.fromkeys(rivals, self._rivalry(stored, len(rivals)))
 
@@ -182,13 +200,8 @@ class Pairing:
         ]
 
     def _closest(self, miss: Miss) -> list[Stored]:
-        """A cassette is ruled out by one that has only some of its differences."""
-        differences = {
-            stored: {(each.path, repr(each.old)) for each in self._run.differences(miss, stored)}
-            for stored in self._same_dialogue(miss)
-        }
-        fewest = min(differences.values(), key=len, default=set())
-        return self._latest([stored for stored, own in differences.items() if not own > fewest])
+        ruled = {s: self._run.query(s, miss.rules).after_rules for s in self._same_dialogue(miss)}
+        return self._run.latest(fit.closest(miss.query.after_rules, ruled))
 
     def _same_dialogue(self, miss: Miss, shelves: Iterable[Shelf] | None = None) -> list[Stored]:
         said = dialogue(miss.request, miss.rules)
@@ -204,14 +217,18 @@ class Pairing:
             taken = self._run.ancestors(hit)
             for stored in self._run.unused(shelf):
                 if stored.path not in taken:
-                    self._by_dialogue[key][dialogue(stored.request, rules)].append(stored)
+                    self._by_dialogue[key][dialogue(stored.upgraded, rules)].append(stored)
         return self._by_dialogue[key]
-
-    def _latest(self, candidates: list[Stored]) -> list[Stored]:
-        """A copy stands for the cassettes that it descends from."""
-        copied = self._run.ancestors(candidates)
-        return [stored for stored in candidates if stored.path not in copied] or candidates
 
     def _rivalry(self, stored: Stored, count: int) -> Declined:
         name = self._run.catalog.name(stored.path)
         return Declined(f"{count} different requests could each be the changed form of {name}.")
+
+
+def working_choices(run: LastRun, miss: Miss, declined: Declined, most: int) -> list[Stored]:
+    """Those that `accept` would give to this miss, if the user named them."""
+    working = []
+    for stored in declined.choices[:most]:
+        with suppress(CassetteError):
+            working += [stored] if miss in Pairing(run, stored.path).pairs else []
+    return working

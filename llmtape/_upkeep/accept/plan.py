@@ -2,22 +2,23 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llmtape._cassette.shelf import Query, Shelf
+from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
 from llmtape._request.diff import explain
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
+from llmtape._tape.fit import why_unfit
 from llmtape._tape.miss import Miss
-from llmtape._upkeep.accept import edits, parts
+from llmtape._tape.parts import Parts, api, counted
+from llmtape._upkeep.accept import edits, masked_values
 from llmtape._upkeep.accept.copies import Copy
 from llmtape._upkeep.accept.edits import Edit
 from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing
-from llmtape._upkeep.accept.parts import Parts, api, counted
 from llmtape._upkeep.catalog import Progress
-from llmtape._upkeep.stored import Stored
 
 
 @dataclass(eq=False)
@@ -66,10 +67,10 @@ class Plan:
         return [change for change in self._changes.values() if change.copies]
 
     def _take(self, miss: Miss, source: Stored) -> None:
-        rules, old = miss.rules, Parts.of(source.request)
-        sent, recorded = counted(miss.request, rules), counted(source.request, rules)
-        pairs = parts.counterparts(list(sent), list(recorded), rules.mask)
-        new = Parts(*parts.substitute(list(Parts.of(miss.request)), pairs))
+        rules, old = miss.rules, Parts.of(source.upgraded)
+        sent, recorded = counted(miss.request, rules), counted(source.upgraded, rules)
+        pairs = masked_values.counterparts(list(sent), list(recorded), rules.mask)
+        new = Parts(*masked_values.substitute(list(Parts.of(miss.request)), pairs))
         found = [
             edit
             for edit in edits.between(old.setup, new.setup, rules.mask)
@@ -99,7 +100,7 @@ class Plan:
     def _note_edit(self, edit: Edit, source: Stored, rules: Rules) -> Change:
         if edit.key not in self._distinct:
             self._distinct[edit.key] = edit
-            old = Parts.of(source.request)
+            old = Parts.of(source.upgraded)
             new = _edited(old, [edit])
             rewording = edits.rewordings(old.setup, Parts.of(new).setup, rules.mask)
             change = Change(self._lines(source, new, rules), rules, rewording=rewording)
@@ -107,7 +108,7 @@ class Plan:
             self._edits[edit] = self._changes.setdefault(key, change)
         change = self._edits[self._distinct[edit.key]]
         change.shelves.add(Shelf.of(source.path))
-        change.apis.add(api(source.request))
+        change.apis.add(api(source.upgraded))
         return change
 
     def _follow_rename(self, miss: Miss, source: Stored) -> Change:
@@ -117,7 +118,7 @@ class Plan:
             change = self._changes[old, miss.shelf] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.request, miss.shelf, miss.function)
+                copy = Copy(stored, stored.upgraded, miss.shelf, miss.function)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.shelf]
 
@@ -125,9 +126,9 @@ class Plan:
         """A changed message goes on to the later turns of its own conversation, and no further."""
         source, shelf = first.source, Shelf.of(first.source.path)
         change = self._changes[first] = Change(self._lines(source, first.request, rules), rules)
-        old, new = Parts.of(source.request), Parts.of(first.request)
+        old, new = Parts.of(source.upgraded), Parts.of(first.request)
         for stored in self._run.unused(shelf):
-            if later := edits.continued(Parts.of(stored.request), old, new, rules.mask):
+            if later := edits.continued(Parts.of(stored.upgraded), old, new, rules.mask):
                 copy = Copy(stored, later.request(), first.shelf, first.function)
                 self._further.append((copy, [change]))
         return change
@@ -158,9 +159,9 @@ class Plan:
 
     def _try_edits(self, stored: Stored, chosen: list[Edit]) -> None:
         changes = {edit: self._edits[edit] for edit in chosen}
-        own_api = api(stored.request)
+        own_api = api(stored.upgraded)
         foreign = {e: c for c in changes.values() if own_api not in c.apis for e in c.rewording}
-        old = Parts.of(stored.request)
+        old = Parts.of(stored.upgraded)
         taken: list[Edit] = []
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
@@ -186,8 +187,12 @@ class Plan:
         for tapes_rules, missed in self._missed[copy.shelf].items():
             if tapes_rules.apply(copy.request).fingerprint in missed:
                 return False
+        if why_unfit(copy.source, copy.request):
+            return False
         try:
-            return not (copy.shelf.find(Query(copy.request, rules)) or copy.loses_an_echo(rules))
+            forms = copy.request, replace(copy.request, version=2)
+            is_served = any(copy.shelf.find(Query(request, rules)) for request in forms)
+            return not (is_served or copy.loses_an_echo(rules))
         except CassetteError:
             return False
 

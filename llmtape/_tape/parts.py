@@ -1,23 +1,16 @@
-"""A request in two parts, what was said and the setup around it, and the masked values in them.
+"""A request in two parts: what was said, and the setup around it."""
 
-A carried-over request takes the masked values of the recorded one, so its answers can stay.
-"""
-
-import re
-from collections import defaultdict
-from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from llmtape._request.masks import Masker
-from llmtape._request.request import Request, canonical, map_texts
+from llmtape._request.request import Request, canonical
 from llmtape._request.rules import Rules
 from llmtape._wire.apis import identify
 
 _HISTORIES = ("messages", "input", "contents")
 _WHOLE_BODY = ""
 Masks = tuple[str, ...]
-_Clues = tuple[object, ...]
 
 
 class Parts(NamedTuple):
@@ -26,7 +19,12 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "Parts":
-        setup: dict[str, Any] = {"url": request.url, "betas": list(request.betas), "body": {}}
+        setup: dict[str, Any] = {
+            "url": request.url,
+            "betas": list(request.betas),
+            "header": dict(request.headers),
+            "body": {},
+        }
         known = identify(request.method, request.path, "openai")
         if not (known and isinstance(request.body, dict)):
             # In another API, any field may be the user's words.
@@ -46,8 +44,8 @@ class Parts(NamedTuple):
         body = dict(self.setup["body"])
         for field, value in self.said.items():
             body[field] = body.get(field, []) + value if isinstance(value, list) else value
-        betas = tuple(self.setup["betas"])
-        return Request(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body))
+        betas, headers = tuple(self.setup["betas"]), tuple(sorted(self.setup["header"].items()))
+        return Request(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body), headers)
 
     @property
     def turns(self) -> int:
@@ -86,51 +84,3 @@ def masked(value: Any, masks: Masks) -> tuple[str, list[str]]:
     """A text that is equal for values that differ only in what is masked, and what is masked."""
     masker = Masker(masks)
     return canonical([masker.body(value) if masks else value]), list(masker.placeholders)
-
-
-def counterparts(new: Any, old: Any, masks: Masks) -> dict[str, str]:
-    """The value in `old` for each in `new`, or the value itself where none is clearly meant."""
-    news, olds = list(_occurrences(new, masks, ())), list(_occurrences(old, masks, ()))
-    pairs: dict[str, str] = {}
-    for clue in range(4):
-        ours, theirs = _by_clue(news, clue, set(pairs)), _by_clue(olds, clue, set(pairs.values()))
-        taken = set(pairs.values())
-        for key, values in ours.items():
-            if len(values) == len(theirs[key]) == 1:
-                (value,), (other,) = values, theirs[key]
-                if value not in pairs and other not in taken:
-                    pairs[value] = other
-                    taken.add(other)
-    return {value: pairs.get(value, value) for value, _ in news}
-
-
-def substitute(value: Any, pairs: dict[str, str]) -> Any:
-    if all(one == other for one, other in pairs.items()):
-        return value
-    pattern = re.compile("|".join(map(re.escape, sorted(pairs, key=len, reverse=True))))
-    return map_texts(value, lambda text, _: pattern.sub(lambda m: pairs[m[0]], text), ["model"])
-
-
-def _by_clue(
-    occurrences: list[tuple[str, _Clues]], clue: int, settled: set[str]
-) -> dict[object, set[str]]:
-    values = defaultdict(set)
-    for value, clues in occurrences:
-        if value not in settled:
-            values[clues[clue]].add(value)
-    return values
-
-
-def _occurrences(value: Any, masks: Masks, place: _Clues) -> Iterator[tuple[str, _Clues]]:
-    """Each masked value with what identifies it, from the surest clue to the weakest."""
-    if isinstance(value, dict | list) and masks:
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if name != "model":
-                yield from _occurrences(item, masks, (*place, name))
-    elif isinstance(value, str):
-        masker = Masker(masks)
-        text = masker.body(value)
-        for found, placeholder in masker.placeholders.items():
-            mask = placeholder.partition(":")[2]
-            word_before = re.findall(r"\w+", text.partition(placeholder)[0][-80:].lower())[-1:]
-            yield found, ((place, text, placeholder), found, (mask, *word_before), mask)

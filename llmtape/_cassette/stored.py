@@ -10,7 +10,8 @@ from llmtape._cassette import answers, conversation, document
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.redact import Redactor
+from llmtape._request.request import VERSION, Request, fingerprint
 from llmtape._wire.interaction import Interaction
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
@@ -48,7 +49,7 @@ class Stored:
             url = f"POST {_VERSION1_PATHS.get(self.cassette.provider, '/')}"
             return Request(url, (), section["normalized"])
         if "continues" not in section:
-            return conversation.restore(section, None)
+            return conversation.restore(section, None, self.cassette.version)
         with Shelf.of(self.path).indexed() as index:
             return index.whole_request(self.path.name)
 
@@ -63,6 +64,12 @@ class Stored:
         """As much of the request as is left."""
         section = self.cassette.request
         return self.whole_request or Request(section["url"], (), section["normalized"])
+
+    @cached_property
+    def upgraded(self) -> Request:
+        """The request as it would be stored today."""
+        is_todays = self.cassette.version == VERSION
+        return self.request if is_todays else Redactor().upgraded(self.request)
 
     def call(self, entry: dict[str, Any] | None = None) -> Interaction:
         """The request, with one of the cassette's answers or with none."""
@@ -95,3 +102,11 @@ def ancestors(
         found |= earlier
         waiting += filter(None, map(read, earlier))
     return found
+
+
+def latest(
+    cassettes: list[Stored], read: Callable[[Path], Stored | None] = readable
+) -> list[Stored]:
+    """A copy stands for the cassettes that it descends from."""
+    copied = ancestors(cassettes, read)
+    return [stored for stored in cassettes if stored.path not in copied] or cassettes

@@ -1,0 +1,61 @@
+"""Two readings of the clock may share a second in one run and not in the next."""
+
+import re
+from hashlib import sha256
+from itertools import combinations
+from typing import NamedTuple
+
+from llmtape._request.request import Request, spelled
+
+_PLACEHOLDER = re.compile(r"\\u00ab(\d+):datetime\\u00bb")  # as `spelled` writes it
+_TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AP])M\b)?")
+_DAY = 24 * 3600
+
+
+class Readings(NamedTuple):
+    """The masked datetimes of a request."""
+
+    outline: bytes  # a digest of the request, whichever of them are equal
+    placeholders: list[str]  # each occurrence
+    values: dict[str, str]  # by placeholder, those of the other masks too
+
+    @classmethod
+    def of(cls, after_rules: Request, values: dict[str, str]) -> "Readings":
+        text = spelled(after_rules)
+        found = [f"«{number}:datetime»" for number in _PLACEHOLDER.findall(text)]
+        outline = sha256(_PLACEHOLDER.sub("«»", text).encode()).digest()
+        return cls(outline, [each for each in found if each in values], values)
+
+    def agree_with(self, other: "Readings") -> bool:
+        """Whether two that are equal in one request are under a minute apart in the other."""
+        if self.outline != other.outline or len(self.placeholders) != len(other.placeholders):
+            return False
+        pairs = dict.fromkeys(zip(self.placeholders, other.placeholders, strict=True))
+        return all(
+            _are_close(self.values[a], self.values[b])
+            and _are_close(other.values[c], other.values[d])
+            for (a, c), (b, d) in combinations(pairs, 2)
+            if a == b or c == d
+        )
+
+    def values_for(self, other: "Readings") -> dict[str, str]:
+        """This request's values, under the placeholders that the other has in their places."""
+        pairs = zip(other.placeholders[::-1], self.placeholders[::-1], strict=True)
+        return self.values | {theirs: self.values[ours] for theirs, ours in pairs}
+
+
+def _are_close(one: str, other: str) -> bool:
+    (first, seconds), (second, other_seconds) = _read(one), _read(other)
+    apart = abs(seconds - other_seconds)
+    if _TIME.sub("", one, 1) != _TIME.sub("", other, 1):
+        apart = _DAY - apart  # Other dates are close only around midnight.
+    # A clock that shows no seconds jumps by a whole minute.
+    return apart < 60 or (apart == 60 and not (first[3] or second[3]))
+
+
+def _read(value: str) -> tuple[re.Match[str], float]:
+    """The time of day, and its seconds since midnight."""
+    time = _TIME.search(value)
+    assert time
+    hour = int(time[1]) % 12 + 12 * (time[4] == "P") if time[4] else int(time[1])
+    return time, hour * 3600 + int(time[2]) * 60 + float(time[3] or 0)

@@ -1,0 +1,89 @@
+"""The schemas in a request: that of the answer, and those of the tools."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Path = tuple[str | int, ...]
+
+_ANSWER_SCHEMAS = (
+    ("response_format", "json_schema", "schema"),  # OpenAI's chat
+    ("text", "format", "schema"),  # OpenAI's responses
+    ("output_config", "format", "schema"),  # Anthropic
+    ("output_format", "schema"),
+    ("generationConfig", "responseSchema"),  # Gemini
+    ("generationConfig", "responseJsonSchema"),
+    ("response_format", "schema"),  # Gemini's interactions
+)
+_TOOL_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_FIELDS = frozenset({"tool_choice", "toolConfig", *(path[0] for path in _ANSWER_SCHEMAS)})
+
+
+class Schema(NamedTuple):
+    path: Path
+    value: Any
+
+
+def answer_schema(body: Any) -> Schema | None:
+    found = (Schema(path, _at(body, *path)) for path in _ANSWER_SCHEMAS)
+    return next((schema for schema in found if isinstance(schema.value, dict)), None)
+
+
+def tool_schemas(body: Any) -> dict[str, Schema]:
+    """By the tool's name. Every API puts that beside the schema, at one depth or another."""
+
+    def search(value: Any, path: Path) -> Iterator[tuple[str, Schema]]:
+        if isinstance(_at(value, "name"), str) and "tools" not in value:  # or it is a namespace
+            field = next((field for field in _TOOL_SCHEMAS if field in value), "")
+            yield value["name"], Schema((*path, field), value.get(field))
+        else:
+            for step, item in _children(value):
+                yield from search(item, (*path, step))
+
+    return dict(search(_at(body, "tools"), ("tools",)))
+
+
+def forced_tools(body: Any) -> list[str]:
+    """The tools of which the model must call one. Empty if it may answer with text."""
+    choice, config = _at(body, "tool_choice"), _at(body, "toolConfig", "functionCallingConfig")
+    if isinstance(name := _at(choice, "name") or _at(choice, "function", "name"), str):
+        return [name]
+    if choice != "required" and _at(choice, "type") != "any" and _at(config, "mode") != "ANY":
+        return []
+    allowed = _at(config, "allowedFunctionNames")
+    return list(map(str, allowed)) if isinstance(allowed, list) else list(tool_schemas(body))
+
+
+def property_orders(body: Any) -> dict[Path, list[str]]:
+    """Of each object in the answer's schema. A model writes the properties in that order.
+
+    The schema of a tool that it must call is the answer's too.
+    """
+    if type(body) is not dict or _FIELDS.isdisjoint(body):
+        return {}
+    forced = forced_tools(body)
+    tools = tool_schemas(body) if forced else {}
+    schemas = [answer_schema(body), *map(tools.get, forced)]
+    return {path: names for each in schemas if each for path, names in orders_in(*each)}
+
+
+def orders_in(path: Path, schema: Any) -> Iterator[tuple[Path, list[str]]]:
+    for step, item in _children(schema):
+        if step != "properties" or not isinstance(item, dict):
+            yield from orders_in((*path, step), item)
+            continue
+        if len(item) > 1:
+            yield (*path, step), list(item)
+        for name, inner in _children(item):
+            yield from orders_in((*path, step, name), inner)
+
+
+def _children(value: Any) -> list[tuple[str | int, Any]]:
+    if isinstance(value, dict):
+        return [(name, value[name]) for name in sorted(value)]
+    return list(enumerate(value)) if isinstance(value, list) else []
+
+
+def _at(value: Any, *names: str) -> Any:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,54 @@
+"""The commands that messages suggest, ready to be pasted into the user's shell."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+
+from llmtape._tape import process
+from llmtape._tape.settings import Settings
+
+_ON_WINDOWS = os.name == "nt"
+
+
+def command_line(words: Sequence[str], mode: str | None = None) -> str:
+    """Without the values of options such as --api-key."""
+    from llmtape._request.redact import Redactor
+
+    words = Redactor(Settings({}).redact).command(words)
+    if not _ON_WINDOWS:
+        return (f"LLMTAPE_MODE={mode} " if mode else "") + shlex.join(words)
+    # PowerShell can't set a variable for one command, and one that stayed set could cost money.
+    start = ["llmtape", "run", "--mode", mode] if mode else []
+    return " ".join(map(_for_powershell, [*start, *words]))
+
+
+def _for_powershell(word: str) -> str:
+    # It splits a word such as -a.b in two, and takes curly quotes for straight ones.
+    if re.fullmatch(r"-\w+|(?:--|(?!-))[\w./\\:=+-]+", word, re.ASCII):
+        return word
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+
+
+def running_test() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+
+
+def rerun_command(mode: str) -> str:
+    """This program again, in another mode."""
+    if test := running_test():
+        if process.state.pytest_command and (command := process.state.pytest_command(test, mode)):
+            return command
+        return command_line(["pytest", test], mode)  # in a process that a test has started
+    arguments = sys.orig_argv[1:]
+    if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:
+        arguments = ["your_program.py"]
+    return command_line(["python", *arguments], mode)
+
+
+def llmtape_command(command: str, cassette_dir: object = None, name: str = "") -> str:
+    words = ["llmtape", command, *(["--cassette-dir", str(cassette_dir)] if cassette_dir else [])]
+    if name:
+        words += ["--", name] if name.startswith("-") else [name]
+    return command_line(words)
