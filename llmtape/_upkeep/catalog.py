@@ -78,10 +78,15 @@ class Catalog:
         def holds(name: str) -> bool:
             tape, _, digits = name.rpartition("_")
             *folders, stem = tape.split("/")
-            before, mark, start = text.rpartition("_")
+            before, _, start = text.rpartition("_")
             # A short word, such as `add`, also occurs by chance among the digits.
-            is_hash = len(start) >= _SHORTEST_HASH and digits.startswith(start)
-            if (is_hash and not mark) or (before in (stem, tape) and (is_hash or not start)):
+            is_long = len(start) >= _SHORTEST_HASH
+            is_hash = (
+                before == stem
+                or (before == tape and not start)
+                or (is_long and before in ("", tape))
+            )
+            if is_hash and digits.startswith(start):
                 return True
             is_in_folder = "/" in text and name.startswith(f"{text.rstrip('/')}/")
             return is_in_folder or any(text in part for part in (*folders, stem))

@@ -1,0 +1,104 @@
+"""Fuzz one of llmtape's own parsers. It may raise only llmtape's errors, and must never hang.
+
+    pip install -e . --group fuzz
+    python fuzz/run.py events -max_total_time=600
+
+The targets are events, frames, yaml and packed. Further arguments go to libFuzzer.
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["llmtape"]):
+    from llmtape._cassette import answers, document, schema, stream, yaml_reader, yaml_subset
+    from llmtape._cassette.damage import Damage
+    from llmtape._errors import LLMTapeError
+    from llmtape._http.framing import AWS, JSON_LINES, SSE
+    from llmtape._http.messages import Answer
+    from llmtape._request.redact import Redactor
+    from llmtape._wire.errors import is_success
+    from llmtape._wire.interaction import Interaction
+
+GOLDEN = sorted(Path(__file__).parents[1].glob("tests/cassette/golden/**/*.yaml"))
+ROUTES = ["/v1/chat/completions", "/v1/responses", "/v1/messages", "/m:streamGenerateContent"]
+ERROR = '{"type":"error","error":{"type":"overloaded_error","code":429,"api_key":"abcdefg"}}'
+REDACTOR = Redactor(["password"])
+
+
+def body(data: bytes, framing) -> None:
+    """All that happens to a stream's bytes while it is recorded and replayed."""
+    assert b"".join(framing.split(data)) == data
+    answer = Answer(200, {"content-type": framing.content_type}, data)
+    is_success(answer, is_known_api=len(data) % 2 == 0)
+    assert Interaction("openai", "POST", ROUTES[len(data) % 4], answer=answer).output.outcome
+    with suppress(LLMTapeError):
+        REDACTOR.answer(answer)
+    entry, files = answers.encode(answer)
+    schema.check_answer(entry)
+    if not files:
+        replayed = answers.decode(entry, Path("none.yaml")).content
+        assert len(framing.split(replayed)) == len(framing.split(data))
+
+
+def events(data: bytes) -> None:
+    body(data, SSE)
+    body(data, JSON_LINES)
+
+
+def frames(data: bytes) -> None:
+    body(data, AWS)
+
+
+def yaml(data: bytes) -> None:
+    """The quick reader may decline a file, but never reads it otherwise than the full one."""
+    quick = yaml_subset.load(data)
+    if quick is None:
+        with suppress(Damage):
+            yaml_reader.load_general(data)
+    else:
+        assert repr(quick) == repr(yaml_reader.load_general(data))
+
+
+def packed(data: bytes) -> None:
+    """The input is the `stream` of an answer, as JSON."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return
+    with suppress(Damage):
+        stream.unpack(value)
+
+
+def seeds() -> dict[object, list[bytes]]:
+    entries = (entry for path in GOLDEN for entry in document.read(path).responses)
+    streams = [entry["stream"] for entry in entries if "stream" in entry]
+    bodies = [*map(stream.unpack, streams), SSE.write(ERROR, "error")]
+    texts = [[event.data or "" for event in SSE.events(each)] for each in bodies]
+    return {
+        events: bodies,
+        frames: [b"".join(map(AWS.write, each)) for each in texts],
+        yaml: [path.read_bytes() for path in GOLDEN],
+        packed: [json.dumps(each).encode() for each in streams],
+    }
+
+
+def main() -> None:
+    targets = {target.__name__: (target, samples) for target, samples in seeds().items()}
+    if len(sys.argv) < 2 or sys.argv[1] not in targets:
+        sys.exit(__doc__)
+    target, samples = targets[sys.argv[1]]
+    corpus = Path(tempfile.mkdtemp(prefix="llmtape-fuzz-"))
+    for number, sample in enumerate(samples):
+        (corpus / str(number)).write_bytes(sample)
+    limits = ["-timeout=20", "-rss_limit_mb=4096", f"-artifact_prefix={corpus}-"]
+    atheris.Setup([sys.argv[0], *limits, *sys.argv[2:], str(corpus)], target)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
