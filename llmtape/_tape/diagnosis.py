@@ -86,7 +86,7 @@ class Diagnosis:
             hint = "pyfakefs hides the cassettes. Show them to it with fs.add_real_directory(...)."
             self._notes.append(hint)
         if elsewhere := self._under_other_names():
-            if len(latest(self._unused(elsewhere))) == 1:
+            if len(latest([s for s in self._unused(elsewhere) if self._is_same(s)])) == 1:
                 self._accept_if = "If the function was renamed or moved, keep its answers:"
             hint = "To read another tape's cassettes, name it in also=[...]."
             return "renamed", "it was recorded under another name", [*_listed(elsewhere), hint]
@@ -158,6 +158,10 @@ class Diagnosis:
         elif self._may_suggest(path):
             self._accept_if, self._suggested = _TO_KEEP, path
         return [f"Nearest cassette: {shown(path)}", *lines]
+
+    def _is_same(self, stored: Stored) -> bool:
+        """A version 2 file may match only by its own rules, which a copy would not keep."""
+        return self._query.rules.apply(stored.upgraded).fingerprint == self._query.fingerprint
 
     def _may_suggest(self, path: Path) -> bool:
         """To one request only, or `accept` could not tell which is meant."""

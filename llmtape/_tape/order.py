@@ -52,7 +52,7 @@ class Order:
 
     def __init__(self) -> None:
         self.used = 0
-        self.has_failed = False  # the latest live call left no answer
+        self.has_failed = False  # a live call has left no answer
         self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
         self._claim: Claim | None = None
         self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
@@ -88,7 +88,7 @@ class Order:
         return self.used - later.count("saved")
 
     def recorded(self, call: object, by_us: bool = True) -> None:
-        self.used, self.unplayed, self.has_failed = self.used + 1, None, False
+        self.used, self.unplayed = self.used + 1, None
         self._calls[call] = "saved" if by_us else "unsaved"
 
     def end(self, call: object) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
-from llmtape._tape.journal import read_journal, still_unanswered
+from llmtape._tape.journal import read_journal
 from llmtape._tape.miss import Miss
 from llmtape._wire.cost import Prices, total
 
@@ -45,7 +45,8 @@ class Summary:
         paths = (Path(path) for given in self._given.values() for path, _ in given)
         self.used: set[Path] = {real(path.parent) / path.name for path in paths}
         # A call that got no answer ends a conversation early, so its later turns only seem unused.
-        tapes = (tape for event in still_unanswered(events) for tape in event["tapes"])
+        # A later success proves nothing: it may be another conversation's, and not a retry.
+        tapes = (tape for event in events for tape in event.get("tapes", ()))
         self.cut_short = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
         self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
 

@@ -84,7 +84,7 @@ def test_what_a_killed_writer_leaves_is_cleaned_by_the_next(tmp_path):
     before = contents(tmp_path)
     code = """
 import os, pathlib, sys
-from llmtape._cassette import document
+from llmtape._cassette import disk, document
 cassette = document.read(pathlib.Path(sys.argv[1]))
 cassette.responses = [{"file": "0123456789ab.bin"}]
 replace = os.replace
@@ -134,3 +134,20 @@ def test_what_could_not_be_read_is_not_written(tmp_path, change, cause):
     with pytest.raises(CassetteError, match=f"Can't write .*{cause}"):
         document.write(bad, files)
     assert contents(tmp_path) == {}
+
+
+def test_a_write_waits_for_a_reader_where_that_blocks_it_as_on_windows(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(13, "Access is denied")] * 2, os.replace
+
+    def as_on_windows(draft, path):
+        if refusals:
+            raise refusals.pop()
+        replace(draft, path)
+
+    monkeypatch.setattr(disk, "_PAUSES", (0, 0))
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    assert replay(save(tmp_path / "a.yaml", whole({"n": 1}))) == [whole({"n": 1})]
+    refusals += [PermissionError(13, "Access is denied")] * 3
+    with pytest.raises(CassetteError, match="Access is denied"):
+        save(tmp_path / "a.yaml", whole({"n": 2}))
+    assert replay(tmp_path / "a.yaml") == [whole({"n": 1})]

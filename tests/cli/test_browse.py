@@ -258,3 +258,11 @@ def test_the_commands_of_llmtape_01_work_on_its_files(cli, tmp_path, monkeypatch
     monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
     cli("delete", "classify", *folder)
     assert list((tmp_path / "old").iterdir()) == []
+
+
+@pytest.mark.parametrize("pattern", ["app/ask", "app.ask", "app/ask_a"])
+def test_deleting_a_tape_twice_deletes_no_other(pattern, client, record, cli):
+    for name in pattern.replace(".", "/"), "app/ask_all", "shop/app/ask", "webapp/ask":
+        record(converse, client, name, name=name)
+    deleted = [len(cli("delete", "-y", "--json", pattern).json["deleted"]) for _ in range(2)]
+    assert deleted == [1, 0]

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from llmtape._cassette.names import safe_name
 from llmtape._cassette.shelf import Shelf
 from llmtape._tape import process
 from llmtape._upkeep.sources import Sources
+from tests.support.wire import failure
 
 HELPER = """
     import os, httpx2
@@ -215,3 +217,75 @@ def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone,
     project.write("binder.py", "globals()[name] = made")
     shelf = Shelf(Path(tape).parent, safe_name(Path(tape).name))
     assert Sources(project.root).is_gone(shelf, function) == is_gone
+
+
+@pytest.mark.parametrize(
+    "loss", ["os.environ.clear()", "os.environ['LLMTAPE_CACHE_DIR'] = os.path.abspath('other')"]
+)
+def test_a_process_that_looks_elsewhere_still_counts(loss, app, cli, project):
+    project.write(
+        "lost.py",
+        f"""
+        import os, subprocess, sys
+        kept = {{name: os.environ[name] for name in ("OPENAI_BASE_URL", "PYTHONPATH")}}
+        {loss}
+        os.environ.update(kept, HOME=os.path.abspath("home"))
+        subprocess.run([sys.executable, "app.py", "kept('b')"], check=True)
+    """,
+    )
+    cli("run", "--mode", "record", *app("kept('a'), kept('b'), kept('c')"))
+    cli("prune", "--yes", *app("kept('a'), __import__('lost'), idle, kept('a')"))
+    assert left(cli) == ["a", "b"]
+    assert not list(project.root.rglob(".llmtape-prune"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_journal_that_is_cut_short_prunes_nothing(app, cli, project):
+    project.write("full.py", "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))")
+    cli("run", "--mode", "record", *app("kept('a'), kept('b'), kept('c')"))
+    done = cli("prune", "--yes", "--all", *app("kept('a'), __import__('full'), kept('b')"))
+    assert "journal could not be written" in done.out
+    assert left(cli) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("status", [400, 429])
+def test_a_failed_call_keeps_its_cassette_and_those_after_it(status, app, cli, provider):
+    cli("run", "--mode", "record", *app("kept('a'), kept('b'), idle('c'), idle('d')"))
+    provider.queue(failure(status))
+    done = cli("prune", "--yes", "--mode", "record", *app("kept('a'), idle('c')"))
+    assert "in which a call got no answer keep all" in done.out
+    assert left(cli) == ["a", "b", "c"]
+
+
+def test_two_scripts_of_one_name_keep_each_others_cassettes(app, cli, project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project.root), os.pathsep)
+    for folder in "a", "b", "build":
+        project.write(f"{folder}/main.py", APP)
+
+    def both(one, other):
+        child = f"subprocess.run([sys.executable, 'b/main.py', {other!r}])"
+        return "--", sys.executable, "a/main.py", f"{one}, {child}"
+
+    cli("run", "--mode", "record", *both("kept('a'), kept('old')", "kept('b')"))
+    done = cli("prune", "--yes", "--", sys.executable, "a/main.py", "kept('a')")
+    assert "2 unused cassettes that code in another file may need" in done.out
+    assert left(cli) == ["a", "b", "old"]
+    cli("prune", "--yes", *both("kept('a')", "kept('b')"))
+    assert left(cli) == ["a", "b"]
+
+
+def test_a_named_tape_keeps_what_another_file_recorded(app, cli, project):
+    for name in "one", "two":
+        project.write(
+            f"{name}.py", APP.replace("tape\n    def kept", "tape('shared')\n    def kept")
+        )
+        cli(
+            "run",
+            "--mode",
+            "record",
+            sys.executable,
+            f"{name}.py",
+            f"kept('{name}'), kept('{name}2')",
+        )
+    cli("prune", "--yes", sys.executable, "one.py", "kept('one')")
+    assert left(cli) == ["one", "two", "two2"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.wire import whole
+from tests.support.wire import failure, whole
 
 OLD = """
     @llmtape.tape
@@ -184,3 +184,43 @@ def test_use_counts_in_a_child_with_another_home_folder_or_no_run(suite, monkeyp
     suite.write("test_a.py", source)
     assert "Removed 0" in suite.run("--llm-record", "--llm-prune", fresh=True, passed=3).text
     assert left(suite) == ["job"] * 3
+
+
+@pytest.mark.parametrize("status", [400, 429])
+def test_a_test_that_catches_a_failure_keeps_its_cassettes(status, suite):
+    suite.write(
+        "test_a.py",
+        """
+        import contextlib, openai
+
+        def test_a(llm_recorder):
+            with contextlib.suppress(openai.APIError):
+                ask("one"), ask("two")
+    """,
+    )
+    suite.run("--llm-record", passed=1)
+    suite.provider.queue(failure(status))
+    assert "Removed 0 unused" in suite.run("--llm-record=all", "--llm-prune", passed=1).text
+    assert left(suite) == ["test_a"] * 2
+
+
+def test_a_test_that_clears_the_environment_still_counts(suite):
+    source = """
+        import os
+        from unittest import mock
+
+        @llmtape.tape
+        def helper(prompt): ask(prompt)
+
+        def test_a(llm_recorder): helper("one"), helper("old")
+
+        def test_b(llm_recorder, tmp_path):
+            kept = {name: os.environ[name] for name in os.environ if name.startswith("OPENAI")}
+            with mock.patch.dict(os.environ, kept | {"HOME": str(tmp_path)}, clear=True):
+                helper("two")
+    """
+    suite.write("test_a.py", source)
+    suite.run("--llm-record", passed=2)
+    suite.write("test_a.py", source.replace(', helper("old")', ""))
+    assert "Removed 1 unused" in suite.run("--llm-prune", passed=2).text
+    suite.run(passed=2)
