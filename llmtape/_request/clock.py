@@ -1,14 +1,18 @@
 """Two readings of the clock may share a second in one run and not in the next."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 from hashlib import sha256
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 from llmtape._request.request import Request, spelled
 
 _PLACEHOLDER = re.compile(r"\\u00ab(\d+):datetime\\u00bb")  # as `spelled` writes it
-_TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AP])M\b)?")
+_TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AP])M\b)?(?P<zone>Z| ?[+-][\d:]+)?")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _DAY = 24 * 3600
 
 
@@ -45,17 +49,26 @@ class Readings(NamedTuple):
 
 
 def _are_close(one: str, other: str) -> bool:
-    (first, seconds), (second, other_seconds) = _read(one), _read(other)
-    apart = abs(seconds - other_seconds)
-    if _TIME.sub("", one, 1) != _TIME.sub("", other, 1):
-        apart = _DAY - apart  # Other dates are close only around midnight.
+    if one == other:
+        return True
+    first, second = _TIME.search(one), _TIME.search(other)
+    assert first and second
+    if first["zone"] != second["zone"]:
+        return False
+    apart = {abs(a - b) for a in _moments(first) for b in _moments(second)}
     # A clock that shows no seconds jumps by a whole minute.
-    return apart < 60 or (apart == 60 and not (first[3] or second[3]))
+    return any(gap < 60 or (gap == 60 and not (first[3] or second[3])) for gap in apart)
 
 
-def _read(value: str) -> tuple[re.Match[str], float]:
-    """The time of day, and its seconds since midnight."""
-    time = _TIME.search(value)
-    assert time
+def _moments(time: re.Match[str]) -> Iterator[float]:
+    """In seconds, for each way to read the date around the time: 3/1/2025 has two."""
     hour = int(time[1]) % 12 + 12 * (time[4] == "P") if time[4] else int(time[1])
-    return time, hour * 3600 + int(time[2]) * 60 + float(time[3] or 0)
+    seconds = hour * 3600 + int(time[2]) * 60 + float(time[3] or 0)
+    text = time.string[: time.start()] + time.string[time.end() :]
+    numbers = [int(number) for number in re.findall(r"\d+", text)]
+    year = max(numbers)
+    numbers.remove(year)
+    months = [number for number, name in enumerate(_MONTHS, 1) if name in text]
+    for month, day in permutations(numbers) if "/" in text else [(*months, *numbers)]:
+        with suppress(ValueError):
+            yield date(year, month, day).toordinal() * _DAY + seconds

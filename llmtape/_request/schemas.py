@@ -14,8 +14,10 @@ _ANSWER_SCHEMAS = (
     ("generationConfig", "responseJsonSchema"),
     ("response_format", "schema"),  # Gemini's interactions
 )
+_BATCHES = ("requests", "params"), ("batch", "inputConfig", "requests", "requests", "request")
 _TOOL_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-_FIELDS = frozenset({"tool_choice", "toolConfig", *(path[0] for path in _ANSWER_SCHEMAS)})
+_FORMATS = sorted({"format", *(path[0] for path in _ANSWER_SCHEMAS)})  # wherever in them it lies
+_FIELDS = frozenset({"tool_choice", "toolConfig", "requests", "batch", *_FORMATS})
 
 
 class Schema(NamedTuple):
@@ -62,14 +64,26 @@ def property_orders(body: Any) -> dict[Path, list[str]]:
         return {}
     forced = forced_tools(body)
     tools = tool_schemas(body) if forced else {}
-    schemas = [answer_schema(body), *map(tools.get, forced)]
-    return {path: names for each in schemas if each for path, names in orders_in(*each)}
+    formats = [Schema((name,), body[name]) for name in _FORMATS if name in body]
+    schemas = [*formats, *map(tools.get, forced)]
+    orders = {path: names for each in schemas if each for path, names in orders_in(*each)}
+    for start, request in _batched(body) if "requests" in body or "batch" in body else ():
+        orders |= {(*start, *path): names for path, names in property_orders(request).items()}
+    return orders
+
+
+def _batched(body: dict[str, Any]) -> Iterator[tuple[Path, Any]]:
+    for *path, field in _BATCHES:
+        requests = _at(body, *path)
+        if isinstance(requests, list) and requests and _at(requests[0], field):
+            for at, each in enumerate(requests):
+                yield (*path, at, field), _at(each, field)
 
 
 def orders_in(path: Path, schema: Any) -> Iterator[tuple[Path, list[str]]]:
     for step, item in _children(schema):
         if step != "properties" or not isinstance(item, dict):
-            yield from orders_in((*path, step), item)
+            yield from orders_in((*path, step), item) if isinstance(item, dict | list) else ()
             continue
         if len(item) > 1:
             yield (*path, step), list(item)
