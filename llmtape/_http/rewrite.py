@@ -18,13 +18,15 @@ from llmtape._http.messages import Answer
 Place = tuple[str, ...]
 ITEM = "[item]"  # an item of a list
 HELD = "[held]"  # what follows is inside JSON that a string holds
-OTHER = "[other]"  # no string value: a field's name, a number or binary data
+NAME = "[name]"  # the name of a field
+OTHER = "[other]"  # no string: a number, or binary data
 MAX_DEPTH = 200
 TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
 
 _OPENING = re.compile(r'\s*(?:(?P<object>(?:\[\s*)*\{\s*")|[\["])')
 # The closing quote is optional because a token limit can cut tool arguments short.
 _LITERAL = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"?', re.DOTALL)
+_COLON = re.compile(r"\s*:")
 _ESCAPE = re.compile(
     r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]'
 )
@@ -46,7 +48,7 @@ Finder = Callable[[str, Place], list[Splice]]
 
 
 def field_names(place: Place) -> list[str]:
-    return [name for name in place if name not in (ITEM, HELD, OTHER)]
+    return [name for name in place if name not in (ITEM, HELD, NAME, OTHER)]
 
 
 def holds_json(text: str) -> bool:
@@ -106,7 +108,7 @@ def rewrite_value(value: Any, find: Finder, place: Place = ()) -> Any:
 
 def rewrite_fields(fields: dict[str, Any], find: Finder, place: Place) -> dict[str, Any]:
     """Splice the names of fields. Names that become equal are numbered, so no value is lost."""
-    place = (*place, OTHER)
+    place = (*place, NAME)
     if not any(find(name, place) for name in fields):
         return fields
     names = {name: apply_edits(name, find(name, place)) for name in fields}
@@ -126,6 +128,7 @@ def _held_edits(text: str, place: Place, find: Finder) -> Iterator[Splice]:
         between = text[done : literal.start()]
         yield from _shifted(find(between, (*place, OTHER)), done)
         name = previous if between.strip(" \n\r\t") == ":" else ITEM
+        name = NAME if name == ITEM and _COLON.match(text, literal.end()) else name
         previous = unescape(literal[1])
         if edits := find_edits(previous, (*place, name), find):
             yield from _shifted(_escaped(edits, literal[1]), literal.start(1))

@@ -33,6 +33,11 @@ def is_stand_in(text: str) -> bool:
     return _STAND_IN.match(text) is not None
 
 
+def is_blob(text: str) -> bool:
+    """Whether it is large base64, or stands in for some."""
+    return _shrink_text(text, "") != text
+
+
 def may_hold_blob(raw: bytes) -> bool:
     """Whether `shrink` could change JSON that has no needless escapes. Never wrongly false."""
     if len(raw) > _LARGE and _SAMPLED_RUN in raw[::_STRIDE].translate(_IN_ALPHABET):

@@ -28,7 +28,7 @@ _STARTS = (r"(?<![A-Za-z0-9_+-])", r"(?<=%[0-9A-F]{2})", r"(?<=\\[nrt])")
 _STARTS_SINCE_3 = (
     r"(?<=\+)",  # a space in a form
     r"(?<=%[0-9a-f]{2})|(?<=%25[0-9A-F]{2})|(?<=\\x[0-9a-f]{2})|(?<=\\u00[0-9a-f]{2})",
-    r"(?<=\[[mK])|(?<=[\[;]\d[mK])|(?<=[\[;]\d\dm)|(?<=[\[;]\d\d\dm)",  # a terminal's colour code
+    r"(?<=\[[mK])|(?<=[\[;:]\d[mKG])|(?<=[\[;:]\d\dm)|(?<=[\[;:]\d\d\dm)",  # a terminal's colours
 )
 # `sk-learn-compatible-estimators` is prose: a key has a digit, a capital or a long run.
 _RANDOM = r"(?=[\w-]{0,200}?(?:[0-9A-Z]|[a-z]{20}))"
@@ -43,8 +43,9 @@ _SHAPES = (
     r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",  # a JSON Web Token, such as Azure's
 )
 _SHAPES_SINCE_3 = (
-    r"(?:ek|whsec)_(?=[\w+/-]{0,200}?[0-9A-Z])[\w+/-]{20,}=*",  # client and webhook secrets
-    r"auth_tokens/[\w-]{20,}",  # Gemini's
+    r"ek_[A-Za-z0-9]{20}[\w-]*=*",  # OpenAI's client secrets
+    r"whsec_[\w+/-]{20,}=*",  # a webhook's
+    r"auth_tokens/[A-Za-z0-9]{20}[\w-]*",  # Gemini's
     r"bedrock-api-key-[A-Za-z0-9+/]{20,}=*",
 )
 SHORTEST_KEY = 20

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from llmtape._http.messages import Answer
-from llmtape._http.rewrite import ARGUMENTS, HELD, ITEM, OTHER, Place, Splice, holds_json, rewrite
+from llmtape._http.rewrite import (
+    ARGUMENTS,
+    HELD,
+    ITEM,
+    NAME,
+    OTHER,
+    Place,
+    Splice,
+    holds_json,
+    rewrite,
+)
 from llmtape._request.masks import pattern_of
 
 # Inside these every field is the user's, even one named `id`.
@@ -66,7 +76,7 @@ def swap(
 def _is_meant(text: str, place: Place, span: tuple[int, int], placeholder: str) -> bool:
     """A short value also occurs by chance, as the 1 in "1 item" does."""
     is_whole = span == (0, len(text)) or place[-1:] == (OTHER,)  # the latter is a number
-    if is_whole and not _TOOL_ARGUMENTS.isdisjoint(place[:-1]):
+    if is_whole and NAME not in place and not _TOOL_ARGUMENTS.isdisjoint(place[:-1]):
         return True
     return any(match.span() == span for match in pattern_of(placeholder).finditer(text))
 
@@ -74,7 +84,7 @@ def _is_meant(text: str, place: Place, span: tuple[int, int], placeholder: str) 
 def _echoes(text: str, place: Place, values: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each whole occurrence and its position: the leftmost, then the longest."""
     found = [(at, value) for value in values if value in text for at in _whole(text, value)]
-    if not found or is_providers_field(place):
+    if not found or _is_providers_field(place):
         return
     done = 0
     for at, value in sorted(found, key=lambda echo: (echo[0], -len(echo[1]))):
@@ -92,8 +102,8 @@ def _whole(text: str, value: str) -> Iterator[int]:
         at = text.find(value, at + 1)
 
 
-def is_providers_field(place: Place) -> bool:
+def _is_providers_field(place: Place) -> bool:
     if not place or not _USERS_DATA.isdisjoint(place[:-1]):
         return False
     name = next((name for name in reversed(place) if name != ITEM), "")
-    return name == OTHER or _PROVIDERS_FIELD.fullmatch(name) is not None
+    return name in (NAME, OTHER) or _PROVIDERS_FIELD.fullmatch(name) is not None

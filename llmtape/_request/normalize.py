@@ -246,7 +246,7 @@ def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) ->
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
         if not is_credential_parameter(name) and (name, value) != ("beta", "true")
     )
-    address = redactor.value(_host(parts, with_port) + path)
+    address = redactor.address(_host(parts, with_port) + path)
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
 
 
@@ -258,11 +258,9 @@ def _without_project(text: str, field: str) -> str:
 
 def _host(parts: SplitResult, with_port: bool) -> str:
     default_port = 443 if parts.scheme == "https" else 80
-    if with_port:
-        return f"{_host(parts, False).removesuffix(f':{parts.port}')}:{parts.port or default_port}"
     host = (parts.hostname or "").removesuffix(".")
     if _LOOPBACK.fullmatch(host):
-        return "localhost"
+        return f"localhost:{parts.port or default_port}" if with_port else "localhost"
     for pattern, replacement in _HOSTS:
         if match := re.fullmatch(pattern, host):
             return match.expand(replacement)

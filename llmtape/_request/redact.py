@@ -9,9 +9,11 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from llmtape._http.framing import AWS
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import (
     HELD,
+    NAME,
     Finder,
     Place,
     Splice,
@@ -25,7 +27,6 @@ from llmtape._http.rewrite import (
     within_depth,
 )
 from llmtape._request import credentials, sdk_fields
-from llmtape._request.echo import is_providers_field
 from llmtape._request.request import VERSION, Request, canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
 
@@ -35,7 +36,9 @@ Rule = str | re.Pattern[str]  # an entry of `redact`: the name of a field, or a 
 # One marker for every kind, so it doesn't matter which rule found a secret.
 REDACTED = "[REDACTED]"
 # In an answer it also names the request's field whose value it was, for replay to put back.
-_MARKER = re.compile(r"\[REDACTED(?::\w+)*\]")
+_MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
+_MARKER_IN_BASE64 = re.compile(rb"UkVEQUNU|RURBQ1RF|REFDVEVE")  # at each of its three offsets
+_TEXT = "text"  # in such a marker, for a value that is no field's
 _DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
 _LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 _SHORTEST_REPEATED = 6  # of a value that `redact` names, to be removed wherever it recurs
@@ -46,10 +49,13 @@ _LOWER_CASE = bytes(range(256)).lower()
 _PARAMETER_VALUE = re.compile(r"""[?&][\w-]+=([^\s&#"'<>]+)""")
 _WORD = re.compile(r"""[^\s/?&=:;,@"']+""")
 _STARRED = re.compile(r"(?<![\w*-])([\w-]*)\*{3,}([\w-]*)")
-_BLANKED = re.compile(r"[<\[]?redacted(?::\w+)*[>\]]?|\**", re.IGNORECASE)
+_BLANKED = re.compile(r"[<\[]?redacted(?::\w+)?[>\]]?|\**", re.IGNORECASE)
 _PYTHON_DICT = re.compile(r"[\[(\s]*\{\s*'")
 _PYTHON_FIELD = re.compile(r"""'([^'\\]+)': (['"])((?:(?!\2)[^\\]|\\.)*)\2""")
 _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
+_NAME = re.compile(r"[A-Za-z_-]+")
+_PUNCTUATION = re.compile(r"[\W_]*")
+_MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/]+)")
 _ARGUMENT = re.compile(r"(-*)([\w.-]+)(=?)")
 
 
@@ -59,7 +65,9 @@ class Redactor:
     def __init__(
         self, rules: Iterable[Rule] = (), secrets: Iterable[str] = (), version: int = VERSION
     ) -> None:
-        rules = (*_DEFAULT_KEYS, *rules)
+        own = tuple(rules)
+        rules = (*_DEFAULT_KEYS, *own)
+        self._spares_words = version >= 3 and "authorization" not in map(str.lower, map(str, own))
         self.version, self._shape = version, credentials.key_shape(version)
         self._fold = folded if version >= 3 else str.lower
         self._keys = frozenset(self._fold(rule) for rule in rules if isinstance(rule, str))
@@ -71,8 +79,9 @@ class Redactor:
         self._scannable = is_plain and not self._patterns
         self._needles = [secret.encode() for secret in self._long if self._scannable]
         self._fields = _field_patterns(self._keys) if self._scannable else ()
-        self._values: dict[str, str] = {}  # that the request holds, by their markers
-        self._markers: dict[str, str] = {}  # by value
+        self._known: frozenset[str] = frozenset()  # values that go wherever they are repeated
+        self._request: tuple[Any, ...] = ()  # the query and the body that hold them
+        self._markers: dict[str, str] = {}  # by value, while an answer is redacted
 
     def may_change(self, raw: bytes, parsed: Any, in_request: bool = True) -> bool:
         """Whether JSON that has no needless escapes holds a secret. Never wrongly false."""
@@ -87,14 +96,27 @@ class Redactor:
 
     def knowing(self, request: Any) -> "Redactor":
         """A redactor that also removes this request's secrets wherever they are repeated."""
-        # Sorted, so that key order can't change which value a marker stands for.
-        return self._learning(partial(rewrite_value, parse_json(canonical([request]))[0]), True)
+        walk = partial(rewrite_value, request, place=sdk_fields.top_of(request))
+        if not (values := self._known | self._values_in(walk, in_request=True)):
+            return self
+        knowing = copy(self)
+        knowing._known, knowing._scannable = values, False
+        knowing._request += (request,)
+        return knowing
 
     def value(self, value: Any) -> Any:
         """A redacted copy of a request's JSON."""
+        place = sdk_fields.top_of(value)
         for find in self._finders(self._find):
-            value = _settled(partial(rewrite_value, find=find), value)
+            value = _settled(partial(rewrite_value, find=find, place=place), value)
         return value
+
+    def address(self, address: str) -> str:
+        """A host and a path, which may name the model."""
+        if not (self._patterns and (model := _MODEL_IN_PATH.search(address))):
+            return str(self.value(address))
+        name = self.value({"model": model[1]})["model"]
+        return f"{self.value(address[: model.start(1)])}{name}{self.value(address[model.end() :])}"
 
     def upgraded(self, stored: Request) -> Request:
         """A stored request in today's form, to compare with one of today or to copy."""
@@ -103,7 +125,7 @@ class Redactor:
 
     def parameter(self, name: str, value: str) -> str:
         """The redacted value of a query parameter."""
-        if self._fold(name) in self._keys or (len(value) >= _LONG // 2 and value in self._secrets):
+        if self._fold(name) in self._keys or self._is_credential(value):
             return REDACTED
         return str(self.value(value))
 
@@ -114,7 +136,9 @@ class Redactor:
 
     def mask(self, source: str) -> str | None:
         """A mask with no secret in it, or None if it is nothing else. No request holds one."""
-        unescaped = re.sub(r"\\([-._/+=@ ])", r"\1", source)
+        unescaped = re.sub(r"\\([^\w\\])", r"\1", source)
+        if self._is_credential(unescaped.removeprefix("(?:").removesuffix(")")):
+            return None
         redacted = str(self.value(unescaped))
         if redacted == unescaped and self.value(source) == source:
             return source
@@ -127,12 +151,12 @@ class Redactor:
             option = _ARGUMENT.match(word)
             dashes, name, equals = option.groups() if option else ("", "", "")
             is_secret = bool(name) and self._is_secret_option(name)
-            if (takes_secret and not dashes) or (word in self._secrets and len(word) >= _LONG // 2):
+            if (takes_secret and not dashes) or self._is_credential(word):
                 word = REDACTED
             elif is_secret and equals:
                 word = f"{dashes}{name}={REDACTED}"
             takes_secret = is_secret and bool(dashes) and word == dashes + name
-            shown.append(self.text(word))
+            shown.append(self.text(apply_edits(word, _merged(sdk_fields.in_url(word)))))
         return shown
 
     def answer(self, answer: Answer) -> Answer:
@@ -144,21 +168,24 @@ class Redactor:
         if is_plain and not self._may_change_answer(raw):
             return answer
         # The next turn will hold this answer, and must be redacted alike in replay.
-        knowing = self._learning(partial(rewrite, answer), in_request=False)
-        for find in knowing._finders(
-            knowing._find_in_error if is_error else knowing._find_in_answer
-        ):
+        knowing = copy(self)
+        knowing._known |= self._values_in(partial(rewrite, answer), in_request=False)
+        knowing._markers = {value: marker for marker, value in reversed(self._echoes().items())}
+        first = knowing._find_in_error if is_error else knowing._find_in_answer
+        for find in knowing._finders(first):
             answer = _settled(partial(_rewritten, find=find), answer)
         return answer
 
     def restored(self, answer: Answer) -> Answer:
         """A stored answer with this run's secrets where it repeated those of its request."""
-        if b"[REDACTED:" not in answer.content and not (self._values and answer.framing.is_stream):
+        is_encoded = answer.framing is AWS and _MARKER_IN_BASE64.search(answer.content)
+        if not is_encoded and b"[REDACTED:" not in answer.content:
             return answer
+        values = self._echoes()
 
         def find(text: str, place: Place) -> list[Splice]:
             markers = (marker for marker in _MARKER.finditer(text) if marker[0] != REDACTED)
-            return [Splice(*m.span(), self._values.get(m[0], REDACTED)) for m in markers]
+            return [Splice(*m.span(), values.get(m[0], REDACTED)) for m in markers]
 
         return _rewritten(answer, find)
 
@@ -177,36 +204,52 @@ class Redactor:
             rewrite_value(value.headers, note, ("header",))
             rewrite(value, note)
         else:
-            rewrite_value(value, note)
+            rewrite_value(value, note, sdk_fields.top_of(value))
         return list(dict.fromkeys(found))
 
     def _may_change_answer(self, raw: bytes) -> bool:
         with within_depth():
             return self.may_change(raw, parse_container(raw), in_request=False)
 
-    def _learning(self, walk: Callable[[Finder], object], in_request: bool) -> "Redactor":
-        values, markers, counts = dict(self._values), dict(self._markers), Counter[str]()
+    def _values_in(self, walk: Callable[[Finder], object], in_request: bool) -> frozenset[str]:
+        """The secrets that are long enough to be told from chance where they are repeated."""
+        values = set()
 
         def note(text: str, place: Place) -> list[Splice]:
             if self._is_secret_field(text, place) or not holds_json(text):
-                for name, (start, end), shortest in self._named(text, place, in_request):
-                    # Each is counted, so that a short dummy in replay does not shift the others.
-                    counts[label := re.sub(r"\W", "_", name, flags=re.ASCII)] += 1
-                    marker = f"[REDACTED:{label}:{counts[label]}]".replace(":1]", "]")
+                for _, (start, end), shortest in self._named(text, place, in_request):
                     value = _SCHEME.sub("", text[start:end])
                     if len(value) >= shortest and not _BLANKED.fullmatch(value):
-                        markers.setdefault(value, marker if in_request else REDACTED)
-                        if in_request:
-                            values[marker] = value
+                        values.add(value)
             return []
 
         if self.version >= 3:
             walk(note)
-        if markers == self._markers:
-            return self
-        knowing = copy(self)
-        knowing._values, knowing._markers, knowing._scannable = values, markers, False
-        return knowing
+        return frozenset(values)
+
+    def _echoes(self) -> dict[str, str]:
+        """The request's secrets by their markers, those of fields first.
+
+        A marker counts every gap in the redacted request, also one that the app sent as a gap. So
+        it names the same place in each run, whatever filled the others.
+        """
+        values, counts = {}, Counter[str]()
+
+        def note(text: str, place: Place) -> list[Splice]:
+            if self._is_secret_field(text, place) or not holds_json(text):
+                names = {span: name for name, span, _ in self._named(text, place, True)}
+                gaps = [marker.span() for marker in _MARKER.finditer(text)]
+                for start, end, _ in _merged(gaps + [s[:2] for s in self._find(text, place)]):
+                    label = re.sub("[^A-Za-z]", "_", names.get((start, end)) or _TEXT)
+                    counts[label] += 1
+                    if (value := _SCHEME.sub("", text[start:end])) in self._known:
+                        values[label, counts[label] if counts[label] > 1 else ""] = value
+            return []
+
+        for part in self._request:  # Sorted, since the order of keys does not count.
+            rewrite_value(parse_json(canonical([part]))[0], note, sdk_fields.top_of(part))
+        spots = sorted(values, key=lambda spot: spot[0] == _TEXT)
+        return {f"[REDACTED:{label}{number}]": values[label, number] for label, number in spots}
 
     def _header(self, name: str, value: str) -> str:
         if name == "content-type":  # a dummy key such as `json` must not break it
@@ -226,9 +269,8 @@ class Redactor:
             spans += (match.span() for match in self._shape.finditer(text))
         for secret in self._long if len(text) >= _LONG else ():
             spans += _occurrences(secret, text)
-        for value in self._markers:
-            # A short one may also be a role, or the name of a field.
-            if value in text and (len(value) >= _LONG or not is_providers_field(place)):
+        for value in self._known:
+            if value in text and not _is_chance(value, text, place):
                 spans += _unmarked(partial(_occurrences, value), text)
         is_done = _MARKER.fullmatch if self.version >= 3 else REDACTED.__eq__
         return _merged(span for span in spans if not is_done(text[slice(*span)]))
@@ -236,7 +278,16 @@ class Redactor:
     def _find_in_answer(self, text: str, place: Place, in_request: bool = False) -> list[Splice]:
         """What the provider has blanked out replays as it came."""
         found = [] if _BLANKED.fullmatch(text) else self._find(text, place, in_request)
-        return [s._replace(text=self._markers.get(text[s.start : s.end], REDACTED)) for s in found]
+        return [self._marked(text, splice) for splice in found]
+
+    def _marked(self, text: str, splice: Splice) -> Splice:
+        """With the marker of the request's value. A pattern may take in the quotes around that."""
+        secret = text[splice.start : splice.end]
+        for value in sorted(self._markers, key=len, reverse=True):
+            before, found, after = secret.partition(value)
+            if found and _PUNCTUATION.fullmatch(before + after):
+                return splice._replace(text=before + self._markers[value] + after)
+        return splice
 
     def _find_in_error(self, text: str, place: Place) -> list[Splice]:
         """Errors also quote the URL, and the key with its middle starred out."""
@@ -262,15 +313,19 @@ class Redactor:
             for field in _PYTHON_FIELD.finditer(text):
                 if self._is_secret_field(field[3], (HELD, field[1])):
                     yield field[1], field.span(3), _SHORTEST_REPEATED
-        if self._patterns:
-            yield from (("match", span, _SHORTEST_REPEATED) for span in self._matches(text))
+        if self._patterns and not sdk_fields.is_structure(text, place):
+            yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in self._matches(text))
 
     def _is_secret_field(self, text: str, place: Place) -> bool:
         if not place or (name := self._fold(place[-1])) not in self._keys:
             return False
         # In what is said, `authorization` is often a decision, such as "approved".
         is_word = name == "authorization" and len(text) < _LONG and text.isalpha()
-        return not (is_word and self.version >= 3 and sdk_fields.is_users_data(place))
+        is_said = is_word and sdk_fields.is_users_data(place) and place[-2] != "metadata"
+        return not (is_said and self._spares_words)
+
+    def _is_credential(self, text: str) -> bool:
+        return len(text) >= _LONG // 2 and text in self._secrets
 
     def _is_secret_option(self, name: str) -> bool:
         is_credential = credentials.is_credential_header(
@@ -325,6 +380,14 @@ def _cached_redactor(
     rules: tuple[Rule, ...], url: str, headers: tuple[tuple[str, str], ...], version: int
 ) -> Redactor:
     return Redactor(rules, credentials.sent_in(url, headers), version)
+
+
+def _is_chance(value: str, text: str, place: Place) -> bool:
+    """A short secret, such as the password `password`, may also be a role or a field's name."""
+    if len(value) >= _LONG:
+        return False
+    is_name = place[-1:] == (NAME,) and _NAME.fullmatch(value) is not None
+    return is_name or sdk_fields.is_structure(text, place)
 
 
 def _rewritten(answer: Answer, find: Finder) -> Answer:

@@ -1,19 +1,28 @@
-"""The fields in which the providers' own request and response types hold credentials."""
+"""The providers' own fields: which hold credentials, and which hold nobody's secret."""
 
 import re
 from typing import Any
 
-from llmtape._http.rewrite import HELD, ITEM, OTHER, Place
+from llmtape._http.rewrite import HELD, ITEM, NAME, OTHER, Place
+from llmtape._request.blobs import is_blob
 from llmtape._request.credentials import is_credential_header, is_credential_parameter
 
 Span = tuple[int, int]
 
-# Below these, fields are named by the user or the model. A `password` there may be the very thing
-# that is asked about, so only `redact` removes it.
-_USERS_DATA = frozenset(
-    {HELD, "messages", "input", "contents", "content", "instances", "variables", "metadata"}
-    | {"args", "arguments", "result", "function", "functionDeclarations", "properties"}
+# Below these, the user or the model names the fields.
+_FREE_FORM = frozenset(
+    {HELD, "args", "arguments", "result", "json", "functionResponse", "function_response"}
+    | {"variables", "metadata", "labels", "attributes", "documents", "examples", "input_examples"}
 )
+# A `password` below these may be the very thing that is asked about, so only `redact` removes it.
+# An answer is left as whole as the next turn that holds it, or that turn would miss in replay.
+_USERS_DATA = _FREE_FORM.union(
+    {"messages", "input", "contents", "content", "instances"},
+    {"function", "functionDeclarations", "properties"},
+    {"output", "outputs", "steps", "step", "item", "part", "delta", "annotation"},
+    {"message", "candidates"},
+)
+_ITEMS = ("input", "output", "item")  # of Responses. One may list the tools that it has loaded.
 # Names are folded. In a pair, "" stands for the top of a request.
 _FIELDS = frozenset(
     {"accesstoken", "refreshtoken", "idtoken", "authtoken", "tunneltoken", "password"}
@@ -23,9 +32,20 @@ _FIELDS = frozenset(
 _PAIRS = frozenset(
     {("auth", "token"), ("auth", "key"), ("authentication", "key"), ("", "token")}
     | {("clientsecret", "value"), ("apikey", "value"), ("domainsecrets", "value")}
+    | {("credential", "value"), ("fields", "value")}  # the latter is typed into a sign-in form
 )
-_HEADER_MAPS = ("headers", "transform")  # what a tool's server gets
+_CREDENTIAL_TYPE = "environment_variable"
+_HEADER_MAPS = frozenset({"headers", "transform"})  # what a tool's server gets
+_ADDRESS = re.compile(r"(?!image|video|audio|file|document).*(?:url|uris?|endpoint)")
 _IN_URL = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@|[?&]([^=&#]+)=([^&#]+)")
+_SIGNED = re.compile(r"sig|signature|x-(?:amz|goog)-.*", re.IGNORECASE)
+_STRUCTURE = frozenset(
+    {NAME, OTHER, "model", "modelVersion", "role", "type", "event_type", "object", "status"}
+    | {"id", "call_id", "tool_call_id", "tool_use_id", "item_id", "previous_response_id"}
+    | {"finish_reason", "finishReason", "stop_reason", "signature", "thoughtSignature"}
+    | {"encrypted_content", "b64_json", "embedding"}
+)
+_TOKEN = re.compile(r"[\w.:/+=-]+(?:@\d+)?")  # Vertex ends a model's name with `@` and a date
 
 
 def folded(name: str) -> str:
@@ -33,14 +53,30 @@ def folded(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
+def top_of(body: Any) -> Place:
+    """Where a request's fields lie. Only in Gemini's credentials is the `value` on top secret."""
+    is_credential = type(body) is dict and body.get("type") == _CREDENTIAL_TYPE
+    return ("credential",) if is_credential else ()
+
+
 def is_users_data(place: Place) -> bool:
-    if place[:3] == ("input", ITEM, "tools"):  # tools that a Responses conversation has loaded
-        place = place[3:]
+    if "tools" in place:
+        at = place.index("tools")
+        place = place[at:] if {ITEM, "response", *_ITEMS}.issuperset(place[:at]) else place
     return not _USERS_DATA.isdisjoint(place[:-1])
 
 
+def is_structure(text: str, place: Place) -> bool:
+    """Whether a match here would be chance: in a model's name, an id, a setting or an image."""
+    if is_blob(text) or (place == (OTHER,) and "\0" in text):
+        return True
+    # An `input` further down is a tool call's.
+    is_free = "input" in place[1:-1] or not _FREE_FORM.isdisjoint(place[:-1])
+    return bool(place and place[-1] in _STRUCTURE and not is_free and _TOKEN.fullmatch(text))
+
+
 def credential_spans(text: str, place: Place, in_request: bool) -> list[Span]:
-    if not (text and place) or place[-1] == OTHER or is_users_data(place):
+    if not (text and place) or place[-1] in (NAME, OTHER) or is_users_data(place):
         return []
     names = ["", "" if in_request else "answer", *(name for name in place if name != ITEM)]
     outer, parent, name = ["", *names][-3:]
@@ -53,10 +89,17 @@ def credential_spans(text: str, place: Place, in_request: bool) -> list[Span]:
         or (outer == "env" and name == "value" and is_credential_header(parent))
     ):
         return [(0, len(text))]
-    if not field.endswith(("url", "uri", "endpoint")):
-        return []
-    found = _IN_URL.finditer(text)
-    return [m.span(1 if m[1] else 3) for m in found if m[1] or is_credential_parameter(m[2])]
+    # An answer's signed link, as to a new image, must still work in the next request.
+    return in_url(text, in_request) if "://" in text and _ADDRESS.fullmatch(field) else []
+
+
+def in_url(url: str, signature_too: bool = True) -> list[Span]:
+    return [
+        m.span(1 if m[1] else 3)
+        for m in _IN_URL.finditer(url)
+        if m[1]
+        or (is_credential_parameter(m[2]) and (signature_too or not _SIGNED.fullmatch(m[2])))
+    ]
 
 
 def holds_credential(value: Any, in_request: bool, place: Place = ()) -> bool:
@@ -67,9 +110,14 @@ def holds_credential(value: Any, in_request: bool, place: Place = ()) -> bool:
         place = (*place, ITEM)
         return any(type(v) is not float and holds_credential(v, in_request, place) for v in value)
     for name, item in value.items() if type(value) is dict else ():
-        if (*place, name) == ("input",) and type(item) is list:
+        is_type = name == "type" and type(item) is str
+        if is_type and item == _CREDENTIAL_TYPE:
+            return True
+        if name in _ITEMS and type(item) is list:
             item = [{"tools": v["tools"]} for v in item if type(v) is dict and "tools" in v]
-        elif name in _USERS_DATA or name == "type":
+        elif name in _ITEMS and type(item) is dict:
+            item = {"tools": item.get("tools")}
+        elif (is_type or name in _USERS_DATA) and _HEADER_MAPS.isdisjoint(place):
             continue
         if holds_credential(item, in_request, (*place, name)):
             return True

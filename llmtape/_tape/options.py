@@ -51,7 +51,7 @@ def _redact_rule(rule: Any) -> object:
     if isinstance(rule, dict) and rule.keys() == {"pattern"} and isinstance(rule["pattern"], str):
         try:
             rule = re.compile(rule["pattern"])
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             raise ValueError(
                 f"has {rule['pattern']!r}, which is no regular expression: {error}"
             ) from None
@@ -59,6 +59,11 @@ def _redact_rule(rule: Any) -> object:
         raise ValueError(
             f'takes names of fields and patterns, as {{pattern = "..."}}, not {rule!r}'
         )
+    if isinstance(rule, str) and "\\" in rule:  # `mask` takes such a string as a pattern
+        from llmtape._tape.notices import warn_once
+
+        message = 'redact takes %r as a name. A pattern is re.compile("...") or {pattern = "..."}.'
+        warn_once(("redact", rule), message, rule)
     return rule
 
 

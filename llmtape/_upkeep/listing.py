@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from llmtape._cassette import answers
 from llmtape._cassette.shelf import Shelf
@@ -79,8 +80,14 @@ def problems(path: Path, max_age_days: float, redactor: Redactor) -> Iterator[Pr
 
 
 def _secrets(stored: Stored, redactor: Redactor) -> list[str]:
-    labels, path = dict(stored.cassette.request), stored.path
-    found = redactor.places_of_secrets(labels.pop("normalized"), "normalized")
+    section, path = stored.cassette.request, stored.path
+    found = redactor.places_of_secrets(section["normalized"], "normalized")
+    # As parts of a body, the URL and the headers would be taken for those of a tool's server.
+    labels = {
+        "query": dict(parse_qsl(section.get("url", "").partition("?")[2])),
+        "header": section.get("headers"),
+        "rules": section.get("rules"),
+    }
     said = [answers.decode(entry, path) for entry in stored.cassette.responses]
     found += [place for part in (labels, *said) for place in redactor.places_of_secrets(part)]
     # The file's text also has the comments and the metadata.

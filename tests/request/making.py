@@ -39,10 +39,10 @@ def json_values(texts):
     )
 
 
-def sent(body=None, url=CHAT, headers=None, keys=(), version=3):
+def sent(body=None, url=CHAT, headers=None, keys=(), version=3, match=()):
     content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
     outgoing = Outgoing("", "POST", url, urlsplit(url).path, headers or {}, content)
-    return normalize(outgoing, redactor_for(keys, url, outgoing.headers, version))[0]
+    return normalize(outgoing, redactor_for(keys, url, outgoing.headers, version), match)[0]
 
 
 def same(a, b):

@@ -8,6 +8,7 @@ from hypothesis import given
 
 from llmtape._http.messages import Answer
 from llmtape._request.echo import echoed, swap
+from llmtape._request.redact import Redactor
 from tests.request.making import (
     events_of,
     seeded,
@@ -111,3 +112,19 @@ def bedrock(*texts):
 def test_bedrock_frames_are_rebuilt_with_their_checksums():
     found = swapped(bedrock("see ab", "-1.", "Bye"), {"ab-1": "ab-234"})
     assert found == bedrock("see ab-234", ".", "Bye")
+
+
+def test_a_short_value_stays_in_the_name_of_an_argument():
+    def body(value):
+        data = {"line 1": int(value), "1": value, "note": "1 item"}
+        return {"input": data, "arguments": json.dumps(data)}
+
+    assert json.loads(swap(whole(body("1")), {"p": "1"}, {"p": "7"}).content) == body("7")
+
+
+@pytest.mark.parametrize("start", ["", " ", "  "])
+def test_a_secret_comes_back_into_bedrock_frames(start):
+    stored = Redactor(["pin"]).knowing({"pin": "123456"}).answer(bedrock(f"{start}123", "456."))
+    found = Redactor(["pin"]).knowing({"pin": "654321"}).restored(stored)
+    assert found == bedrock(f"{start}654321", ".")
+    assert Redactor().restored(stored) == bedrock(f"{start}[REDACTED]", ".")

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -197,4 +198,110 @@ def test_skipping_the_walk_never_changes_the_result(value, ascii_only, escaped):
     if escaped:
         text = text.replace(escaped, "\\/" if escaped == "/" else f"\\u{ord(escaped):04x}")
     found = sent(text.encode(), headers={"x-api-key": OWN_KEY}, keys=("password",))
-    assert found.body == redactor.value(shrink({"v": value}))
+    body = shrink({"v": value})
+    assert found.body == redactor.knowing(body).value(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"value": "blue"},
+        {"choices": [{"message": {"annotations": [{"url": "https://h/page?key=7"}]}}]},
+        {"messages": [{"content": '{"password": "a", "headers": {"b": "c"}, "token": "d"}'}]},
+        {"tools": [{"input_examples": [{"password": "a"}]}]},
+        {"text": {"format": {"schema": {"examples": [{"secret": "a"}]}}}},
+        {"labels": {"secret": "a"}, "attributes": {"password": "a"}},
+        {"documents": [{"secret": "a"}]},
+        {"images": [{"image_url": "https://h/get?key=cat.png"}]},
+        {"filters": {"key": "a", "value": "b"}, "resumption": {"token": "a"}},
+        {"environment": {"env": {"REGION": "a"}}},
+        {"input": "ek_2024_quarterly_report_final in src/auth_tokens/refresh_token_handler.py"},
+    ],
+)
+def test_the_users_own_data_is_not_taken_for_an_sdks_credential(body):
+    assert sent(body).body == Redactor().value(body) == body
+
+
+@pytest.mark.parametrize("name", ["api_key", "apiKey", "API-Key", "client_pin", "clientPin"])
+def test_names_match_however_their_words_are_joined(name):
+    body = {"input": json.dumps({name: "a"})}
+    assert sent(body, keys=("client-pin",)).body == {"input": json.dumps({name: GONE})}
+
+
+@pytest.mark.parametrize(
+    ("value", "keys", "expected"),
+    [
+        ("approved", (), "approved"),
+        ("a" * 15, (), "a" * 15),
+        ("a" * 16, (), GONE),
+        ("Bearer a", (), GONE),
+        ("abc123", (), GONE),
+        ("approved", ("Authorization",), GONE),
+    ],
+)
+def test_one_word_under_authorization_stays_only_in_what_is_said(value, keys, expected):
+    def body(said, setting):
+        texts = [json.dumps({"authorization": said}), str({"authorization": said})]
+        settings = {"authorization": setting}
+        return {"messages": [{"content": texts}], "tools": [settings], "metadata": settings}
+
+    found = sent(body(value, "word"), keys=keys).body
+    assert found == body(expected, GONE)
+
+
+def test_a_repeated_value_leaves_ids_documents_and_names_of_the_users():
+    def body(secret):
+        result = {"functionResponse": {"response": {"id": secret, "by": {secret: 1}}}}
+        parts = [result, {"source": {"data": f"About {secret}"}}]
+        return {"pin": secret, "customer_id": secret, "contents": parts}
+
+    assert sent(body("C12345"), keys=("pin",)).body == body(GONE)
+    assert sent(body("C12345"), keys=(re.compile(r"C\d+"),)).body == body(GONE)
+
+
+def test_a_value_of_five_characters_goes_only_under_its_key():
+    assert sent({"pin": "12345", "a": "12345"}, keys=("pin",)).body == {"pin": GONE, "a": "12345"}
+
+
+def test_a_pattern_leaves_numbers_ids_and_media_of_the_providers():
+    digits = Redactor([re.compile(r"\d{4}")])
+    body = {"id": "a-1234", "created": 1234, "model": "m@1234", "result": "1234" * 256}
+    for answer in (whole(body), Answer(content=b"\xff\x001234")):
+        assert digits.answer(answer) == answer
+    assert digits.value({"max_tokens": 1234, "args": {"pin": 1234}}) == {
+        "max_tokens": 1234,
+        "args": {"pin": GONE},
+    }
+
+
+@seeded
+@given(stream_kinds, stream_cuts)
+def test_a_repeated_value_comes_back_however_it_is_chunked(kind, cuts):
+    def texts(old, new):
+        return [f"From {old} to {new}", json.dumps({"password": new, "was": old})]
+
+    def stored_and_replayed(answer):
+        stored = redactor.knowing([{"password": "first-1"}, {"password": "second-2"}]).answer(
+            answer
+        )
+        assert b"first" not in stored.content and b"second" not in stored.content
+        return redactor.knowing([{"password": 'a "b" c'}, {"password": "d\\e fg"}]).restored(stored)
+
+    found = through_stream(stored_and_replayed, kind, texts("first-1", "second-2"), cuts)
+    assert found == texts('a "b" c', "d\\e fg")
+
+
+sdk_names = st.sampled_from(
+    ["headers", "tools", "input", "messages", "type", "value", "token", "url", "password", ""]
+)
+sdk_texts = sdk_names | st.sampled_from(["environment_variable", "https://a:b@c", "a-secret" * 2])
+
+
+@seeded
+@given(st.dictionaries(sdk_names, st.dictionaries(sdk_names, sdk_texts) | json_values(sdk_texts)))
+def test_the_quick_look_for_sdk_fields_misses_none(body):
+    plain = Redactor()
+    assert sent(body).body == plain.knowing(body).value(body)
+    stored = plain.knowing(body).answer(whole(body))
+    assert plain.places_of_secrets(stored) == []
+    assert b"[REDACTED:" not in plain.knowing(body).restored(stored).content
