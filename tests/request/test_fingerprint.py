@@ -39,7 +39,8 @@ def typed(value):
 def test_fingerprints_stay_the_same_in_every_release(case, version):
     body = case["body"].encode() if isinstance(case["body"], str) else case["body"]
     rules = Rules.from_description(case.get("rules", {}))
-    request = sent(body, case["url"], case.get("headers"), version=version)
+    match = case.get("match", ()) if version >= 3 else ()
+    request = sent(body, case["url"], case.get("headers"), version=version, match=match)
     # A case has a second fingerprint only where version 3 differs.
     assert rules.apply(request).fingerprint == case.get(f"expected_{version}", case["expected"])
 

@@ -1,6 +1,7 @@
 """`ignore`, `mask`, `normalize` and `also`, from recording to replay."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -352,3 +353,124 @@ def test_a_renamed_tape_is_recognized_under_a_rule_added_since(client, recording
     with recording("old"):
         ask(client, user="u-ann")
     assert "recorded under another name" in misses(ask, client, user="u-bob", rules=rule)
+
+
+ORDER_ID = [r"(?<=order_id=)\d+"]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_short_value_is_swapped_only_where_its_mask_matches(
+    clients, sdk, recording, replaying, logged, stream
+):
+    with recording(mask=ORDER_ID):
+        ask(clients.make(sdk), "refund 1 item, $1.50, order_id=1", stream=stream)
+    with replaying(mask=ORDER_ID):
+        prompt = "refund 1 item, $1.50, order_id=7"
+        assert ask(clients.make(sdk), prompt, stream=stream) == f"Answer 1 to {prompt}"
+    (warning,) = logged()
+    assert "'1'" in warning
+
+
+def refund(order):
+    return {"order": order, "id": str(order), "note": "1 item"}
+
+
+def tool_answers(arguments):
+    """For each API, the body or the events of an answer that calls a tool."""
+    text = json.dumps(arguments)
+    pieces = [text[at : at + 3] for at in range(0, len(text), 3)]
+    use = {"type": "tool_use", "id": "t", "name": "refund", "input": arguments}
+    deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+    function = {"name": "refund", "arguments": text}
+    call = {"type": "function_call", "call_id": "t", **function}
+    chunks = [[{"index": 0, "function": {"arguments": piece}}] for piece in pieces]
+    gemini = answers.candidate({"functionCall": {"name": "refund", "args": arguments}})
+    steps = [{"type": "arguments_delta", "arguments": piece} for piece in pieces]
+    return {
+        "chat": answers.chat(None, tool_calls=[{"id": "t", "function": function}]),
+        "chat stream": [answers.chat_chunk(tool_calls=chunk) for chunk in chunks],
+        "responses": answers.response("") | {"output": [call]},
+        "responses stream": [
+            *({"type": "response.function_call_arguments.delta", "delta": p} for p in pieces),
+            {"type": "response.function_call_arguments.done", "arguments": text},
+        ],
+        "anthropic": answers.message("", content=[use]),
+        "anthropic stream": answers.block_events(0, use | {"input": {}}, deltas),
+        "gemini": gemini,
+        "gemini stream": [gemini],
+        "interactions stream": [{"event_type": "step.delta", "delta": step} for step in steps],
+    }
+
+
+@pytest.mark.parametrize("api", tool_answers({}))
+def test_a_short_value_is_swapped_where_it_is_a_whole_tool_argument(
+    client, provider, recording, replaying, api
+):
+    def received(order):
+        body = {"input": f"order_id={order}"}
+        text = client.post("/any", cast_to=str, body=body)
+        return [json.loads(data) for data in re.findall(r"\{.*", text)]
+
+    recorded, expected = tool_answers(refund(1))[api], tool_answers(refund(7))[api]
+    provider.queue(wire.stream(*recorded) if "stream" in api else wire.whole(recorded))
+    with recording(mask=ORDER_ID):
+        received(1)
+    with replaying(mask=ORDER_ID):
+        assert received(7) == (expected if "stream" in api else [expected])
+
+
+NOON = "2025-03-01T12:00:00"
+LATER = "2026-05-05T08:00:00"
+
+
+@pytest.mark.parametrize("apart_while_recording", [True, False])
+@pytest.mark.parametrize(
+    ("one", "other", "are_close"),
+    [
+        (NOON, "2025-03-01T12:00:01", True),
+        (NOON, "2025-03-01T12:00:59.9", True),
+        ("2025-12-31 23:59:59Z", "2026-01-01 00:00:00Z", True),
+        ("3/1/2025 11:59 PM", "3/2/2025 12:00 AM", True),
+        ("Fri, 28 Feb 2025 23:59:59 GMT", "Sat, 1 Mar 2025 00:00:01 GMT", True),
+        ("Sat Mar  1 12:00:00 2025", "Sat Mar  1 12:00:01 2025", True),
+        (NOON, "2025-03-01T12:01:00", False),
+        (NOON, "2025-03-02T12:00:00", False),
+        ("2025-03-01 23:59:59", "2025-03-09 00:00:00", False),
+        (f"{NOON}+01:00", f"{NOON}+02:00", False),
+        ("2025-19-39 99:00", "0000-00-00 99:00", False),
+    ],
+)
+def test_two_clock_readings_may_share_a_second_in_one_run_only(
+    client, recording, replaying, misses, one, other, are_close, apart_while_recording
+):
+    prompts = [f"From {one} to {other}", f"From {LATER} to {LATER}"]
+    first, second = prompts if apart_while_recording else prompts[::-1]
+    rules = {"mask": ["datetime"]}
+    with recording(**rules):
+        ask(client, first)
+    if not are_close:
+        assert "the request changed" in misses(ask, client, second, rules=rules)
+        return
+    with replaying(**rules):
+        now = LATER if apart_while_recording else one
+        assert ask(client, second) == f"Answer 1 to From {now} to {now}"
+
+
+def test_a_conversation_replays_whichever_clock_readings_are_equal(
+    client, provider, recording, replaying, set_mode, cassettes
+):
+    with recording(mask=["datetime"]):
+        converse(client, NOON, "2025-03-01T12:00:01", "2025-03-01T12:00:01")
+    expected = [f"Answer {number} to {LATER}" for number in (1, 2, 3)]
+    with replaying(mask=["datetime"]):
+        assert converse(client, LATER, LATER, LATER) == expected
+    set_mode("record-missing")
+    with llmtape.tape("chat", mask=["datetime"]):
+        assert converse(client, LATER, LATER, LATER) == expected
+    provider.queue(*(wire.whole(answers.chat(text)) for text in [*expected[:2], "New"]))
+    with recording(mask=["datetime"]):
+        converse(client, LATER, LATER, LATER)
+    assert len(cassettes()) == 3
+    with replaying(mask=["datetime"]):
+        said = converse(client, NOON, "2025-03-01T12:00:01", "2025-03-01T12:00:01")
+    assert said[2] == "New"
