@@ -17,7 +17,9 @@ _ANSWER_SCHEMAS = (
 _BATCHES = ("requests", "params"), ("batch", "inputConfig", "requests", "requests", "request")
 _TOOL_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 _FORMATS = sorted({"format", *(path[0] for path in _ANSWER_SCHEMAS)})  # wherever in them it lies
-_FIELDS = frozenset({"tool_choice", "toolConfig", "requests", "batch", *_FORMATS})
+_FIELDS = frozenset(
+    {"tool_choice", "toolConfig", "generation_config", "requests", "batch", *_FORMATS}
+)
 
 
 class Schema(NamedTuple):
@@ -49,9 +51,11 @@ def forced_tools(body: Any) -> list[str]:
     choice, config = _at(body, "tool_choice"), _at(body, "toolConfig", "functionCallingConfig")
     if isinstance(name := _at(choice, "name") or _at(choice, "function", "name"), str):
         return [name]
-    if choice != "required" and _at(choice, "type") != "any" and _at(config, "mode") != "ANY":
+    own = _at(body, "generation_config", "tool_choice")  # of Gemini's interactions
+    modes = choice, _at(choice, "type"), _at(config, "mode"), own, _at(own, "allowed_tools", "mode")
+    if not any(mode in ("required", "any", "ANY") for mode in modes):
         return []
-    allowed = _at(config, "allowedFunctionNames")
+    allowed = _at(config, "allowedFunctionNames") or _at(own, "allowed_tools", "tools")
     return list(map(str, allowed)) if isinstance(allowed, list) else list(tool_schemas(body))
 
 

@@ -6,17 +6,18 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from llmtape._request.redact import Redactor
 from llmtape._tape import process
 from llmtape._tape.settings import Settings
 
 _ON_WINDOWS = os.name == "nt"
 
 
-def command_line(words: Sequence[str], mode: str | None = None) -> str:
+def command_line(
+    words: Sequence[str], mode: str | None = None, tape: Settings | None = None
+) -> str:
     """Without the values of options such as --api-key."""
-    from llmtape._request.redact import Redactor
-
-    words = Redactor(Settings({}).redact).command(words)
+    words = Redactor((tape or Settings({})).redact).command(words)
     if not _ON_WINDOWS:
         return (f"LLMTAPE_MODE={mode} " if mode else "") + shlex.join(words)
     # PowerShell can't set a variable for one command, and one that stayed set could cost money.
@@ -35,7 +36,7 @@ def running_test() -> str:
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
 
 
-def rerun_command(mode: str) -> str:
+def rerun_command(mode: str, tape: Settings) -> str:
     """This program again, in another mode."""
     if test := running_test():
         if process.state.pytest_command and (command := process.state.pytest_command(test, mode)):
@@ -44,7 +45,7 @@ def rerun_command(mode: str) -> str:
     arguments = sys.orig_argv[1:]
     if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:
         arguments = ["your_program.py"]
-    return command_line(["python", *arguments], mode)
+    return command_line(["python", *arguments], mode, tape)
 
 
 def llmtape_command(command: str, cassette_dir: object = None, name: str = "") -> str:

@@ -48,7 +48,7 @@ class Diagnosis:
         if deck.settings.pinned:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
         mode = "record" if kind == "tied" else "record-missing"
-        lines.append(f"To record it:\n  {rerun_command(mode)}")
+        lines.append(f"To record it:\n  {rerun_command(mode, deck.settings)}")
         return Miss(
             kind,
             deck.origin.function_name,

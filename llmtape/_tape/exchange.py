@@ -136,7 +136,7 @@ class Exchange:
         if answer.left:
             message = (
                 f"No answer for {self._sent.path}: this stream has no end, and is now read further "
-                f"than when it was recorded.\nTo record it again:\n  {rerun_command('record')}"
+                f"than when it was recorded.\nTo record it again:\n  {rerun_command('record', self._session.settings)}"
             )
             raise self._reported(CassetteNotFoundError(message))
 

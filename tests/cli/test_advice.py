@@ -317,3 +317,10 @@ def test_on_windows_the_advice_is_for_powershell(client, monkeypatch, cli, provi
     show = "import json, os, sys; print(json.dumps([os.environ['LLMTAPE_MODE'], *sys.argv[1:]]))"
     done = cli("run", "--mode", "record-missing", sys.executable, "-c", show, *arguments)
     assert json.loads(done.out) == ["record-missing", *arguments]
+
+
+def test_the_advice_hides_an_option_that_the_tape_redacts(client, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    monkeypatch.setattr(sys, "orig_argv", ["python", "app.py", "--pin", "1234", "--size", "5"])
+    message = message_of(llmtape.tape(redact=["pin"])(ask), client)
+    assert message.endswith("python app.py --pin '[REDACTED]' --size 5")

@@ -79,3 +79,16 @@ def test_requests_match_exactly_when_their_values_are_equal(a, b):
 def test_a_request_rebuilt_from_yaml_keeps_its_fingerprint(value):
     assert same(request(yaml.safe_load(yaml.safe_dump(value))), request(value))
     assert sent({"value": value}).body == {"value": value}
+
+
+@pytest.mark.parametrize(
+    ("choice", "counts"),
+    [("any", True), ({"allowed_tools": {"mode": "any", "tools": ["f"]}}, True), ("auto", False)],
+)
+def test_order_counts_in_a_tool_that_an_interaction_must_call(choice, counts):
+    def interaction(names):
+        schema = {"properties": {name: {} for name in names}}
+        tool = {"type": "function", "name": "f", "parameters": schema}
+        return sent({"tools": [tool], "generation_config": {"tool_choice": choice}})
+
+    assert same(interaction("ab"), interaction("ba")) is not counts
