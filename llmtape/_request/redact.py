@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -56,7 +56,6 @@ _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_-]+")
 _PUNCTUATION = re.compile(r"[\W_]*")
 _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/]+)")
-_ARGUMENT = re.compile(r"(-*)([\w.-]+)(=?)")
 
 
 class Redactor:
@@ -144,20 +143,9 @@ class Redactor:
             return source
         return None if redacted == REDACTED else _valid(redacted.replace(REDACTED, "(?!)"))
 
-    def command(self, words: Sequence[str]) -> list[str]:
-        """A command line, without the values of options such as --api-key."""
-        shown, takes_secret = [], False
-        for word in words:
-            option = _ARGUMENT.match(word)
-            dashes, name, equals = option.groups() if option else ("", "", "")
-            is_secret = bool(name) and self._is_secret_option(name)
-            if (takes_secret and not dashes) or self._is_credential(word):
-                word = REDACTED
-            elif is_secret and equals:
-                word = f"{dashes}{name}={REDACTED}"
-            takes_secret = is_secret and bool(dashes) and word == dashes + name
-            shown.append(self.text(apply_edits(word, _merged(sdk_fields.in_url(word)))))
-        return shown
+    def is_named(self, name: str) -> bool:
+        """Whether it ends in the name of a field that is redacted."""
+        return any(map(self._fold(name).endswith, self._keys))
 
     def answer(self, answer: Answer) -> Answer:
         headers = {name: self._header(name, value) for name, value in answer.headers.items()}
@@ -326,12 +314,6 @@ class Redactor:
 
     def _is_credential(self, text: str) -> bool:
         return len(text) >= _LONG // 2 and text in self._secrets
-
-    def _is_secret_option(self, name: str) -> bool:
-        is_credential = credentials.is_credential_header(
-            name
-        ) or credentials.is_credential_parameter(name)
-        return is_credential or any(map(self._fold(name).endswith, self._keys))
 
     def _matches(self, text: str) -> list[Span]:
         def spans(piece: str) -> list[Span]:

@@ -4,25 +4,44 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from llmtape._request.redact import Redactor
+from llmtape._request import sdk_fields
+from llmtape._request.redact import REDACTED, Redactor
 from llmtape._tape import process
 from llmtape._tape.settings import Settings
 
 _ON_WINDOWS = os.name == "nt"
+_SECRET_OPTION = re.compile(
+    r"^[\w.-]*(?:key|token|secret|pass(?:word|wd)?|credentials?|auth|jwt|cookie)$", re.IGNORECASE
+)
 
 
 def command_line(
     words: Sequence[str], mode: str | None = None, tape: Settings | None = None
 ) -> str:
-    """Without the values of options such as --api-key."""
-    words = Redactor((tape or Settings({})).redact).command(words)
+    words = list(_without_secrets(words, Redactor((tape or Settings({})).redact)))
     if not _ON_WINDOWS:
         return (f"LLMTAPE_MODE={mode} " if mode else "") + shlex.join(words)
     # PowerShell can't set a variable for one command, and one that stayed set could cost money.
     start = ["llmtape", "run", "--mode", mode] if mode else []
     return " ".join(map(_for_powershell, [*start, *words]))
+
+
+def _without_secrets(words: Sequence[str], redactor: Redactor) -> Iterator[str]:
+    """Also without the values of options such as --api-key."""
+    follows_secret_option = False
+    for word in words:
+        name, equals, _ = word.partition("=")
+        is_secret = bool(_SECRET_OPTION.search(name)) or redactor.is_named(name)
+        if follows_secret_option and not word.startswith("-"):
+            word = REDACTED
+        elif is_secret and equals:
+            word = f"{name}={REDACTED}"
+        follows_secret_option = is_secret and word.startswith("-") and not equals
+        for start, end in reversed(sdk_fields.in_url(word)):
+            word = word[:start] + REDACTED + word[end:]
+        yield redactor.text(word)
 
 
 def _for_powershell(word: str) -> str:

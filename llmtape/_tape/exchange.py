@@ -134,9 +134,10 @@ class Exchange:
         if answer.cut:
             raise dropped
         if answer.left:
+            command = rerun_command("record", self._session.settings)
             message = (
                 f"No answer for {self._sent.path}: this stream has no end, and is now read further "
-                f"than when it was recorded.\nTo record it again:\n  {rerun_command('record', self._session.settings)}"
+                f"than when it was recorded.\nTo record it again:\n  {command}"
             )
             raise self._reported(CassetteNotFoundError(message))
 

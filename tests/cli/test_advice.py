@@ -321,6 +321,6 @@ def test_on_windows_the_advice_is_for_powershell(client, monkeypatch, cli, provi
 
 def test_the_advice_hides_an_option_that_the_tape_redacts(client, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
-    monkeypatch.setattr(sys, "orig_argv", ["python", "app.py", "--pin", "1234", "--size", "5"])
+    monkeypatch.setattr(sys, "orig_argv", ["python", "app.py", "--pin", "1234", "--project", "5"])
     message = message_of(llmtape.tape(redact=["pin"])(ask), client)
-    assert message.endswith("python app.py --pin '[REDACTED]' --size 5")
+    assert message.endswith("python app.py --pin '[REDACTED]' --project 5")
