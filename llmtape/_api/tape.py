@@ -5,9 +5,17 @@ import re
 import sys
 from collections.abc import Callable, Generator, Sequence
 from functools import partial, wraps
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, TracebackType
+from types import (
+    AsyncGeneratorType,
+    CoroutineType,
+    FrameType,
+    GeneratorType,
+    ModuleType,
+    TracebackType,
+)
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
+from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import origin, process, scope
 from llmtape._tape.options import Options, from_code
 from llmtape._tape.origin import Origin
@@ -29,7 +37,7 @@ _HOLDERS = {"_GeneratorContextManagerBase": "gen", "StreamingResponse": "body_it
 class _Block(NamedTuple):
     session: Session
     previous: Session | None
-    generators: list[FrameType]  # across whose yields the block lasts
+    generators: dict[FrameType, FrameType]  # across whose yields it lasts, and their calls
 
 
 class Tape(CallLog):
@@ -52,7 +60,7 @@ class Tape(CallLog):
         return wrapper
 
     def __enter__(self) -> CallLog:
-        return self._enter(sys._getframe(1))
+        return self._enter()
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
@@ -60,20 +68,20 @@ class Tape(CallLog):
         self._leave().exit(error)
 
     async def __aenter__(self) -> CallLog:
-        return self._enter(sys._getframe(1))
+        return self._enter()
 
     async def __aexit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         await self._leave().async_exit(error)
 
-    def _enter(self, caller: FrameType) -> CallLog:
+    def _enter(self) -> CallLog:
         session = open_session(self._options, origin.of_code(*self._site))
-        generators = scope.generators_around(caller)
+        generators = scope.generators_around(sys._getframe(1))
         self._blocks.append(_Block(session, scope.entered.get(), generators))
         scope.entered.set(session)
-        for generator in generators:
-            scope.in_generators.setdefault(generator, []).append(session)
+        for generator, call in generators.items():
+            scope.in_generators.setdefault(generator, []).append((session, call))
         self.calls, self.misses = session.log.calls, session.log.misses
         return session.log
 
@@ -84,8 +92,8 @@ class Tape(CallLog):
             around = innermost.chain() if innermost else ()
             entry = next((each for each in self._blocks[::-1] if each.session in around), entry)
         self._blocks.remove(entry)
-        for generator in entry.generators:
-            scope.in_generators[generator].remove(entry.session)
+        for generator, call in entry.generators.items():
+            scope.in_generators[generator].remove((entry.session, call))
             if not scope.in_generators[generator]:
                 del scope.in_generators[generator]
         current = scope.entered.get()
@@ -252,6 +260,8 @@ async def _coroutine(session: Session, held: Unstarted) -> Any:
 def open_session(
     options: Options, origin: Origin, log: CallLog | None = None, mocks: "Script | None" = None
 ) -> Session:
+    if type(os) is not ModuleType:  # pyfakefs has put a stand-in there
+        _refuse_a_first_tape()
     outer, only_replays = scope.around_new_tape()
     session = Session(options, outer, log)
     if only_replays:
@@ -265,6 +275,15 @@ def open_session(
         else:
             session.load_cassettes(options.get("name"), origin)
     return session
+
+
+def _refuse_a_first_tape() -> None:
+    """It would see no config, and its import hook would break every import after the test."""
+    if "llmtape._adapters.patch" not in sys.modules and mode_from_environment() != "off":
+        raise TapeUnsupportedError(
+            "A program's first tape can't be entered under pyfakefs. Before pyfakefs starts, run "
+            "`with llmtape.tape(): pass`, or use pytest's `fs` fixture."
+        )
 
 
 def install_adapters() -> None:

@@ -15,38 +15,41 @@ _GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # flags of code ob
 
 entered: ContextVar[Session | None] = ContextVar("llmtape", default=None)
 _fallback: Session | None = None
-# The `with` blocks that are open in generators. A caller may run each step in another context,
-# as Starlette does, and the variable above is then lost at each yield.
-in_generators: dict[FrameType, list[Session]] = {}
+# The `with` blocks that are open in generators, each with the call that entered it. A caller may
+# run each step in another context, as Starlette does, and the variable above is lost at each yield.
+in_generators: dict[FrameType, list[tuple[Session, FrameType]]] = {}
 
 
-def generators_around(frame: FrameType | None) -> list[FrameType]:
-    """The generator that enters a `with` block here, through whatever helpers.
+def generators_around(entering: FrameType) -> dict[FrameType, FrameType]:
+    """The generator that enters a `with` block here, through whatever helpers, and its call.
 
     Those of `@contextmanager` functions on the way are listed too.
     """
-    found, in_task = [], False
-    while frame and frame.f_globals is not globals():  # A taped function keeps its blocks in.
-        flags, caller = frame.f_code.co_flags, frame.f_back
+    found, call, in_task = {}, entering, False
+    # A taped function keeps its blocks in.
+    while (frame := call.f_back) and frame.f_globals is not globals():
+        flags = frame.f_code.co_flags
+        if in_task and not flags & (_COROUTINE | _ASYNC_GENERATOR):
+            break  # This is the event loop, which runs other tasks too. trio's is a generator.
         if flags & (_GENERATOR | _ASYNC_GENERATOR):
-            found.append(frame)
-            if not (caller and caller.f_code.co_name in ("__enter__", "__aenter__")):
+            found[frame] = call
+            if not (frame.f_back and frame.f_back.f_code.co_name in ("__enter__", "__aenter__")):
                 break
-        elif in_task and not flags & _COROUTINE:
-            break  # This is the event loop, which runs other tasks too.
-        in_task = bool(flags & (_COROUTINE | _ASYNC_GENERATOR))
-        frame = caller
+        call, in_task = frame, bool(flags & (_COROUTINE | _ASYNC_GENERATOR))
     return found
 
 
 def carried() -> Session | None:
     """The innermost tape around the running code."""
     session = entered.get()
-    frame = sys._getframe(1) if in_generators else None
-    while frame:
+    call = sys._getframe() if in_generators else None
+    while call and (frame := call.f_back):
         if blocks := in_generators.get(frame):
-            return session if session and blocks[-1] in session.chain() else blocks[-1]
-        frame = frame.f_back
+            block, entered_by = blocks[-1]
+            # While the call that entered the block lasts, the generator has not yielded.
+            is_intact = call is entered_by or (session and block in session.chain())
+            return session if is_intact else block
+        call = frame
     return session
 
 

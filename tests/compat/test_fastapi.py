@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 import llmtape
 from tests.support import answers, wire
-from tests.support.calls import send, text_of
+from tests.support.calls import ask, ask_async, send, text_of
 
 
 def build_app(clients, **options):
@@ -32,6 +32,25 @@ def build_app(clients, **options):
             async for chunk in await send(async_client, asked, stream=True):
                 yield text_of(chunk)
         yield f" ({llmtape.current().call_count} calls)"
+
+    @contextlib.contextmanager
+    def own_manager():
+        with llmtape.tape("words", **options):
+            yield
+
+    def steps():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(own_manager())
+            yield ask(client)
+            yield ask(client)
+
+    async def async_steps():
+        with own_manager():
+            yield await ask_async(async_client)
+            yield await ask_async(async_client)
+
+    app.get("/sync/steps")(lambda: StreamingResponse(steps()))
+    app.get("/async/steps")(lambda: StreamingResponse(async_steps()))
 
     @app.get("/sync/words")
     def sync_route(prompt: str):
@@ -99,4 +118,11 @@ def test_the_tape_lasts_as_long_as_the_stream_and_stays_in_its_request(serve, pr
 def test_each_request_starts_the_script_again(serve, provider):
     browser = serve(script=["One. ", "Two."])
     assert [browser.get("/words?prompt=Hi").text for _ in "12"] == ["One. Two. (2 calls)"] * 2
+    assert provider.requests == []
+
+
+def test_a_tape_that_the_apps_own_context_manager_enters_lasts_across_yields(serve, provider):
+    browser = serve(script=["One. ", "Two."])
+    assert [browser.get("/steps").text for _ in "12"] == ["One. Two."] * 2
+    assert browser.get("/taped").json() is False
     assert provider.requests == []

@@ -13,6 +13,7 @@ import pytest
 
 import llmtape
 from tests.support.calls import ask, ask_async
+from tests.support.results import entered
 
 ALWAYS = [llmtape.reply("Scripted", when="")]
 
@@ -131,3 +132,89 @@ def test_a_forked_childs_tapes_stand_alone(client, recording, offline):
         process.start()
         process.join()
     assert process.exitcode == 0
+
+
+@contextlib.contextmanager
+def own_manager():
+    with llmtape.tape("chat"):
+        yield
+
+
+@contextlib.contextmanager
+def two_managers_deep():
+    with own_manager():
+        yield
+
+
+def filled_stack():
+    stack = contextlib.ExitStack()
+    stack.enter_context(own_manager())
+    return stack
+
+
+@contextlib.asynccontextmanager
+async def own_async_manager():
+    async with contextlib.AsyncExitStack() as stack:
+        await stack.enter_async_context(llmtape.tape("chat"))
+        yield
+
+
+@pytest.fixture(params=[own_manager, two_managers_deep, filled_stack, "recorder"])
+def helper(request, client, recording, cassette_dir):
+    """It enters a tape that has two answers."""
+    with recording():
+        ask(client), ask(client)
+    if request.param == "recorder":
+        return lambda: llmtape.LLMRecorder(cassette_dir / "chat.yaml")
+    return request.param
+
+
+def test_a_block_that_a_helper_enters_lasts_when_each_step_has_another_context(
+    client, offline, helper
+):
+    def steps():
+        with helper():
+            yield ask(client)
+            yield ask(client)
+        yield llmtape.current()
+
+    generator = steps()
+    with offline():
+        got = [contextvars.copy_context().run(next, generator) for _ in range(3)]
+    assert got == ["Answer 1 to Hi", "Answer 2 to Hi", None]
+
+
+@pytest.mark.parametrize("helper", [own_manager, own_async_manager, "recorder"], indirect=True)
+async def test_a_block_that_a_helper_enters_lasts_when_each_step_is_another_task(
+    clients, offline, helper
+):
+    async def steps():
+        async with entered(helper()):
+            for _ in range(2):
+                yield await ask_async(clients.async_openai())
+        yield llmtape.current()
+
+    async def step():
+        return await anext(generator)
+
+    generator = steps()
+    with offline():
+        got = [await asyncio.create_task(step()) for _ in range(3)]
+    await generator.aclose()
+    assert got == ["Answer 1 to Hi", "Answer 2 to Hi", None]
+
+
+def test_a_block_that_ends_before_a_yield_does_not_take_another_tapes_calls(client):
+    @llmtape.tape(script=["One", "Two"])
+    def taped():
+        yield ask(client)
+        yield ask(client)
+
+    def second_step(generator):
+        with llmtape.tape(script=ALWAYS):
+            return next(generator), ask(client)
+
+    generator = taped()
+    next(generator)
+    assert next(second_step(generator) for _ in "1") == ("Two", "Scripted")
+    assert list(generator) == []
