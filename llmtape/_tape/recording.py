@@ -1,23 +1,25 @@
 """One live call, from the decision to record it until its answer is saved or dropped."""
 
+import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timezone
 
 from llmtape._cassette import answers
 from llmtape._cassette.editing import Draft, NewAnswer, editing
 from llmtape._cassette.shelf import Found
 from llmtape._errors import CassetteError
-from llmtape._http.framing import JSON_LINES, SSE
+from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
 from llmtape._tape.journal import note_last_error
 from llmtape._tape.lookup import Lookup
 from llmtape._tape.notices import logger
 from llmtape._tape.session import Session
-from llmtape._wire.errors import error_in, is_success
+from llmtape._wire.errors import Grade, error_in, grade, is_download
 from llmtape._wire.interaction import Interaction
 
-_DOWNLOADS = ("/content", ":download", "/results")  # how their paths end
+_ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
 
 
 class Recording:
@@ -32,7 +34,9 @@ class Recording:
     def may_never_end(self, head: Answer) -> bool:
         """A feed of events, such as an agent session's, stays open after each turn."""
         sent = self._lookup.sent
-        return head.framing is SSE and (sent.method == "GET" or "/sessions" in sent.path)
+        is_feed = sent.method == "GET" or "/sessions" in sent.path
+        has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
+        return head.framing is SSE and is_feed and not has_end
 
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:
@@ -40,10 +44,8 @@ class Recording:
 
     def save(self, answer: Answer) -> Answer | None:
         """End with what has arrived. Returns another recorder's answer, if that one came first."""
-        lookup, sent = self._lookup, self._lookup.sent
-        if sent.method == "GET" and answer.status < 300 and answer.framing is not SSE:
-            is_marked = "content-disposition" in answer.headers or answer.framing is JSON_LINES
-            answer.is_file = is_marked or sent.path.endswith(_DOWNLOADS)
+        lookup = self._lookup
+        answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
         self._logged.answer, self._has_ended = answer, True
         with lookup.deck.lock:
             slot = lookup.order.used
@@ -71,39 +73,38 @@ class Recording:
         lookup, deck, path = self._lookup, self._lookup.deck, self._lookup.path
         saves_errors, is_known = deck.settings.record_errors, self._logged.api is not None
         if not saves_errors and (error := error_in(answer, is_known)) and error.is_temporary:
-            self._explain_temporary(
-                error.kind + f", status {answer.status}" * (answer.status >= 400)
-            )
+            status = f", status {answer.status}" if answer.status >= 400 else ""
+            self._explain_temporary(error.kind + status)
             return None
-        new = self._as_stored(answer)
+        new, replaces = self._as_stored(answer), deck.mode == "record"
         with editing(deck.shelf) as editor:
             # `record` takes over a cassette that other rules or other clock readings have named.
-            others = (
-                [o for o in lookup.other_forms() if o.in_own_tape()]
-                if deck.mode == "record"
-                else []
-            )
+            others = [o for o in lookup.other_forms() if o.in_own_tape()] if replaces else []
             regrouped = [other for other in others if other.query.request.version >= 3]
-            elsewhere = lookup.in_own_tape() if deck.mode == "record" else lookup.found
+            elsewhere = lookup.in_own_tape() if replaces else lookup.found
             elsewhere = elsewhere or (regrouped[0].lent() if regrouped else None)
-            draft = Draft(editor, lookup.query, elsewhere, mend=deck.mode == "record")
+            draft = Draft(editor, lookup.query, elsewhere, mend=replaces)
             draft.settles_tie |= bool(lookup.tied)
-            if slot < len(draft.entries) and self._came_second(slot):
+            # With record_errors, a failure is what the user came for.
+            ours = Grade.WHOLE if saves_errors else self._grade(answer)
+            if slot < len(draft.entries) and deck.run.is_marked("recorded", path, slot):
+                # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
+                if not (lookup.sent.is_poll and ours >= Grade.UNFINISHED):
+                    return self._give_way(draft, slot)
+            elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
-            is_failure = not (saves_errors or is_success(answer, is_known))
-            if is_failure and self._has_success([draft.base, *(o.found for o in others)], slot):
-                logger.warning("%s keeps its answer: the new one is an error.", path)
+            elif self._has_better(ours, [draft.base, *(o.found for o in others)], slot):
+                logger.warning(
+                    "%s keeps its answer: the new one is an error, or is not complete. To record "
+                    "that, give the tape record_errors=True.",
+                    path,
+                )
                 return None
-            draft.save(
-                new,
-                min(lookup.order.place_for(self), len(draft.entries)),
-                slot,
-                deck.earlier_turns(),
-            )
+            place = min(lookup.order.place_for(self), len(draft.entries))
+            draft.save(new, place, slot, deck.earlier_turns())
             deck.run.mark("recorded", path, slot)
-            for (
-                other
-            ) in regrouped:  # Left there, it would answer whenever the readings fall its way.
+            # Left there, they would answer whenever the readings fall their way.
+            for other in regrouped:
                 if not deck.run.is_marked("recorded", other.path, 0):
                     editor.remove(other.path)
         lookup.order.recorded(self)
@@ -111,13 +112,6 @@ class Recording:
         deck.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         note_last_error(path, None)
         return None
-
-    def _came_second(self, slot: int) -> bool:
-        """Whether the answer that is there now must stay. Only `record` replaces an older run's."""
-        lookup = self._lookup
-        if lookup.deck.run.is_marked("recorded", lookup.path, slot):
-            return not lookup.sent.is_poll
-        return lookup.deck.mode != "record"
 
     def _give_way(self, draft: Draft, slot: int) -> Answer:
         lookup = self._lookup
@@ -128,20 +122,27 @@ class Recording:
                 "run has read its own, so its later turns may miss in replay.",
                 lookup.path,
             )
+        else:
+            self._logged.answer = first
         lookup.order.recorded(self, by_us=False)
         lookup.deck.run.journal.note_answer("recorded", lookup.path, slot)
-        self._logged.answer = first
         return first
 
-    def _has_success(self, cassettes: list[Found | None], slot: int) -> bool:
+    def _has_better(self, ours: Grade, cassettes: list[Found | None], slot: int) -> bool:
         """Also in an older file, which the new one would hide."""
+        if ours is Grade.WHOLE:
+            return False
         stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
         with suppress(CassetteError):
             if old := self._lookup.version1_match():
                 stored.append((old.cassette.responses, old.cassette.path))
             said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
-            return any(is_success(answer, self._logged.api is not None) for answer in said)
+            return any(self._grade(answer) > ours for answer in said)
         return False
+
+    def _grade(self, answer: Answer) -> Grade:
+        is_file = is_download(self._lookup.sent.method, self._lookup.sent.path, answer)
+        return grade(replace(answer, is_file=is_file), self._logged.api is not None)
 
     def _explain_temporary(self, error: str) -> None:
         note_last_error(self._lookup.path, error)

@@ -2,9 +2,10 @@
 
 import json
 import re
+from enum import IntEnum
 from typing import NamedTuple
 
-from llmtape._http.framing import Event
+from llmtape._http.framing import JSON_LINES, SSE, Event
 from llmtape._http.messages import Answer
 from llmtape._wire.loose import as_dict, dicts, dig, loads
 
@@ -26,6 +27,7 @@ _BY_WORDING = {
     "overloaded": "overloaded",
     "rate_limit": "rate_limit",
 }
+_DOWNLOADS = ("/content", ":download", "/results")  # how their paths end
 _TEMPORARY_STATUSES = frozenset({401, 402, 403, 408, 409, 429})
 # Gemini answers a bad key with 400, and Anthropic an empty account.
 _ABOUT_THE_ACCOUNT = re.compile(
@@ -49,16 +51,37 @@ _STATUS_BY_NAME = {
     404: r"not_?found",
     400: r"invalid|validation|too_large",
 }
-# Of a whole generation. Each API marks it in one of these ways.
+# Of a whole generation. Each API marks it in one of these ways. A gateway adds [DONE] to anything.
 _ENDING = re.compile(
-    r'"(?:finish_?[rR]eason|blockReason|stop_?[rR]eason)": ?"|"message_stop"|^\[DONE\]'
-    r'|"response\.(?:completed|incomplete)"|invocationMetrics'
+    r'"(?:finish_?[rR]eason|blockReason|stop_?[rR]eason)": ?"\w|"message_stop"'
+    r'|"\w+\.(?:completed?|incomplete)"|invocationMetrics'
 )
+# All that gateways and web frameworks put in a failure. A model's answer has more.
+_FIELDS_OF_A_FAILURE = re.compile(
+    r"code|details?|errors?|message|msg|object|param|status(?:_?code)?|success|type", re.IGNORECASE
+)
+
+
+class Grade(IntEnum):
+    """How well a call went. An answer never takes the place of a better one."""
+
+    ERROR = 0
+    NO_ANSWER = 1  # such as a proxy's page
+    UNFINISHED = 2  # a stream that stops early, or a job that failed
+    WHOLE = 3
 
 
 class ProviderError(NamedTuple):
     kind: str  # as a script names it
     is_temporary: bool  # the same request may well succeed later, or with another key
+
+
+def is_download(method: str, path: str, answer: Answer) -> bool:
+    """A file may hold anything, also what looks like an error."""
+    if method != "GET" or answer.status >= 300 or answer.failure:
+        return False
+    is_marked = "content-disposition" in answer.headers and answer.framing is not SSE
+    return answer.is_file or is_marked or answer.framing is JSON_LINES or path.endswith(_DOWNLOADS)
 
 
 def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
@@ -69,7 +92,7 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
         return _classified(answer.status, answer.content.decode(errors="replace"))
     if answer.is_file:
         return None
-    events = answer.framing.events(answer.content)
+    events = _events(answer)
     if is_known_api:
         return next(filter(None, map(_error_event, events)), None)
     # Elsewhere `error` may be data: of a job that is looked up, or of a session's failed step.
@@ -78,18 +101,32 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
     return next(filter(None, map(_error_event, events[-2:])), None)
 
 
-def is_success(answer: Answer, is_known_api: bool) -> bool:
-    """Stricter than `error_in`. An answer that is not one never takes the place of one that is."""
+def grade(answer: Answer, is_known_api: bool) -> Grade:
     if error_in(answer, is_known_api):
-        return False
-    if answer.is_file or 300 <= answer.status < 400:
-        return True
-    events = answer.framing.events(answer.content)
-    if not is_known_api:
-        return answer.framing.is_stream or not _error_event(events[0])
-    if answer.framing.is_stream:  # A gateway may end it early, and cleanly.
-        return any(_ENDING.search(event.data or "") for event in reversed(events))
-    return bool(dicts(loads(answer.content)))  # or it is a proxy's page, or empty
+        return Grade.ERROR
+    if 300 <= answer.status < 400:  # The others turn a POST into a GET, as of a sign-in page.
+        return Grade.WHOLE if answer.status in (307, 308) or not is_known_api else Grade.NO_ANSWER
+    if answer.is_file or answer.left or answer.status == 204:
+        return Grade.WHOLE
+    if not answer.content.strip() or answer.media_type == "text/html":
+        return Grade.NO_ANSWER
+    events = _events(answer)
+    if answer.framing.is_stream or len(events) > 1:
+        has_ended = any(_ENDING.search(event.data or "") for event in reversed(events))
+        return Grade.WHOLE if has_ended else Grade.UNFINISHED
+    fields = {
+        key: value for item in dicts(loads(answer.content)) for key, value in item.items() if value
+    }
+    if is_known_api and all(map(_FIELDS_OF_A_FAILURE.fullmatch, fields)):
+        return Grade.NO_ANSWER
+    has_failed = "error" in fields or fields.get("status") == "failed"
+    return Grade.UNFINISHED if has_failed else Grade.WHOLE
+
+
+def _events(answer: Answer) -> list[Event]:
+    """Some servers label their streams wrongly, and the SDKs read them all the same."""
+    framing = SSE if answer.content.startswith((b"data:", b"event:")) else answer.framing
+    return framing.events(answer.content)
 
 
 def _is_record(answer: Answer) -> bool:
