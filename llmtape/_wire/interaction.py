@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from llmtape._http.messages import Answer
 from llmtape._wire import apis
 from llmtape._wire.api import Api
-from llmtape._wire.errors import error_in
+from llmtape._wire.errors import error_in, is_download
 from llmtape._wire.loose import Json, as_dict, dicts, loads
 from llmtape._wire.terms import Output, Transcript
 from llmtape._wire.usage import TokenUsage
@@ -69,6 +69,8 @@ class Interaction:
             output = api.read_answer([e for each in events for e in dicts(loads(each.data or ""))])
         if answer.cut:
             output.outcome = "connection"
+        elif is_download(self.method, self.path, answer):
+            return output
         elif error := error_in(answer, api is not None):
             output.outcome = error.kind
         return output
