@@ -23,10 +23,12 @@ class _Finisher(asyncio.Task[None]):
     """
 
     cue: asyncio.Event
+    loop_ends_well = False  # and not by Ctrl-C
 
     def cancel(self, msg: object = None) -> bool:
         if self.get_loop().is_running():  # such as the HTTP library's own timeout
             return super().cancel(msg)
+        self.loop_ends_well = not is_interruption(sys.exc_info()[1])
         self.cue.set()
         return False
 
@@ -75,7 +77,8 @@ class AsyncStream(Stream):
 
     def finish(self, error: BaseException | None = None) -> None:
         """Sync code can't wait for the rest, so it only gives the cue."""
-        if error and is_interruption(error):
+        is_routine = isinstance(error, asyncio.CancelledError) and self._is_loop_ending()
+        if error and is_interruption(error) and not is_routine:
             self.break_off(error)
         elif self.loop and self.loop.is_closed():
             self.break_off(SystemExit())
@@ -89,10 +92,18 @@ class AsyncStream(Stream):
         self.finish(error)
         if not self._is_on_this_loop():
             return
-        if self.loop and self.is_open:
-            await asyncio.shield(self._finisher)
-        else:
+        if not (self.loop and self.is_open):
             await self._read_rest()
+            return
+        try:
+            await asyncio.shield(self._finisher)
+        finally:
+            if self._is_loop_ending():  # The caller may be about to close the client.
+                await asyncio.shield(self._finisher)
+
+    def _is_loop_ending(self) -> bool:
+        """It then cancels each task, also those that close the generators which the app dropped."""
+        return self.loop is not None and self._finisher.loop_ends_well
 
     def _is_on_this_loop(self) -> bool:
         return self.thread == threading.get_ident() and self.loop is _running_asyncio_loop()

@@ -113,22 +113,32 @@ class Exchange:
         if self.recording:
             self.recording.drop(Answer(failure="connection"))
 
-    def play(self, answer: Answer, dropped: Exception) -> Iterator[bytes]:
-        """The body of an answer that `is_played`. If it is cut, it ends in `dropped`."""
+    def play(self, answer: Answer, dropped: Exception, closed: threading.Event) -> Iterator[bytes]:
+        """The body of an answer that `is_played`. If it is cut, it ends in `dropped`.
+
+        The adapter sets `closed` when the app closes the response.
+        """
         for pause, block in _steps(answer):
             if pause:
                 time.sleep(pause)
             yield block
-        self._after_last_event(answer, dropped)
+        if answer.left == "waiting":  # as it was, until another thread closed it
+            closed.wait(self._sent.patience)
+        if not closed.is_set():
+            self._after_last_event(answer, dropped)
 
-    async def play_async(self, answer: Answer, dropped: Exception) -> AsyncIterator[bytes]:
+    async def play_async(
+        self, answer: Answer, dropped: Exception, closed: threading.Event
+    ) -> AsyncIterator[bytes]:
         for pause, block in _steps(answer):
             if pause:
                 await _sleep(pause)
             yield block
-        if answer.left == "waiting":  # for the cancellation that ended the recording
-            await _sleep(self._sent.patience)
-        self._after_last_event(answer, dropped)
+        deadline = time.monotonic() + self._sent.patience
+        while answer.left == "waiting" and not closed.is_set() and time.monotonic() < deadline:
+            await _sleep(_POLL)  # as it was, until it was cancelled or closed
+        if not closed.is_set():
+            self._after_last_event(answer, dropped)
 
     def _after_last_event(self, answer: Answer, dropped: Exception) -> None:
         if answer.cut:

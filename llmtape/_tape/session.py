@@ -120,7 +120,9 @@ class Session:
             session.log.calls.append(call)
 
     def add_stream(self, stream: OpenStream) -> None:
-        self._streams = [*(each for each in self._streams if each.is_open), stream]
+        """Also to the tapes around: this one may be in a generator that nobody resumes."""
+        for session in self.chain():
+            session._streams = [*(each for each in session._streams if each.is_open), stream]
 
     def report(self, error: Exception) -> Exception:
         """Note an error that must fail the tape even if the app catches it. Returns the error."""
@@ -158,8 +160,6 @@ class Session:
             gc.collect()  # An SDK's stream is a cycle. Only this shows that the app has dropped it.
         self.exited = True
         streams, self._streams = self._streams, []
-        if self.outer:
-            self.outer._streams += streams
         return [s for s in streams if s.is_open and not s.outlives_tape(error, body == "block")]
 
     def _check(self, error: BaseException | None) -> None:

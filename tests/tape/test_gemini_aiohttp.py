@@ -11,7 +11,7 @@ from google.genai import errors, types
 from tests.support import answers, wire
 from tests.support.calls import ask_async, send
 from tests.support.clients import http_library
-from tests.support.results import every
+from tests.support.results import every, settled, until_error
 
 pytestmark = pytest.mark.skipif(
     "aiohttp_client" not in types.HttpOptions.model_fields, reason="not in this release"
@@ -102,6 +102,28 @@ async def test_a_stream_that_breaks_off_is_not_saved_as_a_whole_one(
     with pytest.raises(http_library("gemini").RemoteProtocolError), recording():
         await ask_async(client, stream=True)
     assert saved() == {}
+
+
+async def test_record_errors_replays_a_stream_that_broke_off(
+    client, provider, recording, replaying
+):
+    provider.queue(wire.stream(answers.generated_events("One two")[0], wire.DROP))
+    with recording(record_errors=True):
+        live = await settled(until_error(send(client, stream=True)))
+    with replaying():
+        assert await settled(until_error(send(client, stream=True))) == live
+    assert live[1][0] is http_library("gemini").RemoteProtocolError
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+async def test_a_header_that_is_not_ascii_survives(
+    client, provider, recording, replaying, encoding
+):
+    headers = {"x-request-id": "Tromsø".encode(encoding).decode("latin-1")}
+    provider.queue(wire.whole(answers.generated("Hello"), headers=headers))
+    for run in (recording, replaying):
+        with run():
+            assert (await send(client)).sdk_http_response.headers["x-request-id"] == "Tromsø"
 
 
 async def test_closing_the_session_first_saves_an_unread_stream(

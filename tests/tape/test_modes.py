@@ -1,5 +1,7 @@
 """The five modes, and which one holds when several are given."""
 
+import sys
+
 import pytest
 
 import llmtape
@@ -140,3 +142,39 @@ def test_an_unknown_mode_is_an_error_that_lists_the_known_ones(tape_in):
     with pytest.raises(llmtape.ConfigError, match="recrod") as caught, tape_in("recrod"):
         pass
     assert all(mode in str(caught.value) for mode in MODES)
+
+
+def test_the_letter_case_of_a_mode_does_not_matter(client, tape_in):
+    with tape_in("Replay"):
+        assert ask(client) == OLD
+    with tape_in("RECORD"):
+        assert ask(client) == NEW
+
+
+def test_replay_in_any_letter_case_pins_a_tape(client, set_mode, cassette_dir):
+    set_mode("record")
+    with llmtape.tape("chat", mode="Replay"):
+        assert ask(client) == OLD
+    with llmtape.LLMRecorder(cassette_dir / "chat.yaml", record_mode="None"):
+        assert ask(client) == OLD
+
+
+@pytest.mark.parametrize(
+    ("config", "command"),
+    [
+        ('mode = "Off"', ["-m", "pytest"]),
+        ("", ["-m", "pytest", "--llm-record=Off"]),
+        ("", ["-m", "llmtape", "run", "--mode", "OFF", "--", sys.executable, "-m", "pytest"]),
+    ],
+    ids=["config", "pytest", "command"],
+)
+def test_the_letter_case_does_not_matter_in_a_file_or_a_flag(project, config, command):
+    project.write(".llmtape.toml", config)
+    source = """
+        import llmtape
+
+        def test_is_off():
+            assert llmtape.tape(llmtape.current)() is None
+    """
+    project.write("test_app.py", source)
+    assert "1 passed" in project.python(*command).stdout

@@ -3,8 +3,9 @@
 import pytest
 
 import llmtape
-from tests.support import answers, wire
+from tests.support import answers, routes, wire
 from tests.support.calls import ask, send
+from tests.support.results import done, every
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -116,3 +117,62 @@ def test_replay_writes_nothing_in_the_cassette_folder(clients, recording, replay
     with replaying():
         ask(clients.openai())
     assert times() == before
+
+
+DOWNLOADS = {
+    "openai": lambda client: client.files.content("file-1").read(),
+    "anthropic": lambda client: client.beta.files.download("file-1").read(),
+    "gemini": lambda client: client.files.download(file="files/notes"),
+}
+FILES = {
+    "json": ("application/json", b'{\n   "a" :1.0e0,\t"error": {"code": 429}, "b": "\\u00e9"}\r\n'),
+    "json with a BOM": ("application/json", b'\xef\xbb\xbf{"a":  1}'),
+    "json in UTF-16": ("application/json", '{"a":  1}'.encode("utf-16")),
+    "json lines as json": ("application/json", b'{"a":  1}\n{"a":  2}\n'),
+    "json lines": ("application/x-ndjson", b'{"a":  1}\r\n\n{"error": {"code":  429}}'),
+    "jsonl": ("application/jsonl", b'{"a":  1}\n{"error": {"code":  429}}\n'),
+    "events": ("text/event-stream", b'data: {"a":  1}\n\nevent: error\ndata: {"code": 429}\n\n'),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"mask": [r"file-\d|notes"], "redact": ["pin"]}])
+@pytest.mark.parametrize("file", FILES)
+def test_a_download_keeps_its_bytes(clients, provider, recording, replaying, sdk, file, options):
+    kind, content = FILES[file]
+    provider.queue(wire.raw(content, content_type=kind))
+    for run in (recording, replaying):
+        with run(**options) as tape:
+            assert DOWNLOADS[sdk](clients.make(sdk)) == content
+        assert tape.last_call.outcome == "success"
+    provider.queue(wire.failure(404, "Expired."))
+    with recording(**options), pytest.raises(Exception, match="Expired"):
+        DOWNLOADS[sdk](clients.make(sdk))
+    with replaying(**options):
+        assert DOWNLOADS[sdk](clients.make(sdk)) == content
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+async def test_a_header_that_is_not_ascii_survives(
+    make_client, provider, recording, replaying, sdk, encoding, stream
+):
+    def with_header(request):
+        response = routes.answer(request)
+        response.headers["x-request-id"] = "Tromsø".encode(encoding).decode("latin-1")
+        return response
+
+    async def header():
+        if sdk == "gemini":
+            result = send(client, stream=stream)
+            result = (await every(result))[0] if stream else await done(result)
+            return result.sdk_http_response.headers["x-request-id"]
+        raw = await done(send(client.with_raw_response, stream=stream))
+        parsed = await done(raw.parse())
+        assert await every(parsed) if stream else parsed
+        return raw.headers["x-request-id"]
+
+    client = make_client(sdk)
+    provider.queue(with_header)
+    for run in (recording, replaying):
+        with run():
+            assert await header() == "Tromsø"

@@ -1,8 +1,9 @@
 """The adapter for httpx and httpx2. It stands in for the transport that a client picks."""
 
 import sys
+import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -138,9 +139,8 @@ class _Transport:
         errors = library.ReadTimeout, library.ConnectError, library.RemoteProtocolError
         live = await call.detour.send(sent, *errors, library.TransportError)
         body = _body_class(library)(live.chunks, live.close)
-        return library.Response(
-            live.head.status, headers=live.head.headers, stream=body
-        ), live.client
+        received = {k: v.encode(errors="surrogateescape") for k, v in live.head.headers.items()}
+        return library.Response(live.head.status, headers=received, stream=body), live.client
 
     def _call_for(self, request: Any) -> SdkCall | None:
         """The call that a request belongs to, or None for traffic that is left alone."""
@@ -209,14 +209,21 @@ class _Transport:
         # As bytes, since httpx takes only ASCII in text.
         headers = {name: value.encode() for name, value in answer.headers.items()}
         if answer.is_played:
-            body = play(answer, self._network_error(answer, request))
-            response = self._library.Response(answer.status, headers=headers, content=body)
-            del response.headers["transfer-encoding"]
-            return response
+            body = self._played(partial(play, answer, self._network_error(answer, request)))
+            return self._library.Response(answer.status, headers=headers, stream=body)
         if not answer.framing.is_stream:
             headers["content-length"] = b"%d" % len(answer.content)
         body = self._library.ByteStream(answer.content)
         return self._library.Response(answer.status, headers=headers, stream=body)
+
+    def _played(self, play: Callable[[threading.Event], Any]) -> Any:
+        async def close_async() -> None:
+            closed.set()
+
+        closed = threading.Event()
+        chunks = play(closed)
+        close = close_async if isinstance(chunks, AsyncIterator) else closed.set
+        return _body_class(self._library)(chunks, close)
 
     def _network_error(self, answer: Answer, request: Any) -> Any:
         """The one that was recorded. A cassette may name no other class."""
