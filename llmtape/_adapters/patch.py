@@ -40,6 +40,7 @@ _TABLES = {
 }
 _lock = threading.RLock()
 _installed = False
+_patched: set[str] = set()
 
 
 class Target(NamedTuple):
@@ -209,7 +210,15 @@ def wrap_at_import(package: str) -> None:
     wrapt.register_post_import_hook(_patch, package)
 
 
+def wrap_dropped_packages() -> None:
+    """An import hook runs once, so a package that is imported anew would have no wrappers."""
+    for package in _patched - sys.modules.keys():
+        _patched.discard(package)
+        wrap_at_import(package)
+
+
 def _patch(package: ModuleType) -> None:
+    _patched.add(package.__name__)
     import_module(f".{_TABLES[package.__name__]}", __package__).patch(package)
     if _installed:
         _check()

@@ -11,12 +11,14 @@ from llmtape._tape import process
 from llmtape._tape.journal import Journal, half_recorded
 from llmtape._tape.notices import logger
 
+_REAL = Path()  # Under pyfakefs `Path(...)` is a fake, which stops working after its test.
+
 
 class Run:
     def __init__(self, cache_dir: str, name: str) -> None:
         # The cells of an IPython session share a journal, but each records anew.
-        self.folder = Path(cache_dir, "runs", _cache.key_for(name.partition("/")[0]))
-        self.journal = Journal(Path(cache_dir), self.folder)
+        self.folder = _REAL / cache_dir / "runs" / _cache.key_for(name.partition("/")[0])
+        self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
         self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to
         self.suggested: dict[Path, str] = {}  # the miss that each cassette was offered to
