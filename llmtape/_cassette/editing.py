@@ -40,7 +40,7 @@ def check_writable(folder: Path) -> None:
     """Find out before a call is paid for, and without making the folder."""
     existing = next((p for p in (folder, *folder.parents) if os.path.exists(p)), folder)
     if disk.has_fake_files():
-        problem = "pyfakefs has replaced the file system, so the answer would be lost"
+        problem = "pyfakefs would lose the answer, so record with pyfakefs paused or left out"
     elif not existing.is_dir():
         problem = f"{existing} is not a folder"
     elif not os.access(existing, os.W_OK | os.X_OK):

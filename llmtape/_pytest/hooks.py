@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from llmtape._pytest import fixtures, modules, options
+from llmtape._pytest import fake_files, fixtures, modules, options
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded
 
 if TYPE_CHECKING:
@@ -116,6 +116,7 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     modules.put_back()
+    fake_files.before(item)
     state = item.config.stash[STATE]
     state.test = item.nodeid
     names = getattr(item, "fixturenames", None)

@@ -83,8 +83,8 @@ class Diagnosis:
             ]
             return "used up", f"all {len(used.found.answers)} answers used", details
         if disk.has_fake_files():
-            hint = "pyfakefs hides the cassettes. Show them to it with fs.add_real_directory(...)."
-            self._notes.append(hint)
+            add = f"fs.add_real_directory({str(self._deck.settings.cassette_dir)!r})"
+            self._notes.append(f"pyfakefs hides the real cassettes. To show them:\n  {add}")
         if elsewhere := self._under_other_names():
             if len(latest([s for s in self._unused(elsewhere) if self._is_same(s)])) == 1:
                 self._accept_if = "If the function was renamed or moved, keep its answers:"
