@@ -5,7 +5,11 @@ import openai
 import pytest
 from google import genai
 
+import llmtape
 from tests.compat.signing_in import GoogleCredentials, SignsIn, kind
+from tests.support import answers, wire
+from tests.support.calls import send
+from tests.support.results import entered, every, until_error
 
 
 def azure(account, is_async, **credentials):
@@ -59,3 +63,27 @@ class TestClouds(SignsIn):
     )
     def build(self, request):
         return request.param
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_bedrock_throttling_in_a_stream_keeps_the_answer(
+    provider, set_mode, cassettes, is_async
+):
+    keys = {"aws_access_key": "fake-access-key", "aws_secret_key": "fake-secret-key"}
+    make = kind(anthropic, "AnthropicBedrock", is_async)
+    frames = [wire.aws_chunk(event) for event in answers.message_events("One two")]
+    headers = {":message-type": "exception", ":exception-type": "throttlingException"}
+    throttled = wire.aws_frame(headers, b'{"message": "Too many requests."}')
+    for pieces in (frames, [*frames[:3], throttled]):
+        provider.queue(wire.raw(*pieces, content_type="application/vnd.amazon.eventstream"))
+
+    async with entered(make(base_url=provider.url, aws_region="us-east-1", **keys)) as client:
+        set_mode("record")
+        async with llmtape.tape("chat"):
+            await every(send(client, stream=True))
+        before = [file.read_bytes() for file in cassettes()]
+        set_mode("record")
+        async with llmtape.tape("chat") as tape:
+            await until_error(send(client, stream=True))
+    assert tape.last_call.outcome == "rate_limit"
+    assert [file.read_bytes() for file in cassettes()] == before != []

@@ -1,10 +1,14 @@
 """The SDKs' async clients under trio."""
 
+import threading
+
 import pytest
 import trio
 
 import llmtape
+from tests.support import answers, wire
 from tests.support.calls import ask_async, send, text_of
+from tests.support.results import settled, until_error
 
 
 @pytest.fixture
@@ -62,3 +66,34 @@ def test_a_miss_is_raised_as_it_is(client, provider):
     with pytest.raises(llmtape.CassetteNotFoundError):
         trio.run(llmtape.tape("chat")(ask_async), client)
     assert provider.requests == []
+
+
+def test_a_feed_replays_as_far_as_it_was_read(clients, provider, set_mode):
+    @llmtape.tape("feed")
+    async def turn():
+        async with await clients.async_anthropic().beta.sessions.events.stream("s") as stream:
+            first = await anext(stream)
+            with trio.move_on_after(0.05) as waiting:
+                await anext(stream)
+        return first.id, waiting.cancelled_caught
+
+    gate = threading.Event()
+    provider.queue(wire.stream({"type": "agent.message", "id": "1", "content": []}, gate))
+    for mode in ("record", None):
+        set_mode(mode)
+        assert trio.run(turn) == ("1", True)
+    gate.set()
+    assert len(provider.requests) == 1
+
+
+def test_record_errors_replays_a_stream_that_dropped(clients, provider, set_mode):
+    @llmtape.tape("chat", record_errors=True)
+    async def read():
+        return await settled(until_error(send(clients.async_openai(), stream=True)))
+
+    provider.queue(wire.stream(answers.chat_chunk(content="One"), wire.DROP))
+    set_mode("record")
+    live = trio.run(read)
+    set_mode(None)
+    assert trio.run(read) == live
+    assert (len(live), len(provider.requests)) == (2, 1)
