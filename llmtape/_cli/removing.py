@@ -13,6 +13,7 @@ from llmtape._tape import process
 from llmtape._tape.journal import Watch
 from llmtape._tape.notices import shown
 from llmtape._tape.run import run_folder
+from llmtape._tape.settings import project
 from llmtape._upkeep.catalog import Catalog
 from llmtape._upkeep.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
 from llmtape._upkeep.summary import Summary
@@ -62,18 +63,18 @@ def prune(
     gone. Handwritten files stay.
     """
     started, name = time.time(), process.new_run_id()
-    watch = Watch(run_folder(name), options.catalog(cassette_dir).folder)
+    watch = Watch(run_folder(name), project().root, options.catalog(cassette_dir).folder)
     try:
         outcome = run_command(
             name, command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True
         )
     finally:
         is_journal_whole = watch.end()
+    outcome.summary.add_use_beside(started)
     catalog = options.catalog(cassette_dir)
     if reason := _reason_to_keep_all(outcome, is_journal_whole):
         _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
-    outcome.summary.add_use_beside(started)
     found, notes = _choose(outcome.summary, catalog, everything)
     for note in notes:
         say(note, err=as_json, fg="yellow")

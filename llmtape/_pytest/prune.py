@@ -46,7 +46,8 @@ class Pruning(Tally):
         self._watch: Watch | None = None
         if not self.is_worker:
             with suppress(ConfigError):  # which each taped test will report
-                self._watch = Watch(self._run, Settings({}).cassette_dir)
+                settings = Settings({})
+                self._watch = Watch(self._run, settings.root, settings.cassette_dir)
                 config.add_cleanup(self._watch.end)  # type: ignore[arg-type]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -56,6 +57,7 @@ class Pruning(Tally):
         self.notes["collected"].append(self._collected)
         files = {marks.dotted(item.path) for item in session.items}
         self.notes["files"] += (safe_name(name, case_matters=False) for name in files)
+        self.notes["tests"] += {marks.origin_of(item).function_name for item in session.items}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
@@ -99,6 +101,7 @@ class Pruning(Tally):
         if self.is_worker:
             return
         run = Summary(self._run)
+        run.add_use_beside(self._started)
         try:
             reason = self._why_not_whole() or self._why_not_trusted(session, run)
             self._lines = [f"Nothing was pruned: {reason}."] if reason else self._prune(run)
@@ -137,7 +140,6 @@ class Pruning(Tally):
         return None if run.entered else "no tape that uses cassettes was entered"
 
     def _prune(self, run: Summary) -> list[str]:
-        run.add_use_beside(self._started)
         notes, verdict = self.notes, Verdict(run)
         own, kept = ({Shelf(Path(f), s) for f, s in notes[k]} for k in ("own tapes", "kept tapes"))
         for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, notes["folders"])}):
@@ -145,8 +147,8 @@ class Pruning(Tally):
             folders = {f"{path.parent.name}." for path in catalog.paths}
             has_ignored = any(folder.startswith(tuple(notes["ignored"])) for folder in folders)
             is_whole = not (notes["skipped"] or serves_other_suites or has_ignored)
-            files, skipped = set(notes["files"]), set(notes["skipped"])
-            verdict.judge(catalog, Coverage(is_whole, own, kept, files, skipped))
+            files, tests = set(notes["files"]), set(notes["tests"]) - set(notes["skipped"])
+            verdict.judge(catalog, Coverage(is_whole, own, kept, files, tests))
         paths = verdict.unused.keys()
         remove(paths)
         lines = [f"  {shown(path)}" for path in sorted(paths)]

@@ -41,7 +41,7 @@ class Deck:
         self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
         self.run = current_run()
-        self.run.journal.entered(settings.cassette_dir, self.shelf, origin)
+        self.run.journal.entered(settings.root, settings.cassette_dir, self.shelf, origin)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
 
     @cached_property

@@ -31,28 +31,32 @@ from llmtape._tape.origin import Origin
 
 _KEPT_FOR = 7 * 24 * 3600  # seconds
 _SEAL = "whole"  # in the run's folder
-_SIGNPOST = ".llmtape-prune"  # in the cassette folder
+_SIGNPOST = ".llmtape-prune"  # in the project's root and its cassette folder
+GUESTS = "guests"  # in the run's folder: the journals of processes that a signpost led there
 
 
 class Watch:
-    """Lets a prune be sure that the journals hold every use of a folder's cassettes.
+    """Lets a prune be sure that the journals hold every use of a project's cassettes.
 
-    A signpost in that folder leads each process to the run's journals, whatever its environment.
-    A process that can't write its journal removes the signpost or the seal, which takes no space.
+    Signposts lead each process to the run's folder, whatever its environment. A process that can't
+    write its journal removes a signpost or the seal, which takes no space.
     """
 
-    def __init__(self, run_folder: Path, cassette_dir: Path) -> None:
+    def __init__(self, run_folder: Path, *places: Path) -> None:
         self._text, self._files = str(run_folder), [run_folder / _SEAL]
-        self._files += [cassette_dir / _SIGNPOST] if cassette_dir.is_dir() else []
+        self._files += {place.resolve() / _SIGNPOST for place in places if place.is_dir()}
+        # As for `--llm-prune` inside `llmtape prune`, which still needs its own files.
+        self._outer = [file for file in self._files if _pointed_at(file) == self._text]
         with suppress(OSError, CassetteError):
-            _cache.make_folder(run_folder)
+            _cache.make_folder(run_folder / GUESTS)
             for file in self._files:
-                file.write_bytes(os.fsencode(self._text))
+                if file not in self._outer:
+                    file.write_bytes(os.fsencode(self._text))
 
     def end(self) -> bool:
         """Whether nothing went wrong."""
         ours = [file for file in self._files if _pointed_at(file) == self._text]
-        for file in ours:
+        for file in set(ours).difference(self._outer):
             file.unlink(missing_ok=True)
         return ours == self._files
 
@@ -61,8 +65,8 @@ class Journal:
     """It is kept if it can be written: replay must not depend on that."""
 
     def __init__(self, cache_dir: Path, run_folder: Path) -> None:
-        self._cache_dir = cache_dir
-        self._descriptors: dict[Path, int | None] = {run_folder: None}  # its run's comes first
+        self._cache_dir, self._folder = cache_dir, run_folder
+        self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
         self._signposts: list[Path] = []
         self._waiting: list[str] = []
         self._entered: set[tuple[Shelf, Origin]] = set()
@@ -70,9 +74,9 @@ class Journal:
         self.given: set[str] = set()  # the cassettes that have answered in this process
         _journals.add(self)
 
-    def entered(self, cassette_dir: Path, shelf: Shelf, origin: Origin) -> None:
+    def entered(self, root: Path, cassette_dir: Path, shelf: Shelf, origin: Origin) -> None:
         if cassette_dir not in self._cassette_dirs and not has_fake_files():
-            self._join(cassette_dir)
+            self._join(root, cassette_dir)
         if (shelf, origin) not in self._entered:
             self._entered.add((shelf, origin))
             place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
@@ -92,16 +96,16 @@ class Journal:
         if self._waiting:
             self._append("")
 
-    def _join(self, cassette_dir: Path) -> None:
-        if watching := _pointed_at(cassette_dir / _SIGNPOST):
-            self._signposts.append(cassette_dir / _SIGNPOST)
-            self._descriptors = self._descriptors | {
-                Path(watching): self._descriptors.get(Path(watching))
-            }
+    def _join(self, root: Path, cassette_dir: Path) -> None:
+        for signpost in root / _SIGNPOST, cassette_dir / _SIGNPOST:
+            if watching := _pointed_at(signpost):
+                self._signposts.append(signpost)
+                # A new dict, as another thread may be going through the old one.
+                self._descriptors = {Path(watching): None} | self._descriptors
         with suppress(OSError, CassetteError):
             pointer = _pointer(self._cache_dir, cassette_dir)
             _cache.make_folder(pointer.parent)
-            pointer.write_text(next(iter(self._descriptors)).name)
+            pointer.write_text(self._folder.name)
         self._cassette_dirs.add(cassette_dir)
 
     def _append(self, line: str) -> None:
@@ -112,21 +116,19 @@ class Journal:
         data = ("".join(waiting) + line).encode()
         for folder, descriptor in self._descriptors.items():
             try:
-                if os.write(self._open(folder) if descriptor is None else descriptor, data) < len(
-                    data
-                ):
+                written = os.write(self._open(folder) if descriptor is None else descriptor, data)
+                if written < len(data):
                     raise OSError
             except (OSError, CassetteError):
                 self._warn_prune(folder)
 
     def _open(self, folder: Path) -> int:
-        if folder == next(iter(self._descriptors)) and not folder.exists():
+        if folder == self._folder and not folder.exists():
             _remove_old_runs(folder.parent)
             _cache.make_folder(folder)
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        descriptor = self._descriptors[folder] = os.open(
-            folder / f"{os.getpid()}.jsonl", flags, 0o600
-        )
+        file = (folder if folder == self._folder else folder / GUESTS) / f"{os.getpid()}.jsonl"
+        descriptor = self._descriptors[folder] = os.open(file, flags, 0o600)
         weakref.finalize(self, os.close, descriptor).atexit = False
         return descriptor
 

@@ -26,7 +26,7 @@ class Coverage(NamedTuple):
     own_tapes: Set[Shelf]  # each belongs to one test, which ran
     kept_tapes: Set[Shelf] = frozenset()  # a test that was skipped or cut short reads them
     test_files: Set[str] = frozenset()  # the folders of those whose every test was collected
-    skipped: Set[str] = frozenset()  # the functions of tests that did not run
+    tests: Set[str] = frozenset()  # the test functions whose every case ran
 
 
 class Verdict:
@@ -36,7 +36,7 @@ class Verdict:
         self._run, self._root = run, project().root.resolve()
         sources = Sources(self._root)
         self._is_gone = cache(sources.is_gone)
-        self._has_unrun_file = cache(lambda function: sources.has_unrun_file(function, run.files))
+        self._has_unrun_file = cache(lambda name: sources.has_unrun_file(name, run.files[name]))
         self._replaced = cache(lambda: ancestors(filter(None, map(readable, run.used))))
         self.unused: dict[Path, str] = {}  # each with its reason
         self.in_doubt: set[Path] = set()  # not used either, but other code may need them
@@ -58,7 +58,8 @@ class Verdict:
             elif sees_callers and paths == shelves[shelf] and all(are_gone):
                 self.unused |= {path: f"{_function(path)} is gone" for path in paths}
             if sees_callers and shelf.folder.name in coverage.test_files:
-                self.unused |= {p: "not used" for p in paths if _is_of_test_that_ran(p, coverage)}
+                # Its case is gone, or the test needs the cassette no more.
+                self.unused |= {p: "not used" for p in paths if _function(p) in coverage.tests}
         self.in_doubt -= self.unused.keys()
 
     def _is_spare(self, path: Path, coverage: Coverage) -> bool:
@@ -67,12 +68,6 @@ class Verdict:
             return True
         is_covered = coverage.is_whole or Shelf.of(path) in coverage.own_tapes
         return is_covered and not self._has_unrun_file(_function(path))
-
-
-def _is_of_test_that_ran(path: Path, coverage: Coverage) -> bool:
-    """Then its case is gone, or the test needs the cassette no more."""
-    function = _function(path)
-    return function.rpartition(".")[2].startswith("test") and function not in coverage.skipped
 
 
 def _function(path: Path) -> str:

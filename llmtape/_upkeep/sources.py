@@ -42,7 +42,7 @@ class Sources:
         return not self._may_be_read(shelf, splits)
 
     def has_unrun_file(self, function_name: str, ran: Iterable[str]) -> bool:
-        """Whether a file that entered no tape defines it, as b/main.py may beside a/main.py.
+        """Whether a file defines it where it entered no tape, as b/main.py may beside a/main.py.
 
         Files are counted, not compared, as a run may use an installed copy of the project.
         """

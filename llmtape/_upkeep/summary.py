@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
-from llmtape._tape.journal import read_journal
+from llmtape._tape.journal import GUESTS, read_journal
 from llmtape._tape.miss import Miss
 from llmtape._wire.cost import Prices, total
 
@@ -29,12 +29,12 @@ class Summary:
         self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
         self.misses: list[Miss] = []
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-        self.files: set[str] = set()  # of the code that entered tapes
+        self.files: dict[str, set[str]] = defaultdict(set)  # of each function that entered a tape
         events = list(read_journal(run_folder))
         self.is_torn = any(event["event"] == "torn" for event in events)
         for event in events:
             if event["event"] == "entered":
-                self.files.add(event.get("file", ""))
+                self.files[event["function"]].add(event.get("file", ""))
                 self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
             elif event["event"] == "left out":
                 self.left_out.add(event["test"])
@@ -51,14 +51,22 @@ class Summary:
         self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
 
     def add_use_beside(self, since: float) -> None:
-        """Count what other runs have used too: a child with a clean environment is one."""
+        """Count what other runs have used too: a child with a clean environment is one.
+
+        The tapes that they entered don't count, as nothing says that they passed or were whole.
+        """
+        guests = Summary(self._folder / GUESTS)
+        self.is_torn |= guests.is_torn
+        self._add_use(guests)
         for other in self._folder.parent.glob("*"):
             with suppress(OSError):  # Old runs are swept away at any time.
                 times = (journal.stat().st_mtime for journal in other.glob("*.jsonl"))
                 if other != self._folder and max(times, default=0) > since:
-                    beside = Summary(other)
-                    self.used |= beside.used
-                    self.cut_short |= beside.cut_short
+                    self._add_use(Summary(other))
+
+    def _add_use(self, other: "Summary") -> None:
+        self.used |= other.used
+        self.cut_short |= other.cut_short
 
     def total(self, source: str) -> Total:
         """Of the calls that were "replayed" or "recorded", as their cassettes tell."""

@@ -54,8 +54,8 @@ def app(project, provider, monkeypatch, request):
     return lambda calls: ("--", sys.executable, "app.py", calls)
 
 
-def left(cli):
-    return sorted(row["prompt"] for row in cli("list", "--json").json["cassettes"])
+def left(cli, *options):
+    return sorted(row["prompt"] for row in cli("list", "--json", *options).json["cassettes"])
 
 
 def test_prune_takes_only_what_is_surely_unused(app, cli, project):
@@ -222,7 +222,9 @@ def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone,
 @pytest.mark.parametrize(
     "loss", ["os.environ.clear()", "os.environ['LLMTAPE_CACHE_DIR'] = os.path.abspath('other')"]
 )
-def test_a_process_that_looks_elsewhere_still_counts(loss, app, cli, project):
+@pytest.mark.parametrize("folder", [".cassettes", "own"])
+def test_a_process_that_looks_elsewhere_still_counts(loss, folder, app, cli, project):
+    project.write("app.py", APP.replace(".tape\n", f".tape(cassette_dir={folder!r})\n"))
     project.write(
         "lost.py",
         f"""
@@ -235,7 +237,7 @@ def test_a_process_that_looks_elsewhere_still_counts(loss, app, cli, project):
     )
     cli("run", "--mode", "record", *app("kept('a'), kept('b'), kept('c')"))
     cli("prune", "--yes", *app("kept('a'), __import__('lost'), idle, kept('a')"))
-    assert left(cli) == ["a", "b"]
+    assert left(cli, "--cassette-dir", folder) == ["a", "b"]
     assert not list(project.root.rglob(".llmtape-prune"))
 
 
@@ -289,3 +291,30 @@ def test_a_named_tape_keeps_what_another_file_recorded(app, cli, project):
         )
     cli("prune", "--yes", sys.executable, "one.py", "kept('one')")
     assert left(cli) == ["one", "two", "two2"]
+
+
+def test_a_tape_that_only_another_run_entered_is_not_pruned(app, cli, project):
+    project.write(
+        "other.py",
+        """
+        import os, subprocess, sys
+        env = {name: os.environ[name] for name in os.environ if not name.startswith("LLMTAPE_R")}
+        subprocess.run([sys.executable, "app.py", "idle('b'), sys.exit(1)"], env=env)
+    """,
+    )
+    cli("run", "--mode", "record", *app("kept('a'), kept('old'), idle('b'), idle('c')"))
+    cli("prune", "--yes", *app("kept('a'), __import__('other')"))
+    assert left(cli) == ["a", "b", "c"]
+
+
+def test_a_script_that_ran_only_another_function_keeps_its_cassettes(
+    app, cli, project, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(project.root), os.pathsep)
+    for folder in "ab":
+        project.write(f"{folder}/main.py", APP)
+        cli("run", "--mode", "record", sys.executable, f"{folder}/main.py", f"kept('{folder}')")
+    child = "subprocess.run([sys.executable, 'b/main.py', 'idle(1)'])"
+    calls = f"kept('a'), {child}"
+    cli("prune", "--yes", "--mode", "record-missing", sys.executable, "a/main.py", calls)
+    assert {"a", "b"} <= set(left(cli))

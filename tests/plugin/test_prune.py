@@ -1,5 +1,7 @@
 """--llm-prune"""
 
+import sys
+
 import pytest
 
 from tests.support.wire import failure, whole
@@ -224,3 +226,28 @@ def test_a_test_that_clears_the_environment_still_counts(suite):
     suite.write("test_a.py", source.replace(', helper("old")', ""))
     assert "Removed 1 unused" in suite.run("--llm-prune", passed=2).text
     suite.run(passed=2)
+
+
+def test_a_fixture_that_is_named_like_a_test_keeps_its_cassettes(suite):
+    source = """
+        @pytest.fixture
+        @llmtape.tape
+        def test_data(): ask()
+
+        {mark}
+        def test_a(test_data): pass
+        def test_b(llm_recorder): ask()
+    """
+    suite.write("test_a.py", source.format(mark=""))
+    suite.run("--llm-record", passed=2)
+    suite.write("test_a.py", source.format(mark="@pytest.mark.skip"))
+    assert "Removed 0 unused" in suite.run("--llm-prune").text
+
+
+def test_the_flag_works_inside_the_prune_command(suite, recorded, project):
+    command = "-m", "llmtape", "prune", "--yes", sys.executable, "-m", "pytest", "--llm-prune"
+    project.root = suite.root
+    printed = project.python(*command, env=suite.provider.env).stdout
+    assert "Removed 5 unused" in printed
+    assert "Nothing to prune." in printed
+    assert not list(suite.root.rglob(".llmtape-prune"))
