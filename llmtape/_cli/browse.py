@@ -24,7 +24,7 @@ from llmtape._wire.interaction import Interaction
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode record -- YOUR COMMAND",
     "unreadable": "Mend unreadable cassettes, or record them again.",
-    "secret": "Revoke a secret that was committed, then take it out or record again.",
+    "secret": "Revoke a secret that was committed. Then run llmtape delete NAME, and record again.",
     "edited": "Undo the edit of a request. To change one, edit the code and run: llmtape accept",
     "gap": "Restore a missing turn, or record the conversation again.",
 }

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from itertools import combinations
 from math import inf
 from operator import itemgetter
+from string import punctuation
 from typing import Any, TypeVar
 from unicodedata import normalize
 
@@ -30,6 +31,7 @@ _OTHER_ROUTE = 4.0
 _FAR = 1.5  # the first pass stops measuring a candidate here
 _FINALISTS = 100  # and this many are then measured in full
 _SAMPLE = 400  # characters compared word by word, from where two texts part
+_NO_PUNCTUATION = str.maketrans(punctuation, " " * len(punctuation))
 _CONTEXT = 40  # characters on each side of a change
 _LONGEST_CHANGE = 160
 _MOST_CHANGES = 3
@@ -225,18 +227,23 @@ def _text_distance(a: str, b: str) -> float:
     start = 0
     if max(len(a), len(b)) > _SAMPLE:
         start = common_prefix(a, b)
-    a_words, b_words = a[start : start + _SAMPLE].split(), b[start : start + _SAMPLE].split()
+    a_words, b_words = _words(a[start : start + _SAMPLE]), _words(b[start : start + _SAMPLE])
     unseen = 0.0
     if max(len(a), len(b)) > start + _SAMPLE:
         # The last word of each sample is cut, and the rest is judged by its end.
         tail = min(len(a), len(b)) - start - _SAMPLE // 2
         if tail > 0 and a.endswith(b[-tail:]):
-            a_words, b_words = a[start:-tail][:_SAMPLE].split(), b[start:-tail][:_SAMPLE].split()
+            a_words, b_words = _words(a[start:-tail][:_SAMPLE]), _words(b[start:-tail][:_SAMPLE])
         else:
             unseen = 1.0
     changed = max(len(set(a_words).symmetric_difference(b_words)) / 2, 0.5) + unseen
     share = min(1.0, changed * 6 / max(len(a), len(b)))
     return 0.9 * changed / (changed + 3) + 0.1 * share
+
+
+def _words(text: str) -> list[str]:
+    """Without punctuation, so that compact JSON is not one word."""
+    return text.translate(_NO_PUNCTUATION).split()
 
 
 def common_prefix(a: str, b: str) -> int:

@@ -143,7 +143,7 @@ class Diagnosis:
         )
         best = latest(fit.closest(sent, {each: ruled[each.path] for each in same}))
         candidates = {each.path: ruled[each.path] for each in best} or ruled
-        path = diff.nearest(sent, candidates.items())[0][0]
+        (path, distance), *others = diff.nearest(sent, candidates.items())
         # An older file may hold what is redacted today, and a message must not quote that.
         before = rules.apply(self._lookup.redactor.upgraded(stored[path])).request
         lines, nearest = diff.explain(before, sent), readable(path)
@@ -155,6 +155,8 @@ class Diagnosis:
             lines.append(reason)
         elif len(best) == 1:
             self._accept_if = _TO_KEEP
+        elif others and others[0][1] == distance and not best:  # Either may be another question's.
+            lines.append(f"Just as near: {shown(others[0][0])}")
         elif self._may_suggest(path):
             self._accept_if, self._suggested = _TO_KEEP, path
         return [f"Nearest cassette: {shown(path)}", *lines]
@@ -168,7 +170,7 @@ class Diagnosis:
         if not (path.is_relative_to(self._deck.settings.cassette_dir) and self._unused([path])):
             return False
         fingerprint = self._query.fingerprint
-        return self._deck.run.suggested.setdefault(path, fingerprint) == fingerprint
+        return self._deck.run.claim(fingerprint, "suggested", path)
 
     def _unused(self, paths: list[Path]) -> list[Stored]:
         """Those that `accept` may copy: no other request of the run has had their answers."""

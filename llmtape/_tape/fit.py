@@ -1,6 +1,7 @@
 """Which recorded answer a changed request may keep. A miss and `accept` both ask here."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ from llmtape._request.request import Request
 from llmtape._request.schemas import answer_schema, forced_tools, tool_schemas
 from llmtape._request.sdk_fields import folded
 from llmtape._tape.parts import answer_form, api
-from llmtape._wire.loose import as_dict, dig
+from llmtape._wire.loose import as_dict, dicts, dig
 from llmtape._wire.terms import Output
 
 # Settings that decide the shape of an answer, by their folded names, with their defaults.
@@ -26,6 +27,10 @@ _SHAPES = {
 }
 _LIMITS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
 _GROUPS = ("generationconfig", "parameters", "requests", "streamoptions")  # of settings
+_STOPS = ("stop", "stopsequences")
+# A tool that the provider runs itself leaves an item in the answer that is named after it.
+_PROVIDERS_TOOL = re.compile(rb'"type": ?"(?:bash_)?(\w+?)_(?:call|tool_result|tool_use)"')
+_GEMINIS_TOOLS = {b'"webSearchQueries"': "googleSearch", b'"executableCode"': "codeExecution"}
 
 
 def closest(sent: Request, candidates: Mapping[Stored, Request]) -> list[Stored]:
@@ -57,14 +62,44 @@ def _reasons(stored: Stored, request: Request) -> Iterator[str]:
         default = _SHAPES.get(folded(name))
         if folded(name) in _SHAPES and (before.get(name) or default) != (value or default):
             yield f"`{name}` changed, so the answer would have another shape."
-    limits = {n: v for n, v in now.items() if folded(n) in _LIMITS and v != before.get(n)}
-    for output in (call.output for call in stored.calls() if call.output.outcome == "success"):
-        yield from _against_tools(output, old, new)
-        if not output.tool_calls:
-            yield from _against_format(output.text, old, new)
-        for name, limit in limits.items():
-            if isinstance(limit, int) and limit < (tokens := output.usage.output_tokens):
-                yield f"The recorded answer has {tokens} tokens, and `{name}` is now {limit}."
+    changed = [name for name in before | now if before.get(name) != now.get(name)]
+    for call in (call for call in stored.calls() if call.output.outcome == "success"):
+        assert call.answer
+        yield from _against_tools(call.output, old, new)
+        yield from _against_providers_tools(call.answer.content, old, new)
+        if not call.output.tool_calls:
+            yield from _against_format(call.output.text, old, new)
+        for name in changed:
+            yield from _against_setting(call.output, name, before.get(name), now.get(name))
+
+
+def _against_setting(output: Output, name: str, old: Any, new: Any) -> Iterator[str]:
+    kind, tokens = folded(name), output.usage.output_tokens
+    if kind in _LIMITS and isinstance(new, int) and new < tokens:
+        yield f"The recorded answer has {tokens} tokens, and `{name}` is now {new}."
+    elif kind in _LIMITS and old == tokens and new is not None:
+        yield f"The recorded answer was cut off at {tokens} tokens, and `{name}` is now {new}."
+    if kind in _STOPS:
+        stops = new if isinstance(new, list) else [new]
+        if any(stop and isinstance(stop, str) and stop in output.text for stop in stops):
+            yield f"The recorded answer goes on past a text that is now in `{name}`."
+    is_serial = (kind, new) == ("paralleltoolcalls", False) or dig(new, "disable_parallel_tool_use")
+    if is_serial and len(output.tool_calls) > 1:
+        yield f"The recorded answer calls several tools at once, which `{name}` now forbids."
+
+
+def _against_providers_tools(content: bytes, old: Any, new: Any) -> Iterator[str]:
+    used = {name.decode() for name in _PROVIDERS_TOOL.findall(content)}
+    used.update(name for mark, name in _GEMINIS_TOOLS.items() if mark in content)
+    for name in sorted(used):
+        if _offers(old, name) and not _offers(new, name):
+            yield f"The recorded answer used the tool {name!r}, which is no longer offered."
+
+
+def _offers(body: Any, kind: str) -> bool:
+    """A type may end in a version, and Gemini has the kind as a key."""
+    tools = dicts(body.get("tools"))
+    return any(kind in tool or str(tool.get("type")).startswith(kind) for tool in tools)
 
 
 def _settings(body: Any) -> Iterator[tuple[str, Any]]:
@@ -81,28 +116,31 @@ def _against_tools(output: Output, old: Any, new: Any) -> Iterator[str]:
     if forced and forced != forced_tools(old) and called.isdisjoint(forced):
         yield "A tool must now be called, and the recorded answer does not call it."
     for call in (call for call in output.tool_calls if call.name in before):
-        if call.name not in now or (_forbids_tools(new) and not _forbids_tools(old)):
+        if call.name not in now or (_forbids(new, call.name) and not _forbids(old, call.name)):
             yield f"The recorded answer calls the tool {call.name!r}, which is no longer offered."
-        elif now[call.name].value != before[call.name].value and (
-            error := _schema_error(call.arguments, now[call.name].value)
-        ):
+        elif error := _new_error(call.arguments, before[call.name].value, now[call.name].value):
             yield f"The recorded call of {call.name!r} no longer fits its schema: {error}."
 
 
-def _forbids_tools(body: Any) -> bool:
-    mode = dig(body, "toolConfig", "functionCallingConfig", "mode")
-    return mode == "NONE" or body.get("tool_choice") in ("none", {"type": "none"})
+def _forbids(body: Any, tool: str) -> bool:
+    choice, config = body.get("tool_choice"), dig(body, "toolConfig", "functionCallingConfig")
+    listed = dicts(dig(choice, "allowed_tools", "tools") or dig(choice, "tools"))
+    allowed = [each.get("name") or dig(each, "function", "name") for each in listed]
+    if dig(config, "mode") == "NONE" or choice in ("none", {"type": "none"}):
+        return True
+    return tool not in (allowed or dig(config, "allowedFunctionNames") or [tool])
 
 
 def _against_format(text: str, old: Any, new: Any) -> Iterator[str]:
-    schema = _json_wanted(new)
-    if schema is None or schema == _json_wanted(old):
+    before, now = _json_wanted(old), _json_wanted(new)
+    if now is None:
         return
     try:
-        if error := _schema_error(json.loads(text), schema):
+        if error := _new_error(json.loads(text), before, now):
             yield f"The recorded answer no longer fits the schema: {error}."
     except (ValueError, RecursionError):
-        yield "JSON is asked for, and the recorded answer is not JSON."
+        if before is None:
+            yield "JSON is asked for, and the recorded answer is not JSON."
 
 
 def _json_wanted(body: Any) -> Any:
@@ -116,16 +154,23 @@ def _json_wanted(body: Any) -> Any:
     return {} if "json_object" in kinds or media_type == "application/json" else None
 
 
-def _schema_error(value: Any, schema: Any) -> str | None:
+def _new_error(value: Any, old_schema: Any, new_schema: Any) -> str | None:
+    """A model may break a schema, so a fault that the answer had before is no reason."""
+    if old_schema == new_schema:
+        return None
+    before = _errors(value, old_schema)
+    return next((error for error in _errors(value, new_schema) if error not in before), None)
+
+
+def _errors(value: Any, schema: Any) -> list[str]:
     from jsonschema import Draft202012Validator
     from referencing import Registry
 
     with suppress(Exception):  # A schema that can't be read proves nothing against the answer.
         # With a registry of its own, the validator never fetches a `$ref` from the network.
         validator = Draft202012Validator(_standard(schema or {}), registry=Registry())
-        for error in validator.iter_errors(value):
-            return diff.printable(error.message, 200)
-    return None
+        return [diff.printable(error.message, 200) for error in validator.iter_errors(value)]
+    return []
 
 
 def _standard(schema: Any) -> Any:

@@ -3,10 +3,12 @@
 import atexit
 import os
 import sys
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
 from llmtape import _cache
+from llmtape._errors import CassetteError
 from llmtape._tape import process
 from llmtape._tape.journal import Journal, half_recorded
 from llmtape._tape.notices import logger
@@ -21,7 +23,6 @@ class Run:
         self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
         self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to
-        self.suggested: dict[Path, str] = {}  # the miss that each cassette was offered to
 
     def marker(self, *key: object) -> Path:
         """A file that the run's processes can use to tell each other something."""
@@ -31,6 +32,16 @@ class Run:
         _cache.make_folder(self.folder)
         with _cache.writing():
             self.marker(*key).touch()
+
+    def claim(self, owner: str, *key: object) -> bool:
+        """Whether `owner` was the first in the run to ask for this key."""
+        with suppress(OSError, CassetteError):
+            _cache.make_folder(self.folder)
+            with self.marker(*key).open("a+") as claims:
+                print(owner, file=claims, flush=True)
+                claims.seek(0)
+                return claims.readline() == f"{owner}\n"
+        return False
 
     def is_marked(self, *key: object) -> bool:
         return os.path.exists(self.marker(*key))

@@ -45,8 +45,13 @@ def weather(schema):
 
 def calling_weather(request):
     function = {"name": "weather", "arguments": '{"city":"Oslo"}'}
-    call = {"id": "c1", "type": "function", "function": function}
-    return wire.whole(answers.chat(None, tool_calls=[call]))
+    calls = [{"id": id, "type": "function", "function": function} for id in ("c1", "c2")]
+    return wire.whole(answers.chat(None, tool_calls=calls))
+
+
+def searching(request):
+    result = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": []}
+    return wire.whole(answers.message("") | {"content": [result]})
 
 
 def chat(clients, **options):
@@ -71,6 +76,13 @@ def gemini_json(schema):
 
 CITY = {"tools": [weather(an_object(city=TEXT))]}
 OWN_TOOL = {"tools": [{"name": "weather", "input_schema": an_object()}]}
+SEARCH = {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}
+ONLY_TIME = {
+    "tool_choice": {
+        "type": "allowed_tools",
+        "allowed_tools": {"mode": "auto", "tools": [tool("time")]},
+    }
+}
 UNFIT = {
     "dimensions": (embed, {"dimensions": 1536}, {"dimensions": 256}, "`dimensions` changed"),
     "encoding": (embed, {}, {"encoding_format": "float"}, "`encoding_format` changed"),
@@ -78,6 +90,11 @@ UNFIT = {
     "logprobs": (chat, {}, {"logprobs": True}, "`logprobs` changed"),
     "candidates": (gemini, {}, {"candidate_count": 2}, "`candidateCount` changed"),
     "limit": (claude, {}, {"max_tokens": 4}, "has 5 tokens, and `max_tokens` is now 4"),
+    "limit raised": (claude, {"max_tokens": 5}, {"max_tokens": 50}, "was cut off at 5 tokens"),
+    "stop": (chat, {}, {"stop": ["\n\n", " "]}, "past a text that is now in `stop`"),
+    "serial": (chat, CITY, CITY | {"parallel_tool_calls": False}, "several tools at once"),
+    "tool not allowed": (chat, CITY, CITY | ONLY_TIME, "'weather', which is no longer"),
+    "search removed": (claude, SEARCH, OWN_TOOL, "'web_search', which is no longer"),
     "tool removed": (chat, CITY, {"tools": [tool("time")]}, "'weather', which is no longer"),
     "no tools": (chat, CITY, {}, "'weather', which is no longer"),
     "tools forbidden": (chat, CITY, CITY | {"tool_choice": "none"}, "no longer offered"),
@@ -104,6 +121,14 @@ UNFIT = {
 }
 FIT = {
     "limit": (claude, {}, {"max_tokens": 5}),
+    "stop": (chat, {}, {"stop": "END"}),
+    "unused search removed": (claude, {"tools": SEARCH["tools"]}, {}),
+    "search updated": (claude, SEARCH, {"tools": [SEARCH["tools"][0] | {"max_uses": 3}]}),
+    "schema was broken before": (
+        chat,
+        as_json(an_object(["score"], text=TEXT)),
+        as_json(an_object(["score"], text=TEXT, why=TEXT)),
+    ),
     "default spelled out": (chat, {}, {"logprobs": False}),
     "tool added": (chat, CITY, {"tools": [*CITY["tools"], tool("time")]}),
     "optional argument": (chat, CITY, {"tools": [weather(an_object(city=TEXT, days=NUMBER))]}),
@@ -127,6 +152,8 @@ def changed(clients, provider, record, new_run):
     def changed(call, before, after):
         if before is CITY:
             provider.queue(calling_weather)
+        if before is SEARCH:
+            provider.queue(searching)
         record(llmtape.tape("app")(call), clients, **before)
         again = llmtape.tape("app")(lambda: call(clients, **after))
         message = message_of(again)
@@ -232,6 +259,26 @@ def test_the_advice_holds_when_the_run_goes_on(client, record, cli, new_run):
     cli(*command, "--yes")
     new_run()
     assert converse(client, "Snow?") == recorded
+
+
+def test_the_advice_names_the_nearest_of_compact_json_prompts(client, record, cli, new_run):
+    def order(item, note):
+        return converse(client, f'{{"item":"{item}","note":"{note}"}}')
+
+    recorded = {item: record(order, item, "old") for item in ("hat", "shoe", "sock")}
+    for item in recorded:
+        new_run()
+        [command] = advised(message_of(order, item, f"{item}box"))
+        cli(*command, "--yes")
+        assert order(item, f"{item}box") == recorded[item]
+
+
+def test_no_cassette_is_named_where_two_are_equally_near(client, record):
+    record(converse, client, "Rain in Oslo?")
+    record(converse, client, "Rain in Rome?")
+    message = message_of(converse, client, "Rain in Bern?")
+    assert "Just as near: " in message
+    assert advised(message) == []
 
 
 def test_accept_prints_no_choice_that_it_would_refuse(client, record, cli):

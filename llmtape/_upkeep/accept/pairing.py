@@ -144,7 +144,7 @@ class Pairing:
         if reason := fit.why_unfit(nearest, miss.request):
             return Declined(f"{reason} Record it.")
         return Declined(
-            "A message or tool result changed. If the answer still fits, name its cassette:",
+            "A message or other input changed. If the answer still fits, name its cassette:",
             [nearest],
         )
 
