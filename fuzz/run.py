@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["llmtape"]):
     from llmtape._http.framing import AWS, JSON_LINES, SSE
     from llmtape._http.messages import Answer
     from llmtape._request.redact import Redactor
-    from llmtape._wire.errors import is_success
+    from llmtape._wire.errors import grade
     from llmtape._wire.interaction import Interaction
 
 GOLDEN = sorted(Path(__file__).parents[1].glob("tests/cassette/golden/**/*.yaml"))
@@ -34,7 +34,7 @@ def body(data: bytes, framing) -> None:
     """All that happens to a stream's bytes while it is recorded and replayed."""
     assert b"".join(framing.split(data)) == data
     answer = Answer(200, {"content-type": framing.content_type}, data)
-    is_success(answer, is_known_api=len(data) % 2 == 0)
+    grade(answer, is_known_api=len(data) % 2 == 0)
     assert Interaction("openai", "POST", ROUTES[len(data) % 4], answer=answer).output.outcome
     with suppress(LLMTapeError):
         REDACTOR.answer(answer)
