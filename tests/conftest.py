@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import uuid
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from tests.support.provider import Provider
 pytest_plugins = ["pytester"]
 
 OUTSIDE_SETTINGS = re.compile(
-    r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
+    r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|OLLAMA|CO|VOYAGE|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
     re.IGNORECASE,
 )
 
@@ -50,6 +51,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("LLMTAPE_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(tmp_path / "cassettes"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
     new_run()
@@ -110,3 +112,16 @@ def sdk(request):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def public_url(provider, monkeypatch):
+    """The fake provider's URL under a name that counts as public. No such name exists."""
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, *args, **kwargs):
+        is_ours = host in ("provider.test", b"provider.test")
+        return real("127.0.0.1" if is_ours else host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    return provider.url.replace("127.0.0.1", "provider.test")

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmtape._adapters.patch import Wrapper
 from llmtape._errors import TapeUnsupportedError
-from llmtape._tape import keys, scope
+from llmtape._tape import keys, scope, untaped
 from llmtape._tape.exchange import Exchange
 from llmtape._tape.session import Session
 
@@ -79,7 +79,7 @@ def layer(
     def begin(client: Any, args: Any, kwargs: Any) -> SdkCall | None:
         session = scope.taping()
         if session is None:
-            keys.refuse_if_untaped()
+            untaped.check()
             refuse_keyless(client)
             return None
         call = SdkCall(session, provider, sdk_version, client)

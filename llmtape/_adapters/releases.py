@@ -14,7 +14,7 @@ import wrapt
 from llmtape._adapters import calls
 from llmtape._adapters.patch import Package, Target, apply
 from llmtape._errors import TapeUnsupportedError
-from llmtape._tape import keys, scope
+from llmtape._tape import scope, untaped
 
 _OTHER_STACKS = {"requests": "adapters.HTTPAdapter.send", "aiohttp": "ClientSession._request"}
 _STACKS = ("httpx", "httpx2", *_OTHER_STACKS)
@@ -47,7 +47,7 @@ class Sdk(Package):
 
     def refuse(self) -> None:
         """For a request that can't be taped. With all hooks in place, recording lets it pass."""
-        keys.refuse_if_untaped()
+        untaped.check()
         session, call = scope.taping(), calls.current.get()
         if session and (session.offline or self.missing):
             cause = f"{min(self.missing)} is missing" if self.missing else "it took a new route"

@@ -121,6 +121,8 @@ def tape(
     record_errors: bool | None = None,
     pace: float | None = None,
     also: Sequence[_Path] | None = None,
+    endpoints: Sequence[str] | None = None,
+    untaped: str | None = None,
 ) -> Tape: ...
 def tape(name: Any = None, **options: Any) -> Any:
     """Record, replay or script the LLM calls of a function or a `with` block.
@@ -139,6 +141,8 @@ def tape(name: Any = None, **options: Any) -> Any:
     record_errors: save rate limits, timeouts and the like too.
     pace: replay streams at this multiple of their recorded speed. 0 is instant.
     also: further tapes to read from, by name or path.
+    endpoints: more URLs to tape, such as "llm.example.com/v1/*". With a `!`, those to let out.
+    untaped: warn, refuse or allow, for LLM calls outside any tape while this one replays.
     """
     if callable(name) or isinstance(name, classmethod):
         return decorate(name, from_code(options))
@@ -274,6 +278,7 @@ def open_session(
             process.share_run()
         else:
             session.load_cassettes(options.get("name"), origin)
+        session.note_if_offline()
     return session
 
 

@@ -6,15 +6,18 @@ from collections import deque
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from llmtape._cassette import version1
 from llmtape._cassette.names import safe_name, safe_parts
 from llmtape._cassette.shelf import Query, Shelf
+from llmtape._cassette.stored import readable
 from llmtape._request.rules import Rules
 from llmtape._tape.order import Order
 from llmtape._tape.origin import Origin
 from llmtape._tape.run import current_run, end_with_half_recorded
 from llmtape._tape.settings import Settings
+from llmtape._wire.apis import identify
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
@@ -88,6 +91,21 @@ class Deck:
 
     def is_empty(self) -> bool:
         return self.shelf.is_empty() and self.version1_shelf.is_empty()
+
+    def has_recording_of(self, method: str, path: str, provider: str) -> bool:
+        """Of that API, or of that very route where llmtape knows no API."""
+
+        def api(method: str, path: str) -> object:
+            known = identify(method, path, provider)
+            return (known.provider, known.name) if known else (method, unquote(path))
+
+        wanted = api(method, path)
+        stored = (readable(file) for shelf in self.shelves for file in shelf.paths())
+        # One that can't be read may be such a recording, and its error must come to light.
+        return any(not s or api(s.request.method, s.request.path) == wanted for s in stored)
+
+    def has_older_cassettes(self) -> bool:
+        return not self.version1_shelf.is_empty() or any(map(Shelf.has_version2, self.shelves))
 
     def note_first_recording(self) -> None:
         """Let `once` know, in every process of the run, that the tape began empty."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from traceback import walk_stack
 
-from llmtape._errors import LLMTapeError, TapeUnsupportedError
+from llmtape._errors import LLMTapeError
 from llmtape._tape import process, scope
 from llmtape._tape.settings import default_mode
 
@@ -31,21 +31,6 @@ def give_placeholder() -> str:
     global placeholder_given
     placeholder_given = True
     return PLACEHOLDER
-
-
-def refuse_if_untaped() -> None:
-    if not process.state.refuses_untaped or scope.active():
-        return
-    if works_for_tape:
-        raise TapeUnsupportedError(
-            "An LLM call was refused: a replaying or scripted tape handed this work to another "
-            "process or interpreter, which that tape can't reach. Put @llmtape.tape on the "
-            "function that the worker runs, and record it or give it a script. Or use threads."
-        )
-    raise TapeUnsupportedError(
-        "An LLM call was made outside any tape, and refused because this run only replays. "
-        "Put @llmtape.tape on the function that makes it, and record it."
-    )
 
 
 def may_be_missing() -> bool:

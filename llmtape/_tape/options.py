@@ -18,7 +18,7 @@ MODE_ALIASES = {
 
 Options = dict[str, Any]  # only those that were given
 _Reader = Callable[[Any], Any]  # gives an option's value, or raises ValueError with what it must be
-ADDED_UP = ("ignore", "mask", "redact", "match", "keep_headers")
+ADDED_UP = ("ignore", "mask", "redact", "match", "keep_headers", "endpoints")
 _LIST_KEYS = (*ADDED_UP, "also")
 _HEADER_NAME = r"[\w!#$%&'+.^`|~-]+"
 
@@ -79,6 +79,19 @@ def _kept_header(entry: str) -> str:
     return entry.lower() if "*" in entry else _no_credential(entry.lower(), entry)
 
 
+def _endpoint(entry: str) -> str:
+    from llmtape._tape.endpoints import Endpoint
+
+    Endpoint.parse(entry)
+    return entry
+
+
+def _untaped(value: object) -> str:
+    if not isinstance(value, str) or value.lower() not in ("warn", "refuse", "allow"):
+        raise ValueError(f"must be warn, refuse or allow, not {value!r}")
+    return value.lower()
+
+
 def _no_credential(entry: str, header: str) -> str:
     from llmtape._request.credentials import is_credential_header
 
@@ -100,6 +113,8 @@ _SHARED: dict[str, _Reader] = {
     "match": _list_of("strings", str, each=_match_entry),
     "redact": _list_of("strings or patterns", str, re.Pattern, dict, each=_redact_rule),
     "keep_headers": _list_of("strings", str, each=_kept_header),
+    "endpoints": _list_of("strings", str, each=_endpoint),
+    "untaped": _untaped,
     "also": _list_of("names or paths", str, os.PathLike),
     "repeat": _FLAG,
     "record_errors": _FLAG,

@@ -14,6 +14,7 @@ class ProcessState(NamedTuple):
     # Whether a client may be built without a key outside a tape.
     missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
     refuses_untaped: bool = False  # LLM calls outside a tape
+    counts_live: bool = False  # for a summary of the run
     # From a test's id and a mode, the command that runs it so. None for another session's test.
     pytest_command: Callable[[str, str], str | None] | None = None
     # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.

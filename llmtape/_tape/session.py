@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import weakref
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from llmtape._tape.options import Options
@@ -65,6 +66,10 @@ class OpenStream(Protocol):
     async def finish_async(self, error: BaseException | None = None) -> None: ...
 
 
+# The replaying and scripted tapes that are open, in any thread.
+open_offline: set[weakref.ref[Session]] = set()
+
+
 class Session:
     def __init__(self, options: Options, outer: Session | None, log: CallLog | None = None) -> None:
         self.settings: Settings = Settings(options, outer.settings if outer else None)
@@ -96,6 +101,11 @@ class Session:
         """They answer what the tape's own script does not, in place of any other source."""
         self.mocks, self.deck = mocks, None
         self.scripts = (self._own_script, mocks) if self._own_script else (mocks,)
+        self.note_if_offline()
+
+    def note_if_offline(self) -> None:
+        if self.offline:
+            open_offline.add(weakref.ref(self, open_offline.discard))
 
     @property
     def is_running(self) -> bool:
@@ -164,6 +174,7 @@ class Session:
 
     def _check(self, error: BaseException | None) -> None:
         self.exited = True
+        open_offline.discard(weakref.ref(self))
         if self.deck:
             self.deck.run.journal.flush()
         for acknowledged in self._reported:

@@ -16,7 +16,7 @@ from llmtape._tape.options import ADDED_UP, FILE_KEYS, MODES, Options, checked
 if TYPE_CHECKING:
     from pathlib import Path
 
-_INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace")
+_INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace", "untaped")
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 
 
@@ -39,6 +39,8 @@ class Settings:
     match: tuple[str, ...] = ()
     redact: tuple[str | re.Pattern[str], ...] = ()
     keep_headers: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()
+    untaped: str | None = None
     also: tuple[str | os.PathLike[str], ...] = ()
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     repeat: bool = False

@@ -14,7 +14,7 @@ from llmtape._adapters import calls, releases
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.patch import Package, Target, apply, wrap
 from llmtape._http.messages import Answer, Failure, Outgoing
-from llmtape._tape import keys, process, scope, streams
+from llmtape._tape import keys, routing, scope, streams, untaped
 from llmtape._tape.exchange import Exchange
 from llmtape._wire.apis import identify
 
@@ -59,7 +59,7 @@ def tag_all_built_by(clients: tuple[object, ...], call: SdkCall) -> None:
 
 def _transport_for_url(library: Any, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     transport = wrapped(*args, **kwargs)
-    if scope.active() is None and not (process.state.refuses_untaped or keys.placeholder_given):
+    if not (routing.is_watching() or keys.placeholder_given):
         return transport
     return _Transport(library, client, transport)
 
@@ -160,7 +160,7 @@ class _Transport:
         if identify(request.method, request.url.path, sdk.provider) is None:
             sdk.refuse()
             return None
-        keys.refuse_if_untaped()
+        untaped.check()
         session = scope.taping()
         return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
 
@@ -170,7 +170,7 @@ class _Transport:
             kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__
         ):
             return None
-        keys.refuse_if_untaped()
+        untaped.check()
         session, version = scope.taping(), f"{self._library.__name__}=={self._library.__version__}"
         return SdkCall(session, api.provider, version, None) if session else None
 

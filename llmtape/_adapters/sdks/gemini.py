@@ -8,7 +8,7 @@ from typing import Any
 
 from llmtape._adapters import calls, sleeps
 from llmtape._adapters.calls import SdkCall
-from llmtape._adapters.clients import aiohttp, httpx
+from llmtape._adapters.clients import aiohttp_detour, httpx
 from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import methods, signing_in, stainless
@@ -46,7 +46,9 @@ def _prepare_async(call: SdkCall, args: Any, kwargs: Any) -> None:
     is_set_up = given or getattr(api._http_options, "async_client_args", None)
     if not (is_set_up and hasattr(api, "_get_aiohttp_session") and api._use_aiohttp()):
         return
-    call.detour = aiohttp.Detour(api._get_aiohttp_session, api._async_client_session_request_args)
+    call.detour = aiohttp_detour.Detour(
+        api._get_aiohttp_session, api._async_client_session_request_args
+    )
     if given:  # Its headers are matched and redacted as the others are, and yield to them.
         own = {name.lower() for name in _headers(args, kwargs)}
         headers = {name.lower(): value for name, value in given.headers.items()}

@@ -17,7 +17,7 @@ from llmtape._adapters import calls
 from llmtape._adapters.calls import MethodCall, method_call
 from llmtape._adapters.patch import wrap
 from llmtape._errors import TapeUnsupportedError
-from llmtape._tape import keys, notices, scope
+from llmtape._tape import notices, scope, untaped
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
 _FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)
@@ -175,7 +175,7 @@ def _connecting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             "Open it outside the tape, or set LLMTAPE_MODE=off."
         )
         raise session.report(TapeUnsupportedError(message))
-    keys.refuse_if_untaped()
+    untaped.check()
     calls.refuse_keyless(getattr(instance, "_client", getattr(instance, "_api_client", None)))
     if session and session.intercepts:
         notices.warn_once("socket", "A WebSocket session is not recorded. Replay will refuse it.")

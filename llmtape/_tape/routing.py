@@ -1,0 +1,156 @@
+"""Which requests a tape takes, and which go out.
+
+An adapter asks `route` about each request, and sends inside `sending`, taped or not. The three
+SDKs that have a call layer need neither: all their calls are taped.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from llmtape._errors import TapeUnsupportedError
+from llmtape._tape import scope, untaped
+from llmtape._tape.endpoints import Address, address_of, listing
+from llmtape._tape.session import Session
+from llmtape._wire.apis import identify
+
+OTHER = "other"  # the provider of a call to an API that llmtape does not know
+ALWAYS_TAPED_ON_HTTPX = ("openai", "anthropic", "gemini")  # on a local host too
+_being_sent: ContextVar[Address | None] = ContextVar("llmtape sending", default=None)
+_hosts_in_use: list[str] = []  # by adapters. Async clients look a name up in another thread.
+
+
+class Route(NamedTuple):
+    session: Session
+    provider: str
+
+
+def is_watching() -> bool:
+    """If not, an adapter has nothing to do. This is quick."""
+    return scope.active() is not None or untaped.is_watched()
+
+
+def route(
+    method: str, url: str, package: str | None = None, *, httpx: bool = False
+) -> Route | None:
+    """The tape that takes a request, or None if it goes out. A refusal is raised.
+
+    `package` is for a sender that makes only LLM calls: its provider, or `OTHER`. Don't ask about a
+    request that another mock is going to answer.
+    """
+    address = address_of(url)
+    assert address.path is not None
+    if address == _being_sent.get() or not is_watching():  # An adapter above has decided.
+        return None
+    session, owner = scope.active(), address.provider
+    if session and not session.intercepts:
+        return None
+    entry = listing(untaped.endpoints(session), address)
+    if owner == "ollama" and address.path.startswith("/api/") and package in (None, OTHER):
+        package = owner
+    api = identify(method, address.path, package if package != OTHER else owner) or identify(
+        method, address.path, owner
+    )
+    if not (package or api or (entry and not entry.lets_out)):
+        return None
+    provider = package if package not in (None, OTHER) else api.provider if api else owner
+    provider = provider or OTHER
+
+    if entry and entry.lets_out:
+        untaped.count(address)
+    elif entry or (httpx and not package and provider in ALWAYS_TAPED_ON_HTTPX):
+        return _taken(session, provider, address)
+    elif address.is_local and not package:  # usually the app under test
+        if session and session.offline:
+            _let_out(address, "it is a local address, which may be the app under test")
+    elif reason := _why_left_live(session, provider, method, address):
+        _let_out(address, reason)
+    else:
+        return _taken(session, provider, address)
+    return None
+
+
+@contextmanager
+def sending(url: str) -> Iterator[None]:
+    """The adapters beneath leave this request alone, and its host may be looked up."""
+    address = address_of(url)
+    token = _being_sent.set(address)
+    _hosts_in_use.append(address.host)
+    try:
+        yield
+    finally:
+        _hosts_in_use.remove(address.host)
+        _being_sent.reset(token)
+
+
+def lets_out(session: Session, url: str) -> bool:
+    """For a call of one of the three SDKs, which only an entry with `!` takes from its tape."""
+    address = address_of(url)
+    entry = listing(session.settings.endpoints, address)
+    if entry and entry.lets_out:
+        untaped.count(address)
+    return bool(entry and entry.lets_out)
+
+
+def refuse_without_adapter(client: str, address: Address, method: str = "") -> None:
+    """For a client that can't be taped, before it looks up the host. `client` is for a message."""
+    session = scope.active()
+    if not (session and session.offline) or (
+        address.path is None and address.host in _hosts_in_use
+    ):
+        return None
+    entry = listing(session.settings.endpoints, address)
+    api = identify(method, address.path or "", address.provider)
+    if entry and entry.lets_out:
+        return None
+    if not entry:
+        if not (address.provider or api):
+            return None
+        if address.is_local and not address.provider:
+            return _let_out(address, "it is a local address, which may be the app under test")
+        if reason := _why_left_live(session, address.provider or OTHER, None, address):
+            return _let_out(address, reason)
+    message = (
+        f"{client} can't be replayed or scripted, so its call to {address} was refused. Make the "
+        "call with the provider's package, httpx, requests or aiohttp. To let it out, give the "
+        f'tape endpoints=["!{address._replace(path=None)}"].'
+    )
+    raise session.report(TapeUnsupportedError(message))
+
+
+def _taken(session: Session | None, provider: str, address: Address) -> Route | None:
+    if session is None:
+        untaped.check(address)
+        return None
+    return Route(session, provider)
+
+
+def _why_left_live(
+    session: Session | None, provider: str, method: str | None, address: Address
+) -> str | None:
+    """Programs for llmtape 0.2, which let these clients out, may have meant them to be live."""
+    if untaped.is_refused_by_choice(session):
+        return None
+    if session is None:
+        is_under_run = address.is_local and untaped.policy() == "refuse"
+        return "it is a local address" if is_under_run else None
+    deck = session.deck
+    if not session.offline or (session.mocks and provider in session.mocks.providers):
+        return None
+    if deck and method and deck.has_recording_of(method, address.path or "", provider):
+        return None
+    if address.is_local:
+        return "it is a local address, and the tape has no recording of that API"
+    if deck and deck.has_older_cassettes():
+        return "the tape has cassettes from llmtape 0.2 or before, and none of that API"
+    return None
+
+
+def _let_out(address: Address, reason: str) -> None:
+    untaped.count(address)
+    untaped.warn(
+        ("let out", address),
+        f"A call to {address} went out live, as {reason}. To tape it, list it in endpoints=[...] "
+        'and record it. To keep it live without this warning, list it with a "!" in front.',
+    )
