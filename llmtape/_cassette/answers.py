@@ -27,6 +27,8 @@ _KEPT_HEADERS = (
     "x-request-id",
     "x-should-retry",
 )
+# botocore picks an error's class by the first, and makes fields of a result from the others.
+_AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
 _IMPLIED_TYPES = {"body": "application/json", "stream": "text/event-stream"}
 
@@ -42,10 +44,8 @@ def encode(
         ending["exception"] = dict(zip(("type", "message"), answer.raised, strict=True))
     if answer.failure:
         return {"error": answer.failure} | ending, {}
-    names = [
-        *_KEPT_HEADERS,
-        *sorted(name for name in answer.headers if _is_kept(name, keep_headers)),
-    ]
+    patterns = (*_AWS_HEADERS, *keep_headers)
+    names = [*_KEPT_HEADERS, *sorted(name for name in answer.headers if _is_kept(name, patterns))]
     headers = {name: answer.headers[name] for name in names if name in answer.headers}
     content_type = re.sub(r";\s*charset=utf-8$", "", headers.get("content-type", "").lower())
     kind, content, files = _encode_content(answer)

@@ -110,17 +110,20 @@ class _AwsEventStream(Framing):
         return Event(name, data, block, is_error)
 
     def write(self, data: str, name: str | None = None) -> bytes:
-        fields = {
-            "event-type": "chunk",
-            "content-type": "application/json",
-            "message-type": "event",
-        }
-        headers = "".join(f"{len(k) + 1:c}:{k}\x07\0{len(v):c}{v}" for k, v in fields.items())
-        return self._frame(headers.encode(), data, {})
+        """With no name, a `chunk` that holds the data in base64."""
+        return self._frame(self._headers("event", name or "chunk"), data, None if name else {})
+
+    def write_exception(self, data: str, name: str) -> bytes:
+        """An error in mid-stream, such as `throttlingException`."""
+        return self._frame(self._headers("exception", name), data, None)
 
     def with_data(self, event: Event, data: str, edit_labels: Callable[[str], str]) -> bytes:
         headers, _, wrapper = self._open(event.raw)
         return event.raw if data == event.data else self._frame(headers, data, wrapper)
+
+    def _headers(self, kind: str, name: str) -> bytes:
+        fields = {f"{kind}-type": name, "content-type": "application/json", "message-type": kind}
+        return "".join(f"{len(k) + 1:c}:{k}\x07\0{len(v):c}{v}" for k, v in fields.items()).encode()
 
     def _lengths(self, content: bytes, start: int) -> tuple[int, int]:
         """Zeros, unless a whole frame starts here."""
