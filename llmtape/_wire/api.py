@@ -136,7 +136,9 @@ class Api:
     dialogue_fields: tuple[str, ...]  # those of the body that hold what was said, not its setup
     read_request: Callable[[Json], Transcript]
     read_answer: Callable[[list[Json]], Output]  # from events; a whole answer is one event
-    write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]]  # status, headers, body
+    # Status, headers and body. Only an API that scripts answer needs it.
+    write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]] | None = None
+    needs_sender: bool = False  # others use the path too, so it counts only from its own client
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
     seller: str | None = None  # whose prices apply, where the model's name does not tell
     # Whether a request pays for nothing but the text that the readers see. If so, that text
@@ -171,6 +173,7 @@ class Api:
         return Answer(200, headers, b"".join(blocks), cut=cut)
 
     def rejected(self, error: Rejection) -> Answer:
+        assert self.write_error
         status, headers, body = self.write_error(error)
         answer = self.json_answer(body, error.id, status)
         if error.retry_after is not None:

@@ -4,10 +4,19 @@ import re
 from functools import lru_cache
 
 from llmtape._wire.api import Api
-from llmtape._wire.apis import anthropic, gemini, openai_chat, openai_responses
+from llmtape._wire.apis import (
+    anthropic,
+    bedrock,
+    cohere,
+    gemini,
+    ollama,
+    openai_chat,
+    openai_responses,
+    voyage,
+)
 
-# The first whose path fits is the one.
-ALL = (*openai_chat.APIS, *openai_responses.APIS, *anthropic.APIS, *gemini.APIS)
+_MODULES = openai_chat, openai_responses, anthropic, gemini, bedrock, ollama, cohere, voyage
+ALL = tuple(api for module in _MODULES for api in module.APIS)
 
 _LAST_EVENTS = tuple(b"\n" + a.framing.write(a.last_event).rstrip() for a in ALL if a.last_event)
 _BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_tokens)?)$")
@@ -22,10 +31,13 @@ _FREE = re.compile(
 
 @lru_cache(maxsize=512)
 def identify(method: str, path: str, sender: str | None = None) -> Api | None:
-    """`sender` is the provider whose client it is: OpenAI's base URL needs no version in it."""
+    """`sender` is the provider whose client or host it is. Its own APIs come first."""
     if method != "POST":
         return None
-    api = next((api for api in ALL if re.search(f"(?:{api.path})/?$", path)), None)
+    own = [api for api in ALL if api.provider == sender]
+    candidates = own + [api for api in ALL if not api.needs_sender]
+    api = next((api for api in candidates if re.search(f"(?:{api.path})/?$", path)), None)
+    # OpenAI's base URL needs no version in it.
     if api is None and sender == "openai" and (bare := _BARE_OPENAI_PATH.search(path)):
         return identify(method, f"/v1{bare[0]}")
     return api
