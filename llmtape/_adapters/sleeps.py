@@ -10,7 +10,10 @@ from llmtape._tape import scope
 
 def _attempt_was_offline() -> bool:
     call = calls.current.get()
-    return bool(call and not (call.attempt and call.attempt.recording))
+    if call is None:
+        return False
+    # With no attempt, its request either failed before the wire or was let out there.
+    return not call.attempt.recording if call.attempt else call.tagged_path is not None
 
 
 def _poll_was_offline() -> bool:

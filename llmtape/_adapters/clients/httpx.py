@@ -4,17 +4,26 @@ import sys
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, closing, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    aclosing,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls, releases
+from llmtape._adapters import calls, other_mocks, releases
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.patch import Package, Target, apply, wrap
+from llmtape._errors import LLMTapeError
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._tape import keys, routing, scope, streams, untaped
+from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
 from llmtape._wire.apis import identify
 
@@ -85,8 +94,9 @@ class _Transport:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
-        if (call := self._call_for(request)) is None:
-            return self._transport.handle_request(request)
+        if (call := self._call_for(request)) is None or _is_let_out(call, request):
+            with self._left_alone(request):
+                return self._transport.handle_request(request)
         request.read()
         exchange = _exchange(call, request)
         if (answer := exchange.answer()) is None:
@@ -108,8 +118,9 @@ class _Transport:
         return self._respond(call, request, answer, exchange.play)
 
     async def handle_async_request(self, request: Any) -> Any:
-        if (call := self._call_for(request)) is None:
-            return await self._transport.handle_async_request(request)
+        if (call := self._call_for(request)) is None or _is_let_out(call, request):
+            with self._left_alone(request):
+                return (await self._send_async(call, request))[0]
         await request.aread()
         exchange = _exchange(call, request)
         if (answer := await exchange.answer_async()) is None:
@@ -126,9 +137,11 @@ class _Transport:
                 return self._whole(live)
         return self._respond(call, request, answer, exchange.play_async)
 
-    async def _send_async(self, call: SdkCall, request: Any) -> tuple[Any, object]:
+    async def _send_async(self, call: SdkCall | None, request: Any) -> tuple[Any, object]:
         """The live response, and the client whose closing would cut it."""
-        if call.detour is None:
+        if call and call.single_use_connection:
+            request.headers["connection"] = "close"
+        if call is None or call.detour is None:
             return await self._transport.handle_async_request(request), self._client
         library, defaults = self._library, self._client.headers
         # httpx's own headers would take the place of the session's.
@@ -160,29 +173,36 @@ class _Transport:
         if identify(request.method, request.url.path, sdk.provider) is None:
             sdk.refuse()
             return None
-        untaped.check()
+        untaped.check(address_of(str(request.url)))
         session = scope.taping()
         return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
 
     def _call_without_sdk(self, request: Any) -> SdkCall | None:
-        api = identify(request.method, request.url.path)
-        if api is None or any(
-            kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__
-        ):
+        if self._is_in_process():
             return None
-        untaped.check()
-        session, version = scope.taping(), f"{self._library.__name__}=={self._library.__version__}"
-        return SdkCall(session, api.provider, version, None) if session else None
+        api = identify(request.method, request.url.path)
+        is_always_taped = api and api.provider in routing.ALWAYS_TAPED_ON_HTTPX
+        if not is_always_taped and other_mocks.will_answer("httpx"):
+            return None
+        route = routing.route(request.method, str(request.url), httpx=True)
+        version = f"{self._library.__name__}=={self._library.__version__}"
+        return SdkCall(route.session, route.provider, version, None) if route else None
+
+    def _is_in_process(self) -> bool:
+        return any(kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__)
+
+    def _left_alone(self, request: Any) -> AbstractContextManager[None]:
+        """An app in this process may pass the request on, and that one is still to be taped."""
+        return nullcontext() if self._is_in_process() else routing.sending(str(request.url))
 
     @contextmanager
     def _sending(self, call: SdkCall, exchange: Exchange, request: Any) -> Iterator[None]:
         request.extensions[_TAG] = None  # A transport may send it through a client of its own.
-        if call.single_use_connection:
-            request.headers["connection"] = "close"
         token, instead = calls.current.set(call), None
         call.is_sending = True
         try:
-            yield
+            with routing.sending(str(request.url)):
+                yield
         except self._library.TransportError as error:
             is_timeout = isinstance(error, self._library.TimeoutException)
             failure: Failure = "timeout" if is_timeout else "connection"
@@ -250,6 +270,20 @@ class _Transport:
         return self._library.Response(
             live.status_code, headers=headers, stream=body, extensions=live.extensions
         )
+
+
+def _is_let_out(call: SdkCall, request: Any) -> bool:
+    """Whether `endpoints` takes an SDK's call from its tape."""
+    if not (call.session.settings.endpoints and routing.lets_out(call.session, str(request.url))):
+        return False
+    call.tagged_path = None
+    try:
+        if call.lacks_key:
+            raise keys.missing_key()
+        keys.refuse_placeholder([str(request.url), *request.headers.values()])
+    except LLMTapeError as error:
+        raise call.escaping(error) from None
+    return True
 
 
 def _exchange(call: SdkCall, request: Any) -> Exchange:
