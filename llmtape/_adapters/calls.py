@@ -10,6 +10,7 @@ from typing import Any
 from llmtape._adapters.patch import Wrapper
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import keys, scope, untaped
+from llmtape._tape.endpoints import Address, address_of
 from llmtape._tape.exchange import Exchange
 from llmtape._tape.session import Session
 
@@ -79,7 +80,8 @@ def layer(
     def begin(client: Any, args: Any, kwargs: Any) -> SdkCall | None:
         session = scope.taping()
         if session is None:
-            untaped.check()
+            if untaped.is_watched():
+                untaped.refuse(_address(client, (*args, *kwargs.values())))
             refuse_keyless(client)
             return None
         call = SdkCall(session, provider, sdk_version, client)
@@ -96,6 +98,14 @@ def layer(
         return await (run_async(call, wrapped, args, kwargs) if call else wrapped(*args, **kwargs))
 
     return sync, asynchronous
+
+
+def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:
+    """Where a call will go, from its request or from the options that one is built from."""
+    url = next((str(each.url) for each in arguments if hasattr(each, "url")), None)
+    if url and "://" not in url:
+        url = f"{str(getattr(client, 'base_url', '')).rstrip('/')}/{url.lstrip('/')}"
+    return address_of(url) if url else None
 
 
 def run(call: SdkCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

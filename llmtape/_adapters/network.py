@@ -11,7 +11,7 @@ from typing import Any
 
 from llmtape._adapters import calls
 from llmtape._errors import ConfigError, LLMTapeError
-from llmtape._tape import scope
+from llmtape._tape import routing, scope
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 
@@ -44,7 +44,7 @@ class _Guard:
     def check(self, sock: socket.socket, host: Any, port: object) -> None:
         names = [*self._names[host], host if isinstance(host, str) else bytes(host).decode()]
         call = calls.current.get()
-        is_recording = call is not None and not call.session.offline
+        is_recording = not call.session.offline if call else routing.is_recording()
         if not (is_recording or any(map(self._allows, names))):
             sock.close()  # Clients close it only after an OSError.
             raise _refusal(names[0], port)

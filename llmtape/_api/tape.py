@@ -165,6 +165,8 @@ def decorate(function: Any, options: Options) -> Any:
         raise TypeError(f"llmtape.tape decorates functions and methods, not {function!r}.")
     source = origin.of_function(function)
     process.share_run()  # Only workers may call it.
+    if os.environ.get("LLMTAPE_MODE", "").strip().lower() == "replay" and type(os) is ModuleType:
+        install_adapters()  # to see the calls that come before the first tape
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         if _is_off(options):
@@ -309,8 +311,11 @@ def allow_missing_keys() -> None:
         install_adapters()
 
 
-def refuse_untaped_in_replay() -> None:
+def watch_untaped() -> None:
     """For each Python that `llmtape run` starts. Its parent may have given it another mode."""
     if default_mode() == "replay":
         process.change(refuses_untaped=True)
         allow_missing_keys()
+    elif default_mode() != "off":
+        process.change(counts_live=True)
+        install_adapters()

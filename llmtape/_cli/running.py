@@ -20,7 +20,6 @@ from llmtape._tape.run import run_folder
 from llmtape._tape.settings import default_mode
 from llmtape._upkeep.summary import Summary
 
-_STARTUP = Path(__file__).with_name("startup")
 _WATCHER = f"{__package__}.pytest_watch"
 _FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 _STDERR = 2
@@ -49,8 +48,8 @@ def run_command(
         env["LLMTAPE_MODE"] = mode
     if cassette_dir:
         env["LLMTAPE_CASSETTE_DIR"] = str(cassette_dir.expanduser().resolve())
-    if (mode or default_mode()) == "replay":
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), env.get("PYTHONPATH")]))
+    if (mode or default_mode()) != "off":
+        env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
     signals: list[int] = []
     try:
         child = subprocess.Popen(command, env=env, stdout=_STDERR if keep_stdout_clear else None)
@@ -108,6 +107,8 @@ def run(
     counts = {"replayed": replayed.calls, "recorded": recorded.calls, "missed": len(summary.misses)}
     tokens = replayed.tokens + recorded.tokens
     dollars = {"spent": recorded.dollars, "saved": replayed.dollars}
+    if summary.live:  # Nobody has seen what those cost.
+        counts["live"], dollars["spent"] = len(summary.live), None
     if as_json:
         say_json({"exit_code": exit_code, **counts, "tokens": tokens, **dollars})
     else:

@@ -188,6 +188,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
         report(terminalreporter, config.stash[STATE], unchecked)
     # Under xdist only the workers have loaded the engine.
     if "llmtape._tape.run" in sys.modules or config.pluginmanager.has_plugin("dsession"):
-        from llmtape._pytest.summaries import report_half_recorded
+        from llmtape._pytest.summaries import report_half_recorded, report_live
 
         report_half_recorded(terminalreporter, config.stash[STATE])
+        report_live(terminalreporter, config.stash[STATE])

@@ -1,16 +1,17 @@
 """Clients built at import time need no key, in a project that uses llmtape.
 
 That takes wrappers in the SDK before the project's code has named a tape. Other projects must
-get none, so the project is looked at, and only once it imports an SDK.
+get none, so the project is looked at, and only once it imports an SDK or an HTTP client.
 """
 
 import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from traceback import walk_stack
 
@@ -18,7 +19,10 @@ import pytest
 
 from llmtape._tape import process
 
-_SDKS = ("openai", "anthropic", "google.genai")
+_SDKS = {
+    *("openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"),
+    *("httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"),
+}
 # Together these keep the look to a few milliseconds.
 _MOST_FILES, _MOST_FOLDERS, _MOST_BYTES = 60, 20, 8192
 _SETTINGS_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml")
@@ -34,9 +38,7 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
     allowed = "allowed" if process.state.missing_keys == "allowed" else "allowed during imports"
     config.add_cleanup(process.change(missing_keys=allowed))
     watch = _SdkWatch(Path(process.state.start_dir), is_used)
-    if any(sdk in sys.modules for sdk in _SDKS):
-        watch.wrap_if_used()
-    else:
+    if _SDKS.isdisjoint(sys.modules) or not watch.wrap_if_used():
         sys.meta_path.insert(0, watch)
         config.add_cleanup(watch.remove)
 
@@ -44,21 +46,27 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
 class _SdkWatch:
     def __init__(self, root: Path, is_used: bool) -> None:
         self._root, self._is_used = root, is_used
-        self._has_looked = False
+        self._waiting = set(_SDKS)  # The file that imports each may be the only sign.
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name in _SDKS and not self._has_looked and self.wrap_if_used():
-            return find_spec(name)  # again, now that the wrappers' own finder is in place
+        if name in self._waiting:
+            self._waiting.remove(name)
+            if self.wrap_if_used():
+                return find_spec(name)  # again, now that the wrappers' own finder is in place
         return None
 
     def wrap_if_used(self) -> bool:
-        self._has_looked = True
-        if not (self._is_used or _uses_llmtape(self._root)):
+        if not (self._is_used or _is_imported_for_llmtape() or self._has_signs):
             return False
+        self._waiting.clear()
         from llmtape._adapters.patch import install
 
         install()
         return True
+
+    @cached_property
+    def _has_signs(self) -> bool:
+        return _uses_llmtape(self._root)
 
     def remove(self) -> None:
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
@@ -69,9 +77,12 @@ def _uses_llmtape(root: Path) -> bool:
         return True
     if any((root / name).exists() for name in (".cassettes", ".llmtape.toml")):
         return True
+    return any(map(_shows_use, islice(_files(root), _MOST_FILES)))
+
+
+def _is_imported_for_llmtape() -> bool:
     frames = (frame.f_code for frame, _ in walk_stack(None))
-    importing = [code.co_filename for code in frames if code.co_name == "<module>"]
-    return any(map(_shows_use, chain(importing, islice(_files(root), _MOST_FILES))))
+    return any(_shows_use(code.co_filename) for code in frames if code.co_name == "<module>")
 
 
 def _files(root: Path) -> Iterator[str]:

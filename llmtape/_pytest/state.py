@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from llmtape._tape.session import Session
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
+_CONFIG_FILES = ("pyproject.toml", ".llmtape.toml")
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
 
 
@@ -69,7 +70,26 @@ class State:
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
         if has_flag or os.environ.get("LLMTAPE_MODE"):
             self.pin_cache()
-        imports.allow_missing_keys(config, is_used=self.has_shared_names and has_flag)
+        refuses = self._refuse_untaped()
+        imports.allow_missing_keys(config, refuses or (self.has_shared_names and has_flag))
+
+    def _refuse_untaped(self) -> bool:
+        """If the config asks for it. Other projects must not pay for loading that."""
+        start = Path(process.state.start_dir)
+        files = (folder / name for folder in (start, *start.parents) for name in _CONFIG_FILES)
+        if not any(os.access(f, os.R_OK) and b"untaped" in f.read_bytes() for f in files):
+            return False
+        from llmtape._errors import ConfigError
+        from llmtape._tape.settings import default_mode, project
+
+        try:
+            if project().options.get("untaped") != "refuse" or default_mode() != "replay":
+                return False
+        except ConfigError as error:  # Going on would let out what was meant to be refused.
+            raise pytest.UsageError(str(error)) from None
+        self._change(refuses_untaped=True)
+        self._patch.setenv("PYTHONPATH", process.with_startup(os.environ.get("PYTHONPATH")))
+        return True
 
     def join_run(self, name: str) -> None:
         self.run = name

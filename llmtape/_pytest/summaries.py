@@ -1,11 +1,13 @@
-"""The sections that end pytest's output: the run's misses, and --llm-stats."""
+"""The sections that end pytest's output: the run's misses and live calls, and --llm-stats."""
 
+from collections import defaultdict
 from typing import Any
 
 import pytest
 
 from llmtape._pytest.state import State, Tally
 from llmtape._request.redact import redact_text
+from llmtape._tape import process
 from llmtape._tape.journal import half_recorded
 from llmtape._tape.run import run_folder
 from llmtape._tape.session import Session
@@ -49,6 +51,19 @@ def report_half_recorded(terminal: Any, state: State) -> None:
         terminal.line(notice)
 
 
+def report_live(terminal: Any, state: State) -> None:
+    """pytest hides the log of a test that passes, and with it the warning."""
+    tests: dict[str, dict[str, None]] = defaultdict(dict)
+    for warning, test in Summary(run_folder(state.run)).live:
+        if warning:
+            tests[warning][test or "(outside any test)"] = None
+    if tests:
+        terminal.section("llmtape: live calls")
+    for warning, (*names,) in tests.items():
+        more = [f"and {len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
+        terminal.line("\n  ".join([warning, *names[:_MOST_NAMED], *more]))
+
+
 def _ids(terminal: Any, *outcomes: str) -> set[str]:
     return {each.nodeid for outcome in outcomes for each in terminal.stats.get(outcome, ())}
 
@@ -58,6 +73,7 @@ class Stats(Tally):
         super().__init__(config)
         self._state, self._prices = state, Prices()
         state.at_tape_end.append(self._note_mocked)
+        config.add_cleanup(process.change(counts_live=True))
 
     def _note_mocked(self, item: pytest.Item, session: Session) -> None:
         """The run's journal has only the calls that met a cassette."""
@@ -76,9 +92,11 @@ class Stats(Tally):
         terminalreporter.line(
             f"Calls: {replayed.calls} replayed, {recorded.calls} recorded, "
             f"{len(mocked)} mocked, {len(run.misses)} missed"
+            + (f", {len(run.live)} live" if run.live else "")
         )
         terminalreporter.line(f"Tokens: {tokens:,}")
-        terminalreporter.line(f"Spent: {_money(recorded.dollars)}")
+        spent = "unknown (a call went out untaped)" if run.live else _money(recorded.dollars)
+        terminalreporter.line(f"Spent: {spent}")
         terminalreporter.line(f"Saved: {_money(saved)}")
 
 

@@ -33,6 +33,12 @@ def new_run_id() -> str:
     return os.urandom(8).hex()
 
 
+def with_startup(python_path: str | None) -> str:
+    """A PYTHONPATH under which each Python watches for LLM calls outside tapes."""
+    startup = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_api", "startup")
+    return os.pathsep.join(filter(None, [startup, python_path]))
+
+
 def share_run() -> None:
     """Let child processes join this run. Production's environment is left alone."""
     if (

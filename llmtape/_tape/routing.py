@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from llmtape._errors import TapeUnsupportedError
+from llmtape._request.redact import redact_text
 from llmtape._tape import scope, untaped
 from llmtape._tape.endpoints import Address, address_of, listing
 from llmtape._tape.session import Session
@@ -18,6 +19,7 @@ from llmtape._wire.apis import identify
 OTHER = "other"  # the provider of a call to an API that llmtape does not know
 ALWAYS_TAPED_ON_HTTPX = ("openai", "anthropic", "gemini")  # on a local host too
 _being_sent: ContextVar[Address | None] = ContextVar("llmtape sending", default=None)
+_last_recorded: ContextVar[Address | None] = ContextVar("llmtape recording", default=None)
 _hosts_in_use: list[str] = []  # by adapters. Async clients look a name up in another thread.
 
 
@@ -58,12 +60,11 @@ def route(
     provider = provider or OTHER
 
     if entry and entry.lets_out:
-        untaped.count(address)
+        untaped.count()
     elif entry or (httpx and not package and provider in ALWAYS_TAPED_ON_HTTPX):
         return _taken(session, provider, address)
-    elif address.is_local and not package:  # usually the app under test
-        if session and session.offline:
-            _let_out(address, "it is a local address, which may be the app under test")
+    elif address.is_local and not package:
+        _leave_to_the_app(session, address)
     elif reason := _why_left_live(session, provider, method, address):
         _let_out(address, reason)
     else:
@@ -76,12 +77,26 @@ def sending(url: str) -> Iterator[None]:
     """The adapters beneath leave this request alone, and its host may be looked up."""
     address = address_of(url)
     token = _being_sent.set(address)
-    _hosts_in_use.append(address.host)
+    try:
+        with using(address.host):
+            yield
+    finally:
+        _being_sent.reset(token)
+
+
+@contextmanager
+def using(host: str) -> Iterator[None]:
+    _hosts_in_use.append(host)
     try:
         yield
     finally:
-        _hosts_in_use.remove(address.host)
-        _being_sent.reset(token)
+        _hosts_in_use.remove(host)
+
+
+def is_recording() -> bool:
+    """Whether the request that is being sent is one that a tape has taken."""
+    address = _being_sent.get()
+    return address is not None and address == _last_recorded.get()
 
 
 def lets_out(session: Session, url: str) -> bool:
@@ -89,41 +104,46 @@ def lets_out(session: Session, url: str) -> bool:
     address = address_of(url)
     entry = listing(session.settings.endpoints, address)
     if entry and entry.lets_out:
-        untaped.count(address)
+        untaped.count()
     return bool(entry and entry.lets_out)
 
 
 def refuse_without_adapter(client: str, address: Address, method: str = "") -> None:
     """For a client that can't be taped, before it looks up the host. `client` is for a message."""
-    session = scope.active()
-    if not (session and session.offline) or (
-        address.path is None and address.host in _hosts_in_use
-    ):
-        return None
-    entry = listing(session.settings.endpoints, address)
-    api = identify(method, address.path or "", address.provider)
+    session, owner = scope.active(), address.provider
+    if (session and not session.offline) or (not address.path and address.host in _hosts_in_use):
+        return
+    entry = listing(untaped.endpoints(session), address)
+    if not (entry or owner or identify(method, address.path or "")):
+        return
     if entry and entry.lets_out:
-        return None
-    if not entry:
-        if not (address.provider or api):
-            return None
-        if address.is_local and not address.provider:
-            return _let_out(address, "it is a local address, which may be the app under test")
-        if reason := _why_left_live(session, address.provider or OTHER, None, address):
-            return _let_out(address, reason)
-    message = (
-        f"{client} can't be replayed or scripted, so its call to {address} was refused. Make the "
-        "call with the provider's package, httpx, requests or aiohttp. To let it out, give the "
-        f'tape endpoints=["!{address._replace(path=None)}"].'
-    )
-    raise session.report(TapeUnsupportedError(message))
+        return
+    if not entry and address.is_local and not owner:
+        _leave_to_the_app(session, address)
+    elif not entry and (reason := _why_left_live(session, owner or OTHER, None, address)):
+        _let_out(address, reason)
+    elif session is None:
+        untaped.check(address)
+    else:
+        message = (
+            f"{client} can't be replayed or scripted, so its call to {address} was refused. Make "
+            "the call with the provider's package, httpx, requests or aiohttp. To let it out, give "
+            f'the tape endpoints=["!{address._replace(path=None)}"].'
+        )
+        raise session.report(TapeUnsupportedError(redact_text(message)))
 
 
 def _taken(session: Session | None, provider: str, address: Address) -> Route | None:
     if session is None:
         untaped.check(address)
         return None
+    _last_recorded.set(None if session.offline else address)
     return Route(session, provider)
+
+
+def _leave_to_the_app(session: Session | None, address: Address) -> None:
+    if session and session.offline:
+        _let_out(address, "it is a local address, which may be the app under test")
 
 
 def _why_left_live(
@@ -148,9 +168,7 @@ def _why_left_live(
 
 
 def _let_out(address: Address, reason: str) -> None:
-    untaped.count(address)
-    untaped.warn(
-        ("let out", address),
+    untaped.count(
         f"A call to {address} went out live, as {reason}. To tape it, list it in endpoints=[...] "
-        'and record it. To keep it live without this warning, list it with a "!" in front.',
+        'and record it. To keep it live without this warning, list it with a "!" in front.'
     )

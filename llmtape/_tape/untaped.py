@@ -51,31 +51,33 @@ def endpoints(session: Session | None) -> tuple[str, ...]:
 
 
 def check(address: Address | None = None) -> None:
-    """For an LLM call that is about to go out. Inside a tape this does nothing."""
-    if scope.active() or not is_watched() or default_mode() == "off":
-        return
-    entry = listing(endpoints(None), address) if address else None
-    chosen = "allow" if entry and entry.lets_out else policy()
-    if chosen == "refuse":
-        raise _refusal()
-    place = _place_in_app()
-    count(address, is_reported=chosen == "warn")
-    if chosen == "warn":
-        warn(
-            ("untaped", place),
-            f"{place}: an LLM call went out live, as it is outside any tape. Put @llmtape.tape on "
-            'the function that makes it. Or set untaped to "refuse" or "allow".',
+    """For an LLM request that is about to go out. Inside a tape this does nothing."""
+    verdict = refuse(address)
+    if verdict == "allow":
+        count()
+    elif verdict == "warn":
+        count(
+            f"{_place_in_app()}: an LLM call went out live, as it is outside any tape. Put "
+            '@llmtape.tape on the function that makes it. Or set untaped to "refuse" or "allow".'
         )
 
 
-def count(address: Address | None, is_reported: bool = False) -> None:
-    """`is_reported` calls are named in pytest's summary."""
-    test = redact_text(running_test()) if is_reported else None
-    current_run().journal.note("live", test=test)
+def refuse(address: Address | None) -> str | None:
+    """The first half of `check`, for before an SDK signs in. Returns the policy, if one applies."""
+    if scope.active() or not is_watched() or default_mode() == "off":
+        return None
+    entry = listing(endpoints(None), address) if address else None
+    verdict = "allow" if entry and entry.lets_out else policy()
+    if verdict == "refuse":
+        raise _refusal()
+    return verdict
 
 
-def warn(key: object, message: str) -> None:
-    notices.warn_once(key, "%s", redact_text(message))
+def count(warning: str | None = None) -> None:
+    """Note a live call for the run's summary. Each warning is logged once."""
+    if warning := warning and redact_text(warning):
+        notices.warn_once(warning, "%s", warning)
+    current_run().journal.note("live", warning=warning, test=redact_text(running_test()))
 
 
 def _open_tapes() -> list[Session]:

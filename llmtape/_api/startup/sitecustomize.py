@@ -1,12 +1,16 @@
-"""Sets up each Python that `llmtape run` starts in replay mode. Its folder is on PYTHONPATH.
+"""Sets up each Python that `llmtape run` starts, or pytest with `untaped = "refuse"`.
 
-It waits for the first import of an SDK or an HTTP client, so other programs pay nothing.
+Its folder is on PYTHONPATH. It waits for the first import of an SDK or an HTTP client,
+so other programs pay nothing.
 """
 
 import os
 import sys
 
-_WATCHED = ("openai", "anthropic", "google.genai", "httpx", "httpx2")
+_WATCHED = {
+    *("openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"),
+    *("httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"),
+}
 
 
 class _Watcher:
@@ -17,12 +21,12 @@ class _Watcher:
             return None
         self.has_fired = True
         try:
-            from llmtape._api.tape import refuse_untaped_in_replay
+            from llmtape._api.tape import watch_untaped
         except ImportError:  # another Python, which has no llmtape
             return None
         from importlib.util import find_spec
 
-        refuse_untaped_in_replay()
+        watch_untaped()
         # Start this import's search again, so that it meets the hooks that are now in place.
         return find_spec(name)
 

@@ -1,0 +1,75 @@
+"""Clients that can't be taped. They are stopped before they look up a provider's name."""
+
+import re
+import socket
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from llmtape._adapters import other_mocks
+from llmtape._adapters.patch import PYTHON, Target, apply
+from llmtape._tape import routing
+from llmtape._tape.endpoints import Address, address_of
+
+_GRPC_TARGET = re.compile(r"(?:dns:(?://[^/]*/)?)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
+_GRPC_CALLS = "{Unary,Stream}{Unary,Stream}MultiCallable"
+_grpc_targets: WeakKeyDictionary[object, str] = WeakKeyDictionary()  # of async channels
+
+
+def _getaddrinfo(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Every client that is written in Python passes here, unless a proxy finds the host for it."""
+    given = dict(zip(("host", "port", "family", "type", "proto", "flags"), args, strict=False))
+    host, port, flags = map((given | kwargs).get, ("host", "port", "flags"))
+    if not (host and routing.is_watching()) or (flags or 0) & socket.AI_PASSIVE:  # for a server
+        return wrapped(*args, **kwargs)
+    name = host.decode(errors="replace") if isinstance(host, bytes) else str(host)
+    address = Address(name.lower().rstrip("."), int(port) if str(port).isdecimal() else None)
+    routing.refuse_without_adapter("This client", address)
+    with routing.using(address.host):  # in case another wrapper has come between two of ours
+        return wrapped(*args, **kwargs)
+
+
+def _urllib_open(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    request = args[1] if len(args) > 1 else kwargs["req"]
+    if not routing.is_watching():
+        return wrapped(*args, **kwargs)
+    if not other_mocks.will_answer("urllib"):
+        routing.refuse_without_adapter("urllib", address_of(request.full_url), request.get_method())
+    with routing.sending(request.full_url):
+        return wrapped(*args, **kwargs)
+
+
+def _grpc_channel(wrapped: Any, channel: Any, args: Any, kwargs: Any) -> Any:
+    _grpc_targets[channel] = args[0] if args else kwargs["target"]
+    return wrapped(*args, **kwargs)
+
+
+def _grpc_call(wrapped: Any, method: Any, args: Any, kwargs: Any) -> Any:
+    """gRPC looks names up by itself, when a channel is first used."""
+    if routing.is_watching():
+        channels = getattr(method, "_references", ())
+        target = _grpc_targets.get(channels[0]) if channels else getattr(method, "_target", None)
+        text = target.decode() if isinstance(target, bytes) else target
+        if text and (found := _GRPC_TARGET.fullmatch(text)):
+            address = Address(found["host"].lower(), int(found["port"] or 443))
+            routing.refuse_without_adapter("gRPC", address)
+    return wrapped(*args, **kwargs)
+
+
+_TABLES = {
+    "socket": [Target("socket", "getaddrinfo", _getaddrinfo, vital=True)],
+    "urllib.request": [Target("urllib.request", "AbstractHTTPHandler.do_open", _urllib_open)],
+    # gRPC has many other uses, which a change in these names must not stop.
+    "grpc": [
+        Target("grpc._channel", f"_{_GRPC_CALLS}.{{__call__,with_call,future}}", _grpc_call, None),
+        Target(
+            "grpc._channel", "_SingleThreadedUnaryStreamMultiCallable.__call__", _grpc_call, None
+        ),
+        Target("grpc.aio._channel", f"{_GRPC_CALLS}.__call__", _grpc_call, None),
+        Target("grpc.aio._channel", "Channel.__init__", _grpc_channel, None),
+    ],
+}
+
+
+def patch(package: ModuleType) -> None:
+    apply(_TABLES[package.__name__], PYTHON)
