@@ -316,6 +316,6 @@ def watch_untaped() -> None:
     if default_mode() == "replay":
         process.change(refuses_untaped=True)
         allow_missing_keys()
-    elif default_mode() != "off":
+    if default_mode() != "off":
         process.change(counts_live=True)
         install_adapters()

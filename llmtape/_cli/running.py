@@ -107,8 +107,10 @@ def run(
     counts = {"replayed": replayed.calls, "recorded": recorded.calls, "missed": len(summary.misses)}
     tokens = replayed.tokens + recorded.tokens
     dollars = {"spent": recorded.dollars, "saved": replayed.dollars}
-    if summary.live:  # Nobody has seen what those cost.
-        counts["live"], dollars["spent"] = len(summary.live), None
+    if summary.live:
+        counts["live"] = len(summary.live)
+    if summary.live or (mode or default_mode()) == "off":  # Nobody has seen what those calls cost.
+        dollars["spent"] = None
     if as_json:
         say_json({"exit_code": exit_code, **counts, "tokens": tokens, **dollars})
     else:

@@ -1,16 +1,19 @@
 """The sections that end pytest's output: the run's misses and live calls, and --llm-stats."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
+from llmtape._errors import ConfigError
 from llmtape._pytest.state import State, Tally
 from llmtape._request.redact import redact_text
 from llmtape._tape import process
 from llmtape._tape.journal import half_recorded
 from llmtape._tape.run import run_folder
 from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
 from llmtape._upkeep.summary import Summary
 from llmtape._wire.call import interaction_of
 from llmtape._wire.cost import Prices, total
@@ -95,9 +98,17 @@ class Stats(Tally):
             + (f", {len(run.live)} live" if run.live else "")
         )
         terminalreporter.line(f"Tokens: {tokens:,}")
-        spent = "unknown (a call went out untaped)" if run.live else _money(recorded.dollars)
+        spent = _money(recorded.dollars)
+        if run.live or _is_off():
+            spent = f"unknown ({'a call went out untaped' if run.live else 'the mode is off'})"
         terminalreporter.line(f"Spent: {spent}")
         terminalreporter.line(f"Saved: {_money(saved)}")
+
+
+def _is_off() -> bool:
+    with suppress(ConfigError):  # which each taped test has reported
+        return default_mode() == "off"
+    return False
 
 
 def _money(dollars: float | None) -> str:

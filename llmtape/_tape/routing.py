@@ -46,8 +46,6 @@ def route(
     if address == _being_sent.get() or not is_watching():  # An adapter above has decided.
         return None
     session, owner = scope.active(), address.provider
-    if session and not session.intercepts:
-        return None
     entry = listing(untaped.endpoints(session), address)
     if owner == "ollama" and address.path.startswith("/api/") and package in (None, OTHER):
         package = owner
@@ -59,7 +57,9 @@ def route(
     provider = package if package not in (None, OTHER) else api.provider if api else owner
     provider = provider or OTHER
 
-    if entry and entry.lets_out:
+    if session and not session.intercepts:
+        untaped.check(address)
+    elif entry and entry.lets_out:
         untaped.count()
     elif entry or (httpx and not package and provider in ALWAYS_TAPED_ON_HTTPX):
         return _taken(session, provider, address)
@@ -110,16 +110,21 @@ def lets_out(session: Session, url: str) -> bool:
 
 def refuse_without_adapter(client: str, address: Address, method: str = "") -> None:
     """For a client that can't be taped, before it looks up the host. `client` is for a message."""
+    if not address.path and address.host in _hosts_in_use:
+        return
     session, owner = scope.active(), address.provider
-    if (session and not session.offline) or (not address.path and address.host in _hosts_in_use):
-        return
     entry = listing(untaped.endpoints(session), address)
-    if not (entry or owner or identify(method, address.path or "")):
+    is_listed = entry and not entry.lets_out
+    if not (is_listed or owner or identify(method, address.path or "")):
         return
-    if entry and entry.lets_out:
-        return
-    if not entry and address.is_local and not owner:
+    if session and not session.intercepts:
+        untaped.check(address)
+    elif entry and entry.lets_out:
+        untaped.count()
+    elif not entry and address.is_local and not owner:
         _leave_to_the_app(session, address)
+    elif session and not session.offline:
+        untaped.count(f"{client} can't be recorded, so replay won't have its call to {address}.")
     elif not entry and (reason := _why_left_live(session, owner or OTHER, None, address)):
         _let_out(address, reason)
     elif session is None:

@@ -51,7 +51,7 @@ def endpoints(session: Session | None) -> tuple[str, ...]:
 
 
 def check(address: Address | None = None) -> None:
-    """For an LLM request that is about to go out. Inside a tape this does nothing."""
+    """For an LLM request that is about to go out. Where a tape takes it, this does nothing."""
     verdict = refuse(address)
     if verdict == "allow":
         count()
@@ -64,8 +64,10 @@ def check(address: Address | None = None) -> None:
 
 def refuse(address: Address | None) -> str | None:
     """The first half of `check`, for before an SDK signs in. Returns the policy, if one applies."""
-    if scope.active() or not is_watched() or default_mode() == "off":
+    if scope.taping() or not is_watched():
         return None
+    if scope.active() or default_mode() == "off":
+        return "allow" if process.state.counts_live else None
     entry = listing(endpoints(None), address) if address else None
     verdict = "allow" if entry and entry.lets_out else policy()
     if verdict == "refuse":

@@ -72,6 +72,15 @@ def test_only_replay_refuses_untaped_calls(mode, sent, cli, provider):
     assert len(provider.requests) == sent
 
 
+@pytest.mark.parametrize(("mode", "untaped"), [("record", "refuse"), ("replay", "allow")])
+def test_a_call_that_goes_out_untaped_is_counted(mode, untaped, cli, project, provider):
+    project.write(".llmtape.toml", f"untaped = {untaped!r}")
+    enter = f"import os; os.chdir({str(project.root)!r})"
+    post = f"{enter}; import httpx2; httpx2.post('{provider.url}/v1/messages', json={{}})"
+    summary = cli("run", "--mode", mode, "--json", *python(post)).json
+    assert (summary["live"], summary["spent"], len(provider.requests)) == (1, None, 1)
+
+
 @pytest.mark.parametrize("has_own", [False, True])
 def test_start_up_keeps_the_users_sitecustomize_and_imports_nothing(
     has_own, cli, tmp_path, monkeypatch

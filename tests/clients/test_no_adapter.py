@@ -87,9 +87,10 @@ def test_it_is_refused_even_if_the_app_catches_that(
 @pytest.mark.parametrize(
     "options", [{"mode": "record"}, {"mode": "off"}, {"endpoints": "!provider.test"}]
 )
-def test_it_goes_out_where_it_may(send, options, public_url, known):
+def test_it_goes_out_where_it_may(send, options, public_url, known, caplog):
     with llmtape.tape(**options):
         assert send(public_url) == 200
+    assert ("can't be recorded" in caplog.text) == (options == {"mode": "record"})
 
 
 def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(provider, lookups):

@@ -35,6 +35,12 @@ def test_a_call_is_counted_where_nothing_warns(suite, flags):
     assert "went out live" not in text
 
 
+def test_a_tape_or_a_run_that_is_off_never_shows_nothing_spent(suite):
+    suite.write("test_a.py", "def test_a(): llmtape.tape(mode='off')(ask)()")
+    assert ", 1 live" in suite.run("--llm-stats", passed=1).text
+    assert "Spent: unknown" in suite.run("--llm-stats", "--llm-record=off", passed=1).text
+
+
 def test_refuse_holds_for_every_test_and_child_unless_the_run_records(suite):
     suite.write(".llmtape.toml", 'untaped = "refuse"', prelude="")
     suite.write("test_a.py", TESTS + CHILD)
