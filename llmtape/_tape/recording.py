@@ -36,7 +36,7 @@ class Recording:
         sent = self._lookup.sent
         is_feed = sent.method == "GET" or "/sessions" in sent.path
         has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
-        return head.framing is SSE and is_feed and not has_end
+        return head.framing is SSE and is_feed and not (has_end or self._logged.api)
 
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:

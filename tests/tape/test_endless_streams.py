@@ -9,6 +9,7 @@ import pytest
 
 import llmtape
 from tests.support import answers, wire
+from tests.support.calls import ask, send
 from tests.support.results import done, entered
 
 EVENTS = [
@@ -150,3 +151,13 @@ def test_a_response_that_is_fetched_as_a_stream_has_an_end(clients, provider, re
     assert list(stream)[-1].type == "response.completed"
     with replaying():
         assert list(fetch())[-1].type == "response.completed"
+
+
+def test_a_generation_has_an_end_whatever_the_gateways_path(
+    clients, provider, sdk, recording, replaying
+):
+    client = clients.make(sdk, base_url=f"{provider.url}/sessions/1/v1")
+    with recording(), send(client, stream=True) as stream:
+        next(stream)
+    with replaying():
+        assert ask(client, stream=True) == "Answer 1 to Hi"
