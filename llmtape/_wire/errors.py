@@ -54,7 +54,7 @@ _STATUS_BY_NAME = {
 # Of a whole generation. Each API marks it in one of these ways. A gateway adds [DONE] to anything.
 _ENDING = re.compile(
     r'"(?:finish_?[rR]eason|blockReason|stop_?[rR]eason)": ?"\w|"message_stop"'
-    r'|"\w+\.(?:completed?|incomplete)"|invocationMetrics'
+    r'|"\w+\.(?:completed?|incomplete)"|"(?:transcript\.text|speech\.audio)\.done"|invocationMetrics'
 )
 # All that gateways and web frameworks put in a failure. A model's answer has more.
 _FIELDS_OF_A_FAILURE = re.compile(
@@ -106,11 +106,13 @@ def grade(answer: Answer, is_known_api: bool) -> Grade:
         return Grade.ERROR
     if 300 <= answer.status < 400:  # The others turn a POST into a GET, as of a sign-in page.
         return Grade.WHOLE if answer.status in (307, 308) or not is_known_api else Grade.NO_ANSWER
-    if answer.is_file or answer.left or answer.status == 204:
+    if answer.is_file or answer.status == 204:
         return Grade.WHOLE
     if not answer.content.strip() or answer.media_type == "text/html":
         return Grade.NO_ANSWER
     events = _events(answer)
+    if answer.left:  # A feed has no last event, but one that gave none was left too early.
+        return Grade.WHOLE if any(event.data for event in events) else Grade.NO_ANSWER
     if answer.framing.is_stream or len(events) > 1:
         has_ended = any(_ENDING.search(event.data or "") for event in reversed(events))
         return Grade.WHOLE if has_ended else Grade.UNFINISHED

@@ -161,3 +161,16 @@ def test_a_generation_has_an_end_whatever_the_gateways_path(
         next(stream)
     with replaying():
         assert ask(client, stream=True) == "Answer 1 to Hi"
+
+
+def test_a_feed_that_gave_no_event_replaces_none_that_did(
+    clients, sdk, provider, feed, recording, replaying
+):
+    client = clients.make(sdk)
+    with recording(), events_of(client) as stream:
+        next(stream), next(stream)
+    provider.queue(wire.stream(feed), wire.failure(529, "Overloaded."))
+    with pytest.raises(Exception, match="Overloaded"), recording(), events_of(client):
+        client.post("/sessions/session_1/events", cast_to=object)
+    with replaying(), events_of(client) as stream:
+        assert [next(stream).id, next(stream).id] == ["1", "2"]

@@ -366,3 +366,19 @@ def test_the_miss_forgets_an_error_once_the_answer_is_recorded(
     with pytest.raises(llmtape.CassetteNotFoundError) as caught, replaying():
         ask(client), ask(client)
     assert "temporary error" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [("/audio/transcriptions", "transcript.text"), ("/audio/speech", "speech.audio")],
+)
+def test_an_audio_stream_that_stops_early_leaves_the_whole_one(
+    clients, provider, recording, saved, path, kind
+):
+    def record(*events):
+        provider.queue(wire.stream(*({"type": f"{kind}.{event}"} for event in events)))
+        with recording():
+            clients.openai().post(path, cast_to=str)
+        return saved()
+
+    assert record("delta", "done") == record("delta")
