@@ -49,6 +49,8 @@ def carried() -> Session | None:
             # While the call that entered the block lasts, the generator has not yielded.
             is_intact = call is entered_by or (session and block in session.chain())
             return session if is_intact else block
+        if frame.f_globals is globals() and frame.f_code.co_flags & (_GENERATOR | _ASYNC_GENERATOR):
+            break  # A taped generator keeps its own tape, whoever resumes it.
         call = frame
     return session
 

@@ -218,3 +218,34 @@ def test_a_block_that_ends_before_a_yield_does_not_take_another_tapes_calls(clie
     next(generator)
     assert next(second_step(generator) for _ in "1") == ("Two", "Scripted")
     assert list(generator) == []
+
+
+def test_a_taped_generator_keeps_its_tape_inside_another_generators_block(client):
+    def second_step(generator):
+        with llmtape.tape(script=ALWAYS):
+            yield next(generator), ask(client)
+
+    @llmtape.tape(script=["One", "Two"])
+    def taped():
+        yield ask(client)
+        yield ask(client)
+
+    generator = taped()
+    next(generator)
+    assert [*second_step(generator), *generator] == [("Two", "Scripted")]
+
+
+async def test_a_taped_async_generator_keeps_its_tape_inside_another_generators_block(client):
+    async def second_step(generator):
+        async with llmtape.tape(script=ALWAYS):
+            yield await anext(generator), ask(client)
+
+    @llmtape.tape(script=["One", "Two"])
+    async def taped():
+        yield ask(client)
+        yield ask(client)
+
+    generator = taped()
+    await anext(generator)
+    assert [item async for item in second_step(generator)] == [("Two", "Scripted")]
+    assert [item async for item in generator] == []
