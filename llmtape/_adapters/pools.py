@@ -3,6 +3,7 @@
 A thread enters that tape. Another process or interpreter can't: see `processes.py`.
 """
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from types import GeneratorType, ModuleType
@@ -11,7 +12,8 @@ from typing import Any
 from llmtape._adapters import processes
 from llmtape._adapters.patch import PYTHON, Target, Wrapper, apply
 from llmtape._adapters.threads import run_in, starting_pool
-from llmtape._tape.scope import Inside, carried
+from llmtape._tape.scope import Inside, carried, entered, in_generators
+from llmtape._tape.session import Session
 
 
 def _runner(pool: object) -> tuple[Callable[..., Any], object] | None:
@@ -19,7 +21,22 @@ def _runner(pool: object) -> tuple[Callable[..., Any], object] | None:
     kinds = {kind.__name__ for kind in type(pool).__mro__}
     if "InterpreterPoolExecutor" in kinds or not kinds & {"ThreadPool", "ThreadPoolExecutor"}:
         return (processes.run, orders) if (orders := processes.orders()) else None
-    return (run_in, session) if (session := carried()) else None
+    if (session := carried()) is None:
+        return None
+    return (run_in if session is entered.get() else _run_in_lost_block), session
+
+
+def _run_in_lost_block(session: Session, task: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a block in a generator whose step has another context, which lacks the tape.
+
+    The task may run in a copy of that context, as with `asyncio.to_thread`. So here too the tape
+    is found on the stack.
+    """
+    in_generators[sys._getframe()] = [(session, sys._getframe())]
+    try:
+        return run_in(session, task, *args, **kwargs)
+    finally:
+        del in_generators[sys._getframe()]
 
 
 def _submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:

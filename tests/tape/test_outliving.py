@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
 import pytest
@@ -249,3 +250,15 @@ async def test_a_taped_async_generator_keeps_its_tape_inside_another_generators_
     await anext(generator)
     assert [item async for item in second_step(generator)] == [("Two", "Scripted")]
     assert [item async for item in generator] == []
+
+
+def test_a_block_in_a_generator_reaches_pool_tasks_that_copy_a_steps_context(client):
+    def steps():
+        with llmtape.tape(script=["One", "Two"]), ThreadPoolExecutor() as pool:
+            yield "Begun"
+            yield pool.submit(contextvars.copy_context().run, ask, client).result()
+            yield asyncio.run(asyncio.to_thread(ask, client))
+
+    generator = steps()
+    got = [contextvars.copy_context().run(next, generator, None) for _ in range(4)]
+    assert got == ["Begun", "One", "Two", None]
