@@ -91,6 +91,12 @@ class Recording:
                 # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
                 if not (lookup.sent.is_poll and ours >= Grade.UNFINISHED):
                     return self._give_way(draft, slot)
+                if answer.left:
+                    logger.warning(
+                        "%s held another turn's events, which are now replaced. To replay each "
+                        "turn, put one tape around them all.",
+                        path,
+                    )
             elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
             elif self._has_better(ours, [draft.base, *(o.found for o in others)], slot):
