@@ -36,7 +36,7 @@ class Recording:
         sent = self._lookup.sent
         is_feed = sent.method == "GET" or "/sessions" in sent.path
         has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
-        return head.framing is SSE and is_feed and not has_end
+        return head.framing is SSE and is_feed and not (has_end or self._logged.api)
 
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:
@@ -91,6 +91,12 @@ class Recording:
                 # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
                 if not (lookup.sent.is_poll and ours >= Grade.UNFINISHED):
                     return self._give_way(draft, slot)
+                if answer.left:
+                    logger.warning(
+                        "%s held another turn's events, which are now replaced. To replay each "
+                        "turn, put one tape around them all.",
+                        path,
+                    )
             elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
             elif self._has_better(ours, [draft.base, *(o.found for o in others)], slot):

@@ -9,6 +9,7 @@ import pytest
 
 import llmtape
 from tests.support import answers, wire
+from tests.support.calls import ask, send
 from tests.support.results import done, entered
 
 EVENTS = [
@@ -62,6 +63,17 @@ async def test_a_feed_is_saved_as_far_as_it_was_read(
     assert (tape.last_call.outcome, logged()) == ("success", [])
     with pytest.raises(llmtape.CassetteNotFoundError, match="read further"), replaying():
         await turn(3)
+
+
+async def test_a_feed_that_replaces_another_turns_warns(clients, sdk, provider, set_mode, logged):
+    gate = threading.Event()
+    provider.queue(*(wire.stream(event, gate) for event in EVENTS))
+    set_mode("record")
+    for expected in "12":
+        with llmtape.tape("turn"), events_of(clients.make(sdk)) as stream:
+            assert await take(stream, 1) == [expected]
+    gate.set()
+    assert ["one tape around them all" in warning for warning in logged()] == [True]
 
 
 async def test_a_feed_stays_open_across_other_calls(
@@ -150,3 +162,26 @@ def test_a_response_that_is_fetched_as_a_stream_has_an_end(clients, provider, re
     assert list(stream)[-1].type == "response.completed"
     with replaying():
         assert list(fetch())[-1].type == "response.completed"
+
+
+def test_a_generation_has_an_end_whatever_the_gateways_path(
+    clients, provider, sdk, recording, replaying
+):
+    client = clients.make(sdk, base_url=f"{provider.url}/sessions/1/v1")
+    with recording(), send(client, stream=True) as stream:
+        next(stream)
+    with replaying():
+        assert ask(client, stream=True) == "Answer 1 to Hi"
+
+
+def test_a_feed_that_gave_no_event_replaces_none_that_did(
+    clients, sdk, provider, feed, recording, replaying
+):
+    client = clients.make(sdk)
+    with recording(), events_of(client) as stream:
+        next(stream), next(stream)
+    provider.queue(wire.stream(feed), wire.failure(529, "Overloaded."))
+    with pytest.raises(Exception, match="Overloaded"), recording(), events_of(client):
+        client.post("/sessions/session_1/events", cast_to=object)
+    with replaying(), events_of(client) as stream:
+        assert [next(stream).id, next(stream).id] == ["1", "2"]
