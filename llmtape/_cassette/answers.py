@@ -1,5 +1,6 @@
 """An answer as one entry of a cassette's `responses`, and back."""
 
+import json
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -9,9 +10,10 @@ from typing import Any
 from llmtape._cassette import jsontext, sidefiles, stream, stream_packer
 from llmtape._cassette.damage import Damage, under
 from llmtape._cassette.document import answer_error
-from llmtape._http.framing import SSE
+from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
+from llmtape._request.request import VERSION
 
 # The headers that change what an SDK does, or that it hands to the caller.
 _KEPT_HEADERS = (
@@ -29,12 +31,12 @@ _KEPT_HEADERS = (
 )
 # botocore picks an error's class by the first, and makes fields of a result from the others.
 _AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
+CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
-_IMPLIED_TYPES = {"body": "application/json", "stream": "text/event-stream"}
 
 
 def encode(
-    answer: Answer, keep_headers: Sequence[str] = ()
+    answer: Answer, keep_headers: Sequence[str] = (), version: int = VERSION
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The entry for an answer, without its metadata, and the side files that it names."""
     ending: dict[str, Any] = {"cut": True} if answer.cut else {}
@@ -48,8 +50,8 @@ def encode(
     names = [*_KEPT_HEADERS, *sorted(name for name in answer.headers if _is_kept(name, patterns))]
     headers = {name: answer.headers[name] for name in names if name in answer.headers}
     content_type = re.sub(r";\s*charset=utf-8$", "", headers.get("content-type", "").lower())
-    kind, content, files = _encode_content(answer)
-    if content_type == _IMPLIED_TYPES.get(kind):
+    kind, content, files = _encode_content(answer, version)
+    if content_type == _implied_type(kind, content):
         del headers["content-type"]
 
     entry: dict[str, Any] = {}
@@ -68,6 +70,12 @@ def _is_kept(name: str, patterns: Sequence[str]) -> bool:
     return is_listed and name not in _ABOUT_THE_WIRE and not is_credential_header(name)
 
 
+def _implied_type(kind: str, content: Any) -> str | None:
+    if kind == "stream":
+        return stream.layout_of(content).framing.content_type.partition(";")[0]
+    return WHOLE.content_type if kind == "body" else None
+
+
 def decode(entry: dict[str, Any], path: Path) -> Answer:
     """The answer that an entry read from the cassette at `path` stands for."""
     raised = (
@@ -81,7 +89,8 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
         kind, content = _decode_content(entry, path)
     except Damage as damage:
         raise answer_error(damage, entry, path) from None
-    headers = {"content-type": _IMPLIED_TYPES[kind]} if kind in _IMPLIED_TYPES else {}
+    implied = _implied_type(kind, entry[kind])
+    headers = {"content-type": implied} if implied else {}
     for name, value in entry.get("headers", {}).items():
         headers[name.lower()] = value if type(value) is str else str(value).lower()
     answer = Answer(entry.get("status", 200), headers, content, raised=raised)
@@ -92,7 +101,7 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
     return answer
 
 
-def _encode_content(answer: Answer) -> tuple[str, Any, dict[str, bytes]]:
+def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, bytes]]:
     content, media_type = answer.content, answer.media_type
     try:
         if answer.framing is SSE:
@@ -100,7 +109,12 @@ def _encode_content(answer: Answer) -> tuple[str, Any, dict[str, bytes]]:
             packed = stream_packer.pack(slim)
             stream.unpack(packed)  # refuses a stream that is over the limits
             return "stream", packed, files
-        if media_type.endswith(("/json", "+json")) and not answer.is_file:
+        if answer.framing.is_stream and version >= 3:
+            packed = stream_packer.pack(content, answer.framing)
+            if stream.unpack(packed) == content:  # not so if a frame is damaged or cut short
+                slim, files = sidefiles.extract_base64(jsontext.render(packed))
+                return "stream", json.loads(slim) if files else packed, files
+        elif media_type.endswith(("/json", "+json")) and not answer.is_file:
             slim, files = sidefiles.extract_base64(content)
             return "body", jsontext.parse(slim.decode()), files
     except (ValueError, Damage):
@@ -116,6 +130,12 @@ def _encode_content(answer: Answer) -> tuple[str, Any, dict[str, bytes]]:
 
 def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
     kind = "body" if "body" in entry else next(k for k in ("stream", "text", "file") if k in entry)
+    if kind == "stream" and "files" in entry and "framing" in entry[kind]:
+        # Before the events are made: a frame's length and checksum cover its base64.
+        with under(kind):
+            slim = jsontext.render(entry[kind])
+        with under("files"):
+            entry = {kind: json.loads(sidefiles.restore_base64(slim, entry["files"], path))}
     with under(kind):
         if kind == "body":
             content = jsontext.render(entry[kind])

@@ -173,7 +173,7 @@ class Draft:
                 files |= document.side_files(base.cassette)
             for kept in range(len(self.entries)):
                 self._carry_over(kept, base, files, echoes)
-        entry, new_files = answers.encode(new.answer, new.keep_headers)
+        entry, new_files = answers.encode(new.answer, new.keep_headers, self._version)
         self.entries.insert(at, entry | {"metadata": new.metadata})
 
         old = document.read(base.cassette.path) if base else None
@@ -203,8 +203,9 @@ class Draft:
             answer = self.decode(at)
             echoes |= echo.echoed(answer, self._query.values)
             if base.values != self._query.values:
-                rewritten, new_files = answers.encode(answer, ["*"])
-                entry |= rewritten
+                rewritten, new_files = answers.encode(answer, ["*"], self._version)
+                # It may now be stored in another way, such as a stream in place of a side file.
+                entry = rewritten | {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
                 files |= new_files
         self.entries[at] = entry if sent == self._query.exact else entry | {"sent": sent}
 

@@ -1,49 +1,64 @@
 """A packed stream back to bytes. docs/cassettes.md describes the layout.
 
 Each entry of `events` is serialized once, with `%b` at its `$name` slots. The whole stream is
-then filled in by one `%`.
+then filled in by one `%`, unless its events have to be finished one by one, as frames do.
 """
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from io import StringIO
 from itertools import accumulate, chain, islice, pairwise, repeat
 from json.encoder import encode_basestring
+from string import ascii_letters, digits
 from typing import Any
 
 from llmtape._cassette import jsontext
 from llmtape._cassette.damage import MAX_BYTES, MAX_EVENTS, TOO_LARGE, Damage, under
+from llmtape._cassette.layouts import LAYOUTS, Form, Layout, encoded
 from llmtape._cassette.schema import Shape, check_shape
 
 WHOLE = ".all"
+PADDING = ascii_letters + digits  # Bedrock pads each event with a start of this
 
 _STREAM: Shape = {
+    "framing": (str,),
     "text": (dict,),
     "events": (list,),
     "newline": (str,),
     "cuts": (dict,),
     "numbers": (dict,),
     "values": (dict,),
+    "padding": (dict,),
 }
 _EVENT: Shape = {
     "event": (str,),
+    "exception": (str,),
+    "headers": (dict,),
     "data": (dict, list, str),
+    "spelling": (str,),
     "before": (str,),
     "after": (str,),
     "raw": (str,),
     "times": (int,),
 }
-_SLOT = re.compile(rb'"\$(?<=[:,\[]"\$)(\w+(?:\.all)?)"(?!:)')
+_SLOT = re.compile(rb'"\$(?<=[:,\[\0]"\$)(\w+(?:\.all)?)"(?!:)')
 _SLOT_BYTES = 64  # what a slot costs in memory, beside its text
 _DIGITS = {str(number): number for number in range(100)}  # a look-up is faster than int()
 _TERM = re.compile(r"([0-9]{1,18})(?:(\*|\.\.)([0-9]{1,18}))?")
 
 Run = tuple[bytes, list[str], list[int]]  # a template, the names of its slots, and its turns
+_Finish = Callable[[bytes], bytes] | None
+
+
+def layout_of(stream: dict[str, Any]) -> Layout:
+    if stream.get("framing") not in LAYOUTS:
+        raise Damage("`framing` must be `aws` or `lines`", "framing")
+    return LAYOUTS[stream.get("framing")]
 
 
 def unpack(stream: dict[str, Any]) -> bytes:
     check_shape(stream, _STREAM, "`stream`", required=("events",))
-    newline = stream.get("newline", "\n")
+    layout, newline = layout_of(stream), stream.get("newline", "\n")
     if newline not in ("\n", "\r\n"):
         raise Damage(r'`newline` must be "\n" or "\r\n"', "newline")
     texts = stream.get("text", {})
@@ -56,18 +71,22 @@ def unpack(stream: dict[str, Any]) -> bytes:
     wholes = {name + WHOLE: jsontext.render(text) for name, text in texts.items()}
     # How many bytes a slot of each name adds, beyond those that the file itself holds.
     costs = dict.fromkeys([*texts, *stream.get("numbers", ()), *stream.get("values", ())], 0)
+    costs |= dict.fromkeys(stream.get("padding", ()), len(PADDING))
     costs |= {name: len(whole) for name, whole in wholes.items()}
 
     runs: list[Run] = []
+    finishes: list[_Finish] = []
     uses: dict[str, int] = {}
     events = size = 0
     for number, event in enumerate(stream["events"]):
         with under("events", number):
-            template, names = _template(event, newline, costs)
+            template, names, finish = _template(event, layout, newline, costs)
             turns = _turns(event)
             times = sum(turns[::2])
             events += max(times, len(turns) // 2)
             size += (times or 1) * (len(template) + sum(costs[n] + _SLOT_BYTES for n in names))
+            if finish:  # what goes around the data, such as a frame's headers
+                size += times * sum(len(str(event[key])) for key in event if key != "data")
             size += sum(turns[1::2])  # the work of putting them in order
             if events > MAX_EVENTS:
                 raise Damage(f"the stream is over the limit of {MAX_EVENTS:,} events")
@@ -75,6 +94,7 @@ def unpack(stream: dict[str, Any]) -> bytes:
                 raise Damage(f"the stream {TOO_LARGE}")
         if times:
             runs.append((template, names, turns))
+            finishes.append(finish)
             for name in names:
                 uses[name] = uses.get(name, 0) + times
 
@@ -85,21 +105,20 @@ def unpack(stream: dict[str, Any]) -> bytes:
     order = _order([turns for _, _, turns in runs])
     slots = [[fillings[name] for name in names] for _, names, _ in runs]
     templates = [template for template, _, _ in runs]
+    if any(finishes):
+        blocks = ((finishes[n] or bytes)(templates[n] % (*map(next, slots[n]),)) for n in order)
+        return b"".join(blocks)
     values = map(next, chain.from_iterable(map(slots.__getitem__, order)))
     return b"".join(map(templates.__getitem__, order)) % tuple(values)
 
 
-def _template(event: Any, newline: str, known: Container[str]) -> tuple[bytes, list[str]]:
+def _template(
+    event: Any, layout: Layout, newline: str, known: Container[str]
+) -> tuple[bytes, list[str], _Finish]:
     check_shape(event, _EVENT, "an event")
     if ("raw" in event) == ("data" in event):
         raise Damage("an event needs either `data` or `raw`")
-    if "raw" in event:
-        return _fixed(event["raw"]), []
-    name_line = f"event: {event['event']}{newline}" if "event" in event else ""
-    before = _fixed(event.get("before", name_line + "data: "))
-    after = _fixed(event.get("after", newline * 2))
-    if type(event["data"]) is str:
-        return before + _fixed(event["data"].replace("\n", f"{newline}data: ")) + after, []
+    form = Form(b"", encoded(event["raw"]), b"") if "raw" in event else layout.form(event, newline)
     names = []
 
     def open_slot(match: re.Match[bytes]) -> bytes:
@@ -108,12 +127,9 @@ def _template(event: Any, newline: str, known: Container[str]) -> tuple[bytes, l
         names.append(name)
         return b"%b"
 
-    data = jsontext.render(event["data"]).replace(b"%", b"%%")
-    return before + _SLOT.sub(open_slot, data) + after, names
-
-
-def _fixed(text: str) -> bytes:
-    return text.replace("%", "%%").encode(errors="backslashreplace")
+    before, data, after = (part.replace(b"%", b"%%") for part in form[:3])
+    data = _SLOT.sub(open_slot, data) if form.has_slots else data
+    return before + data + after, names, form.finish
 
 
 def _turns(event: dict[str, Any]) -> list[int]:
@@ -147,6 +163,10 @@ def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
         cuts = _read_series(stream.get("cuts", {}).get(name, ""), count + 1, "cuts", name)
         pieces = map(encode_basestring, _cut(stream["text"][name], cuts, count))
         return jsontext.to_bytes("\n".join(pieces)).split(b"\n")
+    if name in stream.get("padding", ()):  # An event that was added by hand gets none.
+        lengths = _read_series(stream["padding"][name], count, "padding", name)
+        padding = PADDING.encode()
+        return [b'"%b"' % padding[:length] for length in lengths] + [b'""'] * (count - len(lengths))
     if name in stream.get("numbers", ()):
         section = "numbers"
         numbers = _read_series(stream[section][name], count, section, name)

@@ -11,14 +11,18 @@ from itertools import count, groupby, pairwise
 from typing import Any
 
 from llmtape._cassette import jsontext
-from llmtape._cassette.stream import WHOLE
-from llmtape._http.framing import SSE
+from llmtape._cassette.layouts import layout_for
+from llmtape._cassette.stream import PADDING, WHOLE
+from llmtape._http.framing import AWS, SSE, Framing
 
 _TEXT_KEYS = frozenset(
     ["arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"]
+    + ["bytes", "completion", "generation", "input", "outputText", "response", "tool_plan"]
 )
+_WHOLE_KEYS = _TEXT_KEYS | {"message"}
+_LABELS = ("type", "event_type", "index", "thought")
 _WORD = re.compile(r"[A-Za-z0-9_+/=:.-]*")
-_DATA_LINE = re.compile(r"data:(?<![^\r\n]data:) ?([^\r\n]*)")
+_LONGEST_WORD = 32_000  # Longer base64 stays a string of its own, which a side file can take.
 _SHORTEST_RUN = 4
 _FEWEST_TO_INTERLEAVE = 4  # fewer events of a shape read better each in its own place
 
@@ -45,21 +49,23 @@ class _Event:
     outline: list[Any] = field(default_factory=list)  # all but the leaves' values
 
 
-def pack(content: bytes) -> dict[str, Any]:
-    """Raises ValueError for a stream that is not UTF-8."""
-    blocks = [block.decode() for block in SSE.split(content)]
-    newline = "\r\n" if blocks and blocks[0].endswith("\r\n") else "\n"
-    events = [_event(block, newline, position) for position, block in enumerate(blocks)]
+def pack(content: bytes, framing: Framing = SSE) -> dict[str, Any]:
+    """Raises ValueError for a stream whose data is not UTF-8."""
+    layout, blocks = layout_for(framing), framing.split(content)
+    newline = "\r\n" if framing is not AWS and blocks and blocks[0].endswith(b"\r\n") else "\n"
+    events = [_event(entry, at) for at, entry in enumerate(layout.entries(blocks, newline))]
     leaves = [leaf for event in events for leaf in event.leaves]
     # No slot may get a name that the stream's own strings already have.
     strings = jsontext.render([event.entry for event in events]).decode()
     taken = set(re.findall(r'"\$(\w+)', strings))
 
+    padding = _mark_padding(leaves, taken) if framing is AWS else {}
     texts = _mark_texts(leaves, taken)
     groups = _group(events)
     columns = _mark_columns(events, groups, leaves, taken)
     numbers = {name: column for name, column in columns.items() if all(map(fits_series, column))}
     sections = {
+        "framing": layout.name,
         "text": {name: "".join(pieces) for name, pieces in texts.items()},
         "newline": newline if newline != "\n" else None,
         "events": _runs(events, groups),
@@ -68,41 +74,23 @@ def pack(content: bytes) -> dict[str, Any]:
         "values": {
             name: _values(column) for name, column in columns.items() if name not in numbers
         },
+        "padding": padding,
     }
     return {name: section for name, section in sections.items() if section or name == "events"}
 
 
-def _event(block: str, newline: str, position: int) -> _Event:
-    event = _Event(_entry(block, newline))
-    for key, value in event.entry.items():
+def _event(entry: dict[str, Any], position: int) -> _Event:
+    event = _Event(entry)
+    for key, value in entry.items():
         if key == "data" and type(value) is not str:
-            _walk(value, (), (event.entry.get("event"),), event, position)
+            _walk(value, (), (entry.get("event"),), event, position)
         else:
-            event.outline.append((key, value))
+            event.outline.append((key, repr(value)))
     return event
 
 
-def _entry(block: str, newline: str) -> dict[str, Any]:
-    lines = list(_DATA_LINE.finditer(block))
-    if len(lines) != 1:
-        return {"raw": block}
-    before, data, after = block[: lines[0].start(1)], lines[0][1], block[lines[0].end() :]
-    entry: dict[str, Any] = {}
-    if named := re.fullmatch(f"event: ([^\r\n]*){newline}data: ", before):
-        entry["event"] = named[1]
-    elif before != "data: ":
-        entry["before"] = before
-    try:
-        entry["data"] = jsontext.parse(data) if data.lstrip().startswith(("{", "[")) else data
-    except ValueError:
-        entry["data"] = data
-    if after != newline * 2:
-        entry["after"] = after
-    return entry
-
-
 def _is_label(key: str | int, value: Any) -> bool:
-    is_named = key in ("type", "index", "thought") or str(key).endswith("_index")
+    is_named = key in _LABELS or str(key).endswith(("_index", "BlockIndex"))
     return is_named and type(value) in (str, int, bool)
 
 
@@ -127,9 +115,20 @@ def _new_name(keys: Keys, taken: set[str]) -> str:
     return name
 
 
+def _mark_padding(leaves: list[_Leaf], taken: set[str]) -> dict[str, str]:
+    """Only its length is stored."""
+    pads = [leaf for leaf in leaves if leaf.keys == ("p",) and type(leaf.value) is str]
+    if not pads or not all(PADDING.startswith(leaf.value) for leaf in pads):
+        return {}
+    name = _new_name(("p",), taken)
+    for leaf in pads:
+        leaf.mark(f"${name}")
+    return {name: write_series([len(leaf.value) for leaf in pads])}
+
+
 def _mark_texts(leaves: list[_Leaf], taken: set[str]) -> dict[str, list[str]]:
     """Give a slot to the pieces of each text, and to the later events that repeat it whole."""
-    strings = [leaf for leaf in leaves if type(leaf.value) is str]
+    strings = [leaf for leaf in leaves if type(leaf.value) is str and not leaf.marker]
     places = defaultdict(list)
     for leaf in strings:
         places[leaf.keys, leaf.owner].append(leaf)
@@ -144,7 +143,7 @@ def _mark_texts(leaves: list[_Leaf], taken: set[str]) -> dict[str, list[str]]:
             for leaf in members:
                 leaf.mark(f"${name}")
     for leaf in strings:
-        if not leaf.marker and leaf.keys[-1] in _TEXT_KEYS and leaf.value in finished:
+        if not leaf.marker and leaf.keys[-1] in _WHOLE_KEYS and leaf.value in finished:
             earlier = [end for end in finished[leaf.value] if end[0] < leaf.position]
             if earlier:
                 leaf.mark(f"${max(earlier)[1]}{WHOLE}")
@@ -194,7 +193,7 @@ def _mark_columns(
 
 def _values(column: list[Any]) -> list[Any] | str:
     are_words = all(type(value) is str and _WORD.fullmatch(value) for value in column)
-    return " ".join(column) if are_words else column
+    return " ".join(column) if are_words and max(map(len, column)) < _LONGEST_WORD else column
 
 
 def _runs(events: list[_Event], groups: list[list[int]]) -> list[dict[str, Any]]:

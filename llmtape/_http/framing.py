@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -111,19 +112,54 @@ class _AwsEventStream(Framing):
 
     def write(self, data: str, name: str | None = None) -> bytes:
         """With no name, a `chunk` that holds the data in base64."""
-        return self._frame(self._headers("event", name or "chunk"), data, None if name else {})
+        headers = self.write_headers(self.usual_headers("event", name or "chunk"))
+        return self._wrapped(headers, data, None if name else {})
 
     def write_exception(self, data: str, name: str) -> bytes:
         """An error in mid-stream, such as `throttlingException`."""
-        return self._frame(self._headers("exception", name), data, None)
+        return self.frame(self.write_headers(self.usual_headers("exception", name)), _bytes(data))
 
     def with_data(self, event: Event, data: str, edit_labels: Callable[[str], str]) -> bytes:
         headers, _, wrapper = self._open(event.raw)
-        return event.raw if data == event.data else self._frame(headers, data, wrapper)
+        edited = wrapper
+        if wrapper and wrapper.keys() - {"bytes", "p"}:  # such as the sources that an agent cites
+            with suppress(ValueError):
+                edited = json.loads(edit_labels(compact(wrapper | {"bytes": ""})))
+                edited["bytes"] = wrapper["bytes"]
+        is_same = data == event.data and edited == wrapper
+        return event.raw if is_same else self._wrapped(headers, data, edited)
 
-    def _headers(self, kind: str, name: str) -> bytes:
-        fields = {f"{kind}-type": name, "content-type": "application/json", "message-type": kind}
-        return "".join(f"{len(k) + 1:c}:{k}\x07\0{len(v):c}{v}" for k, v in fields.items()).encode()
+    def frame(self, headers: bytes, payload: bytes) -> bytes:
+        length = self._START + len(headers) + len(payload) + self._END
+        start = _with_checksum(self._LENGTHS.pack(length, len(headers)))
+        return _with_checksum(start + headers + payload)
+
+    def unframe(self, frame: bytes) -> tuple[bytes, bytes]:
+        """The headers and the payload."""
+        middle = self._START + self._lengths(frame, 0)[1]
+        return frame[self._START : middle], frame[middle : -self._END]
+
+    def usual_headers(self, kind: str, name: str) -> dict[str, str]:
+        """Of an `event` or an `exception`, in Bedrock's order."""
+        return {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+
+    def write_headers(self, headers: dict[str, str]) -> bytes:
+        """Raises OverflowError if a name or a value is too long."""
+        return b"".join(
+            _sized(name.encode(), 1) + b"\x07" + _sized(value.encode(), 2)
+            for name, value in headers.items()
+        )
+
+    def read_headers(self, data: bytes) -> dict[str, str]:
+        """Raises ValueError unless all are text, as Bedrock's are."""
+        headers = {}
+        while data:
+            name, data = data[1 : 1 + data[0]], data[1 + data[0] :]
+            if not data.startswith(b"\x07"):
+                raise ValueError("a header is not text")
+            end = 3 + int.from_bytes(data[1:3], "big")
+            headers[name.decode()], data = data[3:end].decode(), data[end:]
+        return headers
 
     def _lengths(self, content: bytes, start: int) -> tuple[int, int]:
         """Zeros, unless a whole frame starts here."""
@@ -137,25 +173,23 @@ class _AwsEventStream(Framing):
 
     def _open(self, frame: bytes) -> tuple[bytes, str, dict[str, object] | None]:
         """The headers, the data, and the JSON that holds the data in base64 if any does."""
-        middle = self._START + self._lengths(frame, 0)[1]
-        headers, payload = frame[self._START : middle], frame[middle : -self._END]
-        try:
-            wrapper = json.loads(payload)
-            return headers, _text(base64.b64decode(wrapper["bytes"])), wrapper
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return headers, _text(payload), None
+        headers, payload = self.unframe(frame)
+        if b'"bytes"' in payload:
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                wrapper = json.loads(payload)
+                return headers, _text(base64.b64decode(wrapper["bytes"])), wrapper
+        return headers, _text(payload), None
 
-    def _frame(self, headers: bytes, data: str, wrapper: dict[str, object] | None) -> bytes:
+    def _wrapped(self, headers: bytes, data: str, wrapper: dict[str, object] | None) -> bytes:
         payload = _bytes(data)
         if wrapper is not None:
             payload = compact(wrapper | {"bytes": base64.b64encode(payload).decode()}).encode()
-        length = self._START + len(headers) + len(payload) + self._END
-        start = _with_checksum(self._LENGTHS.pack(length, len(headers)))
-        return _with_checksum(start + headers + payload)
+        return self.frame(headers, payload)
 
 
 WHOLE, JSON_LINES, SSE, AWS = Framing(), _JsonLines(), _ServerSentEvents(), _AwsEventStream()
 _STREAMS = {each.content_type.partition(";")[0]: each for each in (JSON_LINES, SSE, AWS)}
+_STREAMS["application/stream+json"] = JSON_LINES  # Cohere's
 
 
 def framing_for(media_type: str) -> Framing:
@@ -170,6 +204,10 @@ def compact(value: object) -> str:
 def _cut(content: bytes, places: list[int]) -> list[bytes]:
     ranges = pairwise([0, *places, len(content)])
     return [content[start:end] for start, end in ranges if start < end]
+
+
+def _sized(data: bytes, width: int) -> bytes:
+    return len(data).to_bytes(width, "big") + data
 
 
 def _with_checksum(data: bytes) -> bytes:

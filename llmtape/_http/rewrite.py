@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from llmtape._errors import CassetteError
-from llmtape._http.framing import Framing, compact
+from llmtape._http.framing import AWS, Event, compact
 from llmtape._http.messages import Answer
 
 # Where a text lies: the names of the fields around it, outermost first, and these marks.
@@ -33,6 +33,12 @@ _ESCAPE = re.compile(
 # Fields that hold a tool call's arguments as an object. These arrive whole.
 ARGUMENTS = frozenset({"args", "arguments", "input"})
 _LABELS = frozenset({"type", "id", "role", "name", "format"})  # repeated, not continued
+# Streamed text that is not called `text` and lies in no `delta`, by the place of its field.
+_CONTINUED = {
+    (): ("response", "thinking", "generation", "outputText", "completion"),  # Ollama, `invoke`
+    ("message",): ("content", "thinking"),  # Ollama's chat
+    ("tool_call_delta",): ("parameters",),  # Cohere's first API
+}
 
 
 class Splice(NamedTuple):
@@ -167,7 +173,7 @@ def rewrite(answer: Answer, find: Finder) -> bytes:
     """The answer's content with the edits made. An event with no edit keeps its bytes."""
     with within_depth():
         if answer.framing.is_stream:
-            return _rewrite_stream(answer.content, answer.framing, find)
+            return _rewrite_stream(answer, find)
         try:
             text = answer.content.decode()
         except UnicodeDecodeError:
@@ -200,9 +206,16 @@ def _rewrite_other(content: bytes, find: Finder) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _rewrite_stream(content: bytes, framing: Framing, find: Finder) -> bytes:
-    events = framing.events(content)
-    texts = _rewrite_events([event.data or "" for event in events], find)
+def _rewrite_stream(answer: Answer, find: Finder) -> bytes:
+    framing = answer.framing
+    events = framing.events(answer.content)
+    said = {at: {"text": events[at].data or ""} for at in _plain_chunks(answer, events)}
+    if edits := find_edits("".join(each["text"] for each in said.values()), ("text",), find):
+        _spread(edits, [_Piece(each, "text") for each in said.values()])
+    others = ["" if at in said else event.data or "" for at, event in enumerate(events)]
+    texts = _rewrite_events(others, find)
+    for at, each in said.items():
+        texts[at] = each["text"]
     return b"".join(
         framing.with_data(event, data, lambda labels: rewrite_text(labels, find, (OTHER,)))
         if event.data
@@ -211,13 +224,23 @@ def _rewrite_stream(content: bytes, framing: Framing, find: Finder) -> bytes:
     )
 
 
+def _plain_chunks(answer: Answer, events: list[Event]) -> list[int]:
+    """The places of the chunks of a Bedrock agent, which hold its words with no JSON around."""
+    chunks = [at for at, event in enumerate(events) if event.name == "chunk" and event.data]
+    is_plain = answer.framing is AWS and (
+        "x-amzn-bedrock-agent-content-type" in answer.headers
+        or any(parse_container(events[at].data or "") is None for at in chunks)
+    )
+    return chunks if is_plain else []
+
+
 def _rewrite_events(texts: list[str], find: Finder) -> list[str]:
     find = lru_cache(maxsize=256)(find)  # events repeat most of their strings
     events = [parse_container(text) for text in texts]
     channels: _Channels = defaultdict(list)
     copies = []
     for event in events:
-        kind = str(event.get("type")) if isinstance(event, dict) else None
+        kind = str(event.get("type") or event.get("event_type")) if isinstance(event, dict) else None
         copies.append(_collect(event, (), (kind,), channels, find))
     for (place, (kind, *_)), pieces in channels.items():
         if kind and "_arguments" in kind:  # Only the event's type says that these are a tool's.
@@ -265,7 +288,9 @@ def _names_lane(name: str) -> bool:
 
 
 def _is_continued(place: Place, name: str) -> bool:
-    if name in ("delta", "text", "stringValue"):
+    if place[:1] == ("trace",):  # Each of an agent's traces is whole.
+        return False
+    if name in ("delta", "text", "stringValue") or name in _CONTINUED.get(place, ()):
         return True
     return name not in _LABELS and "delta" in place
 

@@ -47,13 +47,16 @@ _SHAPES_SINCE_3 = (
     r"whsec_[\w+/-]{20,}=*",  # a webhook's
     r"auth_tokens/[A-Za-z0-9]{20}[\w-]*",  # Gemini's
     r"bedrock-api-key-[A-Za-z0-9+/]{20,}=*",
+    r"(?:IQoJb3JpZ2luX2Vj|F[Qw]oGZXIvYXdz)[A-Za-z0-9+/%]{80,}=*",  # an AWS session token
+    r"(?:pa|al)-(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w+-])",  # Voyage
 )
 SHORTEST_KEY = 20
 # Each starts with a plain character, which `re` finds several times faster than one of a set.
 _HINTS = (
-    re.compile(rb"-(?<=sk-|ai-|lx-|ey-)[\w+/-]{20}"),
+    re.compile(rb"-(?<=sk-|ai-|lx-|ey-|pa-|al-)[\w+/-]{20}"),
     re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_|ek_|ec_|th_)[\w+/-]{20}"),
     re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
+    re.compile(rb"Z(?:2luX2Vj|XIvYXdz)"),
     re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
 )
 
@@ -110,7 +113,7 @@ def _in_header(name: str, value: str) -> Iterator[str]:
 def key_shape(version: int) -> re.Pattern[str]:
     starts = _STARTS + _STARTS_SINCE_3 * (version >= 3)
     shapes = _SHAPES + _SHAPES_SINCE_3 * (version >= 3)
-    return re.compile(f"(?=[sAyghxpewab])(?:{'|'.join(starts)})(?:{'|'.join(shapes)})", re.ASCII)
+    return re.compile(f"(?=[sAyghxpewabIF])(?:{'|'.join(starts)})(?:{'|'.join(shapes)})", re.ASCII)
 
 
 def may_hold_key(raw: bytes) -> bool:

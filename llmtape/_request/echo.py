@@ -15,6 +15,7 @@ from llmtape._http.rewrite import (
     Splice,
     holds_json,
     rewrite,
+    rewrite_text,
 )
 from llmtape._request.masks import pattern_of
 
@@ -25,8 +26,10 @@ _DISTINCT = 4  # characters
 _PROVIDERS_FIELD = re.compile(
     r"(?:.*_)?(?:id|type|reason|signature|fingerprint|tier|at)|.*(?:Id|Type|Reason|Signature|Time)"
     r"|model|modelVersion|object|role|status|created|updated|obfuscation"
-    r"|data|b64_json|embedding|encrypted_\w+"
+    r"|data|b64_json|embedding|encrypted_\w+|redactedContent|p"
 )
+# An agent's answer names its session and its memory in these. The app chose both.
+_HEADERS = ("x-amz-bedrock-agent-session-id", "x-amz-bedrock-agent-memory-id")
 _JOINED = re.compile(r"(?<=[A-Za-z0-9])(?!(?<=\d)T\d\d:)[A-Za-z0-9]")  # T parts a date and a time
 _IN_DECIMAL = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d")
 
@@ -41,6 +44,8 @@ def echoed(answer: Answer, values: dict[str, str]) -> dict[str, str]:
 
     if values:
         rewrite(answer, note)
+        for name in _HEADERS:
+            note(answer.headers.get(name, ""), ())
     return {placeholder: value for placeholder, value in values.items() if value in seen}
 
 
@@ -69,8 +74,12 @@ def swap(
                 on_kept(old)
         return found
 
-    content = rewrite(answer, find)
-    return answer if content == answer.content else replace(answer, content=content)
+    headers = {
+        name: rewrite_text(value, find) if name in _HEADERS else value
+        for name, value in answer.headers.items()
+    }
+    swapped = replace(answer, headers=headers, content=rewrite(answer, find))
+    return answer if swapped == answer else swapped
 
 
 def _is_meant(text: str, place: Place, span: tuple[int, int], placeholder: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
-from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, urlsplit
+from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, unquote, urlsplit
 
 from llmtape._http.messages import Outgoing
 from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
@@ -27,6 +27,8 @@ _ANSWER_HEADERS = frozenset(
     + ["x-policy-id", "extra-parameters", "azureml-model-deployment", "x-ms-model-mesh-model-name"]
     + ["x-ms-oai-image-generation-deployment", "last-event-id", "range"]
 )
+_OLLAMA_CALLS = ("/api/chat", "/api/generate")
+_CONVERSE_CALLS = ("/converse", "/converse-stream")
 _BATCH_NAME = re.compile(r"(^genai_batch_job|_dest)_\d{14}_[0-9a-f]{5}$")  # from Gemini's SDK
 _PATH_VERSION = re.compile(r"/(v\d+(?:(?:alpha|beta)\d*)?)/")
 _BODY_VERSION = re.compile(rb'"anthropic_version": ?"([\w.-]+)"')
@@ -45,6 +47,18 @@ _HOSTS = (
     (r"(aws-external-anthropic)\.[\w-]+\.api\.aws", r"\1.api.aws"),
     (r"[\w-]+\.api\.openai\.com", "api.openai.com"),
 )
+_HOSTS_SINCE_3 = (
+    (
+        r"(?:vpce-[\w-]+\.)?(bedrock[\w-]*?)(?:-fips)?\.[\w-]+(?:\.vpce)?\.amazonaws\.com(?:\.cn)?",
+        r"\1.amazonaws.com",
+    ),
+    (r"api\.cohere\.ai", "api.cohere.com"),
+    (r"ai\.mongodb\.com", "api.voyageai.com"),  # Voyage's client picks one by the look of its key.
+)
+_BEDROCK_MODEL = re.compile(
+    r"(?<=/model/).+(?=/(?:converse(?:-stream)?|invoke(?:-with-response-stream)?|count-tokens)$)"
+)
+_ARN_FIELD = re.compile(r".*(?:Arn|Identifier|Id)|foundationModel")
 _PROJECT = re.compile(r"projects/[^/]+/locations/[^/]+/")
 _ARN_REGION = r"(arn(?::|%3A)aws[\w-]*(?::|%3A)bedrock(?::|%3A))[\w-]+", r"\1"
 _PATHS = (
@@ -71,13 +85,18 @@ def normalize(
     body, redactor = _read_body(headers, sent.content, redactor)
     betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     if type(body) is dict:
+        if version >= 3 and sent.provider == "ollama" and sent.path.endswith(_OLLAMA_CALLS):
+            body.setdefault("stream", True)  # Ollama streams unless it is told not to.
+            _drop_empty(body, "tools", "options")
         _drop_noise(body)
-        rename_tool_ids(body)
+        rename_tool_ids(body, version)
         is_vertex = "aiplatform." in url or "/locations/" in url or "/publishers/" in url
         if is_vertex and b"projects" in sent.content:
             body = map_texts(body, _without_project, _USERS_FIELDS)
         if version >= 3:
             body = _without_what_sdks_make_up(body, sent.path)
+            if sent.provider == "bedrock" and b'"arn:aws' in sent.content:
+                body = map_texts(body, _without_region, _USERS_FIELDS)
     counted = _counted_headers(headers, redactor, match) if version >= 3 else ()
     address = normalize_url(sent.method, url, redactor, "port" in match)
     return Request(address, betas, body, counted, version), redactor
@@ -146,12 +165,22 @@ def _counted_headers(
 
 
 def _without_what_sdks_make_up(body: dict[str, Any], path: str) -> Any:
+    body.pop("clientRequestToken", None)  # botocore makes up a new one for each call
+    if path.endswith(_CONVERSE_CALLS):
+        _drop_empty(body, "system", "inferenceConfig", "additionalModelRequestFields")
     # `upload_and_poll` lists the files in the order that their uploads happened to end.
     if path.endswith("/file_batches") and type(body.get("file_ids")) is list:
         body["file_ids"].sort(key=str)
     if not path.endswith(("/batchPredictionJobs", ":batchGenerateContent")):
         return body
     return map_texts(body, lambda text, _: _BATCH_NAME.sub(r"\1", text), _USERS_FIELDS)
+
+
+def _drop_empty(body: dict[str, Any], *names: str) -> None:
+    """Some clients send what others leave out."""
+    for name in names:
+        if body.get(name) in ([], {}):
+            del body[name]
 
 
 def _betas(headers: Mapping[str, str]) -> tuple[str, ...]:
@@ -172,7 +201,7 @@ def _drop_noise(body: dict[str, Any]) -> None:
         betas.sort(key=str)
 
 
-def rename_tool_ids(body: dict[str, Any]) -> None:
+def rename_tool_ids(body: dict[str, Any], version: int) -> None:
     """By order of appearance, since frameworks make them up. Works in place.
 
     An id whose call is not in this request keeps its spelling.
@@ -182,6 +211,9 @@ def rename_tool_ids(body: dict[str, Any]) -> None:
     _scan_items(body.get("messages"), calls, results)
     _scan_items(body.get("input"), calls, results)
     _scan_contents(body.get("contents"), calls, results)
+    if version >= 3:
+        counted = body.get("input")  # by Bedrock's CountTokens
+        _scan_converse(counted.get("converse") if type(counted) is dict else body, calls, results)
     if not calls:
         return
     defined = dict.fromkeys([holder[field] for holder, field in calls])
@@ -230,6 +262,16 @@ def _scan_contents(contents: Any, calls: list[_Slot], results: list[_Slot]) -> N
                     _note(results, part[name], "id")
 
 
+def _scan_converse(request: Any, calls: list[_Slot], results: list[_Slot]) -> None:
+    messages = request.get("messages") if type(request) is dict else None
+    for message in messages if type(messages) is list else ():
+        blocks = message.get("content") if type(message) is dict else None
+        for block in blocks if type(blocks) is list else ():
+            if type(block) is dict and "type" not in block:
+                _note(calls, block.get("toolUse"), "toolUseId")
+                _note(results, block.get("toolResult"), "toolUseId")
+
+
 def _note(slots: list[_Slot], holder: Any, field: str) -> None:
     if type(holder) is dict and type(holder.get(field)) is str:
         slots.append((holder, field))
@@ -239,6 +281,8 @@ def _note(slots: list[_Slot], holder: Any, field: str) -> None:
 def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) -> str:
     parts = urlsplit(url)
     path = parts.path or "/"
+    if redactor.version >= 3:  # Each client escapes other characters of a model's id.
+        path = _BEDROCK_MODEL.sub(lambda model: _respelled(model[0]), path)
     for pattern, replacement in _PATHS:
         path = re.sub(pattern, replacement, path, count=1)
     query = sorted(
@@ -246,7 +290,7 @@ def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) ->
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
         if not is_credential_parameter(name) and (name, value) != ("beta", "true")
     )
-    address = redactor.address(_host(parts, with_port) + path)
+    address = redactor.address(_host(parts, with_port, redactor.version) + path)
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
 
 
@@ -256,12 +300,20 @@ def _without_project(text: str, field: str) -> str:
     return text[project.end() :] if project and _RESOURCE_FIELD.fullmatch(field) else text
 
 
-def _host(parts: SplitResult, with_port: bool) -> str:
+def _without_region(text: str, field: str) -> str:
+    return re.sub(*_ARN_REGION, text) if _ARN_FIELD.fullmatch(field) else text
+
+
+def _respelled(model: str) -> str:
+    return quote(unquote(model, errors="surrogateescape"), safe=":", errors="surrogateescape")
+
+
+def _host(parts: SplitResult, with_port: bool, version: int) -> str:
     default_port = 443 if parts.scheme == "https" else 80
     host = (parts.hostname or "").removesuffix(".")
     if _LOOPBACK.fullmatch(host):
         return f"localhost:{parts.port or default_port}" if with_port else "localhost"
-    for pattern, replacement in _HOSTS:
+    for pattern, replacement in _HOSTS + _HOSTS_SINCE_3 * (version >= 3):
         if match := re.fullmatch(pattern, host):
             return match.expand(replacement)
     if ":" in host:

@@ -1,7 +1,10 @@
 """The schemas in a request: that of the answer, and those of the tools."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from llmtape._http.rewrite import parse_container
 
 Path = tuple[str | int, ...]
 
@@ -12,11 +15,20 @@ _ANSWER_SCHEMAS = (
     ("output_format", "schema"),
     ("generationConfig", "responseSchema"),  # Gemini
     ("generationConfig", "responseJsonSchema"),
-    ("response_format", "schema"),  # Gemini's interactions
+    ("response_format", "schema"),  # Gemini's interactions, and Cohere's first API
+    ("response_format", "json_schema"),  # Cohere
+    ("outputConfig", "textFormat", "structure", "jsonSchema", "schema"),  # Converse, as JSON text
+    ("format",),  # Ollama
 )
 _BATCHES = ("requests", "params"), ("batch", "inputConfig", "requests", "requests", "request")
-_TOOL_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-_FORMATS = sorted({"format", *(path[0] for path in _ANSWER_SCHEMAS)})  # wherever in them it lies
+_TOOL_SCHEMAS = (
+    ("parameters",),
+    ("input_schema",),
+    ("parametersJsonSchema",),
+    ("parameters_json_schema",),
+    ("inputSchema", "json"),  # Converse
+)
+_FORMATS = sorted({path[0] for path in _ANSWER_SCHEMAS})  # wherever in them it lies
 _FIELDS = frozenset(
     {"tool_choice", "toolConfig", "generation_config", "requests", "batch", *_FORMATS}
 )
@@ -28,8 +40,15 @@ class Schema(NamedTuple):
 
 
 def answer_schema(body: Any) -> Schema | None:
-    found = (Schema(path, _at(body, *path)) for path in _ANSWER_SCHEMAS)
-    return next((schema for schema in found if isinstance(schema.value, dict)), None)
+    for path in _ANSWER_SCHEMAS:
+        value = _at(body, *path)
+        if isinstance(value, str) and path[0] == "outputConfig":
+            with suppress(RecursionError):
+                value = parse_container(value)
+        # OpenAI's `json_schema` is the wrapper around one, and has a name.
+        if isinstance(value, dict) and not (path[-1] == "json_schema" and "name" in value):
+            return Schema(path, value)
+    return None
 
 
 def tool_schemas(body: Any) -> dict[str, Schema]:
@@ -37,23 +56,27 @@ def tool_schemas(body: Any) -> dict[str, Schema]:
 
     def search(value: Any, path: Path) -> Iterator[tuple[str, Schema]]:
         if isinstance(_at(value, "name"), str) and "tools" not in value:  # or it is a namespace
-            field = next((field for field in _TOOL_SCHEMAS if field in value), "")
-            yield value["name"], Schema((*path, field), value.get(field))
+            field = next((field for field in _TOOL_SCHEMAS if field[0] in value), ("",))
+            yield value["name"], Schema((*path, *field), _at(value, *field))
         else:
             for step, item in _children(value):
                 yield from search(item, (*path, step))
 
-    return dict(search(_at(body, "tools"), ("tools",)))
+    path = ("toolConfig", "tools") if _at(body, "toolConfig", "tools") else ("tools",)
+    return dict(search(_at(body, *path), path))
 
 
 def forced_tools(body: Any) -> list[str]:
     """The tools of which the model must call one. Empty if it may answer with text."""
     choice, config = _at(body, "tool_choice"), _at(body, "toolConfig", "functionCallingConfig")
-    if isinstance(name := _at(choice, "name") or _at(choice, "function", "name"), str):
+    converse = _at(body, "toolConfig", "toolChoice")
+    name = _at(choice, "name") or _at(choice, "function", "name") or _at(converse, "tool", "name")
+    if isinstance(name, str):
         return [name]
     own = _at(body, "generation_config", "tool_choice")  # of Gemini's interactions
     modes = choice, _at(choice, "type"), _at(config, "mode"), own, _at(own, "allowed_tools", "mode")
-    if not any(mode in ("required", "any", "ANY") for mode in modes):
+    is_forced = any(mode in ("required", "REQUIRED", "any", "ANY") for mode in modes)
+    if not is_forced and _at(converse, "any") is None:
         return []
     allowed = _at(config, "allowedFunctionNames") or _at(own, "allowed_tools", "tools")
     return list(map(str, allowed)) if isinstance(allowed, list) else list(tool_schemas(body))

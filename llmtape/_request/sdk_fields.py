@@ -20,7 +20,7 @@ _USERS_DATA = _FREE_FORM.union(
     {"messages", "input", "contents", "content", "instances"},
     {"function", "functionDeclarations", "properties"},
     {"output", "outputs", "steps", "step", "item", "part", "delta", "annotation"},
-    {"message", "candidates"},
+    {"message", "candidates", "chat_history", "tool_calls", "tool_call_delta", "tool_results"},
 )
 _ITEMS = ("input", "output", "item")  # of Responses. One may list the tools that it has loaded.
 # Names are folded. In a pair, "" stands for the top of a request.
@@ -44,6 +44,7 @@ _STRUCTURE = frozenset(
     | {"id", "call_id", "tool_call_id", "tool_use_id", "item_id", "previous_response_id"}
     | {"finish_reason", "finishReason", "stop_reason", "signature", "thoughtSignature"}
     | {"encrypted_content", "b64_json", "embedding"}
+    | {"toolUseId", "stopReason", "redactedContent", "p", "done_reason", "created_at"}
 )
 _TOKEN = re.compile(r"[\w.:/+=-]+(?:@\d+)?")  # Vertex ends a model's name with `@` and a date
 
