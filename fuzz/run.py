@@ -43,6 +43,7 @@ def body(data: bytes, framing) -> None:
     if not files:
         replayed = answers.decode(entry, Path("none.yaml")).content
         assert len(framing.split(replayed)) == len(framing.split(data))
+        assert framing is SSE or replayed == data
 
 
 def events(data: bytes) -> None:
@@ -52,6 +53,10 @@ def events(data: bytes) -> None:
 
 def frames(data: bytes) -> None:
     body(data, AWS)
+    # Changed bytes seldom keep a checksum right, so each line also becomes a sound frame.
+    names = ["contentBlockDelta", "chunk", None]
+    texts = data.decode(errors="surrogateescape").split("\n")
+    body(b"".join(AWS.write(text, names[len(text) % 3]) for text in texts), AWS)
 
 
 def yaml(data: bytes) -> None:
@@ -78,10 +83,15 @@ def seeds() -> dict[object, list[bytes]]:
     entries = (entry for path in GOLDEN for entry in document.read(path).responses)
     streams = [entry["stream"] for entry in entries if "stream" in entry]
     bodies = [*map(stream.unpack, streams), SSE.write(ERROR, "error")]
-    texts = [[event.data or "" for event in SSE.events(each)] for each in bodies]
+    framings = [*(stream.layout_of(each).framing for each in streams), SSE]
+    texts = [
+        [event.data or "" for event in framing.events(each)]
+        for framing, each in zip(framings, bodies, strict=True)
+    ]
+    lines = ["\n".join(each).encode() for each in texts]
     return {
-        events: bodies,
-        frames: [b"".join(map(AWS.write, each)) for each in texts],
+        events: bodies + lines,
+        frames: [b"".join(map(AWS.write, each)) for each in texts] + bodies + lines,
         yaml: [path.read_bytes() for path in GOLDEN],
         packed: [json.dumps(each).encode() for each in streams],
     }

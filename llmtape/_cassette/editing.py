@@ -205,7 +205,9 @@ class Draft:
             if base.values != self._query.values:
                 rewritten, new_files = answers.encode(answer, ["*"], self._version)
                 # It may now be stored in another way, such as a stream in place of a side file.
-                entry = rewritten | {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
+                entry = rewritten | {
+                    k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS
+                }
                 files |= new_files
         self.entries[at] = entry if sent == self._query.exact else entry | {"sent": sent}
 

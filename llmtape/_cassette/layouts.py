@@ -91,7 +91,9 @@ class _JsonLines(Layout):
         entries = []
         for block, line, (data, spelling) in zip(blocks, lines, _exactly(lines), strict=True):
             after = block[len(line) :].decode()
-            entries.append({"data": data} | spelling | ({} if after == newline else {"after": after}))
+            entries.append(
+                {"data": data} | spelling | ({} if after == newline else {"after": after})
+            )
         return entries
 
     def form(self, entry: Entry, newline: str) -> Form:
@@ -99,7 +101,9 @@ class _JsonLines(Layout):
         if type(entry["data"]) is str:
             return Form(b"", encoded(entry["data"]), after)
         spell = _spelling_of(entry)
-        return Form(b"", jsontext.render(entry["data"]), b"", True, lambda data: spell(data) + after)
+        return Form(
+            b"", jsontext.render(entry["data"]), b"", True, lambda data: spell(data) + after
+        )
 
 
 class _AwsFrames(Layout):

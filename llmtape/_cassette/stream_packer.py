@@ -20,7 +20,7 @@ _TEXT_KEYS = frozenset(
     + ["bytes", "completion", "generation", "input", "outputText", "response", "tool_plan"]
 )
 _WHOLE_KEYS = _TEXT_KEYS | {"message"}
-_LABELS = ("type", "event_type", "index", "thought")
+_LABELS = ("type", "event_type", "index", "thought", "done")
 _WORD = re.compile(r"[A-Za-z0-9_+/=:.-]*")
 _LONGEST_WORD = 32_000  # Longer base64 stays a string of its own, which a side file can take.
 _SHORTEST_RUN = 4

@@ -240,7 +240,9 @@ def _rewrite_events(texts: list[str], find: Finder) -> list[str]:
     channels: _Channels = defaultdict(list)
     copies = []
     for event in events:
-        kind = str(event.get("type") or event.get("event_type")) if isinstance(event, dict) else None
+        kind = (
+            str(event.get("type") or event.get("event_type")) if isinstance(event, dict) else None
+        )
         copies.append(_collect(event, (), (kind,), channels, find))
     for (place, (kind, *_)), pieces in channels.items():
         if kind and "_arguments" in kind:  # Only the event's type says that these are a tool's.

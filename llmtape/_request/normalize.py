@@ -95,7 +95,7 @@ def normalize(
             body = map_texts(body, _without_project, _USERS_FIELDS)
         if version >= 3:
             body = _without_what_sdks_make_up(body, sent.path)
-            if sent.provider == "bedrock" and b'"arn:aws' in sent.content:
+            if b'"arn:aws' in sent.content:
                 body = map_texts(body, _without_region, _USERS_FIELDS)
     counted = _counted_headers(headers, redactor, match) if version >= 3 else ()
     address = normalize_url(sent.method, url, redactor, "port" in match)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -33,6 +33,7 @@ class Rules:
     mask: tuple[str, ...]
     normalize: Normalizer | None
     _paths: tuple[_Steps, ...] = field(repr=False, compare=False)
+    _forgives: bool = field(default=False, repr=False, compare=False)
 
     def __init__(
         self,
@@ -53,6 +54,12 @@ class Rules:
         """Rebuild `ignore` and `mask`. A function can't be rebuilt from its name."""
         return cls(description.get("ignore", ()), description.get("mask", ()))
 
+    def forgiving(self) -> "Rules":
+        """The same rules, except that a body on which `normalize` fails is left as it is."""
+        rules = copy(self)
+        vars(rules).update(_forgives=True)
+        return rules
+
     def __bool__(self) -> bool:
         return bool(self.ignore or self.mask or self.normalize)
 
@@ -67,7 +74,11 @@ class Rules:
     def apply(self, request: Request) -> Matched:
         values = {}
         if self.normalize and isinstance(request.body, dict):
-            request = replace(request, body=_normalized(self.normalize, request.body))
+            try:
+                request = replace(request, body=_normalized(self.normalize, request.body))
+            except Exception:
+                if not self._forgives:
+                    raise
         if self.ignore:
             request = without(request, self._paths)
         if self.mask:

@@ -19,10 +19,11 @@ from llmtape._request import echo
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import Redactor, redactor_for
-from llmtape._request.request import VERSION
+from llmtape._request.request import VERSION, Request
 from llmtape._request.rules import Rules
 from llmtape._tape import notices
 from llmtape._tape.deck import Deck
+from llmtape._tape.routing import ALWAYS_TAPED_ON_HTTPX
 
 
 class Contested(Exception):
@@ -47,7 +48,28 @@ class Lookup:
         request, self.redactor = normalize(sent, redactor, settings.match)
         rules = _without_secrets(rules, self.redactor) if rules.mask else rules
         # Older files don't say what `match` asks about.
-        self._look_for(Query(request, rules, oldest=3 if settings.match else 2))
+        self._look_for(self._first_query(request, rules, oldest=3 if settings.match else 2))
+
+    def _first_query(self, request: Request, rules: Rules, oldest: int) -> Query:
+        """A `normalize` that was written for llmtape 0.2 knows only the three SDKs' bodies."""
+        if not rules.normalize:
+            return Query(request, rules, oldest)
+        self._rules = self._rules.forgiving()
+        try:
+            query = Query(request, rules, oldest)
+        except Exception as error:
+            if self.sent.provider in ALWAYS_TAPED_ON_HTTPX:
+                raise
+            query, name = Query(request, rules.forgiving(), oldest), rules.describe()["normalize"]
+            notices.warn_once(
+                ("normalize", name, request.url),
+                "normalize=%s failed on the body of %s (%s), so it is skipped for that request.",
+                name,
+                request.url,
+                self.redactor.text(f"{type(error).__name__}: {error}"),
+            )
+        query.rules = rules.forgiving()  # They are also applied to the tape's other cassettes.
+        return query
 
     def _look_for(self, query: Query) -> None:
         self.query, self.order = query, self.deck.order(query)

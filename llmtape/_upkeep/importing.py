@@ -26,6 +26,7 @@ from llmtape._request.normalize import normalize
 from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
+from llmtape._tape.endpoints import address_of
 from llmtape._tape.parts import Parts
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.catalog import Progress
@@ -37,11 +38,16 @@ _SIGNING_IN = re.compile(r"oauth|/token/?$")
 _MOCKLLM_KEY = re.compile(rb"\[REDACTED_[A-Z]+_KEY\]")
 _BLANKED = ("[FILTERED]", "Bearer [REDACTED]")
 _TURNS_REMEMBERED = 128
-_KEY_VARIABLE = re.compile(r"((AZURE_)?OPENAI|ANTHROPIC|GEMINI|GOOGLE)_API_KEY")
+_KEY_VARIABLE = re.compile(
+    r"((AZURE_)?OPENAI|ANTHROPIC|GEMINI|GOOGLE|CO|COHERE|VOYAGE|OLLAMA)_API_KEY"
+    r"|AWS_(BEARER_TOKEN_BEDROCK|SESSION_TOKEN)"
+)
 _SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _BINARY = "_base64"
 # Our reader takes no tags, so vcrpy's one tag becomes an ending of its key.
 _BINARY_TAG = re.compile(rb"(?m)^([ -]*(?:string|body|content)): +!!binary(?=\s)")
+# boto3's headers are bytes, which vcrpy tags too.
+_BINARY_ITEM = re.compile(rb"(?m)^( *)- !!binary \|\n((?:\1 +[\w+/=]+\n)+)")
 _Message = dict[str, Any]
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -105,8 +111,9 @@ class Import:
 
     def _converted(self, foreign: ForeignCall) -> _Call | str:
         """The call, or why it is left out."""
-        sent, api = foreign.sent, identify(foreign.sent.method, foreign.sent.path)
-        sent.provider = api.provider if api else _provider_by_agent(sent)
+        sent, package = foreign.sent, _package_of(foreign.sent)
+        api = identify(sent.method, sent.path, package)
+        sent.provider = package or (api.provider if api else _provider_by_agent(sent))
         if not sent.provider:
             return "not an LLM call"
         answer = _decompressed(foreign.answer)
@@ -139,6 +146,16 @@ def files_at(paths: Iterable[Path]) -> Iterator[Path]:
                 yield file
 
 
+def _package_of(sent: Outgoing) -> str | None:
+    """By the host as well as the agent, since boto3 also calls S3, and these paths are common."""
+    agent, owner = sent.headers.get("user-agent", ""), address_of(sent.url).provider
+    if owner == "bedrock":
+        return owner if "botocore" in agent.lower() else None
+    if agent.startswith("ollama-python") or (owner == "ollama" and sent.path.startswith("/api/")):
+        return "ollama"
+    return owner if owner in ("cohere", "voyage") and "OpenAI" not in agent else None
+
+
 def _provider_by_agent(sent: Outgoing) -> str:
     """For an SDK's other routes, such as images and files."""
     agent = "" if _SIGNING_IN.search(sent.path) else sent.headers.get("user-agent", "")
@@ -161,11 +178,18 @@ def _load(path: Path) -> Any:
             return tomllib.loads(data.decode())
         if path.suffix.lower() == ".json":
             return json.loads(data)
+        data = _BINARY_ITEM.sub(_as_text_item, data)
         return yaml_reader.load_general(_BINARY_TAG.sub(rb"\1%b:" % _BINARY.encode(), data))
     except Damage as damage:
         raise damage.error(path) from None
     except (OSError, ValueError, RecursionError) as error:
         raise CassetteError(f"{path}: {error}") from None
+
+
+def _as_text_item(item: re.Match[bytes]) -> bytes:
+    """On as many lines, so that an error names the right one."""
+    text = json.dumps(base64.b64decode(item[2]).decode("latin-1"))
+    return b"%b- %b%b" % (item[1], text.encode(), b"\n" * item[0].count(b"\n"))
 
 
 def _read_calls(path: Path) -> list[ForeignCall]:

@@ -1,5 +1,6 @@
 """Made-up answers, and strategies for any others, shared by the tests of the format."""
 
+import base64
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from llmtape._cassette import answers, document
 from llmtape._http.messages import Answer
+from tests.support.wire import aws_frame
 
 GOLDEN = Path(__file__).with_name("golden")
 FINGERPRINT = "sha256:" + "7f" * 32
@@ -97,6 +99,35 @@ def chunk(delta, finish=None, **fields):
     return event({**head, "choices": [choice], **fields})
 
 
+def frame(name, data, kind="event"):
+    headers = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    return aws_frame(headers, data if isinstance(data, bytes) else compact(data))
+
+
+def wrapped(inner, **beside):
+    inner = inner if isinstance(inner, bytes) else compact(inner)
+    return frame("chunk", {"bytes": base64.b64encode(inner).decode(), **beside})
+
+
+def delta(text, padding="abc"):
+    return frame(
+        "contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": text}, "p": padding}
+    )
+
+
+def framed(*frames):
+    return Answer(200, {"content-type": "application/vnd.amazon.eventstream"}, b"".join(frames))
+
+
+def lines(*blocks, content_type="application/x-ndjson"):
+    return Answer(200, {"content-type": content_type}, b"".join(blocks))
+
+
+def ollama_line(text, done=False):
+    line = compact({"model": "smol", "message": {"content": text}, "done": done})
+    return line.replace(b"<", rb"\u003c").replace(b">", rb"\u003e") + b"\n"
+
+
 def cassette(path, *replies):
     """A cassette of these answers, and its side files."""
     entries, files = [], {}
@@ -178,5 +209,29 @@ SINCE_VERSION_3 = {
         replace(streamed(typed("session.idle")), left="waiting"),
         Answer(failure="connection", raised=("ConnectError", "Refused.")),
         Answer(200, {"content-type": "application/json"}, b'{ "a" : 1.50 }\n', is_file=True),
+    ],
+    "frames": [
+        framed(
+            frame("messageStart", {"p": "abcdefg", "role": "assistant"}),
+            *(delta(word, "abcdefg"[:n]) for n, word in enumerate(WORDS)),
+            frame("throttlingException", {"message": "Slow down."}, "exception"),
+        ),
+        framed(*(wrapped({"type": "d", "delta": {"text": w}}, p="abcd") for w in WORDS)),
+        framed(*(wrapped(json.dumps({"generation": w}).encode()) for w in WORDS)),
+        framed(
+            frame("trace", {"trace": {"rationale": {"text": "Look outside."}}}),
+            *(wrapped(word.encode()) for word in WORDS),
+            aws_frame({":message-type": "error", ":error-code": "Broken"}, b""),
+        ),
+    ],
+    "lines": [
+        lines(*map(ollama_line, ["<b>", *WORDS]), ollama_line("", done=True)),
+        lines(
+            *(compact({"event_type": "text-generation", "text": w}) + b"\n" for w in WORDS),
+            b"\n",
+            b'{"score":1.50}\n',
+            compact({"event_type": "stream-end", "response": {"text": "".join(WORDS)}}),
+            content_type="application/stream+json",
+        ),
     ],
 }

@@ -41,7 +41,7 @@ SAME_URLS = {
         f"https://aiplatform.eu.rep.googleapis.com/v1/projects/b/locations/eu{VERTEX}",
         f"https://aiplatform.googleapis.com/v1beta1{VERTEX}",
     ],
-    f"POST bedrock-runtime.amazonaws.com{BEDROCK.format('')}": [
+    "POST bedrock-runtime.amazonaws.com/model/arn:aws:bedrock::1:profile%2Fp/invoke": [
         f"https://bedrock-runtime.{region}.amazonaws.com{BEDROCK.format(region)}"
         for region in ("us-east-1", "eu-west-3")
     ],
