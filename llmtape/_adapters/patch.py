@@ -36,6 +36,8 @@ _TABLES = {
     "ollama": "sdks.ollama",
     "cohere": "sdks.cohere",
     "voyageai": "sdks.voyage",
+    "litellm.llms.bedrock.base_aws_llm": "sdks.litellm",
+    "aws_sdk_bedrock_runtime.client": "sdks.aws_sdk",
     "openai": "sdks.openai",
     "anthropic": "sdks.anthropic",
     "google.genai": "sdks.gemini",

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from llmtape._cassette import version1
 from llmtape._cassette.names import safe_name, safe_parts
 from llmtape._cassette.shelf import Query, Shelf
-from llmtape._cassette.stored import readable
+from llmtape._cassette.stored import Stored, readable
 from llmtape._request.rules import Rules
 from llmtape._tape.order import Order
 from llmtape._tape.origin import Origin
@@ -95,14 +95,18 @@ class Deck:
     def has_recording_of(self, method: str, path: str, provider: str) -> bool:
         """Of that API, or of that very route where llmtape knows no API."""
 
-        def api(method: str, path: str) -> object:
+        def api(method: str, path: str, provider: str) -> object:
             known = identify(method, path, provider)
             return (known.provider, known.name) if known else (method, unquote(path))
 
-        wanted = api(method, path)
-        stored = (readable(file) for shelf in self.shelves for file in shelf.paths())
-        # One that can't be read may be such a recording, and its error must come to light.
-        return any(not s or api(s.request.method, s.request.path) == wanted for s in stored)
+        def is_such(stored: Stored | None) -> bool:
+            if stored is None:  # It may be one, and its error must come to light.
+                return True
+            sent = stored.request
+            return api(sent.method, sent.path, stored.cassette.provider) == wanted
+
+        wanted = api(method, path, provider)
+        return any(is_such(readable(file)) for shelf in self.shelves for file in shelf.paths())
 
     def has_older_cassettes(self) -> bool:
         return not self.version1_shelf.is_empty() or any(map(Shelf.has_version2, self.shelves))

@@ -4,9 +4,10 @@ An adapter asks `route` about each request, and sends inside `sending`, taped or
 SDKs that have a call layer need neither: all their calls are taped.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import NamedTuple
 
 from llmtape._errors import TapeUnsupportedError
@@ -42,34 +43,47 @@ def route(
     request that another mock is going to answer.
     """
     address = address_of(url)
-    assert address.path is not None
+    decision = _decide(method, address, package, httpx)
+    if isinstance(decision, Route):
+        _last_recorded.set(None if decision.session.offline else address)
+        return decision
+    if decision:
+        decision()
+    return None
+
+
+def would_take(method: str, url: str, package: str | None = None, *, httpx: bool = False) -> bool:
+    """Whether `route` will give a tape. This neither warns, counts nor refuses."""
+    return isinstance(_decide(method, address_of(url), package, httpx), Route)
+
+
+def _decide(
+    method: str, address: Address, package: str | None, httpx: bool
+) -> Route | Callable[[], None] | None:
+    """The tape, or what to do before an LLM call goes out. None for any other request."""
     if address == _being_sent.get() or not is_watching():  # An adapter above has decided.
         return None
-    session, owner = scope.active(), address.provider
+    session, owner, path = scope.active(), address.provider, address.path or ""
     entry = listing(untaped.endpoints(session), address)
-    if owner == "ollama" and address.path.startswith("/api/") and package in (None, OTHER):
+    if owner == "ollama" and path.startswith("/api/") and package in (None, OTHER):
         package = owner
-    api = identify(method, address.path, package if package != OTHER else owner) or identify(
-        method, address.path, owner
-    )
+    own = package if package != OTHER else None
+    api = identify(method, path, own or owner)
     if not (package or api or (entry and not entry.lets_out)):
         return None
-    provider = package if package not in (None, OTHER) else api.provider if api else owner
-    provider = provider or OTHER
+    provider = own or (api.provider if api else owner) or OTHER
+    plain = identify(method, path) if httpx and not package else None
 
     if session and not session.intercepts:
-        untaped.check(address)
-    elif entry and entry.lets_out:
-        untaped.count()
-    elif entry or (httpx and not package and provider in ALWAYS_TAPED_ON_HTTPX):
-        return _taken(session, provider, address)
-    elif address.is_local and not package:
-        _leave_to_the_app(session, address)
-    elif reason := _why_left_live(session, provider, method, address):
-        _let_out(address, reason)
-    else:
-        return _taken(session, provider, address)
-    return None
+        return partial(untaped.check, address)
+    if entry and entry.lets_out:
+        return untaped.count
+    if not (entry or (plain and plain.provider in ALWAYS_TAPED_ON_HTTPX)):
+        if address.is_local and not package:
+            return partial(_leave_to_the_app, session, address)
+        if reason := _why_left_live(session, provider, method, address):
+            return partial(_let_out, address, reason)
+    return Route(session, provider) if session else partial(untaped.check, address)
 
 
 @contextmanager
@@ -136,14 +150,6 @@ def refuse_without_adapter(client: str, address: Address, method: str = "") -> N
             f'the tape endpoints=["!{address._replace(path=None)}"].'
         )
         raise session.report(TapeUnsupportedError(redact_text(message)))
-
-
-def _taken(session: Session | None, provider: str, address: Address) -> Route | None:
-    if session is None:
-        untaped.check(address)
-        return None
-    _last_recorded.set(None if session.offline else address)
-    return Route(session, provider)
 
 
 def _leave_to_the_app(session: Session | None, address: Address) -> None:
