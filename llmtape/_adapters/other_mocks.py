@@ -48,7 +48,11 @@ _PLACES = {
         _Place("urllib3", "HTTPConnectionPool", "urlopen"),
         _SOCKET,
     ],
-    "aiohttp": [_Place("aiohttp", "ClientSession", "_request"), _SOCKET],
+    "aiohttp": [
+        _Place("aiobotocore.httpsession", "AIOHTTPSession", "send"),
+        _Place("aiohttp", "ClientSession", "_request"),
+        _SOCKET,
+    ],
     "aiohttp.connector": [_Place("aiohttp", "ClientSession", "_request", _RECORDERS), _SOCKET],
     "urllib": [_Place("http.client", "HTTPConnection", "request"), _SOCKET],
 }

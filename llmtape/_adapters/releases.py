@@ -15,6 +15,7 @@ from llmtape._adapters import calls
 from llmtape._adapters.patch import Package, Target, apply
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import scope, untaped
+from llmtape._tape.endpoints import Address
 
 _OTHER_STACKS = {"requests": "adapters.HTTPAdapter.send", "aiohttp": "ClientSession._request"}
 _STACKS = ("httpx", "httpx2", *_OTHER_STACKS)
@@ -45,9 +46,9 @@ class Sdk(Package):
                 wrapt.register_post_import_hook(_guard, stack)
         self.missing.add(target)
 
-    def refuse(self) -> None:
+    def refuse(self, address: Address | None = None) -> None:
         """For a request that can't be taped. With all hooks in place, recording lets it pass."""
-        untaped.check()
+        untaped.check(address)
         session, call = scope.taping(), calls.current.get()
         if session and (session.offline or self.missing):
             cause = f"{min(self.missing)} is missing" if self.missing else "it took a new route"

@@ -9,9 +9,7 @@ from contextlib import suppress
 from math import inf
 from typing import Literal
 
-import anyio
-
-from llmtape._tape import streams
+from llmtape._tape import loops, streams
 from llmtape._tape.recording import Recording
 from llmtape._tape.streams import Live, Stream, is_interruption
 
@@ -39,7 +37,7 @@ class AsyncStream(Stream):
     def __init__(
         self, recording: Recording, live: Live[AsyncIterator[bytes], Awaitable[None]]
     ) -> None:
-        self._source, self._close, self._lock = self._read(live.chunks), live.close, anyio.Lock()
+        self._source, self._close, self._lock = self._read(live.chunks), live.close, loops.lock()
         self._is_complete = False
         self.loop = _running_asyncio_loop()
         if self.loop:
@@ -72,7 +70,7 @@ class AsyncStream(Stream):
             self.abandon()
         else:
             # trio closes an abandoned generator in a scope that is already cancelled.
-            with anyio.CancelScope(shield=True):
+            with loops.shielded():
                 await self.finish_async()
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -82,8 +80,8 @@ class AsyncStream(Stream):
             self.break_off(error)
         elif self.loop and self.loop.is_closed():
             self.break_off(SystemExit())
-        elif self.may_never_end:
-            self._needs_more(inf)  # which it never does
+        elif self.may_never_end or self._has_last_event():
+            self._needs_more(inf)  # which it then does not
         elif self.is_open and self.loop:
             self.state = "abandoned"
             self._give_cue()
@@ -114,7 +112,7 @@ class AsyncStream(Stream):
             while self._needs_more(deadline):
                 await self._pull(len(self._chunks))
         finally:
-            with anyio.CancelScope(shield=True):
+            with loops.shielded():
                 await self._close()
 
     async def _pull(self, have: int) -> None:

@@ -16,7 +16,7 @@ from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.normalize import local_port
 from llmtape._request.redact import redactor_for
-from llmtape._tape import keys, notices, streams
+from llmtape._tape import keys, loops, notices, streams
 from llmtape._tape.commands import rerun_command
 from llmtape._tape.deck import NO_RULES
 from llmtape._tape.lookup import Contested, Hit, Lookup
@@ -78,7 +78,7 @@ class Exchange:
         try:
             while isinstance(decision := self._decide(), _Busy):
                 await streams.finish_async(streams.is_idle)
-                await _sleep(_POLL)
+                await loops.sleep(_POLL)
             if decision is None:
                 await streams.finish_async(streams.is_abandoned)
                 return None
@@ -86,7 +86,7 @@ class Exchange:
         except BaseException as error:
             return self._failed(error)
         if answer.delay:
-            await _sleep(answer.delay)
+            await loops.sleep(answer.delay)
         return answer
 
     def save(self, answer: Answer) -> Answer | None:
@@ -132,11 +132,11 @@ class Exchange:
     ) -> AsyncIterator[bytes]:
         for pause, block in _steps(answer):
             if pause:
-                await _sleep(pause)
+                await loops.sleep(pause)
             yield block
         deadline = time.monotonic() + self._sent.patience
         while answer.left == "waiting" and not closed.is_set() and time.monotonic() < deadline:
-            await _sleep(_POLL)  # as it was, until it was cancelled or closed
+            await loops.sleep(_POLL)  # as it was, until it was cancelled or closed
         if not closed.is_set():
             self._after_last_event(answer, dropped)
 
@@ -291,12 +291,6 @@ def _steps(answer: Answer) -> Iterator[tuple[float, bytes]]:
     blocks, (first, last) = answer.framing.split(answer.content), answer.pace or (0, 0)
     for number, block in enumerate(blocks):
         yield (last - first) / (len(blocks) - 1) if number else first, block
-
-
-async def _sleep(seconds: float) -> None:
-    import anyio  # comes with httpx, and serves trio too
-
-    await anyio.sleep(seconds)
 
 
 def _wait_for(reply: Awaitable[Answer]) -> Answer:

@@ -7,6 +7,7 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from llmtape._tape import loops
 from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
@@ -192,7 +193,5 @@ class Session:
 
 async def _close_dropped_generators() -> None:
     """The loop does that over its next turns. Until then, a stream in one still seems wanted."""
-    import anyio
-
     for _ in range(100):
-        await anyio.sleep(0)
+        await loops.sleep(0)
