@@ -15,7 +15,7 @@ from llmtape._adapters import calls, other_mocks
 from llmtape._adapters.patch import Package, skipped_when
 from llmtape._errors import TapeUnsupportedError
 from llmtape._http.messages import Answer, Failure, Outgoing
-from llmtape._tape import keys, routing, scope, streams
+from llmtape._tape import keys, routing, scope, streams, untaped
 from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
 
@@ -97,6 +97,8 @@ def refuse_two_way(url: str) -> None:
             f'let it out, give the tape endpoints=["!{address}"].'
         )
         raise route.session.report(TapeUnsupportedError(message))
+    if route:
+        untaped.count()
 
 
 class Call:
