@@ -34,6 +34,8 @@ def _mock_fixture(provider: str, calls: str) -> object:
 mock_openai = _mock_fixture("openai", "OpenAI calls")
 mock_anthropic = _mock_fixture("anthropic", "Anthropic calls")
 mock_gemini = _mock_fixture("gemini", "Gemini calls")
+mock_bedrock = _mock_fixture("bedrock", "Bedrock calls")
+mock_ollama = _mock_fixture("ollama", "Ollama calls")
 mock_langchain = _mock_fixture("langchain", "the calls of LangChain's chat models")
 
 

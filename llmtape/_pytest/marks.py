@@ -17,7 +17,7 @@ from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
 from llmtape._tape.settings import default_mode, project
 
-PROVIDERS = ("openai", "anthropic", "gemini", "langchain")
+PROVIDERS = ("openai", "anthropic", "gemini", "bedrock", "ollama", "langchain")
 _CONFIG = "llmtape_config"
 # Keys of pytest-recording, which a moved `vcr_config` would bring along.
 _SUBSTITUTES = {

@@ -18,12 +18,14 @@ import wrapt
 from llmtape._adapters.sdks import gemini_legacy, langchain
 from llmtape._errors import ConfigError, RefusedError, ScriptExhaustedError, TapeUnsupportedError
 from llmtape._http.messages import Answer
+from llmtape._pytest.marks import PROVIDERS
 from llmtape._script import checks, content, replies
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render_fixed
 from llmtape._script.replies import Reply
 from llmtape._script.script import Script
 from llmtape._tape.keys import PLACEHOLDER
+from llmtape._wire.apis.bedrock_invoke import INVOKE
 from llmtape._wire.call import Call, interaction_of
 from llmtape._wire.cost import total_cost
 from llmtape._wire.interaction import Interaction
@@ -31,12 +33,12 @@ from llmtape._wire.loose import loads
 from llmtape._wire.terms import ToolCall
 from llmtape._wire.usage import TokenUsage
 
-_NAMES = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
+_NAMES = {"openai": "OpenAI", "other": "LLM"}  # where a capital letter is not enough
 _METHODS = {
-    "chat": "chat.completions.create",
-    "responses": "responses.create",
-    "embeddings": "embeddings.create",
-    "messages": "messages.create",
+    ("openai", "chat"): "chat.completions.create",
+    ("openai", "responses"): "responses.create",
+    ("openai", "embeddings"): "embeddings.create",
+    ("anthropic", "messages"): "messages.create",
 }
 
 
@@ -159,7 +161,8 @@ class Mock:
     def _answer(self, call: Call, timeout: float | None) -> Answer:
         with self._lock:
             number = len(self.calls) + 1
-            entry = Entry(type=_METHODS.get(call.endpoint, call.endpoint), call_number=number)
+            method = _METHODS.get((call.provider, call.endpoint), call.endpoint)
+            entry = Entry(type=method, call_number=number)
             entry.update(self._arguments(call))
             entry._call = call
             self.calls.append(entry)
@@ -244,17 +247,25 @@ class Mocks(Script):
         is_chat_model = "langchain" in self._active and langchain.chat_model_call.get() is not None
         mock = self._active.get("langchain" if is_chat_model else call.provider)
         if mock is None:
+            advice = f"Add the mock_{call.provider} fixture."
+            if call.provider not in PROVIDERS:
+                advice = (
+                    "There is no mock fixture for it. In place of the mocks, give the test a "
+                    "script, or record it with llm_recorder."
+                )
             return _refused(
                 f"This {call.provider} call was refused, as the test mocks only "
-                f"{' and '.join(self._active)}. Add the mock_{call.provider} fixture."
+                f"{' and '.join(self._active)}. {advice}"
             )
         asked = interaction_of(call)
         try:
             purpose(asked)
         except TapeUnsupportedError:
+            name = _NAMES.get(call.provider, call.provider.capitalize())
+            limit = " Of invoke calls, it answers only Claude's." if asked.api is INVOKE else ""
             return _refused(
-                f"{_NAMES[call.provider]} network blocked: mock_{mock.provider} answers only "
-                f"generation, embeddings and token counts, not {asked.method} {asked.path}. "
+                f"{name} network blocked: mock_{mock.provider} answers only "
+                f"generation, embeddings and token counts, not {asked.method} {asked.path}.{limit} "
                 "Record this call with llm_recorder."
             )
         return mock._answer(call, timeout)
@@ -302,7 +313,10 @@ def _failed(error: _Error, call: Interaction, number: int) -> Answer:
         answer = call.api.json_answer({"error": late}, f"mock{number}", 504)
     if error.message and answer.content:
         body = json.loads(answer.content)
-        body.get("error", body)["message"] = error.message
+        if isinstance(body.get("error"), str):  # Ollama's
+            body["error"] = error.message
+        else:
+            body.get("error", body)["message"] = error.message
         answer.content = json.dumps(body).encode()
     return answer
 

@@ -11,21 +11,25 @@ from llmtape._errors import ScriptError, TapeUnsupportedError
 from llmtape._http.messages import Answer
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
-from llmtape._wire.api import Api, CalledTool, Embedding, Generation, Rejection
+from llmtape._wire.api import Api, CalledTool, Embedding, Generation, Ranking, Rejection
+from llmtape._wire.apis.bedrock_invoke import INVOKE
 from llmtape._wire.call import Call, interaction_of
 from llmtape._wire.interaction import Interaction
 from llmtape._wire.loose import as_dict, dig
 from llmtape._wire.terms import ToolCall, estimate_prompt, estimate_tokens
 from llmtape._wire.usage import TokenUsage
 
-AUTOMATIC = Reply(Content())  # answers an embedding or a token count from its input alone
+AUTOMATIC = Reply(Content())  # answers an embedding, a count or a rerank from its input alone
 # A word with the space before it. Long runs are cut, so JSON and Chinese come in pieces too.
 _PIECE = re.compile(r"\s*\S{1,16}|\s+")
+_WORD = re.compile(r"\w+")
 
 
 def purpose(call: Interaction) -> str:
-    """One of "generate", "embed" and "count". Any other call is refused."""
+    """One of "generate", "embed", "count" and "rerank". Any other call is refused."""
     api = _scriptable_api(call)
+    if api.write_ranking:
+        return "rerank"
     return "embed" if api.write_embedding else "count" if api.write_count else "generate"
 
 
@@ -92,13 +96,21 @@ def _returned(result: object, function: Reply) -> Reply:
 
 def _scriptable_api(call: Interaction) -> Api:
     api = call.api
-    if not (api and (api.write_whole or api.write_embedding or api.write_count)):
-        raise TapeUnsupportedError(
-            f"A script can't answer {call.method} {call.path}. Scripts answer chat completions, "
-            "responses, messages, generate_content, embeddings and token counts. "
-            "Record this call in a tape that has no script."
+    if api and (api.write_whole or api.write_embedding or api.write_count or api.write_ranking):
+        return api
+    if api is INVOKE:
+        limit = "Scripts answer invoke only for Claude's messages, and Converse for every model."
+    elif api and api.provider == "voyage":
+        limit = "Scripts answer none of Voyage's calls."
+    else:
+        limit = (
+            "Scripts answer chat, responses, messages, generate_content, Converse, Ollama's "
+            "generate, embeddings, Cohere's rerank and token counts."
         )
-    return api
+    raise TapeUnsupportedError(
+        f"A script can't answer {call.method} {call.path}. {limit} "
+        "Record this call in a tape that has no script."
+    )
 
 
 def _success(content: Content, call: Interaction, id: str) -> Answer:
@@ -106,6 +118,8 @@ def _success(content: Content, call: Interaction, id: str) -> Answer:
     usage = content.usage or TokenUsage(estimate_prompt(call.transcript))
     if api.write_count:
         return api.json_answer(api.write_count(usage.prompt_tokens), id)
+    if api.write_ranking:
+        return api.json_answer(api.write_ranking(Ranking(call.request, _scores(content, call))), id)
     if api.write_embedding:
         call.scripted_usage = usage
         return api.json_answer(api.write_embedding(_embedding(content, call, usage)), id)
@@ -124,6 +138,20 @@ def _embedding(content: Content, call: Interaction, usage: TokenUsage) -> Embedd
     vectors = given * len(texts) if len(given) == 1 else given
     each = list(map(estimate_tokens, texts))
     return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens, each)
+
+
+def _scores(content: Content, call: Interaction) -> list[float]:
+    """Those that are given, or else the share of the query's words that each document has."""
+    *documents, query = (set(_WORD.findall(m.text.casefold())) for m in call.transcript.messages)
+    if content == Content():
+        return [len(query & words) / (len(query) or 1) for words in documents]
+    scores = content.json if isinstance(content.json, list) else []
+    if len(scores) != len(documents) or any(type(score) not in (int, float) for score in scores):
+        raise ScriptError(
+            f"A reply to this rerank needs {len(documents)} scores, one for each document, as in "
+            "reply(json=[0.2, 0.9])."
+        )
+    return list(map(float, scores))
 
 
 def _generation(content: Content, call: Interaction, id: str) -> Generation:

@@ -134,12 +134,15 @@ def _objection(entry: _Entry, call: Interaction, wanted: str) -> str | None:
 
 
 def _serves(reply: Reply, wanted: str) -> bool:
+    is_aimed = bool(reply.when and reply.when.model)
     if isinstance(reply.does, Content):
+        if wanted == "rerank":
+            return is_aimed and isinstance(reply.does.json, list)
         return wanted == ("embed" if reply.does.embedding else "generate")
     if _is_failure(reply) or wanted == "generate":
         return True
-    # A function expects messages, unless it was aimed at the embedding model.
-    return wanted == "embed" and bool(reply.when and reply.when.model)
+    # A function expects messages, unless it was aimed at the model that embeds or reranks.
+    return wanted != "count" and is_aimed
 
 
 def _is_failure(reply: Reply) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
@@ -13,6 +14,7 @@ from llmtape._request.request import Request
 from llmtape._request.schemas import answer_schema, forced_tools, tool_schemas
 from llmtape._request.sdk_fields import folded
 from llmtape._tape.parts import answer_form, api
+from llmtape._wire.apis import model_in
 from llmtape._wire.loose import as_dict, dicts, dig
 from llmtape._wire.terms import Output
 
@@ -20,13 +22,31 @@ from llmtape._wire.terms import Output
 _SHAPES = {
     **dict.fromkeys(["dimensions", "outputdimensionality", "toplogprobs", "logprobs"]),
     **dict.fromkeys(["responselogprobs", "includeusage"]),
+    **dict.fromkeys(["outputdimension", "embeddingtypes", "topn", "returndocuments"]),
+    "outputdtype": "float",
     "encodingformat": "float",
     "candidatecount": 1,
     "modalities": ["text"],
     "responsemodalities": ["TEXT"],
 }
-_LIMITS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
-_GROUPS = ("generationconfig", "parameters", "requests", "streamoptions")  # of settings
+_LIMITS = (
+    "maxtokens",
+    "maxcompletiontokens",
+    "maxoutputtokens",
+    "numpredict",
+    "maxgenlen",
+    "maxtokencount",
+)
+# Of settings.
+_GROUPS = (
+    "generationconfig",
+    "parameters",
+    "requests",
+    "streamoptions",
+    "inferenceconfig",
+    "options",
+    "textgenerationconfig",
+)
 _STOPS = ("stop", "stopsequences")
 # A tool that the provider runs itself leaves an item in the answer that is named after it.
 _PROVIDERS_TOOL = re.compile(rb'"type": ?"(?:bash_)?(\w+?)_(?:call|tool_result|tool_use)"')
@@ -55,8 +75,11 @@ def _reasons(stored: Stored, request: Request) -> Iterator[str]:
     old, new = as_dict(stored.upgraded.body), as_dict(request.body)
     if answer_form(stored.request) != answer_form(request):
         yield "It asks for another form of answer: a stream, or another API."
-    if "embed" in api(request).lower() and old.get("model") != new.get("model"):
+    kind, model = api(request), _model(request)
+    if "embed" in f"{kind} {model}".lower() and _model(stored.upgraded) != model:
         yield "It asks another model, whose vectors may have another size."
+    if kind.endswith("rerank") and old.get("top_k") != new.get("top_k"):
+        yield "`top_k` changed, so the answer would have another shape."
     before, now = dict(_settings(old)), dict(_settings(new))
     for name, value in (dict.fromkeys(before) | now).items():
         default = _SHAPES.get(folded(name))
@@ -73,9 +96,13 @@ def _reasons(stored: Stored, request: Request) -> Iterator[str]:
             yield from _against_setting(call.output, name, before.get(name), now.get(name))
 
 
+def _model(request: Request) -> object:
+    return dig(request.body, "model") or model_in(unquote(request.path))
+
+
 def _against_setting(output: Output, name: str, old: Any, new: Any) -> Iterator[str]:
     kind, tokens = folded(name), output.usage.output_tokens
-    if kind in _LIMITS and isinstance(new, int) and new < tokens:
+    if kind in _LIMITS and isinstance(new, int) and 0 <= new < tokens:  # Ollama's -1 is no limit
         yield f"The recorded answer has {tokens} tokens, and `{name}` is now {new}."
     elif kind in _LIMITS and old == tokens and new is not None:
         yield f"The recorded answer was cut off at {tokens} tokens, and `{name}` is now {new}."
@@ -126,7 +153,7 @@ def _forbids(body: Any, tool: str) -> bool:
     choice, config = body.get("tool_choice"), dig(body, "toolConfig", "functionCallingConfig")
     listed = dicts(dig(choice, "allowed_tools", "tools") or dig(choice, "tools"))
     allowed = [each.get("name") or dig(each, "function", "name") for each in listed]
-    if dig(config, "mode") == "NONE" or choice in ("none", {"type": "none"}):
+    if dig(config, "mode") == "NONE" or choice in ("none", "NONE", {"type": "none"}):
         return True
     return tool not in (allowed or dig(config, "allowedFunctionNames") or [tool])
 
@@ -151,7 +178,8 @@ def _json_wanted(body: Any) -> Any:
     if schema := answer_schema(body):
         return schema.value
     kinds = dig(body, "response_format", "type"), dig(body, "text", "format", "type")
-    return {} if "json_object" in kinds or media_type == "application/json" else None
+    is_json = "json_object" in kinds or media_type == "application/json"
+    return {} if is_json or dig(body, "format") == "json" else None
 
 
 def _new_error(value: Any, old_schema: Any, new_schema: Any) -> str | None:

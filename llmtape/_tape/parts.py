@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 from llmtape._request.masks import Masker
 from llmtape._request.request import Request, canonical
 from llmtape._request.rules import Rules
-from llmtape._wire.apis import identify
+from llmtape._wire.api import Api
+from llmtape._wire.apis import identify_stored
+from llmtape._wire.loose import as_dict
 
-_HISTORIES = ("messages", "input", "contents")
+_HISTORIES = ("messages", "input", "contents", "chat_history")
 _WHOLE_BODY = ""
 Masks = tuple[str, ...]
 
@@ -25,7 +27,7 @@ class Parts(NamedTuple):
             "header": dict(request.headers),
             "body": {},
         }
-        known = identify(request.method, request.path, "openai")
+        known = _known(request)
         if not (known and isinstance(request.body, dict)):
             # In another API, any field may be the user's words.
             return cls(setup, {_WHOLE_BODY: request.body, "path": request.url.partition("/")[2]})
@@ -54,8 +56,12 @@ class Parts(NamedTuple):
 
 def api(request: Request) -> str:
     """Requests of one API lay their setup out alike."""
-    known = identify(request.method, request.path, "openai")
-    return known.name if known else request.path
+    known = _known(request)
+    return f"{known.provider} {known.name}" if known else request.path
+
+
+def _known(request: Request) -> Api | None:
+    return identify_stored(request.method, request.path, as_dict(request.body))
 
 
 def counted(request: Request, rules: Rules) -> Parts:
@@ -70,14 +76,16 @@ def dialogue(request: Request, rules: Rules) -> tuple[str, ...]:
 
 def answer_form(request: Request) -> tuple[str, ...]:
     """Requests that differ in this can't read each other's answers."""
-    body = request.body if isinstance(request.body, dict) else {}
+    body, known = as_dict(request.body), _known(request)
     action = request.path.rpartition("/")[2].rpartition(":")[2]
-    is_stream = bool(body.get("stream")) or "alt=sse" in request.url
-    return request.method, action, str(is_stream), str(body.get("n") or 1)
+    if known and known.needs_sender:  # Such words as "chat" end the paths of several APIs.
+        action += known.path
+    is_stream = body.get("stream", known and known.streams_by_default) or "alt=sse" in request.url
+    return request.method, action, str(bool(is_stream)), str(body.get("n") or 1)
 
 
 def _is_system(message: Any) -> bool:
-    return isinstance(message, dict) and message.get("role") in ("system", "developer")
+    return isinstance(message, dict) and message.get("role") in ("system", "developer", "SYSTEM")
 
 
 def masked(value: Any, masks: Masks) -> tuple[str, list[str]]:

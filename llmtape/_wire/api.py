@@ -12,7 +12,8 @@ from typing import NamedTuple
 from llmtape._errors import ScriptError
 from llmtape._http.framing import SSE, Framing, compact
 from llmtape._http.messages import Answer
-from llmtape._wire.loose import Json
+from llmtape._wire.errors import events_in
+from llmtape._wire.loose import Json, dicts, loads
 from llmtape._wire.terms import Output, Transcript
 from llmtape._wire.usage import TokenUsage
 
@@ -92,6 +93,11 @@ class Embedding:
         return self.given or [_vector(text, size) for text in self.texts]
 
 
+class Ranking(NamedTuple):
+    request: Json
+    scores: Sequence[float]  # one for each document
+
+
 class Rejection(NamedTuple):
     """An error that the provider answers with."""
 
@@ -128,6 +134,10 @@ def _vector(text: str, size: int) -> Vector:
     return struct.unpack(f"<{size}f", float32([value / length for value in values]))
 
 
+def json_events(answer: Answer) -> list[Json]:
+    return [item for event in events_in(answer) for item in dicts(loads(event.data or ""))]
+
+
 @dataclass(frozen=True)
 class Api:
     provider: str
@@ -141,6 +151,7 @@ class Api:
     needs_sender: bool = False  # others use the path too, so it counts only from its own client
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
     seller: str | None = None  # whose prices apply, where the model's name does not tell
+    has_price: Callable[[Json], bool] = lambda request: True  # whether list prices can cover it
     # Whether a request pays for nothing but the text that the readers see. If so, that text
     # can stand in for a usage that was not reported.
     bills_only_text: Callable[[Json], bool] = lambda request: False
@@ -150,10 +161,21 @@ class Api:
     write_stream: Callable[[Generation], Iterator[Json]] | None = None
     write_embedding: Callable[[Embedding], Json] | None = None
     write_count: Callable[[int], Json] | None = None
+    write_ranking: Callable[[Ranking], Json] | None = None
+    usage_headers: Callable[[TokenUsage], dict[str, str]] = lambda usage: {}  # of a whole answer
 
     framing: Framing = SSE
+    events: Callable[[Answer], list[Json]] = json_events  # what `read_answer` is given
+    # The data and the name with which an event of `write_stream` is sent.
+    named: Callable[[Json], tuple[Json, str | None]] = lambda event: (event, event.get("type"))
+    streams_by_default: bool = False
     stream_paths: tuple[str, ...] = ()  # endings that ask for a stream, as the body's `stream` does
     last_event: str | None = None  # the data after which a stream has nothing more to say
+
+    def is_stream(self, path: str, request: Json) -> bool:
+        asked = request.get("stream")
+        by_body = self.streams_by_default if asked is None else bool(asked)
+        return by_body or path.endswith(self.stream_paths)
 
     def json_answer(self, body: Json, id: str, status: int = 200) -> Answer:
         return Answer(status, self._headers("application/json", id), compact(body).encode())
@@ -164,9 +186,11 @@ class Api:
         if not streamed:
             if cut:
                 return Answer(failure="connection")
-            return self.json_answer(self.write_whole(reply), reply.id)
+            answer = self.json_answer(self.write_whole(reply), reply.id)
+            answer.headers |= self.usage_headers(reply.usage)
+            return answer
         events = _up_to_chunk(list(self.write_stream(reply)), reply.cut_after)
-        blocks = [self.framing.write(compact(event), event.get("type")) for event in events]
+        blocks = [self.framing.write(compact(data), name) for data, name in map(self.named, events)]
         if self.last_event and not cut:
             blocks.append(self.framing.write(self.last_event))
         headers = self._headers(self.framing.content_type, reply.id)

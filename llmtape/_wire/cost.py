@@ -49,6 +49,8 @@ def _charges(call: Interaction) -> Sequence[Charge] | None:
         return () if apis.is_free(call.method, call.path) else None
     if api.write_count:
         return ()
+    if not api.has_price(call.request):
+        return None
     if call.scripted_usage:
         return [Charge(call.scripted_usage)]
     if output.outcome != "success":  # it broke off, before the final count

@@ -15,20 +15,22 @@ _BY_STATUS = {
     404: "not_found",
     408: "timeout",
     429: "rate_limit",
+    498: "auth",  # Cohere's
     503: "overloaded",
     529: "overloaded",
 }
 _BY_WORDING = {
     "context_length": (
         "context_length_exceeded|maximum context length|(prompt|input) is too long"
-        "|exceeds? (the )?context (window|limit)|exceeds the maximum number of tokens"
+        "|exceeds? (the )?context (window|limit|length)|exceeds the maximum number of tokens"
+        "|exceeded max context length|too many tokens:"
     ),
     "auth": "API_KEY_INVALID",  # Gemini answers a bad key with a 400
     "overloaded": "overloaded",
     "rate_limit": "rate_limit",
 }
 _DOWNLOADS = ("/content", ":download", "/results")  # how their paths end
-_TEMPORARY_STATUSES = frozenset({401, 402, 403, 408, 409, 429})
+_TEMPORARY_STATUSES = frozenset({401, 402, 403, 408, 409, 429, 498, 499})
 # Gemini answers a bad key with 400, and Anthropic an empty account.
 _ABOUT_THE_ACCOUNT = re.compile(
     r"api[ _-]?key[ _](?:not valid|invalid|expired|not found|is (?:invalid|missing))"
@@ -43,19 +45,24 @@ _ABOUT_THE_ACCOUNT = re.compile(
 _STATUS_BY_NAME = {
     429: r"rate_?limit|too_?many_?requests|throttl|quota|resource_?exhausted|slow_down",
     503: r"overloaded|unavailable|model_?not_?ready",
-    401: r"authentication|unauthenticated|invalid_api_key",
+    401: r"authentication|unauthenticated|invalid_api_key|expiredtoken|incompletesignature",
     403: r"permission|access_?denied",
     402: r"billing",
     408: r"timeout|deadline",
-    500: r"server_?error|api_error|internal|model_?stream_?error",
+    500: r"server_?error|api_error|internal|model_?stream_?error"
+    r"|(?:modelerror|dependencyfailed|badgateway)exception",
     404: r"not_?found",
     400: r"invalid|validation|too_large",
 }
 # Of a whole generation. Each API marks it in one of these ways. A gateway adds [DONE] to anything.
 _ENDING = re.compile(
-    r'"(?:finish_?[rR]eason|blockReason|stop_?[rR]eason)": ?"\w|"message_stop"'
+    r'"(?:finish_?[rR]eason|(?:block|completion)Reason|stop_?[rR]eason)": ?"\w|"message_stop"'
     r'|"\w+\.(?:completed?|incomplete)"|"(?:transcript\.text|speech\.audio)\.done"|invocationMetrics'
+    r'|"done": ?true'
 )
+_FAILED_FINISHES = ("error", "ERROR", "ERROR_LIMIT", "TIMEOUT")  # Cohere's are in capitals
+_MAY_BE_ERROR = re.compile("|".join(f'"{word}"' for word in _FAILED_FINISHES))
+_SEARCH_RESULTS = ("results", "retrievalResults")  # An empty list of these is an answer too.
 # All that gateways and web frameworks put in a failure. A model's answer has more.
 _FIELDS_OF_A_FAILURE = re.compile(
     r"code|details?|errors?|message|msg|object|param|status(?:_?code)?|success|type", re.IGNORECASE
@@ -89,10 +96,13 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
     if answer.failure or answer.cut:
         return ProviderError(answer.failure or "connection", is_temporary=True)
     if answer.status >= 400:
-        return _classified(answer.status, answer.content.decode(errors="replace"))
+        # AWS sends these two statuses for throttling and its own faults too, and names the error.
+        name = answer.headers.get("x-amzn-errortype", "").partition(":")[0]
+        named = _status_of(name) if answer.status in (400, 424) else None
+        return _classified(named or answer.status, answer.content.decode(errors="replace"))
     if answer.is_file:
         return None
-    events = _events(answer)
+    events = events_in(answer)
     if is_known_api:
         return next(filter(None, map(_error_event, events)), None)
     # Elsewhere `error` may be data: of a job that is looked up, or of a session's failed step.
@@ -110,14 +120,17 @@ def grade(answer: Answer, is_known_api: bool) -> Grade:
         return Grade.WHOLE
     if not answer.content.strip() or answer.media_type == "text/html":
         return Grade.NO_ANSWER
-    events = _events(answer)
+    events = events_in(answer)
     if answer.left:  # A feed has no last event, but one that gave none was left too early.
         return Grade.WHOLE if any(event.data for event in events) else Grade.NO_ANSWER
     if answer.framing.is_stream or len(events) > 1:
         has_ended = any(_ENDING.search(event.data or "") for event in reversed(events))
         return Grade.WHOLE if has_ended else Grade.UNFINISHED
     fields = {
-        key: value for item in dicts(loads(answer.content)) for key, value in item.items() if value
+        key: value
+        for item in dicts(loads(answer.content))
+        for key, value in item.items()
+        if value or key in _SEARCH_RESULTS
     }
     if is_known_api and all(map(_FIELDS_OF_A_FAILURE.fullmatch, fields)):
         return Grade.NO_ANSWER
@@ -125,10 +138,14 @@ def grade(answer: Answer, is_known_api: bool) -> Grade:
     return Grade.UNFINISHED if has_failed else Grade.WHOLE
 
 
-def _events(answer: Answer) -> list[Event]:
+def events_in(answer: Answer) -> list[Event]:
     """Some servers label their streams wrongly, and the SDKs read them all the same."""
-    framing = SSE if answer.content.startswith((b"data:", b"event:")) else answer.framing
-    return framing.events(answer.content)
+    framing, content = answer.framing, answer.content
+    if content.startswith((b"data:", b"event:")):
+        framing = SSE
+    elif not framing.is_stream and content.startswith(b"{") and b"}\n{" in content:
+        framing = JSON_LINES
+    return framing.events(content)
 
 
 def _is_record(answer: Answer) -> bool:
@@ -141,15 +158,16 @@ def _error_event(event: Event) -> ProviderError | None:
     # Gemini sends an error as bare JSON between its events.
     text = event.raw.decode(errors="replace") if event.data is None else event.data
     is_marked = event.is_error or event.name == "response.failed"
-    items = dicts(loads(text)) if is_marked or '"error"' in text else []
-    places = [*items, *(dig(item, "response") for item in items)]
+    items = dicts(loads(text)) if is_marked or _MAY_BE_ERROR.search(text) else []
+    places = [*items, *(dig(item, key) for item in items for key in ("response", "delta"))]
     places += (choice for item in items for choice in dicts(item.get("choices")))
     error = next(filter(None, (dig(place, "error") for place in places)), None)
-    is_marked |= any("error" in (dig(p, "type"), dig(p, "finish_reason")) for p in places)
+    finishes = [end for p in places if (end := dig(p, "finish_reason")) in _FAILED_FINISHES]
+    is_marked |= bool(finishes) or any(dig(place, "type") == "error" for place in places)
     if not (error or is_marked):
         return None
     fields = as_dict(error or (items and items[0]))
-    names = [fields.get(key) for key in ("code", "status", "type")] + [event.name]
+    names = [fields.get(key) for key in ("code", "status", "type")] + [event.name, *finishes]
     body = json.dumps(error or items or text)
     status = next(filter(None, map(_status_of, names)), None)
     classified = _classified(status or 500, body)

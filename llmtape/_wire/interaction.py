@@ -9,7 +9,7 @@ from llmtape._http.messages import Answer
 from llmtape._wire import apis
 from llmtape._wire.api import Api
 from llmtape._wire.errors import error_in, is_download
-from llmtape._wire.loose import Json, as_dict, dicts, loads
+from llmtape._wire.loose import Json, as_dict, loads
 from llmtape._wire.terms import Output, Transcript
 from llmtape._wire.usage import TokenUsage
 
@@ -30,7 +30,13 @@ class Interaction:
 
     @property
     def api(self) -> Api | None:
-        return apis.identify(self.method, self.path, self.provider)
+        api = apis.identify(self.method, self.path, self.provider)
+        # Other bodies are not parsed for this.
+        return (
+            apis.for_body(api, self.path, self.request)
+            if api and apis.shares_its_path(api)
+            else api
+        )
 
     @cached_property
     def request(self) -> Json:
@@ -43,8 +49,7 @@ class Interaction:
 
     @property
     def wants_stream(self) -> bool:
-        by_path = self.api is not None and self.path.endswith(self.api.stream_paths)
-        return by_path or bool(self.request.get("stream"))
+        return self.api is not None and self.api.is_stream(self.path, self.request)
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -65,8 +70,7 @@ class Interaction:
         if answer.exception is not None:
             return Output(outcome="exception")
         if api and answer.status < 400:
-            events = answer.framing.events(answer.content)
-            output = api.read_answer([e for each in events for e in dicts(loads(each.data or ""))])
+            output = api.read_answer(api.events(answer))
         if answer.cut:
             output.outcome = "connection"
         elif is_download(self.method, self.path, answer):

@@ -33,6 +33,11 @@ def string(value: Any, *keys: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def strings(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]
+
+
 def count(value: Any, *keys: str) -> int:
     value = dig(value, *keys)
     return value if isinstance(value, int) else 0

@@ -76,6 +76,10 @@ def tool_call(name: str, arguments: Any, id: str) -> ToolCall:
     return ToolCall(name, arguments or {}, id or None)
 
 
+def inputs(texts: Iterable[str]) -> Transcript:
+    return Transcript(messages=[Message("user", text) for text in texts])
+
+
 def narrowed(schemas: Json, names: list[str]) -> Json:
     """The schemas of the tools named, or of all if none is."""
     return {name: schemas.get(name) for name in names if name} or schemas

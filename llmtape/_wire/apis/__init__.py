@@ -7,6 +7,8 @@ from llmtape._wire.api import Api
 from llmtape._wire.apis import (
     anthropic,
     bedrock,
+    bedrock_agents,
+    bedrock_invoke,
     cohere,
     gemini,
     ollama,
@@ -14,18 +16,32 @@ from llmtape._wire.apis import (
     openai_responses,
     voyage,
 )
+from llmtape._wire.loose import Json, dig
 
-_MODULES = openai_chat, openai_responses, anthropic, gemini, bedrock, ollama, cohere, voyage
+_MODULES = (
+    openai_chat,
+    openai_responses,
+    anthropic,
+    gemini,
+    bedrock,
+    bedrock_agents,
+    bedrock_invoke,
+    ollama,
+    cohere,
+    voyage,
+)
 ALL = tuple(api for module in _MODULES for api in module.APIS)
+_SENDERS = sorted({api.provider for api in ALL if api.needs_sender})
 
 _LAST_EVENTS = tuple(b"\n" + a.framing.write(a.last_event).rstrip() for a in ALL if a.last_event)
 _BARE_OPENAI_PATH = re.compile(r"/(?:completions|embeddings|responses(?:/input_tokens)?)$")
 _MODEL = re.compile(
-    r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:invoke[\w-]*|count-tokens)$"
+    r"/models/([^/]+):\w+$|/deployments/([^/]+)/|/model/(.+)/(?:(?:invoke|converse)[\w-]*|count-tokens)$"
 )
 # Listed, since a route that llmtape has never heard of may well start paid work.
 _FREE = re.compile(
     r"/(?:files|uploads|moderations|conversations)(?:/|$)|[/:]cancel$|:computeTokens$"
+    r"|/api/(?:show|pull)$|/v1/(?:de)?tokenize$"
 )
 
 
@@ -41,6 +57,30 @@ def identify(method: str, path: str, sender: str | None = None) -> Api | None:
     if api is None and sender == "openai" and (bare := _BARE_OPENAI_PATH.search(path)):
         return identify(method, f"/v1{bare[0]}")
     return api
+
+
+def shares_its_path(api: Api) -> bool:
+    """On Bedrock, Claude's routes serve every other model too."""
+    return api.provider == "anthropic" and api.seller == "aws"
+
+
+def for_body(api: Api, path: str, body: Json) -> Api:
+    """Which API a request is for, where its path can't tell."""
+    if not shares_its_path(api):
+        return api
+    if api.write_count:
+        return bedrock.COUNT if dig(body, "input", "converse") else api
+    return api if bedrock_invoke.is_claudes(path, body) else bedrock_invoke.INVOKE
+
+
+def identify_stored(method: str, path: str, body: Json) -> Api | None:
+    """With no sender at hand, a common path counts if the body has that API's fields."""
+    if api := identify(method, path, "openai"):
+        api = for_body(api, path, body)
+    else:
+        api = next(filter(None, (identify(method, path, sender) for sender in _SENDERS)), None)
+    is_doubtful = api and api.needs_sender and body.keys().isdisjoint(api.dialogue_fields)
+    return None if is_doubtful else api
 
 
 def is_free(method: str, path: str) -> bool:

@@ -9,6 +9,8 @@ from functools import partial
 
 from llmtape._http.framing import AWS
 from llmtape._wire.api import SIGNATURE, Api, Chunk, Generation, Rejection
+from llmtape._wire.apis import bedrock
+from llmtape._wire.apis.bedrock_invoke import COUNT_HEADERS, METRICS
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, loads, string, text_of
 from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
 from llmtape._wire.usage import TokenUsage
@@ -28,15 +30,6 @@ _ERRORS = {
     ),
     "not_found": ("not_found_error", "model: {model}"),
     "overloaded": ("overloaded_error", "Overloaded"),
-}
-_BEDROCK_ERRORS = {
-    "rate_limit": ("ThrottlingException", "Too many requests, please wait."),
-    "auth": ("UnrecognizedClientException", "The security token is invalid."),
-    "server": ("InternalServerException", "Internal server error"),
-    "invalid_request": ("ValidationException", "Malformed input request."),
-    "context_length": ("ValidationException", "Input is too long for requested model."),
-    "not_found": ("ResourceNotFoundException", "Model {model} was not found."),
-    "overloaded": ("ServiceUnavailableException", "Bedrock is unable to process your request."),
 }
 
 
@@ -239,10 +232,14 @@ def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
     return status, {}, {"type": "error", "error": body, "request_id": f"req_{error.id}"}
 
 
-def _write_bedrock_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    name, message = _BEDROCK_ERRORS[error.kind]
-    status = 403 if error.kind == "auth" else error.status
-    return status, {"x-amzn-errortype": name}, {"message": error.worded(message)}
+def _write_bedrock_stream(reply: Generation) -> Iterator[Json]:
+    *events, last = (event for event in _write_stream(reply) if event["type"] != "ping")
+    yield from events
+    yield last | {METRICS: bedrock.counts(reply.usage, "TokenCount")}
+
+
+def _bedrock_headers(usage: TokenUsage) -> dict[str, str]:
+    return {COUNT_HEADERS[name]: str(n) for name, n in bedrock.counts(usage, "TokenCount").items()}
 
 
 _api = partial(
@@ -256,7 +253,7 @@ _api = partial(
 )
 _on_vertex = partial(replace, seller="google", stream_paths=(":streamRawPredict",))
 _bedrock_api = partial(
-    _api, write_error=_write_bedrock_error, id_header=("x-amzn-requestid", ""), seller="aws"
+    _api, write_error=bedrock.write_error, id_header=bedrock.ID_HEADER, seller="aws"
 )
 _COUNT = _api(
     "count_tokens", "/v1/messages/count_tokens", write_count=lambda n: {"input_tokens": n}
@@ -274,8 +271,10 @@ APIS = (
         "messages",
         f"{_BEDROCK}/invoke(?:-with-response-stream)?",
         write_whole=_write_whole,
-        write_stream=lambda reply: (e for e in _write_stream(reply) if e["type"] != "ping"),
+        write_stream=_write_bedrock_stream,
+        usage_headers=_bedrock_headers,
         framing=AWS,
+        named=lambda event: (event, None),
         stream_paths=("/invoke-with-response-stream",),
     ),
 )

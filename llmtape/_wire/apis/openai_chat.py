@@ -18,7 +18,7 @@ _NEVER_REASONS = re.compile(r"(?:ft:|chat)?gpt-[34]")  # later models bill think
 _BEYOND_TEXT = ("tools", "functions", "audio", "prediction", "web_search_options")
 
 
-def _read_request(body: Json) -> Transcript:
+def read_request(body: Json) -> Transcript:
     system, messages = [], []
     for message in dicts(body.get("messages")):
         role, text = string(message, "role"), text_of(message.get("content"))
@@ -27,7 +27,7 @@ def _read_request(body: Json) -> Transcript:
         elif role in ("tool", "function"):
             messages.append(Message("tool", tool_results=[text]))
         else:
-            messages.append(Message(role, text, _tool_calls([message])))
+            messages.append(Message(role, text, tool_calls([message])))
     tools = {_name(tool): dig(tool, "function", "parameters") for tool in dicts(body.get("tools"))}
     choice = body.get("tool_choice")
     allowed = dig(choice, "allowed_tools")
@@ -58,7 +58,7 @@ def _bills_only_text(body: Json) -> bool:
     )
 
 
-def _read_answer(events: list[Json]) -> Output:
+def read_answer(events: list[Json]) -> Output:
     output, pieces, tier = Output(), [], ""
     usage: Json = {}
     for event in events:
@@ -70,7 +70,7 @@ def _read_answer(events: list[Json]) -> Output:
                 piece = choice.get("message") or choice.get("delta")
                 pieces += dicts(piece or {"content": choice.get("text")})
     output.text = "".join(text_of(piece.get("content"), "") for piece in pieces)
-    output.tool_calls = _tool_calls(pieces)
+    output.tool_calls = tool_calls(pieces)
     used = output.usage = TokenUsage(
         count(usage, "prompt_tokens"),
         count(usage, "completion_tokens"),
@@ -97,7 +97,7 @@ def _name(tool: Json) -> str:
     return string(tool, "function", "name") or string(tool, "custom", "name")
 
 
-def _tool_calls(pieces: list[Json]) -> list[ToolCall]:
+def tool_calls(pieces: list[Json]) -> list[ToolCall]:
     """The calls in a message, or in a stream's deltas, where each comes in fragments."""
     calls: list[list[Json]] = []
     latest: dict[int, list[Json]] = {}
@@ -255,14 +255,14 @@ _CHAT = openai_api(
     "chat",
     "/chat/completions",
     ("messages",),
-    _read_request,
-    _read_answer,
+    read_request,
+    read_answer,
     bills_only_text=_bills_only_text,
     write_whole=_write_whole,
     write_stream=_write_stream,
     last_event="[DONE]",
 )
-_plain_api = partial(openai_api, read_request=_read_inputs, read_answer=_read_answer)
+_plain_api = partial(openai_api, read_request=_read_inputs, read_answer=read_answer)
 APIS = (
     _CHAT,
     _plain_api("completions", f"{PREFIX}(?:/fim)?/completions", ("prompt", "suffix")),
