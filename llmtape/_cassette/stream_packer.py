@@ -16,8 +16,8 @@ from llmtape._cassette.stream import PADDING, WHOLE
 from llmtape._http.framing import AWS, SSE, Framing
 
 _TEXT_KEYS = frozenset(
-    ["arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"]
-    + ["bytes", "completion", "generation", "input", "outputText", "response", "tool_plan"]
+    {"arguments", "content", "delta", "partial_json", "reasoning", "refusal", "text", "thinking"}
+    | {"bytes", "completion", "generation", "input", "outputText", "response", "tool_plan"}
 )
 _WHOLE_KEYS = _TEXT_KEYS | {"message"}
 _LABELS = ("type", "event_type", "index", "thought", "done")

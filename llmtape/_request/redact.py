@@ -64,7 +64,7 @@ class Redactor:
     def __init__(
         self, rules: Iterable[Rule] = (), secrets: Iterable[str] = (), version: int = VERSION
     ) -> None:
-        own = tuple(rules)
+        own = self._own_rules = tuple(rules)
         rules = (*_DEFAULT_KEYS, *own)
         self._spares_words = version >= 3 and "authorization" not in map(str.lower, map(str, own))
         self.version, self._shape = version, credentials.key_shape(version)
@@ -102,6 +102,13 @@ class Redactor:
         knowing._known, knowing._scannable = values, False
         knowing._request += (request,)
         return knowing
+
+    def with_secrets(self, secrets: Iterable[str]) -> "Redactor":
+        """The same redactor, for a request that has been given further credentials."""
+        wider = Redactor(self._own_rules, [*self._secrets, *secrets], self.version)
+        wider._known, wider._request = self._known, self._request
+        wider._scannable &= self._scannable
+        return wider
 
     def value(self, value: Any) -> Any:
         """A redacted copy of a request's JSON."""

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -12,6 +13,7 @@ from llmtape._cassette.shelf import Found
 from llmtape._errors import CassetteError
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
+from llmtape._request import credentials
 from llmtape._tape.journal import note_last_error
 from llmtape._tape.lookup import Lookup
 from llmtape._tape.notices import logger
@@ -26,6 +28,7 @@ class Recording:
     def __init__(self, session: Session, lookup: Lookup, logged: Interaction) -> None:
         self.session, self.timeout = session, lookup.sent.patience
         self._lookup, self._logged = lookup, logged
+        self._redactor = lookup.redactor
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended = False
@@ -37,6 +40,11 @@ class Recording:
         is_feed = sent.method == "GET" or "/sessions" in sent.path
         has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
         return head.framing is SSE and is_feed and not (has_end or self._logged.api)
+
+    def signed(self, headers: Mapping[str, str]) -> None:
+        """For a client that signs only a live request. AWS's errors may quote its credentials."""
+        secrets = credentials.sent_in(self._lookup.sent.url, credentials.headers_with_any(headers))
+        self._redactor = self._redactor.with_secrets(secrets)
 
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:
@@ -162,7 +170,7 @@ class Recording:
     def _as_stored(self, answer: Answer) -> NewAnswer:
         lookup, deck = self._lookup, self._lookup.deck
         times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
-        redacted, now = lookup.redactor.answer(answer), datetime.now(timezone.utc)
+        redacted, now = self._redactor.answer(answer), datetime.now(timezone.utc)
         function, kept = deck.origin.function_name, deck.settings.keep_headers
         return NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -151,6 +152,13 @@ def test_what_signs_a_request_is_removed_where_it_is_repeated():
     assert sent({"a": f"{id} {token}"}, CONVERSE, headers).body == {"a": "[REDACTED] [REDACTED]"}
 
 
+def test_credentials_that_come_late_are_removed_beside_the_requests_secrets():
+    token = "a-session-token-of-no-shape"
+    redactor = Redactor(["pin"]).knowing({"pin": "123456"}).with_secrets([token])
+    stored = redactor.answer(framed(delta(f"{token} 123456")))
+    assert stored == framed(delta("[REDACTED] [REDACTED:pin]"))
+
+
 def as_lines(event):
     return lambda *pieces: lines(*(compact(event(piece)) + b"\n" for piece in pieces))
 
@@ -201,3 +209,10 @@ def test_an_agents_session_follows_the_mask():
     recorded = {"«1:x»": "run-1"}
     assert echo.echoed(of_session("run-1"), recorded) == recorded
     assert echo.swap(of_session("run-1"), recorded, {"«1:x»": "run-2"}) == of_session("run-2")
+
+
+def test_a_pattern_removes_the_account_from_an_arn():
+    arn, keys = ARN.format("us-east-1"), (re.compile(r"(?<=:)\d{12}(?=:)"),)
+    headers = {"x-amzn-bedrock-guardrailidentifier": arn}
+    request = sent({"modelArn": arn}, f"{RUNTIME}/model/{arn}/converse", headers, keys)
+    assert (repr(request).count("[REDACTED]"), "123456789012" in repr(request)) == (3, False)
