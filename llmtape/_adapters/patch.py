@@ -40,7 +40,7 @@ _TABLES = {
 }
 _lock = threading.RLock()
 _installed = False
-_patched: set[str] = set()
+_patched: dict[str, ModuleType] = {}
 
 
 class Target(NamedTuple):
@@ -197,28 +197,23 @@ def install() -> None:
             for package in _TABLES:
                 if sys.modules.get(package):
                     import_module(package)  # waits, if another thread is importing it
-                wrap_at_import(package)
+                wrapt.register_post_import_hook(_patch, package)
             _installed = True
         _check()
 
 
-def wrapped_packages() -> set[str]:
-    return _TABLES.keys() & sys.modules.keys() if _installed else set()
-
-
-def wrap_at_import(package: str) -> None:
-    wrapt.register_post_import_hook(_patch, package)
-
-
 def wrap_dropped_packages() -> None:
     """An import hook runs once, so a package that is imported anew would have no wrappers."""
-    for package in _patched - sys.modules.keys():
-        _patched.discard(package)
-        wrap_at_import(package)
+    for package in _TABLES if _installed else ():
+        if sys.modules.get(package) is not _patched.get(package):
+            _patched.pop(package, None)
+            wrapt.register_post_import_hook(_patch, package)
 
 
 def _patch(package: ModuleType) -> None:
-    _patched.add(package.__name__)
+    if _patched.get(package.__name__) is package:
+        return
+    _patched[package.__name__] = package
     import_module(f".{_TABLES[package.__name__]}", __package__).patch(package)
     if _installed:
         _check()

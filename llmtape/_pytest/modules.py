@@ -11,14 +11,12 @@ from typing import Any
 _PATCH = "llmtape._adapters.patch"
 _modules: dict[str, ModuleType] = {}
 _finders: list[Any] = []
-_wrapped: list[str] = []
 
 
 def remember() -> None:
     loaded: dict[str, Any] = sys.modules.copy()
     _modules.update({k: v for k, v in loaded.items() if k.startswith(("llmtape.", "wrapt"))})
     _finders[:] = [each for each in sys.meta_path if type(each).__module__ == "wrapt.importer"]
-    _wrapped[:] = loaded[_PATCH].wrapped_packages() if _PATCH in loaded else ()
 
 
 def put_back() -> None:
@@ -26,7 +24,6 @@ def put_back() -> None:
         return
     sys.modules.update(_modules)
     sys.meta_path[:0] = [finder for finder in _finders if finder not in sys.meta_path]
-    for package in set(_wrapped) - sys.modules.keys():
-        _modules[_PATCH].wrap_at_import(package)
+    if _PATCH in _modules:
+        _modules[_PATCH].wrap_dropped_packages()
     _modules.clear()
-    _wrapped.clear()

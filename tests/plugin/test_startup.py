@@ -113,7 +113,9 @@ def test_a_session_leaves_the_process_as_it_found_it(suite):
     assert state() == before
 
 
-def test_sessions_inside_a_session_stay_taped_when_pytester_drops_their_modules(suite):
+@pytest.mark.parametrize("flags", [(), ("-popenai",)], ids=["by a test", "by a plugin"])
+def test_sessions_inside_a_session_stay_taped_when_pytester_drops_their_modules(suite, flags):
+    quiet = "-W", "ignore::pytest.PytestAssertRewriteWarning", "--assert=plain"
     inner = suite.write(
         "inner.py",
         """
@@ -131,7 +133,7 @@ def test_sessions_inside_a_session_stay_taped_when_pytester_drops_their_modules(
         def test_outer(pytester):
             pytester.makepyfile(test_inner=pathlib.Path({str(inner)!r}).read_text())
             for _ in range(2):
-                pytester.runpytest_inprocess().assert_outcomes(passed=1)
+                pytester.runpytest_inprocess(*{(*flags, *quiet)}).assert_outcomes(passed=1)
     """
     suite.write("test_a.py", source, prelude="")
     assert suite.run("-ppytester", fresh=True, passed=1).sent == []
