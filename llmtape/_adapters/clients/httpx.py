@@ -17,7 +17,7 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls, other_mocks, releases
+from llmtape._adapters import calls, other_mocks, releases, routed
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.patch import Package, Target, apply, wrap
 from llmtape._errors import LLMTapeError
@@ -102,7 +102,7 @@ class _Transport:
         if (answer := exchange.answer()) is None:
             with self._sending(call, exchange, request):
                 live = self._transport.handle_request(request)
-                if _is_passed_on(head := Answer(live.status_code, _headers(live))):
+                if is_passed_on(head := Answer(live.status_code, _headers(live))):
                     body = streams.Live(
                         head,
                         live.iter_bytes(),
@@ -126,7 +126,7 @@ class _Transport:
         if (answer := await exchange.answer_async()) is None:
             with self._sending(call, exchange, request):
                 live, owner = await self._send_async(call, request)
-                if _is_passed_on(head := Answer(live.status_code, _headers(live))):
+                if is_passed_on(head := Answer(live.status_code, _headers(live))):
                     body = streams.Live(
                         head, live.aiter_bytes(), live.aclose, owner, self._library.TransportError
                     )
@@ -168,8 +168,9 @@ class _Transport:
 
     def _call_for_untagged(self, request: Any, during: SdkCall | None) -> SdkCall | None:
         sdk = releases.sender()
-        if sdk is None:
-            return None if during else self._call_without_sdk(request)
+        package = routed.package_of(request.headers, sdk)
+        if sdk is None or package:
+            return None if during else self._routed_call(request, package)
         if identify(request.method, request.url.path, sdk.provider) is None:
             sdk.refuse()
             return None
@@ -177,16 +178,22 @@ class _Transport:
         session = scope.taping()
         return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
 
-    def _call_without_sdk(self, request: Any) -> SdkCall | None:
+    def _routed_call(self, request: Any, package: routed.HttpxPackage | None) -> SdkCall | None:
+        route = self._route(request, package.provider if package else None)
+        if package:
+            return package.call_for(route)
+        version = f"{self._library.__name__}=={self._library.__version__}"
+        return SdkCall(route.session, route.provider, version, None) if route else None
+
+    def _route(self, request: Any, package: str | None) -> routing.Route | None:
         if self._is_in_process():
             return None
         api = identify(request.method, request.url.path)
-        is_always_taped = api and api.provider in routing.ALWAYS_TAPED_ON_HTTPX
-        if not is_always_taped and other_mocks.will_answer("httpx"):
+        if api and api.provider in routing.ALWAYS_TAPED_ON_HTTPX:  # whoever sends it
+            package = None
+        elif other_mocks.will_answer(self._library.__name__):
             return None
-        route = routing.route(request.method, str(request.url), httpx=True)
-        version = f"{self._library.__name__}=={self._library.__version__}"
-        return SdkCall(route.session, route.provider, version, None) if route else None
+        return routing.route(request.method, str(request.url), package, httpx=True)
 
     def _is_in_process(self) -> bool:
         return any(kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__)
@@ -312,7 +319,7 @@ def _headers(message: Any) -> dict[str, str]:
     return dict(message.headers.items())
 
 
-def _is_passed_on(head: Answer) -> bool:
+def is_passed_on(head: Answer) -> bool:
     """Streams and media reach the app as they arrive. The rest is read and saved first."""
     return head.status < 300 and head.media_type not in ("application/json", "")
 

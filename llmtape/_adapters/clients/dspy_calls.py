@@ -1,0 +1,110 @@
+"""DSPy above its transport: its retries, its errors, its keys and its cache."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from llmtape._adapters import routed
+from llmtape._adapters.patch import Package, Target, apply, skipped_when
+from llmtape._errors import LLMTapeError
+from llmtape._tape import keys, scope, untaped
+from llmtape._tape.session import Session
+
+_CACHE, _LM15 = "dspy.clients.cache", "dspy._vendor.lm15"
+_caches: weakref.WeakKeyDictionary[Session, Any] = weakref.WeakKeyDictionary()
+_no_sign_in = skipped_when(keys.is_offline, keys.PLACEHOLDER)
+
+
+class Release(Package):
+    """One whose transport has moved fails its own calls, and no tape that does without them."""
+
+    def __init__(self, version: str) -> None:
+        super().__init__("dspy", version)
+        self.label = f"dspy=={version}"
+        self._missing: set[str] = set()
+
+    def has(self, target: str) -> None:
+        self._missing.discard(target)
+
+    def lacks(self, target: str) -> None:
+        self._missing.add(target)
+
+    def patch(self) -> None:
+        def sync(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
+            with self._calling(lm):
+                return wrapped(*args, **kwargs)
+
+        async def asynchronous(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
+            with self._calling(lm):
+                return await wrapped(*args, **kwargs)
+
+        table = [
+            ("dspy", "BaseLM.__call__", sync),
+            ("dspy", "BaseLM.acall", asynchronous),
+            ("dspy.clients.execution", "_delay", routed.no_retry_delay),
+            (_CACHE, "Cache.{get,put}", _tapes_cache),
+            (f"{_LM15}.router", "_build_lm", _without_key),
+            (f"{_LM15}.cloud.chains", "_CachingProvider.__call__", _no_sign_in),
+        ]
+        apply([Target(*row, since=None) for row in table], self)
+
+    @contextmanager
+    def _calling(self, lm: Any) -> Iterator[None]:
+        if self._missing and isinstance(getattr(lm, "engine", ""), str):  # not the app's own engine
+            untaped.check()
+            if session := scope.taping():
+                reason = f"{min(self._missing)} is missing, so this call was refused"
+                raise session.report(self.unsupported(reason))
+        with routed.retrying() as attempts:
+            try:
+                yield
+                return
+            except Exception as error:  # DSPy wraps what it does not know in an error of its own.
+                cause = error.__cause__
+                if not (isinstance(cause, LLMTapeError) or (cause and cause is attempts.error)):
+                    raise
+        raise cause from cause.__cause__
+
+
+def _tapes_cache(wrapped: Any, cache: Any, args: Any, kwargs: Any) -> Any:
+    """Each tape has a cache of its own, in memory.
+
+    A hit from an earlier run would never be recorded, and a scripted reply in the cache on disk
+    would answer the real app.
+    """
+    session = scope.taping()
+    if not (session and (cache.enable_memory_cache or cache.enable_disk_cache)):
+        return wrapped(*args, **kwargs)
+    if session not in _caches:
+        # What llmtape 0.2 did not record still goes out, and DSPy's cache is what makes that free.
+        is_old = session.offline and session.deck and session.deck.has_older_cassettes()
+        _caches.setdefault(session, None if is_old else _memory_cache())
+    if (own := _caches[session]) is None or own is cache:
+        return wrapped(*args, **kwargs)
+    return getattr(own, wrapped.__name__)(*args, **kwargs)
+
+
+def _memory_cache() -> Any:
+    kind = import_module(_CACHE).Cache
+    return kind(enable_disk_cache=False, enable_memory_cache=True, disk_cache_dir=None)
+
+
+def _without_key(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return wrapped(*args, **kwargs)
+    except Exception as error:
+        if type(error).__name__ != "MissingCredentialError" or not keys.may_be_missing():
+            raise
+        key = _key_in(getattr(error, "env_keys", ()))
+    resolution, config, *rest = args
+    api_keys = {**(config.api_keys or {}), resolution.provider: key}
+    return wrapped(resolution, replace(config, api_keys=api_keys), *rest, **kwargs)
+
+
+def _key_in(variables: tuple[str, ...]) -> Callable[[], str]:
+    """The LM keeps this, and DSPy would have found a key that is set later."""
+    return lambda: next(filter(None, map(os.getenv, variables)), None) or keys.give_placeholder()
