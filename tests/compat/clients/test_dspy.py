@@ -1,7 +1,9 @@
 """DSPy's own HTTP client, against the fake provider."""
 
 import asyncio
+import shutil
 import time
+from pathlib import Path
 
 import dspy
 import pytest
@@ -15,6 +17,7 @@ from tests.support.provider import KEY
 from tests.support.results import done
 
 PARIS = "<answer>\nIt is Paris.\n</answer>"
+OLD_CASSETTES = Path(__file__).parents[2] / "tape/version2"
 MODELS = {
     "chat": ("openai/gpt-test", "/v1", {"model_type": "chat"}),
     "responses": ("openai/gpt-test", "/v1", {"model_type": "responses"}),
@@ -24,10 +27,9 @@ MODELS = {
 
 
 @pytest.fixture(autouse=True)
-def disk_cache(tmp_path):
-    dspy.configure_cache(disk_cache_dir=str(tmp_path / "dspy"))
-    yield
-    dspy.cache.disk_cache.close()
+def new_cache():
+    """The one on disk leaves a database open in each thread that uses it."""
+    dspy.configure_cache(enable_disk_cache=False)
 
 
 @pytest.fixture
@@ -77,13 +79,14 @@ async def test_a_program_is_recorded_replayed_and_scripted(
 
 
 async def test_chunks_reach_the_app_while_they_are_recorded(make, provider):
-    response = wire.stream(*answers.chat_events("One two three"))
+    response = wire.stream(*answers.chat_events(PARIS))
     gate = wire.held(response, after=2)
     provider.queue(response)
     async with llmtape.tape("t", mode="record") as t:
-        async for _ in dspy.streamify(make(api_key=KEY))("Hi"):
-            gate.set()
-    assert [call.text for call in t.calls] == ["One two three"]
+        with dspy.context(lm=make(api_key=KEY, num_retries=0)):
+            async for _ in dspy.streamify(dspy.Predict("question -> answer"))(question="?"):
+                gate.set()
+    assert [call.text for call in t.calls] == [PARIS]
 
 
 async def test_replay_needs_no_key_and_a_live_call_does(make, ask, provider, set_mode, monkeypatch):
@@ -151,6 +154,24 @@ async def test_a_tape_has_a_cache_of_its_own(make, ask, provider):
         assert await ask(lm, "Again") == "Scripted."
     assert await ask(lm) == before
     assert await ask(lm, "Again") == "Answer 3 to Again"
+
+
+def test_a_scripted_reply_stays_out_of_the_cache_on_disk(make, tmp_path):
+    dspy.configure_cache(enable_memory_cache=False, disk_cache_dir=str(tmp_path / "dspy"))
+    with llmtape.tape("t", script=["Scripted."]):
+        assert make()("Hi") == make()("Hi") == ["Scripted."]
+    with dspy.cache.disk_cache as stored:
+        assert len(stored) == 0
+
+
+def test_a_tape_with_old_cassettes_keeps_the_cache_that_made_it_free(make, provider, cassette_dir):
+    lm = make(api_key=KEY)
+    before = lm("Hi")
+    (cassette_dir / "t").mkdir(parents=True)
+    shutil.copy(min(OLD_CASSETTES.rglob("*_????????????.yaml")), cassette_dir / "t")
+    with llmtape.tape("t"):
+        assert lm("Hi") == before
+    assert len(provider.requests) == 1
 
 
 def test_a_cache_that_is_off_stays_off(make):
