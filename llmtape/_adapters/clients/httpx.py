@@ -171,10 +171,11 @@ class _Transport:
         package = routed.package_of(request.headers, sdk)
         if sdk is None or package:
             return None if during else self._routed_call(request, package)
+        address = address_of(str(request.url))
         if identify(request.method, request.url.path, sdk.provider) is None:
-            sdk.refuse()
+            sdk.refuse(address)
             return None
-        untaped.check(address_of(str(request.url)))
+        untaped.check(address)
         session = scope.taping()
         return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
 

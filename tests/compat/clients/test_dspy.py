@@ -17,7 +17,7 @@ from tests.support.provider import KEY
 from tests.support.results import done
 
 PARIS = "<answer>\nIt is Paris.\n</answer>"
-OLD_CASSETTES = Path(__file__).parents[2] / "tape/version2"
+OLD_CASSETTE = Path(__file__).parents[2] / "tape/version2/cassettes/conversation_61f908fdbc07.yaml"
 MODELS = {
     "chat": ("openai/gpt-test", "/v1", {"model_type": "chat"}),
     "responses": ("openai/gpt-test", "/v1", {"model_type": "responses"}),
@@ -167,8 +167,8 @@ def test_a_scripted_reply_stays_out_of_the_cache_on_disk(make, tmp_path):
 def test_a_tape_with_old_cassettes_keeps_the_cache_that_made_it_free(make, provider, cassette_dir):
     lm = make(api_key=KEY)
     before = lm("Hi")
-    (cassette_dir / "t").mkdir(parents=True)
-    shutil.copy(min(OLD_CASSETTES.rglob("*_????????????.yaml")), cassette_dir / "t")
+    cassette_dir.mkdir()
+    shutil.copy(OLD_CASSETTE, cassette_dir / "t_61f908fdbc07.yaml")
     with llmtape.tape("t"):
         assert lm("Hi") == before
     assert len(provider.requests) == 1
