@@ -51,6 +51,16 @@ def read_for_replay(path: Path) -> Cassette | None:
     return _parse(path, data)
 
 
+def read_route(path: Path) -> tuple[str, str] | None:
+    """The provider and the request's URL. None for a missing or a version 1 file."""
+    if usual := frame.route(_read_bytes(path) or b""):
+        return usual
+    cassette = read_for_replay(path)
+    return (
+        (cassette.provider, cassette.request["url"]) if cassette and cassette.version > 1 else None
+    )
+
+
 def read_request(path: Path) -> tuple[dict[str, Any], int] | None:
     """The `request` section and the file's version. None for a missing or a version 1 file."""
     data = _read_bytes(path)

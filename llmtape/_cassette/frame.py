@@ -12,7 +12,7 @@ from llmtape._cassette.damage import Damage
 
 _HEAD = re.compile(
     r"cassette_version: ([23])\n"
-    r"provider: (openai|anthropic|gemini)\n"
+    r"provider: (openai|anthropic|gemini|bedrock|ollama|cohere|voyage)\n"
     r"request:\n"
     r"  fingerprint: (sha256:[0-9a-f]{64})\n"
     r"  url: ([A-Z]+ [\w./?=&%:-]*\w)"
@@ -31,6 +31,12 @@ _TAIL = re.compile(
 )
 
 Parts = tuple[str, dict[str, Any], list[dict[str, Any]], dict[str, Any], dict[str, Any], int]
+
+
+def route(data: bytes) -> tuple[str, str] | None:
+    """The provider and the URL, from the start of a file."""
+    head = _HEAD.fullmatch(data.partition(b"\n  normalized:")[0].decode("latin-1"))
+    return (head[2], head[4]) if head else None
 
 
 def read(before: bytes, after: bytes) -> Parts | None:

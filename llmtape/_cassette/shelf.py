@@ -70,6 +70,13 @@ class Shelf(NamedTuple):
         with self._folder_index() as index:
             return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
 
+    def routes(self) -> Iterator[tuple[str, str]]:
+        """Each cassette's provider and URL. Only a caller that reads on pays for a fresh listing."""
+        with self._folder_index() as index:
+            known = [self.folder / name for name in index.names(self.stem)]
+        yield from filter(None, map(document.read_route, known))
+        yield from filter(None, map(document.read_route, set(self.paths()).difference(known)))
+
     def is_empty(self) -> bool:
         with self._folder_index() as index:
             return not index.names(self.stem)

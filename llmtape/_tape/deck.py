@@ -11,7 +11,8 @@ from urllib.parse import unquote
 from llmtape._cassette import version1
 from llmtape._cassette.names import safe_name, safe_parts
 from llmtape._cassette.shelf import Query, Shelf
-from llmtape._cassette.stored import Stored, readable
+from llmtape._errors import CassetteError
+from llmtape._request.request import Request
 from llmtape._request.rules import Rules
 from llmtape._tape.order import Order
 from llmtape._tape.origin import Origin
@@ -99,14 +100,14 @@ class Deck:
             known = identify(method, path, provider)
             return (known.provider, known.name) if known else (method, unquote(path))
 
-        def is_such(stored: Stored | None) -> bool:
-            if stored is None:  # It may be one, and its error must come to light.
-                return True
-            sent = stored.request
-            return api(sent.method, sent.path, stored.cassette.provider) == wanted
-
         wanted = api(method, path, provider)
-        return any(is_such(readable(file)) for shelf in self.shelves for file in shelf.paths())
+        stored = (
+            (by, Request(url, (), None)) for shelf in self.shelves for by, url in shelf.routes()
+        )
+        try:
+            return any(api(sent.method, sent.path, by) == wanted for by, sent in stored)
+        except CassetteError:  # It may be such a recording, and the look-up will name the damage.
+            return True
 
     def has_older_cassettes(self) -> bool:
         return not self.version1_shelf.is_empty() or any(map(Shelf.has_version2, self.shelves))
