@@ -8,7 +8,7 @@ import tempfile
 from importlib import import_module, metadata
 from pathlib import Path
 
-PARTS = ("recorders", "scale")
+PARTS = ("recorders", "converse", "scale")
 
 
 def main():
@@ -19,7 +19,8 @@ def main():
     sys.path.append(str(Path(__file__).parents[1]))  # for the tests' fake provider
     for name in ("LLMTAPE_MODE", "LLMTAPE_CASSETTE_DIR"):
         os.environ.pop(name, None)
-    packages = [f"{name} {metadata.version(name)}" for name in ("openai", "cassetter", "vcrpy")]
+    names = ("openai", "boto3", "cassetter", "vcrpy")
+    packages = [f"{name} {metadata.version(name)}" for name in names]
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {', '.join(packages)}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LLMTAPE_CACHE_DIR"] = f"{scratch}/cache"

@@ -117,7 +117,9 @@ def _played(exchange: Exchange, answer: Answer, url: str) -> "_Body":
 
 def _response(answer: Answer, body: "_Body") -> Any:
     kind = import_module("aiobotocore.awsrequest").AioAWSResponse
-    return kind(body.url, answer.status, bedrock.headers_for(answer), body)
+    headers = bedrock.headers_for(answer)
+    body.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return kind(body.url, answer.status, headers, body)
 
 
 def _aiohttp() -> Any:
@@ -130,6 +132,7 @@ class _Body:
     def __init__(self, url: str, chunks: AsyncIterator[bytes], close: Callable[[], None]) -> None:
         self.url, self._chunks, self._close = url, chunks, close
         self._rest, self._has_ended = b"", False
+        self.raw_headers: list[tuple[bytes, bytes]] = []  # which older releases read
 
     @property
     def content(self) -> "_Body":

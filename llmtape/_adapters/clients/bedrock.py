@@ -5,6 +5,7 @@ botocore's `Stubber`, moto and the app's own event handlers answer before that.
 """
 
 import copy
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -49,9 +50,11 @@ class Release(Package):
         self.missing.add(target)
 
     def _watches(self, endpoint: Any) -> bool:
+        above = calls.current.get()  # an SDK's call, which this client may be the back end of
         return (
             getattr(endpoint, "_endpoint_prefix", None) in SERVICES
             and routing.is_watching()
+            and not (above and above.is_sending)
             and not other_mocks.will_answer(self.stack)
         )
 
@@ -135,7 +138,8 @@ class Call:
     def going_live(self, exchange: Exchange | None) -> Iterator[None]:
         """Around the signing and the sending. Looking up credentials may take calls of its own."""
         self.was_live = True
-        token = calls.current.set(self._sdk_call), current.set(None)
+        # For the network guard, and so that no adapter tapes a sign-in.
+        outer, own = calls.current.set(self._sdk_call), current.set(None)
         try:
             yield
         except BaseException:
@@ -143,12 +147,14 @@ class Call:
                 exchange.cancel()
             raise
         finally:
-            calls.current.reset(token[0])
-            current.reset(token[1])
+            calls.current.reset(outer)
+            current.reset(own)
 
     @contextmanager
     def sending(self, exchange: Exchange | None, request: Any) -> Iterator[None]:
         errors = import_module("botocore.exceptions")
+        if exchange and exchange.recording:
+            exchange.recording.signed(_lowered(request.headers))
         try:
             with routing.sending(request.url):
                 yield
@@ -199,7 +205,11 @@ def sign_later(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     if call is None or signer.signing_name != "bedrock":
         return wrapped(*args, **kwargs)
     call.signature = Signature(lambda: wrapped(*args, **kwargs))
-    return skipped_when(lambda: True, call.signature)(wrapped, signer, args, kwargs)
+    return _ready(call.signature) if inspect.iscoroutinefunction(wrapped) else call.signature
+
+
+async def _ready(signature: Signature) -> Signature:
+    return signature
 
 
 def no_retry_delay(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

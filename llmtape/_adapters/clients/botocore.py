@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from types import ModuleType
+from types import SimpleNamespace as _Has
 from typing import Any
 
 from llmtape._adapters.clients import aws_credentials, bedrock
@@ -111,6 +112,9 @@ def _errors() -> Any:
 
 class _Body(io.RawIOBase):
     """What botocore uses of urllib3's response."""
+
+    # The way to the socket that `StreamingBody.set_socket_timeout` takes. Such a body is in memory.
+    _fp = _Has(fp=_Has(raw=_Has(_sock=_Has(settimeout=lambda _: None))))
 
     def __init__(self, chunks: Iterator[bytes], close: Callable[[], None]) -> None:
         self._chunks, self._close = chunks, close
