@@ -68,8 +68,10 @@ def _price(charge: Charge, call: Interaction) -> float | None:
     assert call.api
     # The response names the model behind an alias or an Azure deployment.
     models = [charge.model] if charge.model else [call.output.model, call.model]
+    # With no provider, genai-prices goes by the name. Bedrock's names hold those of other sellers.
+    by_name = [] if call.api.provider == "bedrock" else [None]
     for model in filter(None, models):
-        for provider in [None, call.api.seller or call.provider]:
+        for provider in [*by_name, call.api.seller or call.provider]:
             try:
                 return _from_table(charge, model, provider)
             except LookupError:
