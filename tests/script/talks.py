@@ -96,7 +96,7 @@ class ScriptedTalk:
 
     def test_errors_are_the_clients_own(self, ask):
         for kind, expected in self.errors.items():
-            with llmtape.tape(script=[error(kind)]) as t, pytest.raises(Exception) as raised:  # noqa: PT011
+            with llmtape.tape(script=[error(kind)]) as t, pytest.raises(Exception) as raised:
                 ask("Hi")
             status = getattr(raised.value, "status_code", None)
             status = status or raised.value.response["ResponseMetadata"]["HTTPStatusCode"]

@@ -254,12 +254,13 @@ def test_voyage_reports_only_a_total():
     assert [message.text for message in interaction_of(call).transcript.messages] == ["a", "b"]
 
 
-KEYS = st.sampled_from(
-    "messages message content text json role system tools toolConfig toolSpec toolUse toolResult "
-    "tool_calls function name input inputs output delta start usage meta tokens input_tokens index "
-    "documents document chat_history tool_results response event_type results choices trace "
-    "sessionState returnControlInvocationResults cacheDetails finish_reason tier".split()
-)
+FIELDS = """
+    messages message content text json role system tools toolConfig toolSpec toolUse toolResult
+    tool_calls function name input inputs output delta start usage meta tokens input_tokens index
+    documents document chat_history tool_results response event_type results choices trace
+    sessionState returnControlInvocationResults cacheDetails finish_reason tier
+"""
+KEYS = st.sampled_from(FIELDS.split())
 ODD = st.recursive(
     st.sampled_from([None, 1, 1.5, float("inf"), "x"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=4),

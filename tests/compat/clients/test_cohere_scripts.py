@@ -55,7 +55,9 @@ class TestVersion2(CohereTalk):
             else:
                 end = client.v2.chat(**request)
                 parts = end.message.content or []
-                calls = [(c.function.name, c.function.arguments) for c in end.message.tool_calls or []]
+                calls = [
+                    (c.function.name, c.function.arguments) for c in end.message.tool_calls or []
+                ]
             return Turn(
                 "".join(getattr(part, "text", None) or "" for part in parts),
                 "".join(getattr(part, "thinking", None) or "" for part in parts),
@@ -123,7 +125,9 @@ def test_an_embedding_comes_in_each_type_asked_for(client):
 
 
 def ranked(client, **options):
-    answer = client.rerank(model="rerank-v3.5", query="Capital of Norway", documents=DOCUMENTS, **options)
+    answer = client.rerank(
+        model="rerank-v3.5", query="Capital of Norway", documents=DOCUMENTS, **options
+    )
     return answer.results
 
 
@@ -135,7 +139,9 @@ def test_a_rerank_goes_by_shared_words_and_uses_up_no_reply(client):
     assert (best.document.text, best.relevance_score) == (DOCUMENTS[2], 1)
 
 
-@pytest.mark.parametrize("scores", [reply(json=[0.9, 0, 0.5]), lambda call: reply(json=[0.9, 0, 0.5])])
+@pytest.mark.parametrize(
+    "scores", [reply(json=[0.9, 0, 0.5]), lambda call: reply(json=[0.9, 0, 0.5])]
+)
 def test_a_reply_that_names_the_model_gives_the_scores(client, scores):
     with llmtape.tape(script=[reply(scores, when={"model": "rerank-*", "text": "capital of"})]):
         results = ranked(client.v2)
