@@ -7,18 +7,14 @@ taped. Any other is refused, and so is whatever such a release sends through req
 import sys
 from traceback import walk_stack
 from types import ModuleType
-from typing import Any
-
-import wrapt
 
 from llmtape._adapters import calls
-from llmtape._adapters.patch import Package, Target, apply
+from llmtape._adapters.patch import Package
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import scope, untaped
 from llmtape._tape.endpoints import Address
 
-_OTHER_STACKS = {"requests": "adapters.HTTPAdapter.send", "aiohttp": "ClientSession._request"}
-_STACKS = ("httpx", "httpx2", *_OTHER_STACKS)
+_STACKS = ("httpx", "httpx2", "requests", "aiohttp")
 # The modules whose frames lie between the code that sends a request and the wire.
 _PLUMBING = ("httpx.", "httpx2.", "wrapt.", "contextlib.", "llmtape.")
 sdks: dict[str, "Sdk"] = {}
@@ -39,11 +35,8 @@ class Sdk(Package):
         self.missing.discard(target)
 
     def lacks(self, target: str) -> None:
-        if not self.missing:
-            if not self._uses_known_stack():  # Its calls would not even be seen.
-                raise self._error(f"{target} is missing, so calls could go out live")
-            for stack in _OTHER_STACKS:
-                wrapt.register_post_import_hook(_guard, stack)
+        if not (self.missing or self._uses_known_stack()):  # Its calls would not even be seen.
+            raise self._error(f"{target} is missing, so calls could go out live")
         self.missing.add(target)
 
     def refuse(self, address: Address | None = None) -> None:
@@ -86,12 +79,7 @@ def sender() -> Sdk | None:
     return None
 
 
-def _guard(stack: ModuleType) -> None:
-    name = stack.__name__
-    apply([Target(name, _OTHER_STACKS[name], _refusing)], Package(name, stack.__version__))
-
-
-def _refusing(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if (sdk := sender()) and sdk.missing:
-        sdk.refuse()
-    return wrapped(*args, **kwargs)
+def refuse_unhooked(address: Address) -> None:
+    """For a request on requests or aiohttp. No SDK that lacks a hook is taped there."""
+    if any(sdk.missing for sdk in list(sdks.values())) and (sdk := sender()) and sdk.missing:
+        sdk.refuse(address)

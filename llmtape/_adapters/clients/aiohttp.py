@@ -1,7 +1,93 @@
-"""The adapter for botocore."""
+"""The adapter for aiohttp. It stands in for the connection that a connector gives a request."""
 
-from types import ModuleType
+import pkgutil
+import sys
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from llmtape._adapters import other_mocks
+from llmtape._adapters.clients import http1
+from llmtape._adapters.patch import Target, apply
+from llmtape._tape import routing, streams
+from llmtape._tape.endpoints import address_of
+
+# What `aiohttp_connection` builds on.
+_PARTS = (
+    "aiohttp.client_proto:ResponseHandler.set_response_params",
+    "aiohttp.connector:Connection.add_callback",
+    "aiohttp:ClientRequest.send",
+    "aiohttp:ClientResponse.start",
+    "aiohttp:StreamReader._wait",
+)
 
 
-def patch(package: ModuleType) -> None:
-    pass
+def patch(aiohttp: ModuleType) -> None:
+    library = http1.Library(
+        "aiohttp", aiohttp.__version__, "aiohttp.connector", "ClientSession._request"
+    )
+    table = [
+        Target("aiohttp", "BaseConnector.connect", partial(_connect, library), vital=True),
+        Target("aiohttp", "ClientSession.close", _closing),
+    ]
+    apply(table, library)
+    for part in _PARTS:
+        try:
+            pkgutil.resolve_name(part)
+        except (ImportError, AttributeError):
+            library.lacks(part.replace(":", "."))
+
+
+def _connect(library: http1.Library, wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
+    if not routing.is_watching():
+        return wrapped(*args, **kwargs)
+    given = dict(zip(("req", "traces", "timeout"), args, strict=False)) | kwargs
+    return _connection(library, connector, given, partial(wrapped, *args, **kwargs))
+
+
+async def _connection(
+    library: http1.Library, connector: Any, given: dict[str, Any], connect: Any
+) -> Any:
+    request = given["req"]
+    method, url = request.method, str(request.url)
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        if not other_mocks.will_answer("aiohttp.connector"):
+            routing.refuse_without_adapter("A WebSocket", address_of(url))
+    elif route := library.route(method, url, request.headers):
+        from llmtape._adapters.clients import aiohttp_connection
+
+        sender, timeout = http1.sender.get() or http1.Sender(library.label), given["timeout"]
+        content, seconds = await _content(request), timeout.sock_read or timeout.total
+        exchange = sender.exchange(route, method, url, request.headers.items(), content, seconds)
+        return aiohttp_connection.make(connector, request, exchange, connect, seconds)
+    with routing.sending(url):
+        return await connect()
+
+
+async def _content(request: Any) -> bytes:
+    """A body that can be read only once is replaced with its bytes."""
+    payloads, body = sys.modules["aiohttp.payload"], request.body
+    if not isinstance(body, payloads.Payload):
+        return bytes(body or b"")
+    chunks: list[bytes] = []
+
+    async def write(chunk: bytes, **_: object) -> None:
+        chunks.append(bytes(chunk))
+
+    await body.write(SimpleNamespace(write=write))
+    content = b"".join(chunks)
+    if not isinstance(body, payloads.BytesPayload):
+        again = payloads.BytesPayload(content, content_type=body.content_type)
+        if hasattr(request, "update_body"):  # since 3.12
+            await request.update_body(again)
+        else:
+            request.body = again
+    return content
+
+
+async def _closing(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        await streams.finish_async(lambda stream: stream.client is session, sys.exc_info()[1])
+    finally:
+        result = await wrapped(*args, **kwargs)
+    return result

@@ -4,13 +4,11 @@ The SDK itself is kept on httpx, where the tape is. Only its live requests come 
 """
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from llmtape._adapters.patch import wrap
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import streams
 
@@ -34,7 +32,6 @@ class Detour:
         `base` is the class that they all descend from.
         """
         self.session = await self._get_session()
-        wrap(type(self.session), "close", _closing)
         timeout = self._aiohttp.ClientTimeout(total=sent.timeout)
         options = self._options | {"headers": sent.headers, "timeout": timeout}
         options |= {"data": sent.content or None, "auto_decompress": True}
@@ -61,11 +58,3 @@ class Detour:
             raise timed_out(str(error)) from error
         except (self._aiohttp.ClientConnectionError, self._aiohttp.ClientPayloadError) as error:
             raise failed(str(error)) from error
-
-
-async def _closing(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        await streams.finish_async(lambda stream: stream.client is session, sys.exc_info()[1])
-    finally:
-        result = await wrapped(*args, **kwargs)
-    return result

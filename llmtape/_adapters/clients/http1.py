@@ -1,0 +1,131 @@
+"""What the adapters for urllib3 and aiohttp share.
+
+Each hands its library an answer as HTTP/1.1, so the library builds its own response object.
+"""
+
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from http.client import responses
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from llmtape._adapters import calls, other_mocks, releases
+from llmtape._adapters.patch import Package, Target, apply
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._tape import keys, routing
+from llmtape._tape.endpoints import address_of
+from llmtape._tape.exchange import Exchange
+
+Headers = Iterable[tuple[str, str]]
+# How the libraries' errors are named when a server has closed the connection without an answer.
+HUNG_UP = ("Remote", "ConnectionReset", "ServerDisconnected")
+_OF_THE_CONNECTION = ("content-encoding", "content-length", "transfer-encoding")
+
+
+@dataclass
+class Sender:
+    """One call of a package, with all its attempts."""
+
+    label: str
+    provider: str | None = None  # if the package makes only LLM calls
+    attempt: Exchange | None = None  # the latest, unless that was not taped
+
+    @property
+    def was_offline(self) -> bool:
+        return bool(self.attempt and not self.attempt.recording)
+
+    def exchange(
+        self,
+        route: routing.Route,
+        method: str,
+        url: str,
+        headers: Headers,
+        content: bytes,
+        timeout: float | None,
+    ) -> Exchange:
+        path, by_name = unquote(urlsplit(url).path), joined(headers)
+        sent = Outgoing(
+            route.provider, method, url, path, by_name, content, timeout, None, self.label
+        )
+        self.attempt = Exchange(route.session, sent, self.attempt)
+        return self.attempt
+
+
+# Set by a provider's package that sends through one of these libraries.
+sender: ContextVar[Sender | None] = ContextVar("llmtape sender", default=None)
+
+
+class Library(Package):
+    """A missing hook fails the LLM calls that go through this library, and nothing else."""
+
+    def __init__(self, name: str, version: str, stack: str, entrance: str) -> None:
+        """`stack` is for `other_mocks`. `entrance` is a method that takes a method and a URL."""
+        super().__init__(name, version)
+        self.label, self._stack, self._entrance = f"{name}=={version}", stack, entrance
+        self._missing: set[str] = set()
+
+    def has(self, target: str) -> None:
+        self._missing.discard(target)
+
+    def lacks(self, target: str) -> None:
+        if not self._missing:
+            guard = Target(self.name, self._entrance, self._guard, since=None)
+            apply([guard], Package(self.name, self.version))
+        self._missing.add(target)
+
+    def route(self, method: str, url: str, headers: Any = None) -> routing.Route | None:
+        releases.refuse_unhooked(address_of(url))
+        package = sender.get()
+        route = None
+        if not (calls.current.get() or other_mocks.will_answer(self._stack)):
+            route = routing.route(method, url, package.provider if package else None)
+        if route and self._missing:
+            reason = f"{min(self._missing)} is missing, so this call was refused"
+            raise route.session.report(self.unsupported(reason))
+        if package and not route:
+            package.attempt = None
+            keys.refuse_placeholder(headers.values() if headers else ())
+        return route
+
+    def _guard(self, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        """The hook that would have seen the request may be the one that is missing."""
+        if self._missing and routing.is_watching():
+            method, url = (*args, *kwargs.values())[:2]
+            package = sender.get()
+            method, url = str(method).upper(), str(url)
+            if routing.would_take(method, url, package.provider if package else None):
+                self.route(method, url)
+        return wrapped(*args, **kwargs)
+
+
+def joined(headers: Headers) -> dict[str, str]:
+    result: dict[str, str] = {}
+    for name, value in headers:
+        name = name.lower()
+        result[name] = f"{result[name]}, {value}" if name in result else value
+    return result
+
+
+def named(error: BaseException) -> tuple[str, str]:
+    return type(error).__name__, str(error)
+
+
+def is_passed_on(head: Answer) -> bool:
+    """Streams and media reach the app as they arrive. The rest is read and saved first."""
+    return head.status < 300 and head.media_type not in ("application/json", "")
+
+
+def head_of(
+    status: int, reason: str | None, headers: Headers, length: int | None, encoding: str
+) -> bytes:
+    """For a decompressed body, which comes in chunks if it has no `length`."""
+    lines = [f"HTTP/1.1 {status} {reason or responses.get(status, '')}"]
+    lines += [f"{k}: {v}" for k, v in headers if k.lower() not in _OF_THE_CONNECTION]
+    lines.append("Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}")
+    # A cassette that was edited by hand may have a line break in a header.
+    text = "".join(line.replace("\r", " ").replace("\n", " ") + "\r\n" for line in [*lines, ""])
+    try:
+        return text.encode(encoding, "surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
