@@ -92,7 +92,7 @@ def record(folder, rounds):
 
 
 class InMemory:
-    """Stands in for botocore's HTTP session. The floor signs its requests, as vcrpy's client does."""
+    """Stands in for botocore's HTTP session. Requests are still signed, as under vcrpy."""
 
     def send(self, request):
         return AWSResponse(request.url, 200, {"content-type": self.response[0]}, self)
