@@ -12,11 +12,11 @@ from llmtape._adapters import routed
 from llmtape._adapters.patch import Package, Target, apply, skipped_when
 from llmtape._errors import LLMTapeError
 from llmtape._tape import keys, scope, untaped
+from llmtape._tape.endpoints import Endpoint
 from llmtape._tape.session import Session
 
 _CACHE, _LM15 = "dspy.clients.cache", "dspy._vendor.lm15"
 _caches: weakref.WeakKeyDictionary[Session, Any] = weakref.WeakKeyDictionary()
-_no_sign_in = skipped_when(keys.is_offline, keys.PLACEHOLDER)
 
 
 class Release(Package):
@@ -42,13 +42,14 @@ class Release(Package):
             with self._calling(lm):
                 return await wrapped(*args, **kwargs)
 
+        no_sign_in = skipped_when(_nothing_goes_out, keys.PLACEHOLDER)
         table = [
             ("dspy", "BaseLM.__call__", sync),
             ("dspy", "BaseLM.acall", asynchronous),
             ("dspy.clients.execution", "_delay", routed.no_retry_delay),
             (_CACHE, "Cache.{get,put}", _tapes_cache),
             (f"{_LM15}.router", "_build_lm", _without_key),
-            (f"{_LM15}.cloud.chains", "_CachingProvider.__call__", _no_sign_in),
+            (f"{_LM15}.cloud.chains", "_CachingProvider.__call__", no_sign_in),
         ]
         apply([Target(*row, since=None) for row in table], self)
 
@@ -70,6 +71,19 @@ class Release(Package):
         raise cause from cause.__cause__
 
 
+def _is_old(session: Session) -> bool:
+    """Such a tape lets out what llmtape 0.2 could not record."""
+    return bool(session.offline and session.deck and session.deck.has_older_cassettes())
+
+
+def _nothing_goes_out() -> bool:
+    """For a sign-in, which comes before the request's address is known."""
+    session = scope.active()
+    if not (session and session.offline) or _is_old(session):
+        return False
+    return not any(Endpoint.parse(entry).lets_out for entry in session.settings.endpoints)
+
+
 def _tapes_cache(wrapped: Any, cache: Any, args: Any, kwargs: Any) -> Any:
     """Each tape has a cache of its own, in memory.
 
@@ -80,9 +94,8 @@ def _tapes_cache(wrapped: Any, cache: Any, args: Any, kwargs: Any) -> Any:
     if not (session and (cache.enable_memory_cache or cache.enable_disk_cache)):
         return wrapped(*args, **kwargs)
     if session not in _caches:
-        # What llmtape 0.2 did not record still goes out, and DSPy's cache is what makes that free.
-        is_old = session.offline and session.deck and session.deck.has_older_cassettes()
-        _caches.setdefault(session, None if is_old else _memory_cache())
+        # An old tape's calls cost nothing only thanks to DSPy's cache.
+        _caches.setdefault(session, None if _is_old(session) else _memory_cache())
     if (own := _caches[session]) is None or own is cache:
         return wrapped(*args, **kwargs)
     return getattr(own, wrapped.__name__)(*args, **kwargs)

@@ -7,7 +7,7 @@ from typing import Any
 from llmtape._adapters import routed
 from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.sdks import methods
-from llmtape._tape import keys
+from llmtape._tape import keys, routing
 
 _HTTP = "cohere.core.http_client"
 _V1 = "{,Async}BaseCohere.{chat,chat_stream,generate,generate_stream,rerank}"
@@ -35,8 +35,9 @@ def _constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _get_token(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    """A key that is a function may sign in somewhere."""
-    if callable(getattr(client, "_token", None)) and keys.is_offline():
+    """A key that is a function may sign in. The path is not known here, so chat's stands in."""
+    is_costly = callable(getattr(client, "_token", None)) and keys.is_offline()
+    if is_costly and routing.would_take("POST", f"{client.get_base_url()}/v2/chat", "cohere"):
         return keys.give_placeholder()
     return wrapped(*args, **kwargs)
 

@@ -108,6 +108,13 @@ async def test_a_key_that_is_a_function_is_not_called_offline(make, provider, se
     assert set(asked) == {"record"}
 
 
+async def test_a_call_that_is_let_out_gets_its_key_from_the_function(make, provider):
+    provider.queue(wire.whole(ANSWER))
+    with llmtape.tape("t", endpoints=["!provider.test"]):
+        assert await ask(make(lambda: KEY)) == "Hello."
+    assert provider.requests[0].headers["authorization"] == f"Bearer {KEY}"
+
+
 async def test_a_scripted_error_outlasts_the_retries(make, sleeps):
     async with llmtape.tape("t", script=[llmtape.error("rate_limit"), "Hello."]) as t:
         client = make()

@@ -112,6 +112,16 @@ async def test_a_cloud_is_not_signed_in_to_offline(ask, public_url, monkeypatch)
         assert await ask(dspy.LM("bedrock-chat:some.model", api_base=public_url)) == "Hello."
 
 
+def test_a_call_that_is_let_out_is_signed(provider, public_url, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", KEY)
+    provider.queue(response_for("Live."))
+    with llmtape.tape("t", endpoints=["!provider.test"]):
+        assert dspy.LM("bedrock-chat:some.model", api_base=public_url)("Hi") == ["Live."]
+    assert "Credential=made-up/" in provider.requests[0].headers["authorization"]
+
+
 async def test_a_miss_reaches_the_app_as_it_is(make, ask, provider):
     with pytest.raises(CassetteNotFoundError), llmtape.tape("t") as t:
         await ask(make())
