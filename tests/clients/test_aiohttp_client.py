@@ -115,6 +115,16 @@ async def test_a_form_and_a_large_answer_are_replayed(public_url, provider, set_
     assert [b"\xff\x00" in request.body for request in provider.requests] == [True]
 
 
+@pytest.mark.parametrize("option", ["expect100", "chunked"])
+async def test_other_ways_to_send_a_body(url, provider, set_mode, option):
+    for mode in "record", "replay":
+        set_mode(mode)
+        async with llmtape.tape(), new_session() as session:
+            response = await session.post(url, json=BODY, **{option: True})
+            assert "Answer 1 to Hi" in await response.text()
+    assert len(provider.requests) == 1
+
+
 async def test_a_websocket_is_refused(public_url, provider):
     with pytest.raises(llmtape.TapeUnsupportedError, match="A WebSocket"):
         async with llmtape.tape(script=[], endpoints=["provider.test"]), new_session() as session:

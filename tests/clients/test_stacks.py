@@ -263,6 +263,12 @@ async def test_other_traffic_goes_out_with_its_body_unread(stack, public_url, pr
     assert (t.calls, seen.body, seen.headers["transfer-encoding"]) == ([], b"ab", "chunked")
 
 
+@pytest.mark.llm_block_network
+async def test_the_network_guard_lets_a_recording_pass(stack, tape, url):
+    async with tape("record"):
+        assert "Answer 1" in await text_of(stack, url)
+
+
 async def test_a_local_host_is_taped_only_if_it_is_listed(stack, tape, provider):
     for endpoints, count in ([], 0), (["localhost/v1/*"], 1):
         async with tape("record", endpoints=endpoints) as t:
@@ -282,7 +288,8 @@ async def through_aiohttp():
 
 with llmtape.tape(script=[]):
     print("entered")
-for send in lambda: urllib3.PoolManager().urlopen("POST", URL), lambda: asyncio.run(through_aiohttp()):
+pools = urllib3.PoolManager()
+for send in lambda: pools.urlopen("POST", URL), lambda: asyncio.run(through_aiohttp()):
     try:
         with llmtape.tape(script=["Hi"], endpoints=["localhost"]):
             send()

@@ -72,6 +72,9 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
 
     async def read(self) -> tuple[Any, Any]:
         """The response's head and its body."""
+        # aiohttp cancels a request that is still being written when its response ends.
+        if (writing := self._request._writer) and not self._request.headers.get("expect"):
+            await asyncio.wait([writing])
         if (answer := await self._exchange.answer_async()) is not None:
             return await self._respond(answer)
         try:

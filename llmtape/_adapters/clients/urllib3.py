@@ -37,6 +37,8 @@ def patch(urllib3: ModuleType) -> None:
         Target("urllib3.util.retry", "Retry.{sleep,sleep_for_retry}", _no_sleep, since=None),
     ]
     apply(table, library)
+    if hasattr(urllib3, "AsyncPoolManager"):  # a fork under the same name, without http.client
+        library.lacks("support for urllib3-future")
 
 
 def _urlopen(
