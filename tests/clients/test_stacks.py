@@ -11,6 +11,7 @@ import sys
 import pytest
 
 import llmtape
+from llmtape._adapters import network
 from tests.support import wire
 from tests.support.provider import KEY
 from tests.support.stacks import BODY, PATH, Aiohttp, Proxy, Requests, compact, text_of
@@ -263,10 +264,10 @@ async def test_other_traffic_goes_out_with_its_body_unread(stack, public_url, pr
     assert (t.calls, seen.body, seen.headers["transfer-encoding"]) == ([], b"ab", "chunked")
 
 
-@pytest.mark.llm_block_network
 async def test_the_network_guard_lets_a_recording_pass(stack, tape, url):
     async with tape("record"):
-        assert "Answer 1" in await text_of(stack, url)
+        with network.guard([]):
+            assert "Answer 1" in await text_of(stack, url)
 
 
 async def test_a_local_host_is_taped_only_if_it_is_listed(stack, tape, provider):
