@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from llmtape._adapters import calls, other_mocks, releases
 from llmtape._adapters.patch import Package, Target, apply
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Outgoing
 from llmtape._tape import keys, routing
 from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
@@ -109,11 +109,6 @@ def joined(headers: Headers) -> dict[str, str]:
 
 def named(error: BaseException) -> tuple[str, str]:
     return type(error).__name__, str(error)
-
-
-def is_passed_on(head: Answer) -> bool:
-    """Streams and media reach the app as they arrive. The rest is read and saved first."""
-    return head.status < 300 and head.media_type not in ("application/json", "")
 
 
 def head_of(
