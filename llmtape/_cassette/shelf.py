@@ -71,7 +71,7 @@ class Shelf(NamedTuple):
             return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
 
     def routes(self) -> Iterator[tuple[str, str]]:
-        """Each cassette's provider and URL. Only a caller that reads on pays for a fresh listing."""
+        """Each cassette's provider and URL. The folder is listed anew only at the end."""
         with self._folder_index() as index:
             known = [self.folder / name for name in index.names(self.stem)]
         yield from filter(None, map(document.read_route, known))

@@ -20,7 +20,7 @@ from llmtape._wire.call import interaction_of
 
 GEMINI = "/v1beta/models/m"
 VERTEX = "/v1/projects/p/locations/l/publishers"
-BEDROCK_STREAM = "/model/claude/invoke-with-response-stream"
+BEDROCK_STREAM = "/model/m/invoke-with-response-stream"
 FORMS = {
     ("/v1/chat/completions", False): ChatCompletion,
     ("/v1/chat/completions", True): ChatCompletionChunk,

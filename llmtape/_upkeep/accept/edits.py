@@ -18,7 +18,10 @@ _TOOL_GROUPS = {"functionDeclarations", "function_declarations"}  # Gemini's
 _Setup = dict[str, Any]
 # Takes whose text it is (no place for the system prompt; else a tool and its parameter).
 _Reword = Callable[[Place, str], str]
-_SYSTEM = ("messages", "input", "system", "instructions", "systemInstruction", "system_instruction")
+_SYSTEM = (
+    *("messages", "input", "system", "instructions", "systemInstruction", "system_instruction"),
+    *("preamble", "chat_history", "instruction"),
+)
 
 
 class Conflict(Exception):
@@ -188,7 +191,7 @@ def _texts(setup: _Setup) -> dict[Place, list[str]]:
 def _reworded(setup: _Setup, reword: _Reword) -> _Setup:
     body = dict(setup["body"])
     for field, value in body.items():
-        if field == "tools":
+        if field in ("tools", "toolConfig"):
             body[field] = _in_tools(value, (), reword)
         elif field in _SYSTEM:
             body[field] = _in_system(value, reword)

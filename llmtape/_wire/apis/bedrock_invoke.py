@@ -34,8 +34,8 @@ _NOVAS_EVENTS = ("contentBlockStart", "contentBlockDelta")
 
 def is_claudes(path: str, body: Json) -> bool:
     """Whether the request is in the form of Anthropic's messages."""
-    is_named = "anthropic_version" in body or "claude" in path
-    return is_named and "prompt" not in body and not re.search(_PATH, path)
+    is_in_doubt = "arn" in path and "claude" not in path and "anthropic_version" not in body
+    return not is_in_doubt and "prompt" not in body and not re.search(_PATH, path)
 
 
 def _read_request(body: Json) -> Transcript:
