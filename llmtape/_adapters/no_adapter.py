@@ -29,13 +29,20 @@ def _getaddrinfo(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
 
 
-def _urllib_open(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    request = args[1] if len(args) > 1 else kwargs["req"]
+def _http_request(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
+    """Also urllib's way out. Here the path is known, and so is the host behind a proxy."""
     if not routing.is_watching():
         return wrapped(*args, **kwargs)
+    given = dict(zip(("method", "url"), args, strict=False)) | kwargs
+    host = connection._tunnel_host or connection.host
+    port = connection._tunnel_port or connection.port
+    url = str(given.get("url"))
+    if "://" not in url.partition("?")[0]:  # A proxy gets the whole URL.
+        url = f"http://{Address(host, None)}:{port}{url if url.startswith('/') else '/'}"
     if not other_mocks.will_answer("urllib"):
-        routing.refuse_without_adapter("urllib", address_of(request.full_url), request.get_method())
-    with routing.sending(request.full_url):
+        client = "urllib or http.client"
+        routing.refuse_without_adapter(client, address_of(url), str(given.get("method")))
+    with routing.using(address_of(url).host):
         return wrapped(*args, **kwargs)
 
 
@@ -58,7 +65,7 @@ def _grpc_call(wrapped: Any, method: Any, args: Any, kwargs: Any) -> Any:
 
 _TABLES = {
     "socket": [Target("socket", "getaddrinfo", _getaddrinfo, vital=True)],
-    "urllib.request": [Target("urllib.request", "AbstractHTTPHandler.do_open", _urllib_open)],
+    "http.client": [Target("http.client", "HTTPConnection.request", _http_request)],
     # gRPC has many other uses, which a change in these names must not stop.
     "grpc": [
         Target("grpc._channel", f"_{_GRPC_CALLS}.{{__call__,with_call,future}}", _grpc_call, None),

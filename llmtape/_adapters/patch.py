@@ -42,7 +42,7 @@ _TABLES = {
     "anthropic": "sdks.anthropic",
     "google.genai": "sdks.gemini",
     "socket": "no_adapter",
-    "urllib.request": "no_adapter",
+    "http.client": "no_adapter",
     "grpc": "no_adapter",
     "threading": "threads",
     "concurrent.futures": "pools",

@@ -124,7 +124,7 @@ def lets_out(session: Session, url: str) -> bool:
 
 def refuse_without_adapter(client: str, address: Address, method: str = "") -> None:
     """For a client that can't be taped, before it looks up the host. `client` is for a message."""
-    if not address.path and address.host in _hosts_in_use:
+    if address == _being_sent.get() or (not address.path and address.host in _hosts_in_use):
         return
     session, owner = scope.active(), address.provider
     entry = listing(untaped.endpoints(session), address)

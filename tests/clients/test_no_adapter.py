@@ -93,16 +93,21 @@ def test_it_goes_out_where_it_may(send, options, public_url, known, caplog):
     assert ("can't be recorded" in caplog.text) == (options == {"mode": "record"})
 
 
-def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(provider, lookups):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({"http": provider.url}))
-    with pytest.raises(llmtape.TapeUnsupportedError, match="urllib can't"), llmtape.tape():
-        opener.open(f"http://provider.test{CHAT}", BODY)
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(scheme, provider, lookups):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({scheme: provider.url}))
+    with (
+        pytest.raises(llmtape.TapeUnsupportedError, match="urllib or http"),
+        llmtape.tape(),
+    ):
+        opener.open(f"{scheme}://provider.test{CHAT}", BODY)
     assert (lookups, provider.requests) == ([], [])
 
 
-def test_a_local_host_is_reached_with_a_warning(provider, caplog):
+@pytest.mark.parametrize("send", [by_urllib, by_http_client])
+def test_a_local_host_is_reached_with_a_warning(send, provider, caplog):
     with llmtape.tape():
-        assert by_urllib(provider.url) == 200
+        assert send(provider.url) == 200
     assert ["went out live" in message for message in caplog.messages] == [True]
 
 

@@ -202,7 +202,7 @@ def _in_system(value: Any, reword: _Reword) -> Any:
     if isinstance(value, list):
         return [_in_system(item, reword) for item in value]
     if isinstance(value, dict):
-        keys = value.keys() & {"content", "parts", "text"}
+        keys = value.keys() & {"content", "message", "parts", "text"}
         return value | {key: _in_system(value[key], reword) for key in keys}
     return reword((), value) if isinstance(value, str) else value
 
