@@ -16,7 +16,7 @@ def missing_key() -> LLMTapeError:
     return LLMTapeError(
         "The API key is missing: this client was built without one, which is enough only for "
         "replay. Nothing was sent. Set the provider's key, such as OPENAI_API_KEY, "
-        "ANTHROPIC_API_KEY or GEMINI_API_KEY, for a live call."
+        "ANTHROPIC_API_KEY, GEMINI_API_KEY or CO_API_KEY, for a live call."
     )
 
 

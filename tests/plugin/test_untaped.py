@@ -56,3 +56,18 @@ def test_a_misspelt_policy_stops_the_run(suite):
     result = suite.run()
     assert (result.ret, result.sent) == (pytest.ExitCode.USAGE_ERROR, [])
     assert "'refuze'" in result.text
+
+
+def test_the_network_guard_lets_another_clients_recording_out(suite):
+    source = """
+        import os, requests
+
+        @pytest.mark.llm_record(endpoints=["localhost/v1/chat/*"])
+        def test_a():
+            url, messages = os.environ["OPENAI_BASE_URL"], [{"role": "user", "content": "Hi"}]
+            requests.post(f"{url}/chat/completions", json={"model": "m", "messages": messages})
+            with pytest.raises(RuntimeError, match="Network is disabled"):
+                requests.get(f"{url}/models")
+    """
+    suite.write("test_a.py", source)
+    assert suite.run("--llm-record", "--llm-block-network", passed=1).sent == ["Hi"]

@@ -60,7 +60,7 @@ def patch(module: ModuleType) -> None:
         Target("cohere.base_client", "{,Async}BaseCohere.__init__", _constructor, since=None),
         Target("cohere.core.client_wrapper", "BaseClientWrapper._get_token", _get_token, None),
         Target("cohere.aws_client", "map_request_to_bedrock", _aws_signer, since=None),
-        Target("cohere.base_client", _V1, methods._method, since=None),
-        Target("cohere.v2.client", _V2, methods._method, since=None),
+        Target("cohere.base_client", _V1, methods.public_method, since=None),
+        Target("cohere.v2.client", _V2, methods.public_method, since=None),
     ]
     apply(table, package)

@@ -72,13 +72,13 @@ def _wrap_class(resource: type) -> None:
         if name == "connect":
             _guard_sockets(resource)
         elif isinstance(member, _FUNCTIONS) and not name.startswith(_NOT_ROUTES):
-            wrap(resource, name, _method)
+            wrap(resource, name, public_method)
     for name, helper in list(vars(sys.modules[resource.__module__]).items()):
         if name.endswith(("StreamManager", "ToolRunner")) and isinstance(helper, type):
             wrap(helper, "__init__", new_manager)
 
 
-def _method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+def public_method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     session = scope.taping()
     if session is None:
         return wrapped(*args, **kwargs)

@@ -26,7 +26,7 @@ def patch(module: ModuleType) -> None:
     package = routed.HttpxPackage(versioned, "0.4", ("user-agent", "ollama-python/"))
     table = [
         Target(_CLIENT, "{,Async}Client._request", _request),
-        Target(_CLIENT, "{,Async}Client." + _METHODS, methods._method, since=None),
-        Target("ollama", _METHODS, methods._method, since=None),
+        Target(_CLIENT, "{,Async}Client." + _METHODS, methods.public_method, since=None),
+        Target("ollama", _METHODS, methods.public_method, since=None),
     ]
     apply(table, package)

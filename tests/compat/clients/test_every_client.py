@@ -56,10 +56,9 @@ def by_gemini(url):
 
 
 def by_boto3(url):
-    with contextlib.closing(
-        boto3.Session().client("bedrock-runtime", endpoint_url=url, **AWS)
-    ) as c:
-        c.converse(modelId="m", **CONVERSE)
+    client = boto3.Session().client("bedrock-runtime", endpoint_url=url, **AWS)
+    with contextlib.closing(client):
+        client.converse(modelId="m", **CONVERSE)
 
 
 def by_boto3_agent(url):
