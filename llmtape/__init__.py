@@ -1,4 +1,4 @@
-"""Record and replay OpenAI, Anthropic and Gemini calls, or script them.
+"""Record and replay an app's LLM calls, or script them.
 
 PYTEST_DONT_REWRITE: without this word, pytest warns if llmtape was imported before it started.
 """
