@@ -33,12 +33,14 @@ _LAZY = {
     "error": "llmtape._script.replies",
     "reply": "llmtape._script.replies",
     "tape": "llmtape._api.tape",
+    "tool": "llmtape._api.tool",
     "tool_call": "llmtape._script.replies",
 }
 
 if _TYPE_CHECKING:
     from llmtape._api.recorder import LLMRecorder
     from llmtape._api.tape import Tape, allow_missing_keys, current, tape
+    from llmtape._api.tool import tool
     from llmtape._script.replies import error, reply, tool_call
     from llmtape._tape.session import CallLog
     from llmtape._wire.call import Call
@@ -78,6 +80,7 @@ __all__ = [
     "error",
     "reply",
     "tape",
+    "tool",
     "tool_call",
 ]
 

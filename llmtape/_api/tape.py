@@ -82,8 +82,9 @@ class Tape(CallLog):
         scope.entered.set(session)
         for generator, call in generators.items():
             scope.in_generators.setdefault(generator, []).append((session, call))
-        self.calls, self.misses = session.log.calls, session.log.misses
-        return session.log
+        log = session.log
+        self.calls, self.tool_runs, self.misses = log.calls, log.tool_runs, log.misses
+        return log
 
     def _leave(self) -> Session:
         entry = self._blocks[-1]
@@ -123,6 +124,8 @@ def tape(
     also: Sequence[_Path] | None = None,
     endpoints: Sequence[str] | None = None,
     untaped: str | None = None,
+    run_tools: bool | None = None,
+    mcp: bool | None = None,
 ) -> Tape: ...
 def tape(name: Any = None, **options: Any) -> Any:
     """Record, replay or script the LLM calls of a function or a `with` block.
@@ -143,6 +146,8 @@ def tape(name: Any = None, **options: Any) -> Any:
     also: further tapes to read from, by name or path.
     endpoints: more URLs to tape, such as "llm.example.com/v1/*". With a `!`, those to let out.
     untaped: warn, refuse or allow, for LLM calls outside any tape while this one replays.
+    run_tools: run each `llmtape.tool` for real and store nothing for it, also in replay.
+    mcp: tape the sessions of the `mcp` package, so that replay starts no server.
     """
     if callable(name) or isinstance(name, classmethod):
         return decorate(name, from_code(options))

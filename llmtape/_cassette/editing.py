@@ -130,7 +130,9 @@ class NewAnswer(NamedTuple):
         metadata = {
             "recorded_at": at and at.isoformat(timespec="seconds"),
             "sdk_version": sent.sdk_version or None,
-            "api_version": api_version(sent.url, sent.headers, sent.content),
+            "api_version": None
+            if sent.is_tool
+            else api_version(sent.url, sent.headers, sent.content),
         }
         known = {key: value for key, value in (metadata | times).items() if value is not None}
         return cls(answer, known, sent.provider, function, keep_headers)

@@ -50,6 +50,7 @@ _METADATA: Shape = {
     "latency_ms": (int, float),
     "first_chunk_ms": (int, float, type(None)),
     "function_name": (str,),
+    "inside": (list,),
 }
 _CONTENTS = frozenset(["body", "stream", "text", "file", "error"])
 _FINGERPRINT = re.compile(r"sha256:[0-9a-f]{64}")

@@ -35,6 +35,13 @@ class Stored:
         marks = (entry.get("metadata", {}).get("carried_over") for entry in self.cassette.responses)
         return {Path(os.path.normpath(self.path.parent / m)) for m in marks if isinstance(m, str)}
 
+    @property
+    def inside(self) -> set[Path]:
+        """The cassettes of the calls that were made inside this tool, as by a sub-agent."""
+        lists = (entry.get("metadata", {}).get("inside", ()) for entry in self.cassette.responses)
+        names = (str(name) for names in lists for name in names)
+        return {Path(os.path.normpath(self.path.parent / name)) for name in names}
+
     @cached_property
     def continues(self) -> Path | None:
         """The cassette of the turn before, if this one leaves that out."""

@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from llmtape._cassette.stored import Stored
+from llmtape._cassette.values.spelling import spelled, spelled_tool_call
 from llmtape._cli import options
 from llmtape._cli.output import count, money, progress, say, say_json, say_table
 from llmtape._errors import CassetteError
+from llmtape._http.messages import TOOL
 from llmtape._request.redact import Redactor
 from llmtape._tape.notices import shown
 from llmtape._tape.settings import Settings
@@ -20,6 +22,7 @@ from llmtape._upkeep.catalog import Catalog
 from llmtape._upkeep.listing import problems
 from llmtape._wire.cost import Prices
 from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import as_dict, loads
 
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode record -- YOUR COMMAND",
@@ -134,7 +137,12 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
     facts = Redactor(Settings({}).redact).value(facts)
-    (say_json if as_json else _say_transcript)(facts)
+    if as_json:
+        say_json(facts)
+    elif stored.request.is_tool:
+        _say_tool(facts)
+    else:
+        _say_transcript(facts)
 
 
 def _the_one(catalog: Catalog, name: str) -> Path:
@@ -151,6 +159,8 @@ def _the_one(catalog: Catalog, name: str) -> Path:
 
 def _answer(call: Interaction, entry: dict[str, Any]) -> dict[str, Any]:
     assert call.answer
+    if call.method == TOOL:
+        return as_dict(loads(call.answer.content)) | {"metadata": entry.get("metadata", {})}
     output = call.output
     is_read = output.outcome == "success" and bool(output.text or output.tool_calls)
     return {
@@ -193,17 +203,33 @@ def _say_transcript(facts: dict[str, Any]) -> None:
         _say_turn(f"{title} ({', '.join(_notes(answer))})", lines)
 
 
+def _say_tool(facts: dict[str, Any]) -> None:
+    say(facts["name"], bold=True)
+    say(f"function: {facts['function']}")
+    _say_turn("tool", [spelled_tool_call(facts["url"], facts["request"])])
+    for answer in facts["answers"]:
+        metadata, how = answer["metadata"], "raised" if "raised" in answer else "returned"
+        title = f"{how} ({', '.join(notes)})" if (notes := _history(metadata)) else how
+        value = answer.get(how)
+        _say_turn(title, [value if isinstance(value, str) and "\n" in value else spelled(value)])
+        if inside := metadata.get("inside"):
+            _say_turn("calls made inside", list(map(str, inside)))
+
+
 def _notes(answer: dict[str, Any]) -> list[str]:
-    metadata = answer["metadata"]
     notes = [
         answer["outcome"] != "success" and f"{answer['outcome']}, status {answer['status']}",
         answer["streamed"] and "streamed",
         f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
         answer["cost"] and money(answer["cost"]),
-        "recorded_at" in metadata and f"recorded {metadata['recorded_at']}",
-        metadata.get("carried_over") and f"carried over from {metadata['carried_over']}",
+        *_history(answer["metadata"]),
     ]
     return [note for note in notes if note]
+
+
+def _history(metadata: dict[str, Any]) -> list[str]:
+    phrases = {"recorded_at": "recorded", "carried_over": "carried over from"}
+    return [f"{words} {metadata[key]}" for key, words in phrases.items() if metadata.get(key)]
 
 
 def _tool_calls(message: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Literal
 from llmtape._http.framing import WHOLE, Framing, framing_for
 
 Failure = Literal["timeout", "connection"]
+TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
 
 
 @dataclass(slots=True)
@@ -22,6 +23,10 @@ class Outgoing:
     kwargs: dict[str, object] | None = None  # as passed to the client's method
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
+
+    @property
+    def is_tool(self) -> bool:
+        return self.method == TOOL
 
     @property
     def is_poll(self) -> bool:

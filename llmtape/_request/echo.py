@@ -20,7 +20,7 @@ from llmtape._http.rewrite import (
 from llmtape._request.masks import pattern_of
 
 # Inside these every field is the user's, even one named `id`.
-_USERS_DATA = ARGUMENTS | {HELD, "metadata"}
+_USERS_DATA = ARGUMENTS | {HELD, "metadata", "returned", "raised"}
 _TOOL_ARGUMENTS = ARGUMENTS | {"partial_json", "partialArgs"}
 _DISTINCT = 4  # characters
 _PROVIDERS_FIELD = re.compile(

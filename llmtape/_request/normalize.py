@@ -84,6 +84,10 @@ def normalize(
         redactor = _knowing_query(redactor, url)
     body, redactor = _read_body(headers, sent.content, redactor)
     betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
+    if sent.is_tool:
+        return Request(
+            f"{sent.method} {redactor.value(sent.path)}", (), body, (), version
+        ), redactor
     if type(body) is dict:
         if version >= 3 and sent.provider == "ollama" and sent.path.endswith(_OLLAMA_CALLS):
             body.setdefault("stream", True)  # Ollama streams unless it is told not to.

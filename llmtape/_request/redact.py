@@ -43,6 +43,9 @@ _DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
 _LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 _SHORTEST_REPEATED = 6  # of a value that `redact` names, to be removed wherever it recurs
 
+# A tool's bytes, dates and the like are text under a tag, and go by the name of their field.
+_TAGS = {f"py/{kind}" for kind in ("bytes", "base64", "date", "datetime", "decimal", "uuid")}
+
 _PLAIN = re.compile(r"[ !#-\[\]-~]+")  # text that JSON spells as it is
 _NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00(?:[2-7]|0[9aAdD]))")
 _LOWER_CASE = bytes(range(256)).lower()
@@ -90,6 +93,8 @@ class Redactor:
             return True
         plain = raw.translate(_LOWER_CASE, b"_-")
         if any(name in plain and field.search(plain) for name, field in self._fields):
+            return True
+        if raw.startswith(b'{"arguments"') and (b"@" in raw or b"?" in raw):  # a tool's, with URLs
             return True
         return self.version >= 3 and sdk_fields.holds_credential(parsed, in_request)
 
@@ -170,6 +175,11 @@ class Redactor:
         for find in knowing._finders(first):
             answer = _settled(partial(_rewritten, find=find), answer)
         return answer
+
+    def lost_in(self, answer: Answer) -> frozenset[str]:
+        """The secrets of an answer that replay can't put back."""
+        found = self._values_in(partial(rewrite, answer), in_request=False)
+        return found.difference(self._echoes().values())
 
     def restored(self, answer: Answer) -> Answer:
         """A stored answer with this run's secrets where it repeated those of its request."""
@@ -299,11 +309,13 @@ class Redactor:
     def _named(self, text: str, place: Place, in_request: bool) -> Iterator[tuple[str, Span, int]]:
         """What a rule or an SDK's field names, and the length from which its repeats go too."""
         if self._is_secret_field(text, place):
-            yield place[-1], (0, len(text)), _SHORTEST_REPEATED
+            yield _untagged(place)[-1], (0, len(text)), _SHORTEST_REPEATED
             return
         if self.version >= 3:
             for span in sdk_fields.credential_spans(text, place, in_request):
                 yield field_names(place)[-1], span, _LONG
+            if place[:1] == (("arguments",) if in_request else ("raised",)):  # of a tool
+                yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in sdk_fields.in_urls(text))
         if "'" in text and _PYTHON_DICT.match(text):  # a tool result made with str()
             for field in _PYTHON_FIELD.finditer(text):
                 if self._is_secret_field(field[3], (HELD, field[1])):
@@ -312,7 +324,7 @@ class Redactor:
             yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in self._matches(text))
 
     def _is_secret_field(self, text: str, place: Place) -> bool:
-        if not place or (name := self._fold(place[-1])) not in self._keys:
+        if not place or (name := self._fold(_untagged(place)[-1])) not in self._keys:
             return False
         # In what is said, `authorization` is often a decision, such as "approved".
         is_word = name == "authorization" and len(text) < _LONG and text.isalpha()
@@ -358,7 +370,7 @@ def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes
     names = {folded(key).encode() for key in keys}
     gap = rb"[\s\\nrt]*"
     return tuple(
-        (name, re.compile(re.escape(name) + rb"""\\*["']%b:%b["']""" % (gap, gap)))
+        (name, re.compile(re.escape(name) + rb"""\\*["']%b:%b\{?["']""" % (gap, gap)))
         for name in names
         if not any(name.endswith(other) for other in names - {name})
     )
@@ -369,6 +381,10 @@ def _cached_redactor(
     rules: tuple[Rule, ...], url: str, headers: tuple[tuple[str, str], ...], version: int
 ) -> Redactor:
     return Redactor(rules, credentials.sent_in(url, headers), version)
+
+
+def _untagged(place: Place) -> Place:
+    return place[:-1] if place[-1] in _TAGS and len(place) > 1 else place
 
 
 def _is_chance(value: str, text: str, place: Place) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+from llmtape._http.messages import TOOL
 from llmtape._request.schemas import property_orders
 
 # The format that cassettes are written in. A request is made and compared by the rules of one
@@ -32,6 +33,10 @@ class Request:
     @property
     def method(self) -> str:
         return self.url.partition(" ")[0]
+
+    @property
+    def is_tool(self) -> bool:
+        return self.method == TOOL
 
     @property
     def path(self) -> str:

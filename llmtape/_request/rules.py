@@ -73,13 +73,13 @@ class Rules:
 
     def apply(self, request: Request) -> Matched:
         values = {}
-        if self.normalize and isinstance(request.body, dict):
+        if self.normalize and isinstance(request.body, dict) and not request.is_tool:
             try:
                 request = replace(request, body=_normalized(self.normalize, request.body))
             except Exception:
                 if not self._forgives:
                     raise
-        if self.ignore:
+        if self.ignore and not request.is_tool:
             request = without(request, self._paths)
         if self.mask:
             masker = Masker(self.mask)

@@ -13,6 +13,7 @@ Span = tuple[int, int]
 _FREE_FORM = frozenset(
     {HELD, "args", "arguments", "result", "json", "functionResponse", "function_response"}
     | {"variables", "metadata", "labels", "attributes", "documents", "examples", "input_examples"}
+    | {"returned", "raised"}
 )
 # A `password` below these may be the very thing that is asked about, so only `redact` removes it.
 # An answer is left as whole as the next turn that holds it, or that turn would miss in replay.
@@ -38,6 +39,7 @@ _CREDENTIAL_TYPE = "environment_variable"
 _HEADER_MAPS = frozenset({"headers", "transform"})  # what a tool's server gets
 _ADDRESS = re.compile(r"(?!image|video|audio|file|document).*(?:url|uris?|endpoint)")
 _IN_URL = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@|[?&]([^=&#]+)=([^&#]+)")
+_WORD = re.compile(r"""[^\s"'<>()]+""")
 _SIGNED = re.compile(r"sig|signature|x-(?:amz|goog)-.*", re.IGNORECASE)
 _STRUCTURE = frozenset(
     {NAME, OTHER, "model", "modelVersion", "role", "type", "event_type", "object", "status"}
@@ -101,6 +103,12 @@ def in_url(url: str, signature_too: bool = True) -> list[Span]:
         if m[1]
         or (is_credential_parameter(m[2]) and (signature_too or not _SIGNED.fullmatch(m[2])))
     ]
+
+
+def in_urls(text: str) -> list[Span]:
+    """An HTTP library's error quotes its URL, and a database's address holds its password."""
+    words = _WORD.finditer(text) if "@" in text or "?" in text else ()
+    return [(word.start() + a, word.start() + b) for word in words for a, b in in_url(word[0])]
 
 
 def holds_credential(value: Any, in_request: bool, place: Place = ()) -> bool:

@@ -1,8 +1,10 @@
 """The cassettes of one entry into a tape, and how far it has played them."""
 
 import os
+import re
 import threading
 from collections import deque
+from copy import copy
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +14,7 @@ from llmtape._cassette import version1
 from llmtape._cassette.names import safe_name, safe_parts
 from llmtape._cassette.shelf import Query, Shelf
 from llmtape._errors import CassetteError
+from llmtape._http.messages import Outgoing
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
 from llmtape._tape.order import Order
@@ -44,6 +47,9 @@ class Deck:
         )
         self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
+        self.used: set[Path] = outer.used if outer else set()  # cassettes, read or written
+        # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
+        self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
         self.run = current_run()
         self.run.journal.entered(settings.root, settings.cassette_dir, self.shelf, origin)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
@@ -52,6 +58,15 @@ class Deck:
     def version1_shelf(self) -> Shelf:
         function = self.origin.qualname.rpartition(".")[2]
         return version1.shelf_for(self.settings.cassette_dir, self.origin.imported_as, function)
+
+    def apart(self) -> "Deck":
+        """The same cassettes, played from their start."""
+        deck = copy(self)
+        deck._orders, deck.used = {}, set()
+        return deck
+
+    def rules_for(self, sent: Outgoing) -> Rules:
+        return Rules(mask=self.rules.mask) if sent.is_tool and self.rules else self.rules
 
     def order(self, query: Query) -> Order:
         key = self.shelf, query.fingerprint
@@ -64,6 +79,9 @@ class Deck:
     def is_cut_short(self) -> bool:
         """After a request that got no answer, as at a rate limit, later turns only seem unused."""
         return any(order.has_failed or not order.used for order in self._orders.values())
+
+    def has_failed_call(self) -> bool:
+        return any(order.has_failed for order in list(self._orders.values()))
 
     def note_unanswered(self, path: Path, index: int, *, live: bool) -> None:
         """The app may now take another way, so no tape that it is in can tell what is unused."""

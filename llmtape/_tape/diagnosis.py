@@ -7,6 +7,7 @@ from llmtape._cassette import disk, version1
 from llmtape._cassette.names import CASSETTE_NAME
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import Stored, ancestors, latest, readable
+from llmtape._cassette.values.spelling import tool_name
 from llmtape._request import diff
 from llmtape._request.request import Request
 from llmtape._tape import fit, process
@@ -33,6 +34,8 @@ class Diagnosis:
         deck, query, redacted = self._deck, self._query, self._lookup.redactor.text
         kind, headline, details = self._diagnose()
         name = deck.name or deck.origin.function_name
+        if query.request.is_tool:
+            name = f"the tool {tool_name(query.request.url)} in {name}"
         lines = [f"No answer for {name}: {headline}.", f"Request: {query.request.url}"]
         lines += details + self._notes[:_LISTED]
         if error := last_error(self._lookup.path):
@@ -40,7 +43,7 @@ class Diagnosis:
                 f"When it was last recorded, the call ended in a temporary error ({error}), which "
                 "was not saved. If the test expects that, give the tape record_errors=True."
             )
-        elif kind in ("empty", "used up"):
+        elif kind in ("empty", "used up") and not query.request.is_tool:
             lines.append("If the test expects an error such as a 401, it needs record_errors=True.")
         accept = self._accept_if and self._accept_command()
         if accept:
@@ -124,7 +127,8 @@ class Diagnosis:
                 self._notes += [f"Unreadable: {error}" for error in index.unreadable.values()]
                 for name, section in index.sections.items():
                     if request := index.whole_request(name):
-                        stored[shelf.folder / name] = request
+                        if fit.is_comparable(self._query.request, request):
+                            stored[shelf.folder / name] = request
                     elif not shelf.path(section["continues"]).exists():
                         self._notes.append(
                             f"A gap: {shown(shelf.folder / name)} continues "

@@ -6,9 +6,10 @@ to `tee` or to `cancel`. Each method has the same job for sync and async code.
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from llmtape._cassette.editing import check_depth, check_writable
@@ -48,6 +49,7 @@ class Exchange:
         self._session, self._sent = session, sent
         self._wait_until = time.monotonic() + sent.patience
         self.recording: Recording | None = None  # if the request goes out live
+        self.cassette: Path | None = None  # the one that answers, or that will be written
         # A scripted error must reach the app, so the client's retries get it again.
         self._error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
@@ -89,13 +91,26 @@ class Exchange:
             await loops.sleep(answer.delay)
         return answer
 
-    def save(self, answer: Answer) -> Answer | None:
-        """For a whole response or a failure. Returns an answer that the app must get instead."""
+    def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
+        """For a whole response or a failure. Returns an answer that the app must get instead.
+
+        `inside` are the cassettes that a tool used while it ran.
+        """
         assert self.recording
         try:
-            return self.recording.save(answer)
+            return self.recording.save(answer, inside)
         except Exception as error:
             return self._failed(error)
+
+    def as_replayed(self, answer: Answer) -> Answer:
+        """What redaction would leave of an answer that is about to be saved."""
+        assert self.recording
+        return self.recording.as_replayed(answer)
+
+    def fail(self, error: Exception) -> Exception:
+        """End with an error that must fail the tape. Returns the error."""
+        self.cancel()
+        return self._reported(error)
 
     def tee(self, live: Live[Iterator[bytes], None]) -> streams.SyncStream:
         """The body to give the app. It records what passes through."""
@@ -173,7 +188,7 @@ class Exchange:
         if self._error_for_retries or deck is None:
             return self._error_for_retries or self._from_scripts(self._session.scripts)
         try:
-            return self._from_cassettes(Lookup(deck, self._sent, deck.rules))
+            return self._from_cassettes(Lookup(deck, self._sent, deck.rules_for(self._sent)))
         except Contested:
             pass
         return self._from_cassettes(Lookup(deck, self._sent, NO_RULES))
@@ -185,7 +200,7 @@ class Exchange:
             _warn_of_second_port(lookup)
         with deck.lock:
             if order.is_recording and deck.mode != "replay":
-                self._check_key()
+                self._check_may_send()
                 self._record(lookup)  # beside an identical call of this tape
                 return None
             if claims and may_wait and (rival := order.rival(lookup.path)):
@@ -206,7 +221,7 @@ class Exchange:
         raise CassetteNotFoundError(miss.message)
 
     def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
-        self._check_key()
+        self._check_may_send()
         check_writable(lookup.deck.shelf.folder)
         check_depth(lookup.query.request.body)
         if lookup.order.is_recording:  # in another form
@@ -225,18 +240,23 @@ class Exchange:
         finally:
             lookup.order.end(None)
 
-    def _check_key(self) -> None:
+    def _check_may_send(self) -> None:
+        if earlier := self._session.stopped_by():
+            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
         if self._sent.lacks_key:
             raise keys.missing_key()
         keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> None:
         call = self._log(self._new_call(), "recorded")
+        self.cassette = lookup.path
+        lookup.deck.used.add(self.cassette)
         self.recording = Recording(self._session, lookup, interaction_of(call))
 
     def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
         self._log(self._new_call(), "replayed", hit.answer)
-        settings = lookup.deck.settings
+        self.cassette, settings = hit.path, lookup.deck.settings
+        lookup.deck.used.add(hit.path)
         lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
         notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
         if settings.pace and hit.answer.framing.is_stream:
@@ -272,7 +292,8 @@ class Exchange:
 
     def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
         call.source, interaction_of(call).answer = source, answer
-        self._session.add_call(call)
+        if not self._sent.is_tool:
+            self._session.add_call(call)
         return call
 
 

@@ -53,6 +53,11 @@ _PROVIDERS_TOOL = re.compile(rb'"type": ?"(?:bash_)?(\w+?)_(?:call|tool_result|t
 _GEMINIS_TOOLS = {b'"webSearchQueries"': "googleSearch", b'"executableCode"': "codeExecution"}
 
 
+def is_comparable(sent: Request, stored: Request) -> bool:
+    """A tool's call is only ever the changed form of a call of that tool."""
+    return sent.url == stored.url or not (sent.is_tool or stored.is_tool)
+
+
 def closest(sent: Request, candidates: Mapping[Stored, Request]) -> list[Stored]:
     """A cassette is ruled out by one that has only some of its differences."""
     differences = {

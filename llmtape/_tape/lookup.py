@@ -44,11 +44,12 @@ class Lookup:
     def __init__(self, deck: Deck, sent: Outgoing, rules: Rules) -> None:
         self.deck, self.sent, self._rules = deck, sent, rules
         settings = deck.settings
-        redactor = redactor_for(settings.redact, sent.url, sent.headers)
+        redactor = redactor_for((*settings.redact, *deck.secrets), sent.url, sent.headers)
         request, self.redactor = normalize(sent, redactor, settings.match)
         rules = _without_secrets(rules, self.redactor) if rules.mask else rules
-        # Older files don't say what `match` asks about.
-        self._look_for(self._first_query(request, rules, oldest=3 if settings.match else 2))
+        # Older files hold no tools, and don't say what `match` asks about.
+        oldest = 3 if settings.match or sent.is_tool else 2
+        self._look_for(self._first_query(request, rules, oldest))
 
     def _first_query(self, request: Request, rules: Rules, oldest: int) -> Query:
         """A `normalize` that was written for llmtape 0.2 knows only the three SDKs' bodies."""

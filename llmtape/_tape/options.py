@@ -118,6 +118,8 @@ _SHARED: dict[str, _Reader] = {
     "also": _list_of("names or paths", str, os.PathLike),
     "repeat": _FLAG,
     "record_errors": _FLAG,
+    "run_tools": _FLAG,
+    "mcp": _FLAG,
     "pace": _NUMBER,
 }
 FILE_KEYS: dict[str, _Reader] = {**_SHARED, "max_age_days": _NUMBER}

@@ -1,11 +1,13 @@
 """One live call, from the decision to record it until its answer is saved or dropped."""
 
+import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
+from pathlib import Path
 
 from llmtape._cassette import answers
 from llmtape._cassette.editing import Draft, NewAnswer, editing
@@ -22,6 +24,7 @@ from llmtape._wire.errors import Grade, error_in, grade, is_download
 from llmtape._wire.interaction import Interaction
 
 _ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
+_OF_A_TOOL = "a timeout or a failed connection"
 
 
 class Recording:
@@ -32,6 +35,7 @@ class Recording:
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended = False
+        self._inside: list[Path] = []
         lookup.order.start(self)
 
     def may_never_end(self, head: Answer) -> bool:
@@ -50,12 +54,18 @@ class Recording:
         if self._first_chunk_ms is None:
             self._first_chunk_ms = self._milliseconds()
 
-    def save(self, answer: Answer) -> Answer | None:
+    def as_replayed(self, answer: Answer) -> Answer:
+        return self._redactor.restored(self._redactor.answer(answer))
+
+    def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
         """End with what has arrived. Returns another recorder's answer, if that one came first."""
-        lookup = self._lookup
+        lookup, self._inside = self._lookup, list(inside)
         answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
         self._logged.answer, self._has_ended = answer, True
         with lookup.deck.lock:
+            if lookup.sent.is_tool:
+                lost = {re.compile(re.escape(value)) for value in self._redactor.lost_in(answer)}
+                lookup.deck.secrets += lost.difference(lookup.deck.secrets)
             slot = lookup.order.used
             try:
                 return self._save(answer, slot)
@@ -82,7 +92,7 @@ class Recording:
         saves_errors, is_known = deck.settings.record_errors, self._logged.api is not None
         if not saves_errors and (error := error_in(answer, is_known)) and error.is_temporary:
             status = f", status {answer.status}" if answer.status >= 400 else ""
-            self._explain_temporary(error.kind + status)
+            self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
             return None
         new, replaces = self._as_stored(answer), deck.mode == "record"
         with editing(deck.shelf) as editor:
@@ -172,7 +182,11 @@ class Recording:
         times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
         redacted, now = self._redactor.answer(answer), datetime.now(timezone.utc)
         function, kept = deck.origin.function_name, deck.settings.keep_headers
-        return NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
+        new = NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
+        if self._inside:
+            paths = (Path(os.path.relpath(path, lookup.path.parent)) for path in self._inside)
+            new.metadata["inside"] = sorted(path.as_posix() for path in paths)
+        return new
 
     def _milliseconds(self) -> int:
         return round((time.perf_counter() - self._started) * 1000)

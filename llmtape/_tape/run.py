@@ -23,6 +23,7 @@ class Run:
         self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
         self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to
+        self.tools: dict[Path, object] = {}  # the code of the first tool that each cassette served
 
     def marker(self, *key: object) -> Path:
         """A file that the run's processes can use to tell each other something."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import weakref
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from llmtape._tape import loops
 from llmtape._tape.options import Options
@@ -21,6 +21,22 @@ if TYPE_CHECKING:  # `off` mode never imports these
 Body = Literal["block", "function", "function with a result"]  # what a tape was around
 
 
+class ToolRun:
+    """One call of a tool."""
+
+    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
+        self.name = name
+        #: Those that count, with defaults applied.
+        self.arguments = arguments
+        #: What it returned, or the exception that it raised.
+        self.result: Any = None
+        #: "recorded" or "replayed", or "live" if it ran and was not stored.
+        self.source = "live"
+
+    def __repr__(self) -> str:
+        return f"<ToolRun {self.name} {self.source}>"
+
+
 class CallLog:
     """The calls of one entry into a tape, and of the tapes inside it."""
 
@@ -28,6 +44,8 @@ class CallLog:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        #: The calls of tools, in the order they began.
+        self.tool_runs: list[ToolRun] = []
         #: Errors that are raised again at exit. Clear the list to acknowledge them.
         self.misses: list[Exception] = []
 
@@ -81,6 +99,9 @@ class Session:
         self.deck: Deck | None = None
         self.mocks: Script | None = outer.mocks if outer else None
         self._around: tuple[Session, ...] = outer.chain() if outer else ()
+        self._logs: tuple[CallLog, ...] = (self.log, *outer._logs) if outer else (self.log,)
+        self.is_in_tool: bool = outer.is_in_tool if outer else False
+        self._stopped_by: BaseException | None = None
         self._process = os.getpid()
         self._streams: list[OpenStream] = []
         self._reported: list[Exception] = []
@@ -127,8 +148,20 @@ class Session:
         return self, *self._around
 
     def add_call(self, call: Call) -> None:
+        for log in self._logs:
+            log.calls.append(call)
+
+    def add_tool_run(self, run: ToolRun) -> None:
+        for log in self._logs:
+            log.tool_runs.append(run)
+
+    def stop_live_calls(self, error: BaseException) -> None:
+        """For as long as the error, which the caller reports, is not acknowledged."""
         for session in self.chain():
-            session.log.calls.append(call)
+            session._stopped_by = error
+
+    def stopped_by(self) -> BaseException | None:
+        return next((s._stopped_by for s in self.chain() if s._stopped_by in s.log.misses), None)
 
     def add_stream(self, stream: OpenStream) -> None:
         """Also to the tapes around: this one may be in a generator that nobody resumes."""
@@ -189,6 +222,20 @@ class Session:
         script = self._own_script or (self.deck and self.deck.handwritten)
         if script and passed and not self.unsent:
             script.finish()
+
+
+class ToolSession(Session):
+    """Around a tool that runs. Replay skips the tool, so its calls must not move the tape on."""
+
+    def __init__(self, outer: Session) -> None:
+        super().__init__({}, outer)
+        assert outer.deck
+        self.settings, self.deck = outer.settings, outer.deck.apart()
+        self.is_in_tool, self._logs = True, (self.log,)
+
+    @property
+    def is_running(self) -> bool:
+        return self._around[0].is_running
 
 
 async def _close_dropped_generators() -> None:

@@ -16,7 +16,7 @@ from llmtape._tape.options import ADDED_UP, FILE_KEYS, MODES, Options, checked
 if TYPE_CHECKING:
     from pathlib import Path
 
-_INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace", "untaped")
+_INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace", "untaped", "run_tools", "mcp")
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 
 
@@ -45,6 +45,8 @@ class Settings:
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     repeat: bool = False
     record_errors: bool = False
+    run_tools: bool = False
+    mcp: bool = False
     pace: float = 0
     max_age_days: float = 30
 

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from llmtape._cassette import answers
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import Stored
+from llmtape._cassette.values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._request.redact import Redactor, redact_text
 from llmtape._tape.notices import age_in_days
@@ -37,7 +38,9 @@ def row(path: Path, prices: Prices) -> Row:
     except CassetteError as error:
         return Row(error=str(error))
     call = calls[0] if calls else stored.call()
-    prompt = (call.transcript.last_text or stored.request.url).lstrip()
+    request = stored.request
+    said = spelled_tool_call(request.url, request.body) if request.is_tool else None
+    prompt = (said or call.transcript.last_text or request.url).lstrip()
     # Redacted first: a key that is cut no longer looks like one.
     prompt = _REDACTOR.value(prompt[: _PROMPT_START + _LONGEST_KEY])
     return Row(

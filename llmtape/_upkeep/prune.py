@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from llmtape._cassette.document import read_route
 from llmtape._cassette.editing import editing
 from llmtape._cassette.index import TapeIndex
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import ancestors, readable
+from llmtape._errors import CassetteError
+from llmtape._http.messages import TOOL
 from llmtape._tape.deck import Deck
 from llmtape._tape.settings import project
 from llmtape._upkeep.catalog import Catalog, Progress
@@ -61,6 +65,19 @@ class Verdict:
                 # Its case is gone, or the test needs the cassette no more.
                 self.unused |= {p: "not used" for p in paths if _function(p) in coverage.tests}
         self.in_doubt -= self.unused.keys()
+        if self.unused or self.in_doubt:
+            self._keep_with_tools(path for paths in shelves.values() for path in paths)
+
+    def _keep_with_tools(self, paths: Iterable[Path]) -> None:
+        """Replay never reaches the calls inside a tool, but `run_tools` needs them."""
+        tools = [s for p in paths if p not in self.unused and _is_tool(p) and (s := readable(p))]
+        for tool in tools:
+            for path in tool.inside:
+                if self.unused.pop(path, None):
+                    self.in_doubt.add(path)
+        self.in_doubt -= {
+            p for tool in tools if tool.path not in self.in_doubt for p in tool.inside
+        }
 
     def _is_spare(self, path: Path, coverage: Coverage) -> bool:
         """For an unused cassette of a tape that the run entered."""
@@ -68,6 +85,12 @@ class Verdict:
             return True
         is_covered = coverage.is_whole or Shelf.of(path) in coverage.own_tapes
         return is_covered and not self._has_unrun_file(_function(path))
+
+
+def _is_tool(path: Path) -> bool:
+    with suppress(CassetteError):
+        return (route := read_route(path)) is not None and route[1].startswith(f"{TOOL} ")
+    return False
 
 
 def _function(path: Path) -> str:

@@ -72,8 +72,9 @@ class Summary:
         self.cut_short |= other.cut_short
 
     def total(self, source: str) -> Total:
-        """Of the calls that were "replayed" or "recorded", as their cassettes tell."""
+        """Of the model calls that were "replayed" or "recorded", as their cassettes tell."""
         tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(Stored)
+        calls = self._given[source].total()
         prices: list[float | None] = []
         for (path, index), times in sorted(self._given[source].items()):
             try:
@@ -82,7 +83,8 @@ class Summary:
             except (CassetteError, IndexError):  # changed since, as in a temporary folder
                 prices.append(None)
                 continue
+            calls -= times * stored.request.is_tool
             tokens += times * call.usage.total_tokens
             price = price_list.of(call)
             prices.append(price and times * price)
-        return Total(self._given[source].total(), tokens, total(prices))
+        return Total(calls, tokens, total(prices))

@@ -73,6 +73,7 @@ class LastRun:
             (stored, self.query(stored, miss.rules).after_rules)
             for shelf in miss.shelves
             for stored in on(shelf)
+            if fit.is_comparable(miss.request, stored.request)
         ]
         return diff.nearest(miss.query.after_rules, candidates)[0][0] if candidates else None
 

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from llmtape._http.messages import TOOL
 from llmtape._wire.api import Api
 from llmtape._wire.apis import (
     anthropic,
@@ -85,7 +86,7 @@ def identify_stored(method: str, path: str, body: Json) -> Api | None:
 
 def is_free(method: str, path: str) -> bool:
     """For a route with no `Api`. Fetching a job's result is free: starting the job was not."""
-    return method in ("GET", "HEAD", "DELETE") or bool(_FREE.search(path))
+    return method in ("GET", "HEAD", "DELETE", TOOL) or bool(_FREE.search(path))
 
 
 def model_in(path: str) -> str | None:

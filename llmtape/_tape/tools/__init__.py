@@ -1,0 +1,1 @@
+"""Tools, which go through an `Exchange` as model calls do."""
