@@ -142,7 +142,8 @@ def test_json_lines_are_read_under_any_label():
 def test_invoke_is_read_in_each_vendors_form(request_body, answer, event):
     stream = Answer(200, AWS_STREAM, wire.aws_chunk(event) + wire.aws_chunk(METRICS))
     for each in whole(answer, headers=COUNTS), stream:
-        call = call_to("bedrock", "/model/abc123/invoke", request_body, each)
+        profile = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc123"
+        call = call_to("bedrock", f"/model/{profile}/invoke", request_body, each)
         assert (call.endpoint, call.text, call.usage) == ("invoke", "Yes", TokenUsage(7, 3))
         assert interaction_of(call).transcript.last_text == "Hi"
 
