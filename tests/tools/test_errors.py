@@ -1,0 +1,153 @@
+"""A tool that raises."""
+
+import asyncio
+import json
+import socket
+import sqlite3
+import subprocess
+import urllib.error
+
+import httpx2
+import pydantic
+import pytest
+import requests
+
+import llmtape
+
+
+class OutOfStock(Exception):
+    def __init__(self, item, *, left):
+        super().__init__(f"No {item}")
+        self.item, self.left, self.note = item, left, None
+
+
+class GraphBubbleUp(Exception):
+    """LangGraph's is known by this name."""
+
+
+def raising(error):
+    @llmtape.tool(name="fails")
+    def fails():
+        raise error
+
+    return fails
+
+
+def caught(function):
+    with pytest.raises(BaseException) as raised:
+        function()
+    return raised.value
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ValueError(),
+        KeyError("A7"),
+        ValueError("invalid api key", 2, KeyError("inner")),
+        OutOfStock("tea", left=(0, 1)),
+        FileNotFoundError(2, "No such file", "a.txt"),
+        PermissionError("no"),
+        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad"),
+        json.JSONDecodeError("Expecting value", "x", 0),
+        sqlite3.IntegrityError("UNIQUE constraint failed"),
+        subprocess.CalledProcessError(1, ["ls"], b"out"),
+        AssertionError("A7"),
+    ],
+    ids=repr,
+)
+def test_an_exception_replays_as_the_same_class(record_and_replay, error):
+    recorded, replayed = record_and_replay(lambda: caught(raising(error)))
+    assert recorded is error and replayed is not error
+    assert (type(replayed), str(replayed), repr(replayed)) == (type(error), str(error), repr(error))
+    assert vars(replayed) == vars(error)
+
+
+def test_the_log_has_the_exception(set_mode):
+    set_mode("record")
+    with llmtape.tape() as tape:
+        error = caught(raising(KeyError("A7")))
+    assert tape.tool_runs[0].result is error
+
+
+def test_attributes_that_cannot_be_stored_are_named_while_recording(record_and_replay, caplog):
+    request = httpx2.Request("GET", "http://shop.test/a")
+    error = caught(httpx2.Response(404, request=request).raise_for_status)
+    _, replayed = record_and_replay(lambda: caught(raising(error)))
+    assert (type(replayed), str(replayed)) == (httpx2.HTTPStatusError, str(error))
+    assert "HTTPStatusError will lack what can't be stored: _request, response" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "error",
+    [ValueError(object()), caught(lambda: pydantic.TypeAdapter(int).validate_python("x"))],
+    ids=type,
+)
+def test_an_exception_that_cannot_be_rebuilt_fails_the_recording(set_mode, cassettes, error):
+    set_mode("record")
+    with pytest.raises(llmtape.CassetteError, match="Catch it in the tool"), llmtape.tape():
+        caught(raising(error))
+    assert not cassettes()
+
+
+def test_an_exception_never_replaces_a_result(set_mode, caplog):
+    for mode, function in ("record", lambda: 1), ("record", lambda: 1 / 0), (None, lambda: 2):
+        set_mode(mode)
+        with llmtape.tape("app") as tape:
+            try:
+                llmtape.tool(function, name="count")()
+            except ZeroDivisionError:
+                assert "keeps its answer" in caplog.text
+    assert tape.tool_runs[0].result == 1
+
+
+def caused_by(cause):
+    error = RuntimeError("The shop is down")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        TimeoutError("slow"),
+        ConnectionRefusedError(111, "refused"),
+        socket.gaierror(-2, "unknown"),
+        httpx2.ConnectError("refused"),
+        httpx2.ReadTimeout("slow"),
+        requests.ConnectionError("refused"),
+        urllib.error.URLError(ConnectionResetError()),
+        caused_by(TimeoutError()),
+    ],
+    ids=repr,
+)
+def test_timeouts_and_connection_errors_follow_record_errors(
+    set_mode, record_and_replay, cassettes, caplog, error
+):
+    set_mode("record")
+    with llmtape.tape("app"):
+        assert caught(raising(error)) is error
+    assert not cassettes()
+    assert "record_errors=True" in caplog.text
+    _, replayed = record_and_replay(lambda: caught(raising(error)), record_errors=True)
+    assert repr(replayed) == repr(error)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [llmtape.ConfigError("ours"), asyncio.CancelledError(), SystemExit(1), GraphBubbleUp()],
+    ids=repr,
+)
+def test_what_says_nothing_about_the_tool_passes_through_unsaved(set_mode, cassettes, error):
+    set_mode("record")
+    with llmtape.tape(record_errors=True):
+        assert caught(raising(error)) is error
+    assert not cassettes()
+
+
+def test_a_cassette_cannot_end_the_program(record_and_replay, edit):
+    fails = raising(KeyError("A7"))
+    record_and_replay(lambda: caught(fails))
+    edit("KeyError", "SystemExit")
+    with pytest.raises(llmtape.CassetteError, match="no class that"), llmtape.tape("app"):
+        fails()
