@@ -83,6 +83,8 @@ def idle():
     with mode("off"):
         taped, bare = best_per_call(llmtape.tape(nothing), nothing)
     yield "a taped function in `off` mode", f"{(taped - bare) * 1e6:.1f} µs extra"
+    tool, bare = best_per_call(llmtape.tool(nothing), nothing)
+    yield "a decorated tool outside any tape", f"{(tool - bare) * 1e6:.1f} µs extra"
     yield "an SDK call outside any tape", f"{wrappers_outside_a_tape() * 1e6:.1f} µs extra"
 
 

@@ -27,12 +27,33 @@ USAGE = """
     bare(1)  # type: ignore[arg-type]
     llmtape.tape(masks=["uuid"])  # type: ignore[call-overload]
 
+
+    @llmtape.tool
+    def track(order: str) -> int:
+        return len(order)
+
+
+    class Shop:
+        @llmtape.tool(name="search", ignore=["db"])
+        async def search(self, db: object, query: str) -> list[str]:
+            return [query]
+
+
+    async def use_tools() -> None:
+        assert_type(track(order="A7"), int)
+        assert_type(await Shop().search(None, "tea"), list[str])
+        assert_type(llmtape.tool(Shop.__name__.upper, name="upper")(), str)
+        track(7)  # type: ignore[arg-type]
+        await Shop().search(None)  # type: ignore[call-arg]
+
+
     script = ["Hi", llmtape.tool_call("weather", city="Oslo"), llmtape.error("rate_limit")]
     with llmtape.tape(script=[*script, llmtape.reply("Bye", thinking="Hm")]) as t:
         assert_type(t.calls[0].text, str)
         assert_type(t.calls[0].tool_calls, list[llmtape.ToolCall])
         assert_type(t.last_call, llmtape.Call | None)
         assert_type(t.usage.total_tokens, int)
+        assert_type(t.tool_runs[0].name, str)
         assert_type(t.cost, float | None)
 """
 

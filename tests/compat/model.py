@@ -18,7 +18,7 @@ RAIN = "It is raining in Oslo."
 
 
 def response_for(turn):
-    """For `provider.queue`. A turn is text, a `Use`, or a dict of structured output."""
+    """For `provider.queue`. A turn is text, a `Use`, a list of them, or structured output."""
 
     def respond(request):
         said = _structured(turn, request.json) if isinstance(turn, dict) else turn
@@ -59,26 +59,39 @@ def _format_for(path):
 def _chat(turn):
     if isinstance(turn, str):
         return answers.chat(turn), answers.chat_events(turn)
-    function = {"name": turn.name, "arguments": json.dumps(turn.arguments)}
-    call = {"id": "made_up_1", "type": "function", "function": function}
-    chunk = answers.chat_chunk(role="assistant", tool_calls=[{"index": 0, **call}])
+    calls = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+        for id, name, given in _calls(turn)
+    ]
+    indexed = [{"index": index, **call} for index, call in enumerate(calls)]
+    chunk = answers.chat_chunk(role="assistant", tool_calls=indexed)
     events = [chunk, answers.chat_chunk("tool_calls"), answers.DONE]
-    return answers.chat(None, tool_calls=[call]), events
+    return answers.chat(None, tool_calls=calls), events
+
+
+def _calls(turn):
+    uses = turn if isinstance(turn, list) else [turn]
+    return [(f"made_up{'_too' * place}_1", *use) for place, use in enumerate(uses)]
 
 
 def _responses(turn):
     if isinstance(turn, str):
         return answers.response(turn), answers.response_events(turn)
-    arguments = json.dumps(turn.arguments)
-    item = {"type": "function_call", "id": "fc_1", "call_id": "made_up_1", "name": turn.name}
-    whole_item = {**item, "arguments": arguments, "status": "completed"}
-    final = {**answers.response(""), "output": [whole_item]}
-    place = {"item_id": "fc_1", "output_index": 0}
+    items, events = [], []
+    for index, (id, name, given) in enumerate(_calls(turn)):
+        arguments = json.dumps(given)
+        item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name}
+        items.append({**item, "arguments": arguments, "status": "completed"})
+        place = {"item_id": item["id"], "output_index": index}
+        events += [
+            {"type": "response.output_item.added", **place, "item": {**item, "arguments": ""}},
+            {"type": "response.function_call_arguments.delta", **place, "delta": arguments},
+            {"type": "response.output_item.done", **place, "item": items[-1]},
+        ]
+    final = {**answers.response(""), "output": items}
     events = [
         {"type": "response.created", "response": {**final, "status": "in_progress", "output": []}},
-        {"type": "response.output_item.added", **place, "item": {**item, "arguments": ""}},
-        {"type": "response.function_call_arguments.delta", **place, "delta": arguments},
-        {"type": "response.output_item.done", **place, "item": whole_item},
+        *events,
         {"type": "response.completed", "response": final},
     ]
     return final, [{**event, "sequence_number": number} for number, event in enumerate(events)]
@@ -87,10 +100,12 @@ def _responses(turn):
 def _messages(turn):
     if isinstance(turn, str):
         return answers.message(turn), answers.message_events(turn)
-    block = {"type": "tool_use", "id": "made_up_1", "name": turn.name, "input": turn.arguments}
-    delta = {"type": "input_json_delta", "partial_json": json.dumps(turn.arguments)}
-    events = answers.block_events(0, {**block, "input": {}}, [delta])
-    body = answers.message("", content=[block], stop_reason="tool_use")
+    blocks, events = [], []
+    for index, (id, name, given) in enumerate(_calls(turn)):
+        blocks.append({"type": "tool_use", "id": id, "name": name, "input": given})
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+        events += answers.block_events(index, {**blocks[-1], "input": {}}, [delta])
+    body = answers.message("", content=blocks, stop_reason="tool_use")
     return body, answers.events_around(events, "tool_use")
 
 
@@ -98,6 +113,6 @@ def _gemini(turn):
     """Gemini's calls have no id, so frameworks make one up in each run."""
     if isinstance(turn, str):
         return answers.generated(turn), answers.generated_events(turn)
-    part = {"functionCall": {"name": turn.name, "args": turn.arguments}}
-    body = answers.candidate(part, finishReason="STOP")
+    parts = [{"functionCall": {"name": name, "args": given}} for _, name, given in _calls(turn)]
+    body = answers.candidate(*parts, finishReason="STOP")
     return body, [body]

@@ -1,6 +1,7 @@
 """When a tool runs, and which of its calls count as the same."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import inspect
@@ -117,9 +118,9 @@ def test_a_miss_shows_the_argument_and_fails_the_tape_even_if_caught(set_mode, t
     with llmtape.tape("app"):
         track("A7"), other("A8"), ask(clients.openai(), "A8")
     set_mode(None)
-    with pytest.raises(llmtape.CassetteNotFoundError) as raised, llmtape.tape("app"):
-        with pytest.raises(llmtape.CassetteNotFoundError):
-            track("A8")
+    miss = llmtape.CassetteNotFoundError
+    with pytest.raises(miss) as raised, llmtape.tape("app"), contextlib.suppress(miss):
+        track("A8")
     assert "No answer for the tool track in app" in str(raised.value)
     assert 'arguments.order:\n  - "A7"\n  + "A8"' in str(raised.value)
 

@@ -108,6 +108,6 @@ def test_credentials_in_a_url_are_not_stored(record_and_replay, stored, clients,
 
 def test_a_pattern_that_would_break_a_result_fails_the_recording(set_mode):
     set_mode("record")
-    with pytest.raises(llmtape.CassetteError, match="`redact` would change"):
-        with llmtape.tape(redact=[re.compile("Log[a-z]+")]):
-            llmtape.tool(lambda: Login("ann", None))()
+    tape = llmtape.tape(redact=[re.compile("Log[a-z]+")])
+    with pytest.raises(llmtape.CassetteError, match="`redact` would change"), tape:
+        llmtape.tool(lambda: Login("ann", None))()

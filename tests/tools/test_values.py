@@ -352,6 +352,6 @@ def test_a_stale_or_damaged_result_names_its_file(record_and_replay, edit, old, 
     load = llmtape.tool(lambda: Slim(dt.date(2026, 1, 31)))
     record_and_replay(load)
     edit(old, new)
-    with pytest.raises(llmtape.CassetteError, match=rf"app_\w+.yaml: .*{message}"):
-        with llmtape.tape("app"):
-            load()
+    named = rf"app_\w+.yaml: .*{message}"
+    with pytest.raises(llmtape.CassetteError, match=named), llmtape.tape("app"):
+        load()

@@ -16,7 +16,12 @@ _Function = Callable[..., Any]
 _CONTEXTS = {
     "pydantic_ai": {"RunContext"},
     "agents": {"RunContextWrapper"},
-    "langchain_core": {"RunnableConfig", "BaseCallbackManager", "InjectedToolCallId"},
+    "langchain_core": {
+        "RunnableConfig",
+        "BaseCallbackManager",
+        "BaseRunManager",
+        "InjectedToolCallId",
+    },
     "langgraph": {"Runtime", "ToolRuntime", "InjectedState", "InjectedStore"},
 }
 
