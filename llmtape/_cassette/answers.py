@@ -49,8 +49,10 @@ def encode(
     patterns = (*_AWS_HEADERS, *keep_headers)
     names = [*_KEPT_HEADERS, *sorted(name for name in answer.headers if _is_kept(name, patterns))]
     headers = {name: answer.headers[name] for name in names if name in answer.headers}
-    content_type = re.sub(r";\s*charset=utf-8$", "", headers.get("content-type", "").lower())
+    content_type = headers.get("content-type", "").lower()
     kind, content, files = _encode_content(answer, version)
+    if kind == "body" or version < 3:  # Without its charset, requests reads a stream as Latin-1.
+        content_type = re.sub(r";\s*charset=utf-8$", "", content_type)
     if content_type == _implied_type(kind, content):
         del headers["content-type"]
 
