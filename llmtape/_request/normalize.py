@@ -85,9 +85,11 @@ def normalize(
     body, redactor = _read_body(headers, sent.content, redactor)
     betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     if type(body) is dict:
-        if version >= 3 and sent.provider == "ollama" and sent.path.endswith(_OLLAMA_CALLS):
-            body.setdefault("stream", True)  # Ollama streams unless it is told not to.
-            _drop_empty(body, "tools", "options")
+        if version >= 3 and sent.path.endswith(_OLLAMA_CALLS):
+            # Ollama streams unless it is told not to. Another host may or may not be Ollama.
+            body.setdefault("stream", True if sent.provider == "ollama" else None)
+            if sent.provider == "ollama":
+                _drop_empty(body, "tools", "options")
         _drop_noise(body)
         rename_tool_ids(body, version)
         is_vertex = "aiplatform." in url or "/locations/" in url or "/publishers/" in url

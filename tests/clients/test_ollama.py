@@ -114,3 +114,16 @@ print(error.value)
 """
     assert "ollama._client.Client._request is missing" in project.python("-c", code).stdout
     assert provider.requests == []
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_at_a_listed_url_no_word_on_streaming_is_a_request_of_its_own(stream, provider, set_mode):
+    provider.queue(server.chat("In pieces"))
+    set_mode("record")
+    with llmtape.tape("a", endpoints=LISTED):
+        live = httpx.post(f"{provider.url}/api/chat", json=CHAT).text
+    set_mode("replay")
+    with llmtape.tape("a", endpoints=LISTED):
+        assert httpx.post(f"{provider.url}/api/chat", json=CHAT).text == live
+    with pytest.raises(CassetteNotFoundError, match="stream"), llmtape.tape("a", endpoints=LISTED):
+        httpx.post(f"{provider.url}/api/chat", json=CHAT | {"stream": stream})
