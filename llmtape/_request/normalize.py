@@ -23,6 +23,8 @@ _BETA_AND_UPLOAD_HEADERS = frozenset(_BETA_HEADERS + _UPLOAD_HEADERS)
 _ANSWER_HEADERS = frozenset(
     [f"x-amzn-bedrock-{name}" for name in ("guardrailidentifier", "guardrailversion", "trace")]
     + [f"x-amzn-bedrock-{name}" for name in ("service-tier", "performanceconfig-latency")]
+    + [f"x-amzn-sagemaker-target-{name}" for name in ("model", "variant", "container-hostname")]
+    + ["x-amzn-sagemaker-inference-component", "x-amzn-sagemaker-custom-attributes"]
     + ["x-vertex-ai-llm-request-type", "x-vertex-ai-llm-shared-request-type"]
     + ["x-policy-id", "extra-parameters", "azureml-model-deployment", "x-ms-model-mesh-model-name"]
     + ["x-ms-oai-image-generation-deployment", "last-event-id", "range"]
@@ -157,6 +159,8 @@ def _redacted(body: Any, redactor: Redactor) -> tuple[Any, Redactor]:
 def _counted_headers(
     headers: Mapping[str, str], redactor: Redactor, match: Sequence[str]
 ) -> tuple[tuple[str, str], ...]:
+    if headers.get("accept", "").startswith(("image/", "audio/")):  # in place of JSON
+        match = (*match, "header.accept")
     if not match and _ANSWER_HEADERS.isdisjoint(headers):
         return ()
     # One that `match` lists is there even if it was not sent, so no older cassette can fit.

@@ -393,3 +393,32 @@ def test_the_bidirectional_stream_of_aws_own_sdk_is_refused_offline(project):
     refusal, recording = project.run(source).stdout.splitlines()
     assert refusal.startswith("A bidirectional Bedrock stream can't be replayed")
     assert recording == "went out"
+
+
+async def test_an_image_does_not_answer_a_call_that_asks_for_json(aws, provider, set_mode):
+    async def draw(accept):
+        with llmtape.tape("a"):
+            call = client.invoke_model(modelId="stability.sd", body="{}", accept=accept)
+            return await done((await done(call))["body"].read())
+
+    client = await aws.client()
+    provider.queue(wire.raw(b"\x89PNG", content_type="image/png"))
+    for mode in ("record", "replay"):
+        set_mode(mode)
+        assert await draw("image/png") == b"\x89PNG"
+    with pytest.raises(llmtape.CassetteNotFoundError, match="accept"):
+        await draw("application/json")
+
+
+@pytest.mark.parametrize("choice", ["TargetModel", "TargetVariant", "InferenceComponentName"])
+async def test_sagemakers_choice_of_a_model_counts(choice, aws, provider, set_mode):
+    async def ask(model):
+        with llmtape.tape("a", endpoints="provider.test"):
+            call = client.invoke_endpoint(EndpointName="e", Body="{}", **{choice: model})
+            return json.loads(await done((await done(call))["Body"].read()))
+
+    client = await aws.client("sagemaker-runtime")
+    provider.queue(wire.whole({"by": "a"}), wire.whole({"by": "b"}))
+    for mode in ("record-missing", "replay"):
+        set_mode(mode)
+        assert [await ask("a"), await ask("b")] == [{"by": "a"}, {"by": "b"}]
