@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urljoin
 
 from llmtape._cassette.editing import check_depth, check_writable
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
@@ -19,6 +20,7 @@ from llmtape._request.redact import redactor_for
 from llmtape._tape import keys, loops, notices, streams
 from llmtape._tape.commands import rerun_command
 from llmtape._tape.deck import NO_RULES
+from llmtape._tape.endpoints import address_of
 from llmtape._tape.lookup import Contested, Hit, Lookup
 from llmtape._tape.order import Claim, claims
 from llmtape._tape.recording import Recording
@@ -92,6 +94,7 @@ class Exchange:
     def save(self, answer: Answer) -> Answer | None:
         """For a whole response or a failure. Returns an answer that the app must get instead."""
         assert self.recording
+        self._note_redirect(answer)
         try:
             return self.recording.save(answer)
         except Exception as error:
@@ -236,6 +239,7 @@ class Exchange:
 
     def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
         self._log(self._new_call(), "replayed", hit.answer)
+        self._note_redirect(hit.answer)
         settings = lookup.deck.settings
         lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
         notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
@@ -244,6 +248,12 @@ class Exchange:
             first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
             hit.answer.pace = first, max(first, last)
         return hit.answer
+
+    def _note_redirect(self, answer: Answer) -> None:
+        """The request that follows it is the same call, at an address that may be unknown."""
+        if 300 <= answer.status < 400 and (location := answer.headers.get("location")):
+            with suppress(ValueError):
+                self._session.redirects.add(address_of(urljoin(self._sent.url, location)))
 
     def _from_scripts(self, scripts: Sequence["Script"]) -> Answer | Awaitable[Answer]:
         from llmtape._script.script import exhausted

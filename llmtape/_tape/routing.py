@@ -69,10 +69,12 @@ def _decide(
         package = owner
     own = package if package != OTHER else None
     api = identify(method, path, own or owner)
+    plain = identify(method, path) if httpx and not package else None
+    if session and address in session.redirects:
+        package = package or OTHER
     if not (package or api or (entry and not entry.lets_out)):
         return None
     provider = own or (api.provider if api else owner) or OTHER
-    plain = identify(method, path) if httpx and not package else None
 
     if session and not session.intercepts:
         return partial(untaped.check, address)

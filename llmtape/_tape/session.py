@@ -8,6 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from llmtape._tape import loops
+from llmtape._tape.endpoints import Address
 from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
@@ -78,6 +79,7 @@ class Session:
         self.exited = False
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
+        self.redirects: set[Address] = set()  # where taped answers have sent their clients
         self.deck: Deck | None = None
         self.mocks: Script | None = outer.mocks if outer else None
         self._around: tuple[Session, ...] = outer.chain() if outer else ()

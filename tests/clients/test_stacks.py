@@ -316,3 +316,12 @@ def test_a_release_whose_hook_has_moved_is_refused(provider, names):
     assert (entered, result.stderr, provider.requests) == ("entered", "", [])
     for name, error in zip(names, errors, strict=True):
         assert f"{name.partition('.')[2]} is missing, so this call was refused" in error
+
+
+@pytest.mark.parametrize("status", [303, 307])
+async def test_a_redirect_to_an_unknown_path_is_taped_too(status, stack, url, tape, provider):
+    moved = wire.raw(status=status, headers={"location": "/result/1?wait=1"})
+    provider.queue(moved, wire.whole({"text": "Hello"}))
+    for mode in ("record", "replay"):
+        with tape(mode):
+            assert await text_of(stack, url) == '{"text":"Hello"}'
