@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from llmtape._errors import TapeUnsupportedError
 from llmtape._request.redact import redact_text
-from llmtape._tape import scope, untaped
+from llmtape._tape import process, scope, untaped
 from llmtape._tape.endpoints import Address, address_of, listing
 from llmtape._tape.session import Session
-from llmtape._wire.apis import identify
+from llmtape._wire.apis import identify, is_free
 
 OTHER = "other"  # the provider of a call to an API that llmtape does not know
 ALWAYS_TAPED_ON_HTTPX = ("openai", "anthropic", "gemini")  # on a local host too
@@ -73,7 +73,8 @@ def _decide(
     if session and address in session.redirects:
         package = package or OTHER
     if not (package or api or (entry and not entry.lets_out)):
-        return None
+        may_cost = owner and not is_free(method, path)
+        return partial(_let_unknown_path_out, session, address, bool(entry)) if may_cost else None
     provider = own or (api.provider if api else owner) or OTHER
 
     if session and not session.intercepts:
@@ -157,6 +158,14 @@ def refuse_without_adapter(client: str, address: Address, method: str = "") -> N
 def _leave_to_the_app(session: Session | None, address: Address) -> None:
     if session and session.offline:
         _let_out(address, "it is a local address, which may be the app under test")
+
+
+def _let_unknown_path_out(session: Session | None, address: Address, is_listed: bool) -> None:
+    """At a provider's host it may be paid work, such as an image."""
+    if session and session.offline and not is_listed:
+        _let_out(address, "llmtape does not know that path")
+    elif process.state.counts_live:
+        untaped.count()
 
 
 def _why_left_live(

@@ -136,3 +136,14 @@ def test_providers_are_known_by_their_hosts(host):
 @pytest.mark.parametrize("host", ["s3.us-east-1.amazonaws.com", "oauth2.googleapis.com"])
 def test_a_providers_other_services_are_not(host):
     assert not endpoints.Address(host, 443).provider
+
+
+@pytest.mark.parametrize("options", [{}, {"script": []}, {"endpoints": "!provider.test"}])
+def test_an_unknown_path_at_a_providers_host_is_not_reached_in_silence(
+    options, provider, public_url, known, caplog
+):
+    provider.queue(wire.whole({}))
+    with llmtape.tape(**options):
+        http_library("openai").post(f"{public_url}/v1/images/generations", json={})
+    assert len(provider.requests) == 1
+    assert ("/v1/images/generations went out live" in caplog.text) != ("endpoints" in options)

@@ -40,7 +40,7 @@ _MODEL = re.compile(
 )
 # Listed, since a route that llmtape has never heard of may well start paid work.
 _FREE = re.compile(
-    r"/(?:files|uploads|moderations|conversations)(?:/|$)|[/:]cancel$|:computeTokens$"
+    r"/(?:files|uploads|moderations|conversations|traces)(?:/|$)|[/:]cancel$|:computeTokens$"
     r"|/api/(?:show|pull)$|/v1/(?:de)?tokenize$"
 )
 
