@@ -107,6 +107,8 @@ def _in_header(name: str, value: str) -> Iterator[str]:
         yield token.strip()
     else:
         yield value
+        if name.lower() == "authorization":  # in a scheme of its own, such as `Api-Token key="…"`
+            yield token.split('="')[-1].strip(' "')
 
 
 @cache

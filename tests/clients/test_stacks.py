@@ -325,3 +325,11 @@ async def test_a_redirect_to_an_unknown_path_is_taped_too(status, stack, url, ta
     for mode in ("record", "replay"):
         with tape(mode):
             assert await text_of(stack, url) == '{"text":"Hello"}'
+
+
+@pytest.mark.parametrize("header", [f"Own-Auth-Key {KEY}", f'Own Token="{KEY}"'])
+async def test_a_key_in_any_scheme_is_removed(header, stack, url, tape, provider, cassettes):
+    provider.queue(wire.whole({"error": f"{KEY} may not use this model"}, status=400))
+    with tape("record"):
+        await text_of(stack, url, headers={"Authorization": header})
+    assert "[REDACTED] may not use" in cassettes()[0].read_text()
