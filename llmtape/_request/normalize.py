@@ -24,7 +24,7 @@ _ANSWER_HEADERS = frozenset(
     [f"x-amzn-bedrock-{name}" for name in ("guardrailidentifier", "guardrailversion", "trace")]
     + [f"x-amzn-bedrock-{name}" for name in ("service-tier", "performanceconfig-latency")]
     + [f"x-amzn-sagemaker-target-{name}" for name in ("model", "variant", "container-hostname")]
-    + ["x-amzn-sagemaker-inference-component", "x-amzn-sagemaker-custom-attributes"]
+    + ["x-amzn-sagemaker-inference-component"]
     + ["x-vertex-ai-llm-request-type", "x-vertex-ai-llm-shared-request-type"]
     + ["x-policy-id", "extra-parameters", "azureml-model-deployment", "x-ms-model-mesh-model-name"]
     + ["x-ms-oai-image-generation-deployment", "last-event-id", "range"]
