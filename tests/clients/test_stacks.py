@@ -333,3 +333,11 @@ async def test_a_key_in_any_scheme_is_removed(header, stack, url, tape, provider
     with tape("record"):
         await text_of(stack, url, headers={"Authorization": header})
     assert "[REDACTED] may not use" in cassettes()[0].read_text()
+
+
+async def test_redact_names_a_key_in_the_query(stack, url, tape, provider, cassettes):
+    provider.queue(wire.whole({"error": f"{KEY} is wrong"}, status=400))
+    for mode, key in ("record", KEY), ("replay", "another"):
+        with tape(mode, redact=["code"]):
+            assert "is wrong" in await text_of(stack, f"{url}?code={key}")
+    assert KEY not in cassettes()[0].read_text()
