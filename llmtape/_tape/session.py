@@ -8,7 +8,6 @@ import weakref
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from llmtape._tape import loops
-from llmtape._tape.endpoints import Address
 from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
@@ -16,6 +15,7 @@ from llmtape._tape.settings import Settings
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script
     from llmtape._tape.deck import Deck
+    from llmtape._tape.endpoints import Address
     from llmtape._wire.call import Call
     from llmtape._wire.usage import TokenUsage
 
