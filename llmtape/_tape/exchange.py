@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urljoin
 
 from llmtape._cassette.editing import check_depth, check_writable
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
@@ -20,6 +21,7 @@ from llmtape._request.redact import redactor_for
 from llmtape._tape import keys, loops, notices, streams
 from llmtape._tape.commands import rerun_command
 from llmtape._tape.deck import NO_RULES
+from llmtape._tape.endpoints import address_of
 from llmtape._tape.lookup import Contested, Hit, Lookup
 from llmtape._tape.order import Claim, claims
 from llmtape._tape.recording import Recording
@@ -97,6 +99,7 @@ class Exchange:
         `inside` are the cassettes that a tool used while it ran.
         """
         assert self.recording
+        self._note_redirect(answer)
         try:
             return self.recording.save(answer, inside)
         except Exception as error:
@@ -257,6 +260,7 @@ class Exchange:
         self._log(self._new_call(), "replayed", hit.answer)
         self.cassette, settings = hit.path, lookup.deck.settings
         lookup.deck.used.add(hit.path)
+        self._note_redirect(hit.answer)
         lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
         notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
         if settings.pace and hit.answer.framing.is_stream:
@@ -264,6 +268,12 @@ class Exchange:
             first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
             hit.answer.pace = first, max(first, last)
         return hit.answer
+
+    def _note_redirect(self, answer: Answer) -> None:
+        """The request that follows it is the same call, at an address that may be unknown."""
+        if 300 <= answer.status < 400 and (location := answer.headers.get("location")):
+            with suppress(ValueError):
+                self._session.redirects.add(address_of(urljoin(self._sent.url, location)))
 
     def _from_scripts(self, scripts: Sequence["Script"]) -> Answer | Awaitable[Answer]:
         from llmtape._script.script import exhausted

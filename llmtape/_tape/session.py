@@ -15,6 +15,7 @@ from llmtape._tape.settings import Settings
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script
     from llmtape._tape.deck import Deck
+    from llmtape._tape.endpoints import Address
     from llmtape._wire.call import Call
     from llmtape._wire.usage import TokenUsage
 
@@ -96,6 +97,7 @@ class Session:
         self.exited = False
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
+        self.redirects: set[Address] = set()  # where taped answers have sent their clients
         self.deck: Deck | None = None
         self.mocks: Script | None = outer.mocks if outer else None
         self._around: tuple[Session, ...] = outer.chain() if outer else ()

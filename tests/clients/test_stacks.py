@@ -316,3 +316,28 @@ def test_a_release_whose_hook_has_moved_is_refused(provider, names):
     assert (entered, result.stderr, provider.requests) == ("entered", "", [])
     for name, error in zip(names, errors, strict=True):
         assert f"{name.partition('.')[2]} is missing, so this call was refused" in error
+
+
+@pytest.mark.parametrize("status", [303, 307])
+async def test_a_redirect_to_an_unknown_path_is_taped_too(status, stack, url, tape, provider):
+    moved = wire.raw(status=status, headers={"location": "/result/1?wait=1"})
+    provider.queue(moved, wire.whole({"text": "Hello"}))
+    for mode in ("record", "replay"):
+        with tape(mode):
+            assert await text_of(stack, url) == '{"text":"Hello"}'
+
+
+@pytest.mark.parametrize("header", [f"Own-Auth-Key {KEY}", f'Own Token="{KEY}"'])
+async def test_a_key_in_any_scheme_is_removed(header, stack, url, tape, provider, cassettes):
+    provider.queue(wire.whole({"error": f"{KEY} may not use this model"}, status=400))
+    with tape("record"):
+        await text_of(stack, url, headers={"Authorization": header})
+    assert "[REDACTED] may not use" in cassettes()[0].read_text()
+
+
+async def test_redact_names_a_key_in_the_query(stack, url, tape, provider, cassettes):
+    provider.queue(wire.whole({"error": f"{KEY} is wrong"}, status=400))
+    for mode, key in ("record", KEY), ("replay", "another"):
+        with tape(mode, redact=["code"]):
+            assert "is wrong" in await text_of(stack, f"{url}?code={key}")
+    assert KEY not in cassettes()[0].read_text()
