@@ -32,6 +32,7 @@ _LAZY = {
     "current": "llmtape._api.tape",
     "error": "llmtape._script.replies",
     "reply": "llmtape._script.replies",
+    "serve": "llmtape._api.serve",
     "tape": "llmtape._api.tape",
     "tool": "llmtape._api.tool",
     "tool_call": "llmtape._script.replies",
@@ -39,6 +40,7 @@ _LAZY = {
 
 if _TYPE_CHECKING:
     from llmtape._api.recorder import LLMRecorder
+    from llmtape._api.serve import serve
     from llmtape._api.tape import Tape, allow_missing_keys, current, tape
     from llmtape._api.tool import tool
     from llmtape._script.replies import error, reply, tool_call
@@ -79,6 +81,7 @@ __all__ = [
     "current",
     "error",
     "reply",
+    "serve",
     "tape",
     "tool",
     "tool_call",

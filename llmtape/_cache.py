@@ -42,3 +42,8 @@ def writing() -> Iterator[None]:
 def key_for(text: object) -> str:
     """A file name that stands for any text or path."""
     return hashlib.sha256(str(text).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def folder_of_run(cache: str, name: str) -> str:
+    """The cells of an IPython session share a folder, though each is a run of its own."""
+    return os.path.join(cache, "runs", key_for(name.partition("/")[0]))

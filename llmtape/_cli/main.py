@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, removing, running
+from llmtape._cli import browse, changes, removing, running, serving
 from llmtape._cli.output import say
 from llmtape._errors import LLMTapeError
 
@@ -41,6 +41,7 @@ for command in (
     changes.diff,
     changes.accept,
     running.run,
+    serving.serve,
     removing.delete,
     removing.prune,
     changes.import_cassettes,

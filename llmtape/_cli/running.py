@@ -3,21 +3,23 @@
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
+from llmtape._api.command_tape import CommandTape
 from llmtape._cache import cache_dir
 from llmtape._cli import options
 from llmtape._cli.output import count, money, say, say_json
 from llmtape._tape import process
 from llmtape._tape.commands import llmtape_command
 from llmtape._tape.journal import half_recorded
+from llmtape._tape.options import from_code
 from llmtape._tape.run import run_folder
-from llmtape._tape.settings import default_mode
+from llmtape._tape.settings import default_mode, project
 from llmtape._upkeep.summary import Summary
 
 _WATCHER = f"{__package__}.pytest_watch"
@@ -31,23 +33,42 @@ class Outcome(NamedTuple):
     summary: Summary
 
 
+def variables(name: str, mode: str | None, cassette_dir: Path | None) -> dict[str, str]:
+    """Those that make a process part of the run."""
+    env = {"LLMTAPE_RUN": name, "LLMTAPE_RUN_OWNER": "command"}
+    env["LLMTAPE_CACHE_DIR"] = os.path.abspath(cache_dir())  # A child may have another HOME.
+    if mode:
+        env["LLMTAPE_MODE"] = mode
+    if cassette_dir:
+        env["LLMTAPE_CASSETTE_DIR"] = str(cassette_dir.expanduser().resolve())
+    return env
+
+
+def run_to_join() -> tuple[str, bool]:
+    """Its name, and whether it is new. Inside `prune`, a command's tape must be that run's."""
+    if os.environ.get("LLMTAPE_RUN_OWNER") == "command" and os.environ.get("LLMTAPE_RUN"):
+        return os.environ["LLMTAPE_RUN"], False
+    return process.new_run_id(), True
+
+
+def as_typed(words: list[str], cassette_dir: Path | None, command: Sequence[str]) -> list[str]:
+    folder = ["--cassette-dir", str(cassette_dir)] if cassette_dir else []
+    return [*words, *folder, *(["--", *command] if command else [])]
+
+
 def run_command(
     name: str,
     command: Sequence[str],
     mode: str | None,
     cassette_dir: Path | None,
     *,
-    keep_stdout_clear: bool,
+    keep_stdout_clear: bool = False,
     watch_pytest: bool = False,
+    more: Mapping[str, str] = {},
 ) -> Outcome:
-    env = os.environ | {"LLMTAPE_RUN": name, "LLMTAPE_RUN_OWNER": "command"}
-    env["LLMTAPE_CACHE_DIR"] = os.path.abspath(cache_dir())  # A child may have another HOME.
+    env = {**os.environ, **variables(name, mode, cassette_dir), **more}
     if watch_pytest:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _WATCHER]))
-    if mode:
-        env["LLMTAPE_MODE"] = mode
-    if cassette_dir:
-        env["LLMTAPE_CASSETTE_DIR"] = str(cassette_dir.expanduser().resolve())
     if (mode or default_mode()) != "off":
         env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
     signals: list[int] = []
@@ -88,21 +109,55 @@ def _shares_the_keyboard() -> bool:
 
 
 @click.command(context_settings=options.RUNS_A_COMMAND)
+@click.option("--tape", metavar="NAME", help="Put each Python that it starts inside this tape.")
 @options.mode
 @options.cassette_dir
 @options.as_json
 @options.command
 def run(
-    mode: str | None, cassette_dir: Path | None, as_json: bool, command: tuple[str, ...]
+    tape: str | None,
+    mode: str | None,
+    cassette_dir: Path | None,
+    as_json: bool,
+    command: tuple[str, ...],
 ) -> None:
     """Run a command in a mode, and sum up its LLM calls.
 
     In replay it needs no keys, and LLM calls outside any tape are refused. The exit code is the
-    command's.
+    command's, or with --tape 1 if a call missed.
     """
-    name = process.new_run_id()
-    outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json)
-    exit_code, summary = outcome.exit_code, outcome.summary
+    name, is_own_run, id, more = process.new_run_id(), True, process.new_run_id(), {}
+    if tape is not None:
+        from_code({"name": tape}, "--tape")
+        name, is_own_run = run_to_join()
+        typed = as_typed(["run", "--tape", tape], cassette_dir, command)
+        more = CommandTape(id, tape, str(project().root), typed).env
+    outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more)
+    failures = outcome.summary.failures[id]
+    if not outcome.exit_code:  # The program has caught them, and may not have shown them.
+        for message in dict.fromkeys(failures):
+            say(f"Error: {message}", err=True, fg="red")
+    if not outcome.summary.entered:
+        _warn_of_no_tape(tape, mode or default_mode())
+    exit_code = outcome.exit_code or int(bool(failures))
+    if is_own_run or as_json:
+        sum_up(outcome.summary, exit_code, mode, cassette_dir, as_json)
+    click.get_current_context().exit(exit_code)
+
+
+def _warn_of_no_tape(tape: str | None, mode: str) -> None:
+    if tape and mode != "off":
+        message = "No Python entered the tape. For other languages, use: llmtape serve"
+    elif mode not in ("replay", "off"):
+        message = "No tape was entered, so nothing was recorded. Add @llmtape.tape or --tape NAME."
+    else:
+        return
+    say(message, err=True, fg="yellow")
+
+
+def sum_up(
+    summary: Summary, exit_code: int, mode: str | None, cassette_dir: Path | None, as_json: bool
+) -> None:
     replayed, recorded = summary.total("replayed"), summary.total("recorded")
     counts = {"replayed": replayed.calls, "recorded": recorded.calls, "missed": len(summary.misses)}
     tokens = replayed.tokens + recorded.tokens
@@ -120,4 +175,3 @@ def run(
         say(f"llmtape: {', '.join(parts)}", err=True, bold=True)
         if summary.misses:
             say(f"To see what changed: {llmtape_command('diff', cassette_dir)}", err=True)
-    click.get_current_context().exit(exit_code)

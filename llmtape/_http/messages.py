@@ -63,6 +63,11 @@ class Answer:
         return bool(self.pace or self.cut or self.left)
 
     @property
+    def is_passed_on(self) -> bool:
+        """Live streams and media reach the app as they arrive. The rest is read and saved first."""
+        return self.status < 300 and self.media_type not in ("application/json", "")
+
+    @property
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 

@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: without this word, a second session in one process warns of this file.
 """
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Generator
@@ -103,6 +104,15 @@ def llmtape_config() -> dict[str, Any]:
     return {}
 
 
+@pytest.fixture(scope="session")
+def llm_server() -> Generator[Any]:
+    """A local server that answers child processes from the running test's tape or mocks."""
+    from llmtape._api.serve import serve
+
+    with serve() as server:
+        yield server
+
+
 @pytest.fixture
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
     from llmtape._pytest.stage import Stage
@@ -182,13 +192,16 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
     yield
     passed = terminalreporter.stats.get("passed", ())
     unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
-    if unchecked or terminalreporter.stats.keys() & {"failed", "error"}:
-        from llmtape._pytest.summaries import report
+    # A worker or a child may have used llmtape, though this process has not.
+    if "llmtape._tape.run" in sys.modules or _has_journal(config.stash[STATE].run):
+        from llmtape._pytest.summaries import report, report_half_recorded, report_live
 
         report(terminalreporter, config.stash[STATE], unchecked)
-    # Under xdist only the workers have loaded the engine.
-    if "llmtape._tape.run" in sys.modules or config.pluginmanager.has_plugin("dsession"):
-        from llmtape._pytest.summaries import report_half_recorded, report_live
-
         report_half_recorded(terminalreporter, config.stash[STATE])
         report_live(terminalreporter, config.stash[STATE])
+
+
+def _has_journal(run: str) -> bool:
+    from llmtape._cache import cache_dir, folder_of_run
+
+    return os.path.exists(folder_of_run(cache_dir(), run))

@@ -26,17 +26,24 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     failed = _ids(terminal, "failed", "error")
     others = _ids(terminal, "passed", "xfailed", "xpassed", "skipped")
     expected = set(map(redact_text, others - failed - unchecked))
-    misses = [miss for miss in Summary(run_folder(state.run)).misses if miss.test not in expected]
+    every = Summary(run_folder(state.run)).misses
+    misses = [miss for miss in every if miss.child or miss.test not in expected]
     if not misses:
         return
     terminal.section(f"llmtape: {len(misses)} {'miss' if len(misses) == 1 else 'misses'}")
+    for child in dict.fromkeys(miss.child for miss in misses if miss.child):
+        own = [miss for miss in misses if miss.child == child]
+        started = f", started in {own[0].test}" if own[0].test else ""
+        terminal.line(f"In the child process `{child}`{started}:")
+        for headline in dict.fromkeys(miss.message.partition("\n")[0] for miss in own):
+            terminal.line(f"  {headline}")
     if accepts := sorted({f"  {miss.accept_command}" for miss in misses if miss.accept_command}):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
         terminal.line("\n".join(accepts))
     if any(miss.is_pinned for miss in misses):
         terminal.line('A tape with llm_replay or mode="replay" records only without it.')
     missed_in = sorted({miss.test for miss in misses})
-    if hidden := [test for test in missed_in if test in unchecked - failed]:
+    if hidden := sorted({miss.test for miss in misses if not miss.child} & (unchecked - failed)):
         terminal.line(
             "These tests passed, but a miss was caught in them. "
             "With @pytest.mark.llm_record it fails the test:"
@@ -44,6 +51,7 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
         terminal.line("\n".join(f"  {test}" for test in hidden))
     # A miss during collection has no test, and an id that held a key is no longer that test's.
     can_be_named = len(missed_in) <= _MOST_NAMED and (failed | unchecked).issuperset(missed_in)
+    can_be_named &= not any(miss.child for miss in misses)  # A child may serve later tests too.
     command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
 

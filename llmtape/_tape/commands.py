@@ -57,14 +57,19 @@ def running_test() -> str:
 
 def rerun_command(mode: str, tape: Settings) -> str:
     """This program again, in another mode."""
+    if words := process.state.command:
+        return command_line(["llmtape", words[0], "--mode", mode, *words[1:]], None, tape)
     if test := running_test():
         if process.state.pytest_command and (command := process.state.pytest_command(test, mode)):
             return command
         return command_line(["pytest", test], mode)  # in a process that a test has started
+    return command_line(this_program(), mode, tape)
+
+
+def this_program() -> list[str]:
     arguments = sys.orig_argv[1:]
-    if not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules:
-        arguments = ["your_program.py"]
-    return command_line(["python", *arguments], mode, tape)
+    is_unknown = not arguments or "-c" in arguments[:2] or "ipykernel" in sys.modules
+    return ["python", *(["your_program.py"] if is_unknown else arguments)]
 
 
 def llmtape_command(command: str, cassette_dir: object = None, name: str = "") -> str:

@@ -11,7 +11,13 @@ from llmtape._cassette.values.spelling import tool_name
 from llmtape._request import diff
 from llmtape._request.request import Request
 from llmtape._tape import fit, process
-from llmtape._tape.commands import llmtape_command, rerun_command, running_test
+from llmtape._tape.commands import (
+    command_line,
+    llmtape_command,
+    rerun_command,
+    running_test,
+    this_program,
+)
 from llmtape._tape.journal import last_error
 from llmtape._tape.lookup import Lookup
 from llmtape._tape.miss import Kind, Miss
@@ -52,6 +58,7 @@ class Diagnosis:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
         mode = "record" if kind == "tied" else "record-missing"
         lines.append(f"To record it:\n  {rerun_command(mode, deck.settings)}")
+        program = command_line(this_program(), None, deck.settings)
         return Miss(
             kind,
             deck.origin.function_name,
@@ -64,6 +71,7 @@ class Diagnosis:
             accept and redacted(accept),
             deck.settings.pinned,
             str(self._suggested.resolve()) if self._suggested else None,
+            "" if process.state.pytest_command else program,
         )
 
     def _accept_command(self) -> str:

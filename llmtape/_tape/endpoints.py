@@ -14,6 +14,7 @@ _ENTRY = re.compile(
     re.IGNORECASE,
 )
 _OLLAMA_PORT = 11434
+SERVER_PATH = "/llmtape/"  # how the paths of our own server start, so that any process knows them
 # Where models answer, each with the provider whose APIs it speaks.
 _PROVIDERS = {
     "anthropic": r"api\.anthropic\.com|aws-external-anthropic\..+\.api\.aws",
@@ -41,6 +42,10 @@ class Address(NamedTuple):
             return ip_address(self.host).is_private
         except ValueError:
             return "." not in self.host or self.host.endswith((".localhost", ".local", ".internal"))
+
+    @property
+    def is_our_server(self) -> bool:
+        return (self.path or "").startswith(SERVER_PATH) and _are_loopback(self.host)
 
     @property
     def provider(self) -> str | None:

@@ -8,6 +8,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
     unanswered  path, index, live, tapes       that answer was asked for, and not given or saved
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
+    failed      command, message               an error of the tape around a whole process
     left out    test                           pytest skipped or deselected it, under `prune`
 """
 

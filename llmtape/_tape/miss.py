@@ -27,6 +27,7 @@ class Miss:
     accept_command: str | None  # if the recorded answer may be worth keeping
     is_pinned: bool
     suggested: str | None  # the path of the cassette that the command names
+    child: str = ""  # the process's command line, unless it is pytest's own
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Miss":

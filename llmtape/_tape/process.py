@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
+
 
 class ProcessState(NamedTuple):
     start_dir: str  # where the search for the project root starts
@@ -19,6 +21,7 @@ class ProcessState(NamedTuple):
     pytest_command: Callable[[str, str], str | None] | None = None
     # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
     has_folder_flag: bool = False
+    command: list[str] | None = None  # llmtape's own, if that has put a tape around the process
 
 
 def change(**values: Any) -> Callable[[], Any]:

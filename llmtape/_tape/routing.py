@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from llmtape._errors import TapeUnsupportedError
 from llmtape._request.redact import redact_text
-from llmtape._tape import process, scope, untaped
+from llmtape._tape import scope, untaped
 from llmtape._tape.endpoints import Address, address_of, listing
 from llmtape._tape.session import Session
 from llmtape._wire.apis import identify, is_free
@@ -64,6 +64,8 @@ def _decide(
     if address == _being_sent.get() or not is_watching():  # An adapter above has decided.
         return None
     session, owner, path = scope.active(), address.provider, address.path or ""
+    if _is_left_to_server(session, address):
+        return None
     entry = listing(untaped.endpoints(session), address)
     if owner == "ollama" and path.startswith("/api/") and package in (None, OTHER):
         package = owner
@@ -102,6 +104,14 @@ def sending(url: str) -> Iterator[None]:
 
 
 @contextmanager
+def recording(url: str) -> Iterator[None]:
+    """As `sending`, for a request that a tape has taken without asking `route`."""
+    _last_recorded.set(address_of(url))
+    with sending(url):
+        yield
+
+
+@contextmanager
 def using(host: str) -> Iterator[None]:
     _hosts_in_use.append(host)
     try:
@@ -117,17 +127,30 @@ def is_recording() -> bool:
 
 
 def lets_out(session: Session, url: str) -> bool:
-    """For a call of one of the three SDKs, which only an entry with `!` takes from its tape."""
+    """For a call of one of the three SDKs, which a tape takes wherever else it goes."""
     address = address_of(url)
+    if _is_left_to_server(session, address):
+        return True
     entry = listing(session.settings.endpoints, address)
     if entry and entry.lets_out:
         untaped.count()
     return bool(entry and entry.lets_out)
 
 
+def is_server(url: str) -> bool:
+    return address_of(url).is_our_server
+
+
+def _is_left_to_server(session: Session | None, address: Address) -> bool:
+    """Our server tapes the request, so no cassette here should. A script still answers first."""
+    return address.is_our_server and not (session and session.scripts)
+
+
 def refuse_without_adapter(client: str, address: Address, method: str = "") -> None:
     """For a client that can't be taped, before it looks up the host. `client` is for a message."""
     if address == _being_sent.get() or (not address.path and address.host in _hosts_in_use):
+        return
+    if address.is_our_server:
         return
     session, owner = scope.active(), address.provider
     entry = listing(untaped.endpoints(session), address)
@@ -164,8 +187,8 @@ def _let_unknown_path_out(session: Session | None, address: Address, is_listed: 
     """At a provider's host it may be paid work, such as an image."""
     if session and session.offline and not is_listed:
         _let_out(address, "llmtape does not know that path")
-    elif process.state.counts_live:
-        untaped.count()
+    else:
+        untaped.count_if_asked()
 
 
 def _why_left_live(

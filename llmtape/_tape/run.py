@@ -18,8 +18,7 @@ _REAL = Path()  # Under pyfakefs `Path(...)` is a fake, which stops working afte
 
 class Run:
     def __init__(self, cache_dir: str, name: str) -> None:
-        # The cells of an IPython session share a journal, but each records anew.
-        self.folder = _REAL / cache_dir / "runs" / _cache.key_for(name.partition("/")[0])
+        self.folder = _REAL / _cache.folder_of_run(cache_dir, name)
         self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
         self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to

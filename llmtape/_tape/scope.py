@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
 
-from llmtape._tape.session import Session
+from llmtape._tape.session import Session, open_tapes
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]
@@ -86,6 +86,25 @@ def around_new_tape() -> tuple[Session | None, bool]:
         only_replays |= bool(outer.scripts) or outer.settings.pinned
         outer = outer.outer
     return outer, only_replays
+
+
+def innermost_open(home: Session | None) -> Session | None:
+    """The tape for a request from another process, to a server that was started in `home`.
+
+    Tapes that are open side by side have an equal claim, so it goes to the one around them.
+    """
+    root = home if home and home.is_open else _fallback
+    tapes = [tape for tape in (ref() for ref in list(open_tapes)) if tape and tape.is_open]
+    tapes = [tape for tape in tapes if root is None or root in tape.chain()]
+    # A tape that is around all the others, or inside them.
+    fitting = (t for t in tapes if all(t in o.chain() or o in t.chain() for o in tapes))
+    return max(fitting, key=lambda tape: len(tape.chain()), default=None)
+
+
+def fall_back_on(session: Session) -> None:
+    """As `falling_back_on`, for the rest of the process's life."""
+    global _fallback
+    _fallback = session
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from llmtape._tape import loops
@@ -88,6 +89,7 @@ class OpenStream(Protocol):
 
 # The replaying and scripted tapes that are open, in any thread.
 open_offline: set[weakref.ref[Session]] = set()
+open_tapes: set[weakref.ref[Session]] = set()  # of any kind
 
 
 class Session:
@@ -104,7 +106,9 @@ class Session:
         self._logs: tuple[CallLog, ...] = (self.log, *outer._logs) if outer else (self.log,)
         self.is_in_tool: bool = outer.is_in_tool if outer else False
         self._stopped_by: BaseException | None = None
+        self.on_report: Callable[[Exception], object] | None = None
         self._process = os.getpid()
+        open_tapes.add(weakref.ref(self, open_tapes.discard))
         self._streams: list[OpenStream] = []
         self._reported: list[Exception] = []
         self._own_script: Script | None = None
@@ -135,6 +139,11 @@ class Session:
     def is_running(self) -> bool:
         """A forked child has a copy of its parent's tapes, which would never exit there."""
         return (not self.exited or bool(self.resumed)) and self._process == os.getpid()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a request from another process may be meant for it."""
+        return self.is_running
 
     @property
     def intercepts(self) -> bool:
@@ -175,6 +184,8 @@ class Session:
         for session in self.chain():
             session.log.misses.append(error)
             session._reported.append(error)
+            if session.on_report:
+                session.on_report(error)
         return error
 
     def exit(self, error: BaseException | None, body: Body = "block") -> None:
@@ -211,6 +222,7 @@ class Session:
     def _check(self, error: BaseException | None) -> None:
         self.exited = True
         open_offline.discard(weakref.ref(self))
+        open_tapes.discard(weakref.ref(self))
         if self.deck:
             self.deck.run.journal.flush()
         for acknowledged in self._reported:
@@ -238,6 +250,10 @@ class ToolSession(Session):
     @property
     def is_running(self) -> bool:
         return self._around[0].is_running
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.resumed)  # while the tool runs
 
 
 async def _close_dropped_generators() -> None:

@@ -64,7 +64,7 @@ def check(address: Address | None = None) -> None:
 
 def refuse(address: Address | None) -> str | None:
     """The first half of `check`, for before an SDK signs in. Returns the policy, if one applies."""
-    if scope.taping() or not is_watched():
+    if scope.taping() or not is_watched() or (address and address.is_our_server):
         return None
     if scope.active() or default_mode() == "off":
         return "allow" if process.state.counts_live else None
@@ -80,6 +80,12 @@ def count(warning: str | None = None) -> None:
     if warning := warning and redact_text(warning):
         notices.warn_once(warning, "%s", warning)
     current_run().journal.note("live", warning=warning, test=redact_text(running_test()))
+
+
+def count_if_asked() -> None:
+    """For a call that needs no warning."""
+    if process.state.counts_live:
+        count()
 
 
 def _open_tapes() -> list[Session]:

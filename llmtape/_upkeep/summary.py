@@ -29,6 +29,7 @@ class Summary:
         self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
         self.misses: list[Miss] = []
         self.live: list[tuple[str | None, str]] = []  # each call's warning and test
+        self.failures: dict[str, list[str]] = defaultdict(list)  # by the id of a `CommandTape`
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
         self.files: dict[str, set[str]] = defaultdict(set)  # of each function that entered a tape
         events = list(read_journal(run_folder))
@@ -39,6 +40,8 @@ class Summary:
                 self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
             elif event["event"] == "live":
                 self.live.append((event["warning"], event["test"]))
+            elif event["event"] == "failed":
+                self.failures[event["command"]].append(event["message"])
             elif event["event"] == "left out":
                 self.left_out.add(event["test"])
             elif event["event"] == "miss" and "miss" in event:  # 0.2 wrote other fields

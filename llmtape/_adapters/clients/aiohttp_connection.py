@@ -17,7 +17,6 @@ from types import SimpleNamespace
 from typing import Any
 
 from llmtape._adapters.clients import http1
-from llmtape._adapters.clients.httpx import is_passed_on
 from llmtape._http.messages import Answer, Failure
 from llmtape._tape import routing, streams
 from llmtape._tape.exchange import Exchange
@@ -124,7 +123,7 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
     async def _record(self, live: Any) -> tuple[Any, Any]:
         head = Answer(live.status, http1.joined(live.headers.items()))
         start = partial(http1.head_of, live.status, live.reason, live.headers.items())
-        if is_passed_on(head):
+        if head.is_passed_on:
 
             async def close() -> None:
                 live.release()

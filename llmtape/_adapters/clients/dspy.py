@@ -14,7 +14,6 @@ from typing import Any
 from llmtape._adapters import calls, routed
 from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients.dspy_calls import Release
-from llmtape._adapters.clients.httpx import is_passed_on
 from llmtape._adapters.patch import Target, apply
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._tape import keys, routing, streams
@@ -99,7 +98,7 @@ class _Request:
         if (answer := exchange.answer()) is None:
             with self._sending():
                 live = wrapped(self._request)
-                if is_passed_on(head := Answer(live.status, _headers(live))):
+                if (head := Answer(live.status, _headers(live))).is_passed_on:
                     body = exchange.tee(self._live(head, iter(live), live.close))
                     return _streamed(_response(kind, head, iter(body), body.close), body)
                 with live:
@@ -122,7 +121,7 @@ class _Request:
         if (answer := await exchange.answer_async()) is None:
             with self._sending():
                 live = await wrapped(self._request)
-                if is_passed_on(head := Answer(live.status, _headers(live))):
+                if (head := Answer(live.status, _headers(live))).is_passed_on:
                     body = exchange.tee_async(self._live(head, aiter(live), live.aclose))
                     return _streamed(_response(kind, head, aiter(body), body.close), body)
                 async with live:

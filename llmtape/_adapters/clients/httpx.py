@@ -23,7 +23,7 @@ from llmtape._adapters.patch import Package, Target, apply, wrap
 from llmtape._errors import LLMTapeError
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._tape import keys, routing, scope, streams, untaped
-from llmtape._tape.endpoints import address_of
+from llmtape._tape.endpoints import SERVER_PATH, address_of
 from llmtape._tape.exchange import Exchange
 from llmtape._wire.apis import identify
 
@@ -102,7 +102,7 @@ class _Transport:
         if (answer := exchange.answer()) is None:
             with self._sending(call, exchange, request):
                 live = self._transport.handle_request(request)
-                if is_passed_on(head := Answer(live.status_code, _headers(live))):
+                if (head := Answer(live.status_code, _headers(live))).is_passed_on:
                     body = streams.Live(
                         head,
                         live.iter_bytes(),
@@ -126,7 +126,7 @@ class _Transport:
         if (answer := await exchange.answer_async()) is None:
             with self._sending(call, exchange, request):
                 live, owner = await self._send_async(call, request)
-                if is_passed_on(head := Answer(live.status_code, _headers(live))):
+                if (head := Answer(live.status_code, _headers(live))).is_passed_on:
                     body = streams.Live(
                         head, live.aiter_bytes(), live.aclose, owner, self._library.TransportError
                     )
@@ -281,10 +281,14 @@ class _Transport:
 
 
 def _is_let_out(call: SdkCall, request: Any) -> bool:
-    """Whether `endpoints` takes an SDK's call from its tape."""
-    if not (call.session.settings.endpoints and routing.lets_out(call.session, str(request.url))):
+    """Whether `endpoints` or our server takes an SDK's call from its tape."""
+    if not (call.session.settings.endpoints or SERVER_PATH in request.url.path):
+        return False
+    if not routing.lets_out(call.session, str(request.url)):
         return False
     call.tagged_path = None
+    if routing.is_server(str(request.url)):  # It needs no key, or says so itself.
+        return True
     try:
         if call.lacks_key:
             raise keys.missing_key()
@@ -318,11 +322,6 @@ def _headers(message: Any) -> dict[str, str]:
         if len(headers) == len(message.headers):
             return headers
     return dict(message.headers.items())
-
-
-def is_passed_on(head: Answer) -> bool:
-    """Streams and media reach the app as they arrive. The rest is read and saved first."""
-    return head.status < 300 and head.media_type not in ("application/json", "")
 
 
 @cache

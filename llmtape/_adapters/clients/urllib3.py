@@ -16,7 +16,6 @@ from typing import Any
 
 from llmtape._adapters.calls import Escape
 from llmtape._adapters.clients import http1
-from llmtape._adapters.clients.httpx import is_passed_on
 from llmtape._adapters.patch import Target, apply, skipped_when
 from llmtape._http.messages import Answer
 from llmtape._tape import routing, streams
@@ -150,7 +149,7 @@ class _Attempt:
     ) -> Any:
         head, base = Answer(live.status, http1.joined(live.headers.items())), self._network_errors
         start = partial(http1.head_of, live.status, live.reason, live.headers.items())
-        if is_passed_on(head):
+        if head.is_passed_on:
             return self._streamed(exchange, live, head, options)
         chunks: list[bytes] = []
         try:

@@ -1,16 +1,14 @@
 """Sets up each Python that `llmtape run` starts, or pytest with `untaped = "refuse"`.
 
 Its folder is on PYTHONPATH. It waits for the first import of an SDK or an HTTP client,
-so other programs pay nothing.
+so other programs pay nothing. With `--tape` it opens that tape at once.
 """
 
 import os
 import sys
 
-_WATCHED = {
-    *("openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"),
-    *("httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"),
-}
+_SDKS = {"openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"}
+_WATCHED = {*_SDKS, "httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"}
 
 
 class _Watcher:
@@ -31,6 +29,30 @@ class _Watcher:
         return find_spec(name)
 
 
+class _Refuser:
+    """In a Python that has no llmtape, an SDK's calls would pass the tape by."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in _SDKS:
+            raise RuntimeError(
+                f"llmtape run --tape can't tape {name} in {sys.executable}, which has no llmtape. "
+                "Install it there, or use llmtape serve."
+            )
+
+
+def _enter_the_commands_tape() -> None:
+    try:
+        from llmtape._api.command_tape import enter_for_life
+    except ImportError:
+        sys.meta_path.insert(0, _Refuser())
+        return
+    try:
+        enter_for_life()
+    except Exception as error:  # Python would print it, and run the program with no tape.
+        print(f"llmtape: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
 def _run_the_one_that_this_hides() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
@@ -45,4 +67,6 @@ def _run_the_one_that_this_hides() -> None:
 
 
 sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
+if "LLMTAPE_COMMAND_TAPE" in os.environ:
+    _enter_the_commands_tape()
 _run_the_one_that_this_hides()

@@ -1,0 +1,1 @@
+"""A loopback server in front of a tape, for other processes and languages."""

@@ -1,0 +1,149 @@
+"""The adapter itself: one request from a connection, through a tape, and back."""
+
+import json
+import threading
+from collections import deque
+from contextlib import closing, suppress
+from dataclasses import replace
+from urllib.parse import unquote, urlsplit
+
+from llmtape._adapters.server.connection import Connection, Refusal
+from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
+from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._request.redact import redactor_for
+from llmtape._tape import keys, notices, routing, scope, streams, untaped
+from llmtape._tape.exchange import Exchange
+from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
+from llmtape._wire.apis import identify
+
+# Not the placeholder, which a client under llmtape refuses to send anywhere.
+DUMMY_KEY = "llmtape-dummy-key-for-replay"
+_NO_TAPE = (
+    "No tape is open, so this request was refused. Send it inside `with llmtape.tape():`, or from "
+    "a test that has @pytest.mark.llm_record or a mock. Tapes that are open side by side need a "
+    "server each, started inside the tape."
+)
+
+
+class Answering:
+    def __init__(self) -> None:
+        self._upstreams, self._home = Upstreams(), scope.active()
+        self.closed = threading.Event()
+        # The latest attempts that failed. A client's retry must meet a scripted error again.
+        self._failures: deque[tuple[Session, bytes, Exchange]] = deque(maxlen=64)
+
+    def answer(self, client: Connection) -> None:
+        found = self._upstreams.find(client.path)
+        try:
+            sent = _outgoing(client, found)
+        except Refusal as refusal:
+            return client.refuse(refusal, found[0] if found else None)
+        session = scope.innermost_open(self._home)
+        if session is None and default_mode() != "off":
+            notices.warn_once(_NO_TAPE, "%s", _NO_TAPE)
+            return client.write_error(400, _NO_TAPE, sent.provider)
+        if session is None or not session.intercepts:
+            untaped.count_if_asked()
+            return self._pass_on(client, sent)
+        if "upgrade" in sent.headers and sent.headers["upgrade"].lower() == "websocket":
+            error = TapeUnsupportedError("A WebSocket session can't be taped.")
+            return client.write_error(400, str(session.report(error)), sent.provider)
+        with scope.Inside(session):
+            if routing.lets_out(session, sent.url):
+                return self._pass_on(client, sent)
+            exchange = Exchange(session, sent, self._retried(session, sent))
+            if answer := exchange.answer() or self._record(client, sent, exchange):
+                if answer.failure or answer.status >= 400:
+                    self._failures.append((session, sent.content, exchange))
+                self._respond(client, sent, answer, exchange)
+        return None
+
+    def _retried(self, session: Session, sent: Outgoing) -> Exchange | None:
+        """OpenAI's and Anthropic's clients say when they try again."""
+        is_retry = sent.headers.get("x-stainless-retry-count", "0") != "0"
+        failures = reversed(self._failures.copy()) if is_retry else ()
+        return next((e for *key, e in failures if key == [session, sent.content]), None)
+
+    def _record(self, client: Connection, sent: Outgoing, exchange: Exchange) -> Answer | None:
+        """None if the answer has been passed on already."""
+        try:
+            with routing.recording(sent.url):
+                live = self._upstreams.send(sent)
+            if live.head.is_passed_on:
+                body = streams.Live(live.head, live.chunks(), live.close, self, ConnectionError)
+                _relay(client, live.head, exchange.tee(body))
+                return None
+            with closing(live):
+                answer = replace(live.head, content=b"".join(live.chunks()))
+        except NETWORK_ERRORS as error:
+            answer = _failure(error)
+        except BaseException:
+            exchange.cancel()
+            raise
+        return exchange.save(answer) or answer
+
+    def _pass_on(self, client: Connection, sent: Outgoing) -> None:
+        if sent.lacks_key and not routing.is_server(sent.url):
+            return client.write_error(400, str(keys.missing_key()), sent.provider)
+        was_closing, client.close_connection = client.close_connection, True
+        with suppress(*NETWORK_ERRORS), routing.sending(sent.url):
+            with closing(self._upstreams.send(sent)) as live:
+                client.write_chunks(live.head, live.chunks())
+            client.close_connection = was_closing
+        return None
+
+    def _respond(
+        self, client: Connection, sent: Outgoing, answer: Answer, exchange: Exchange
+    ) -> None:
+        if (error := answer.exception) is not None:
+            message = str(error) if isinstance(error, LLMTapeError) else repr(error)
+            message = redactor_for((), sent.url, sent.headers).text(message)
+            client.write_error(400, message, sent.provider)
+        elif answer.failure == "timeout":  # The client's own would take minutes.
+            client.write_error(504, "The request timed out.", sent.provider)
+        elif answer.failure:
+            client.close_connection = True
+        elif answer.is_played:
+            try:
+                client.write_chunks(answer, exchange.play(answer, ConnectionError(), self.closed))
+            except (OSError, LLMTapeError):
+                client.close_connection = True
+        else:
+            client.write(answer)
+
+
+def _relay(client: Connection, head: Answer, stream: streams.SyncStream) -> None:
+    try:
+        client.write_chunks(head, stream)
+    except (OSError, LLMTapeError):
+        client.close_connection = True
+    stream.finish()  # The client may have hung up, but the call is paid for.
+
+
+def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
+    headers, content = client.read()
+    is_clean = client.path.isascii() and client.path.isprintable()
+    if not (found and is_clean) or ".." in (path := unquote(urlsplit(found[1]).path)).split("/"):
+        starts = ", ".join(map(path_for, PROVIDERS))
+        raise Refusal(404, f"There is no such route. A path must start with one of {starts}.")
+    provider, url = found
+    is_form = headers.get("content-type", "").startswith("multipart/")
+    is_json = "/json" in headers.get("content-type", "") and "x-goog-upload-offset" not in headers
+    if (is_json and content) or (identify(client.command, path, provider) and not is_form):
+        try:
+            json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise Refusal(400, f"The body is not valid JSON: {error}.") from None
+    sent = Outgoing(provider, client.command, url, path, headers, content)
+    sent.sdk_version = headers.get("user-agent", "")[:60]
+    sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
+    return sent
+
+
+def _failure(error: Exception) -> Answer:
+    cause = getattr(error, "reason", None) or error.__cause__ or error
+    failure: Failure = "timeout" if isinstance(cause, TimeoutError) else "connection"
+    notices.logger.warning("The server got no answer from the provider: %s", cause)
+    return Answer(failure=failure, raised=(type(cause).__name__, str(cause)))

@@ -1,0 +1,123 @@
+"""One client's connection: reading its requests, refusing the bad ones, and writing answers."""
+
+import json
+import re
+import socket
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from llmtape._adapters.clients import http1
+from llmtape._cassette.damage import MAX_BYTES
+from llmtape._http.messages import Answer
+
+_LOOPBACK = r"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?"
+_HOST, _ORIGIN = (re.compile(start + _LOOPBACK, re.IGNORECASE) for start in ("", "https?://"))
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})(?:;.*)?\r\n")
+_LINGER = 1  # seconds
+
+
+class Refusal(Exception):
+    """A request that never reaches a tape."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Connection(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    answer: Callable[[], None]  # the request that has just been parsed
+
+    def do_POST(self) -> None:
+        self.answer()
+
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def handle_expect_100(self) -> bool:
+        return True  # `read` says to go on, once it has checked the request.
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    def read(self) -> tuple[dict[str, str], bytes]:
+        """The headers and the body."""
+        headers = http1.joined(self.headers.items())
+        # A web page can make a browser send requests here, under the page's own name.
+        if not _HOST.fullmatch(headers.get("host", "")):
+            raise Refusal(403, "The Host header must be localhost or a loopback address.")
+        if "origin" in headers and not _ORIGIN.fullmatch(headers["origin"]):
+            raise Refusal(403, "The Origin header must be localhost or a loopback address.")
+        length = headers.get("content-length", "0")
+        if not re.fullmatch(r"[0-9]{1,30}", length):
+            raise Refusal(400, "The Content-Length header must be a number.")
+        _check_size(int(length))
+        if headers.get("expect", "").lower() == "100-continue":
+            super().handle_expect_100()
+        is_chunked = "transfer-encoding" in headers
+        return headers, self._read_chunks() if is_chunked else self._read_exactly(int(length))
+
+    def _read_exactly(self, size: int) -> bytes:
+        if len(data := self.rfile.read(size)) < size:
+            raise Refusal(400, "The body ended early.")
+        return data
+
+    def _read_chunks(self) -> bytes:
+        body = bytearray()
+        while line := _CHUNK_SIZE.fullmatch(self.rfile.readline(1024)):
+            _check_size(len(body) + (size := int(line[1], 16)))
+            if not size:
+                while self.rfile.readline(1024).strip():  # the trailers
+                    pass
+                return bytes(body)
+            body += self._read_exactly(size + 2)[:size]
+        raise Refusal(400, "The body's chunks are malformed.")
+
+    def write(self, answer: Answer) -> None:
+        self.wfile.write(self._head(answer, len(answer.content)) + answer.content)
+
+    def write_chunks(self, head: Answer, chunks: Iterable[bytes]) -> None:
+        """If `chunks` raises, the body has no end, which the client takes for a broken stream."""
+        self.wfile.write(self._head(head, None))
+        for chunk in filter(None, chunks):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def write_error(self, status: int, message: str, provider: str | None = None) -> None:
+        """In the provider's shape, so that its SDK shows the message."""
+        error: dict[str, object] = {"message": f"llmtape: {message}"}
+        if provider == "gemini":
+            error |= {"code": status, "status": "INVALID_ARGUMENT"}
+        else:
+            error["type"] = "invalid_request_error"
+        body = {"type": "error", "error": error} if provider == "anthropic" else {"error": error}
+        headers = {"content-type": "application/json"}
+        if self.close_connection:
+            headers["connection"] = "close"
+        self.write(Answer(status, headers, json.dumps(body).encode()))
+
+    def refuse(self, refusal: Refusal, provider: str | None) -> None:
+        self.close_connection = True
+        self.write_error(refusal.status, str(refusal), provider)
+        # Closing on a body that is still arriving would reset the connection, and lose the message.
+        deadline = time.monotonic() + _LINGER
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_WR)
+            self.connection.settimeout(_LINGER)
+            while time.monotonic() < deadline and self.connection.recv(1 << 20):
+                pass
+
+    def _head(self, answer: Answer, length: int | None) -> bytes:
+        return http1.head_of(answer.status, None, answer.headers.items(), length, "latin-1")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Refusal(413, f"The body is over the limit of {MAX_BYTES >> 20} MB.")

@@ -1,0 +1,40 @@
+"""The one tape around a whole process, under `llmtape run --tape` and `llmtape serve`."""
+
+import json
+import os
+from typing import NamedTuple
+
+from llmtape._api.tape import open_session
+from llmtape._tape import process, scope
+from llmtape._tape.origin import Origin
+from llmtape._tape.run import current_run
+from llmtape._tape.session import Session
+
+# It is no function of the project's, so `prune` never finds it gone.
+ORIGIN = Origin("__main__", "command", "__main__")
+
+
+class CommandTape(NamedTuple):
+    """What `llmtape run --tape` tells each Python that it starts."""
+
+    id: str  # of this use of the command, since several may share a run
+    name: str
+    root: str  # A child may start in another folder.
+    command: list[str]  # llmtape's own, for messages
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {process.COMMAND_TAPE: json.dumps(self)}
+
+
+def enter_for_life() -> Session:
+    given = CommandTape(*json.loads(os.environ[process.COMMAND_TAPE]))
+    process.change(start_dir=given.root, command=given.command)
+    session = open_session({"name": given.name}, ORIGIN)
+    # The process may end in any way, so the command learns of an error at once.
+    session.on_report = lambda error: current_run().journal.note(
+        "failed", command=given.id, message=str(error).partition("\n")[0]
+    )
+    current_run().journal.flush()
+    scope.fall_back_on(session)
+    return session
