@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime as dt
+import enum
 import sys
 
 import pytest
@@ -36,6 +37,11 @@ def test_show_prints_the_call_and_the_result(cli, record):
     assert "tool:\n  track(order='A7', note='\\x1b[31m')\n" in out
     assert out.endswith("):\n  Shipment(order='A7', due=date('2026-01-31'))\n")
     assert cli("show", "app", "--json").json["answers"][0]["returned"]["order"] == "A7"
+
+
+def test_show_prints_an_enum(cli, record):
+    record(app, "A7", enum.Enum("Speed", "FAST").FAST)
+    assert "track(order='A7', note=Speed.FAST)" in cli("show", "app").out
 
 
 def test_show_prints_an_exception(cli, record):

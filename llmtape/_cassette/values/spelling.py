@@ -44,7 +44,7 @@ def _object(stored: dict[str, Any], indent: str) -> str:
     name = str(stored[CLASS]).rpartition(":")[2]
     fields = {key: item for key, item in stored.items() if key not in (CLASS, "py/unset")}
     if fields.keys() == {"py/member"}:
-        return f"{name}.{fields['__member__']}"
+        return f"{name}.{fields['py/member']}"
     args, attributes = fields.pop("py/args", []), fields.pop("py/attributes", {})
     if type(args) is list and type(attributes) is dict:
         fields = {str(place): item for place, item in enumerate(args)} | fields | attributes
