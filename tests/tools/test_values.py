@@ -287,6 +287,18 @@ def test_a_class_is_found_whether_its_file_is_run_or_imported(project):
     assert project.python("-c", "import app").stdout == "Shape.ROUND\n"
 
 
+def test_a_class_is_found_in_a_package_with_no_init_file(project):
+    project.write("graph/types.py", "import enum\nclass Shape(enum.Enum): ROUND = 1")
+    program = """
+        import llmtape, graph.types
+
+        with llmtape.tape():
+            print(llmtape.tool(lambda: graph.types.Shape.ROUND)())
+        """
+    project.run(program, env={"LLMTAPE_MODE": "record"})
+    assert project.run(program).stdout == "Shape.ROUND\n"
+
+
 @pytest.fixture
 def asked_for(monkeypatch):
     """What a module that imports on demand was asked for."""

@@ -46,15 +46,20 @@ class Classes:
             return self._known[name]
         module, _, qualname = name.rpartition(":")
         module = module or "builtins"
-        found: object = next((m for m in self._modules(module) if _by_file(m) == module), None)
-        for step in qualname.split("."):
-            is_scope = issubclass(type(found), (type, ModuleType))
-            found = getattr_static(found, step, None) if is_scope else None
-        return found if issubclass(type(found), type) else None  # type: ignore[return-value]
+        # Several may have the name: `langgraph` has no `__init__.py`, so its `types` is just that.
+        modules = (each for each in self._modules(module) if _by_file(each) == module)
+        return next((cls for each in modules if (cls := _inside(each, qualname)) is not None), None)
 
     def _modules(self, name: str) -> Iterator[object]:
         yield from map(sys.modules.get, (self._home, name, "__main__"))
         yield from (each for key, each in list(sys.modules.items()) if key.endswith(f".{name}"))
+
+
+def _inside(found: object, qualname: str) -> type | None:
+    for step in qualname.split("."):
+        is_scope = issubclass(type(found), (type, ModuleType))
+        found = getattr_static(found, step, None) if is_scope else None
+    return found if issubclass(type(found), type) else None  # type: ignore[return-value]
 
 
 def _name(cls: type) -> str:
