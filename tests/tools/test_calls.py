@@ -153,6 +153,33 @@ def test_ignored_arguments_self_and_sentinels_do_not_count(record_and_replay):
     assert record_and_replay(program) == [(0, 1), (0, 1)]
 
 
+def test_a_cls_that_is_no_class_counts(set_mode):
+    fare = llmtape.tool(lambda cls: f"the {cls} fare")
+    set_mode("record")
+    with llmtape.tape("app"):
+        fare("economy")
+    set_mode(None)
+    with pytest.raises(llmtape.CassetteNotFoundError, match="business"), llmtape.tape("app"):
+        fare("business")
+
+
+def test_a_decorator_below_may_add_an_argument(set_mode):
+    def with_db(function):
+        return functools.wraps(function)(lambda *args: function(*args, db=object()))
+
+    class Shop:
+        @llmtape.tool
+        @with_db
+        def search(self, query, db):
+            return f"found {query}"
+
+    for mode in "record", None:
+        set_mode(mode)
+        with llmtape.tape("app") as tape:
+            assert Shop().search("tea") == "found tea"
+        assert tape.tool_runs[0].arguments == {"1": "tea"}
+
+
 def test_a_parameter_that_is_no_frameworks_context_counts(set_mode):
     class RunContext(str):
         pass

@@ -31,8 +31,7 @@ class Signature:
         self._function, self._ignore = function, ignore
         self._signature = _signature_of(function)
         self._parameters = dict(self._signature.parameters) if self._signature else {}
-        first = next(iter(self._parameters), None)
-        self._self = first if first in ("self", "cls") else None
+        self._first = next(iter(self._parameters), "")
 
     def unknown_names(self) -> list[str]:
         """Those in `ignore` that no call can have."""
@@ -42,31 +41,47 @@ class Signature:
 
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Those that count, by name and with defaults."""
-        if self._signature is None:
-            given = {str(place): value for place, value in enumerate(args)} | kwargs
-        else:
-            bound = self._signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            given = dict(bound.arguments)
-            last = next(reversed(self._parameters.values()), None)
-            is_open = last and last.kind is last.VAR_KEYWORD and last.name not in self._uncounted
-            if last and is_open and given[last.name].keys().isdisjoint(given):
-                given |= given.pop(last.name)
+        given = self._given(args, kwargs)
+        if self._owner(args, kwargs) is not None:
+            del given[self._first if self._first in given else "0"]
         return {name: value for name, value in given.items() if name not in self._uncounted}
 
     def is_default(self, name: str, value: object) -> bool:
         return name in self._parameters and self._parameters[name].default is value
 
     def instance(self, args: Sequence[Any], kwargs: dict[str, Any]) -> object:
-        if self._self:
-            return args[0] if args else kwargs.get(self._self)
-        return getattr(self._function, "__self__", None)
+        owner = self._owner(args, kwargs)
+        return getattr(self._function, "__self__", None) if owner is None else owner
+
+    def _owner(self, args: Sequence[Any], kwargs: dict[str, Any]) -> object:
+        """A `cls` that holds no class is data, such as the class of a ticket."""
+        value = args[0] if args else kwargs.get(self._first)
+        is_owner = self._first == "self" or (self._first == "cls" and isinstance(value, type))
+        return value if is_owner else None
+
+    def _given(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        by_position = {str(place): value for place, value in enumerate(args)} | kwargs
+        if self._signature is None:
+            return by_position
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError:
+            if hasattr(self._function, "__wrapped__"):  # That decorator may add an argument.
+                return by_position
+            raise
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        last = next(reversed(self._parameters.values()), None)
+        is_open = last and last.kind is last.VAR_KEYWORD and last.name not in self._uncounted
+        if last and is_open and given[last.name].keys().isdisjoint(given):
+            given |= given.pop(last.name)
+        return given
 
     @cached_property
-    def _uncounted(self) -> set[str | None]:
+    def _uncounted(self) -> set[str]:
         """Not before the first call, as an annotation may name what is defined further down."""
         contexts = (n for n, p in self._parameters.items() if self._is_context(p.annotation))
-        return {self._self, *self._ignore, *contexts}
+        return {*self._ignore, *contexts}
 
     def _is_context(self, annotation: object) -> bool:
         return any(
