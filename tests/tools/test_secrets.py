@@ -111,3 +111,13 @@ def test_a_pattern_that_would_break_a_result_fails_the_recording(set_mode):
     tape = llmtape.tape(redact=[re.compile("Log[a-z]+")])
     with pytest.raises(llmtape.CassetteError, match="`redact` would change"), tape:
         llmtape.tool(lambda: Login("ann", None))()
+
+
+def test_an_attribute_error_does_not_store_its_object(record_and_replay, stored):
+    def program():
+        with pytest.raises(AttributeError) as raised:
+            llmtape.tool(lambda: Login(SECRET, None).usr)()
+        return str(raised.value)
+
+    assert record_and_replay(program) == ["'Login' object has no attribute 'usr'"] * 2
+    assert SECRET not in stored()

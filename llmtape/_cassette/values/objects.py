@@ -50,6 +50,8 @@ def state_of(value: object) -> State:
             state[name] = slot.__get__(value)
     if isinstance(value, Exception):  # A built-in one reads None where nothing was set.
         state = {name: item for name, item in state.items() if not _is_unset(cls, name, item)}
+    if isinstance(value, AttributeError):  # A typo must not store all the settings, with passwords.
+        state.pop("obj", None)
     return {
         name: item
         for name, item in (state | getattr(value, "__dict__", {})).items()
