@@ -207,6 +207,11 @@ class ByIdentity:
     value: int
 
 
+@dataclasses.dataclass
+class Rows(list):
+    page: int
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -220,6 +225,7 @@ class ByIdentity:
         (lambda: ValueError("returned"), "of the class ValueError"),
         (lambda: ByIdentity(1), "is not equal"),
         (lambda: Finalized(1), "Finalized"),
+        (lambda: Rows(1), "Rows"),
         (lambda: 10**5000, "digits"),
         (lambda: b"\xff sk-" + b"A1" * 20, "holds an API key"),
         (local_class, "replay could not find.*return annotation"),

@@ -30,7 +30,9 @@ def kind_of(cls: type) -> Kind | None:
         return "named tuple"
     if getattr(sys.modules.get("pydantic.main"), "BaseModel", None) in bases:
         return "model"
-    return "dataclass" if getattr_static(cls, "__dataclass_fields__", None) is not None else None
+    has_fields = getattr_static(cls, "__dataclass_fields__", None) is not None
+    # One that is also a dict or a list holds more than its fields.
+    return "dataclass" if has_fields and _built_in_base(cls) is object else None
 
 
 def field_names(cls: Any) -> list[str]:
