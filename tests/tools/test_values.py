@@ -171,6 +171,20 @@ def test_a_time_that_pydantic_parsed_prints_the_same(record_and_replay):
     assert str(replayed) == str(recorded)
 
 
+@pytest.mark.parametrize("name", ["date", "datetime"])
+def test_real_and_frozen_dates_come_back_as_they_were(record_and_replay, monkeypatch, name):
+    real = getattr(dt, name)
+    fake = type("Fake", (real,), {})
+    dates, echo = [real(2026, 1, 31), fake(2026, 1, 31)], llmtape.tool(lambda value: value)
+
+    def program():
+        with monkeypatch.context() as patch:
+            patch.setattr(dt, name, fake)  # as freezegun does
+            return repr(echo(dates))
+
+    assert record_and_replay(program) == [repr(dates)] * 2
+
+
 def test_local_and_generic_classes_come_from_the_annotation(record_and_replay):
     @dataclasses.dataclass
     class Inner:

@@ -1,6 +1,6 @@
 """Values that are stored as one tagged text: bytes, times, decimals and the like."""
 
-import datetime as dt  # looked up at each use, since freezegun swaps its classes
+import datetime as dt
 import re
 import sys
 from base64 import b64decode, b64encode
@@ -13,6 +13,11 @@ from zoneinfo import ZoneInfo
 
 Json = dict[str, Any]
 _DURATION = re.compile(r"(-?\d+) days (\d+)\.(\d{6}) seconds")
+# Under freezegun, `dt.date` and `dt.datetime` are subclasses, and an app has objects of both kinds.
+_REAL: dict[str, Any] = {
+    name: next(cls for cls in getattr(dt, name).__mro__ if cls.__module__ == "datetime")
+    for name in ("date", "datetime")
+}
 
 
 def write(value: object) -> Json | None:
@@ -24,12 +29,12 @@ def write(value: object) -> Json | None:
             return {"py/bytes": value.decode()}  # as text, so that redaction sees it
         except UnicodeDecodeError:
             return {"py/base64": b64encode(value).decode()}
-    if isinstance(value, dt.datetime):
-        return {"py/datetime": value.isoformat(), **_zone(value)}
+    if isinstance(value, _REAL["datetime"]):
+        return {"py/datetime": value.isoformat(), **_zone(value), **_frozen(value, "datetime")}
     if isinstance(value, dt.time):
         return {"py/time": value.isoformat(), **_zone(value)}
-    if isinstance(value, dt.date):
-        return {"py/date": value.isoformat()}
+    if isinstance(value, _REAL["date"]):
+        return {"py/date": value.isoformat(), **_frozen(value, "date")}
     if isinstance(value, dt.timedelta):
         seconds = f"{value.seconds}.{value.microseconds:06}"
         return {"py/timedelta": f"{value.days} days {seconds} seconds"}
@@ -50,8 +55,13 @@ def read(tag: str, stored: Json) -> object:
         raise ValueError(f"`{tag}` must be text in quotes")
     if "[REDACTED" in text and tag not in _ANY_TEXT:
         return text
-    value = READERS[tag](text)
-    return _in_zone(value, stored) if len(stored) > 1 else value
+    is_frozen = "frozen" in stored and tag.removeprefix("py/") in _REAL
+    reader = getattr(dt, tag.removeprefix("py/")).fromisoformat if is_frozen else READERS[tag]
+    return _in_zone(reader(text), stored) if len(stored) > 1 + is_frozen else reader(text)
+
+
+def _frozen(value: object, name: str) -> Json:
+    return {} if type(value) is _REAL[name] else {"frozen": True}
 
 
 def _zone(value: dt.datetime | dt.time) -> Json:
@@ -95,8 +105,8 @@ _ANY_TEXT: dict[str, Callable[[str], object]] = {
 READERS: dict[str, Callable[[str], object]] = _ANY_TEXT | {
     "py/float": float,
     "py/base64": lambda text: b64decode(text, validate=True),
-    "py/datetime": lambda text: dt.datetime.fromisoformat(text),
-    "py/date": lambda text: dt.date.fromisoformat(text),
+    "py/datetime": _REAL["datetime"].fromisoformat,
+    "py/date": _REAL["date"].fromisoformat,
     "py/time": lambda text: dt.time.fromisoformat(text),
     "py/timedelta": _duration,
     "py/decimal": Decimal,
