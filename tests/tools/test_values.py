@@ -221,6 +221,13 @@ class ByIdentity:
     value: int
 
 
+class Oslo(dt.tzinfo):
+    """As those of pytz and dateutil."""
+
+    def utcoffset(self, when):
+        return dt.timedelta(hours=1)
+
+
 @dataclasses.dataclass
 class Rows(list):
     page: int
@@ -240,6 +247,7 @@ class Rows(list):
         (lambda: ByIdentity(1), "is not equal"),
         (lambda: Finalized(1), "Finalized"),
         (lambda: Rows(1), "Rows"),
+        (lambda: dt.datetime(2026, 1, 1, tzinfo=Oslo()), "time zone of the class.*astimezone"),
         (lambda: 10**5000, "digits"),
         (lambda: b"\xff sk-" + b"A1" * 20, "holds an API key"),
         (local_class, "replay could not find.*return annotation"),

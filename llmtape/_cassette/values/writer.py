@@ -75,8 +75,16 @@ class Writer:
 
     def _scalar(self, value: Any, at: str) -> scalars.Json:
         stored = scalars.write(value)
-        if not stored or type(scalars.read(next(iter(stored)), stored)) is not type(value):
+        again = stored and scalars.read(next(iter(stored)), stored)
+        if not stored or type(again) is not type(value):
             raise Unstorable(f"`{at}` is of the class {_spelled(type(value))}")
+        # A bare offset would be equal, but prints otherwise and knows no summer time.
+        zone = type(getattr(value, "tzinfo", None))
+        if not self._is_request and zone is not type(getattr(again, "tzinfo", None)):
+            raise Unstorable(
+                f"`{at}` has a time zone of the class {_spelled(zone)}. Change that with "
+                "`.astimezone(timezone.utc)`, or to a `ZoneInfo`"
+            )
         binary = value if isinstance(value, bytes) and "py/base64" in stored else b""
         if key_shape(VERSION).search(binary.decode("latin-1")):
             raise Unstorable(f"`{at}` is binary data that holds an API key")
