@@ -24,6 +24,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import InjectedState
+from langgraph.types import Command
 
 import llmtape
 from tests.compat.model import Use, response_for
@@ -256,6 +257,30 @@ def test_a_context_is_known_in_any_spelling_but_injected_data_counts():
     with llmtape.tape(script=[]) as tape:
         search(1, 2, 3, "ann")
     assert tape.tool_runs[0].arguments == {"user": "ann"}
+
+
+def by_runtime(item: str, runtime: ToolRuntime):
+    """Note an item."""
+    return Command(update={"messages": [ToolMessage(item, tool_call_id=runtime.tool_call_id)]})
+
+
+def by_mark(
+    item: str, state: Annotated[dict, InjectedState], id: Annotated[str, InjectedToolCallId]
+):
+    """Note an item."""
+    return Command(update={"messages": [{"role": "tool", "content": item, "tool_call_id": id}]})
+
+
+@pytest.mark.parametrize("function", [by_runtime, by_mark])
+def test_a_command_answers_the_call_of_this_run(provider, set_mode, function):
+    """LangChain makes up an id for each of Gemini's calls."""
+    provider.queue(response_for(Use(function.__name__, {"item": "tea"})), response_for(ANSWER))
+    agent = create_agent("google_genai:gemini-2.5-flash", [llmtape.tool(function)])
+    for mode in "record", None:
+        set_mode(mode)
+        with llmtape.tape("shop"):
+            _, call, result, answer = agent.invoke({"messages": QUESTION})["messages"]
+        assert (result.tool_call_id, answer.text) == (call.tool_calls[0]["id"], ANSWER)
 
 
 async def test_an_unstorable_result_ends_a_run_that_would_swallow_it(clients, provider, set_mode):

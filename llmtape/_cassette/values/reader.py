@@ -8,16 +8,17 @@ from llmtape._cassette.values import objects, scalars
 from llmtape._cassette.values.objects import EXTRA, GIVEN, PRIVATE
 
 CLASS, TUPLE = "py/class", "py/tuple"
+CALL_ID = "py/call_id"  # the id of the model's call of the tool, which may differ in each run
 KEY = "py/key "  # and then the JSON of a key that is no text, or that would pass for a tag
-TAGS = frozenset({CLASS, TUPLE, *scalars.READERS})
+TAGS = frozenset({CLASS, TUPLE, CALL_ID, *scalars.READERS})
 # What the standard library raises for a value of the wrong form.
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError)
 _NO_FIELDS = (CLASS, "py/unset", "py/extra", "py/private", "py/attributes")
 
 
 class Reader:
-    def __init__(self, find: Callable[[str], type | None]) -> None:
-        self._find = find
+    def __init__(self, find: Callable[[str], type | None], call_id: str | None = None) -> None:
+        self._find, self._call_id = find, call_id
         self._kinds: set[objects.Kind] = {"enum", "named tuple", "model", "dataclass"}
 
     def read(self, stored: Any) -> Any:
@@ -30,6 +31,8 @@ class Reader:
             return self._object(stored)
         if TUPLE in stored:
             return tuple(self.read(list(stored[TUPLE])))
+        if CALL_ID in stored:
+            return self._call_id or stored[CALL_ID]
         if tag := next((name for name in stored if name in TAGS), None):
             return scalars.read(tag, stored)
         return {self._key(name): self.read(item) for name, item in stored.items()}

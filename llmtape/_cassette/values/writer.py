@@ -9,7 +9,7 @@ from typing import Any
 
 from llmtape._cassette.values import objects, scalars
 from llmtape._cassette.values.objects import EXTRA, GIVEN, PRIVATE
-from llmtape._cassette.values.reader import CLASS, KEY, TAGS, TUPLE
+from llmtape._cassette.values.reader import CALL_ID, CLASS, KEY, TAGS, TUPLE
 from llmtape._request.credentials import key_shape
 from llmtape._request.request import VERSION
 
@@ -22,9 +22,15 @@ class Unstorable(Exception):
 
 
 class Writer:
-    def __init__(self, name_of: Callable[[type], str], *, is_request: bool = False) -> None:
+    def __init__(
+        self,
+        name_of: Callable[[type], str],
+        *,
+        is_request: bool = False,
+        call_id: str | None = None,
+    ) -> None:
         """`name_of` may raise `Unstorable`, with the rest of a sentence about the class."""
-        self._name_of, self._is_request = name_of, is_request
+        self._name_of, self._is_request, self._call_id = name_of, is_request, call_id
         self.has_nan = False  # which is not equal to itself
         self.dropped: list[str] = []  # the attributes of exceptions that can't be stored
         self._takes_exceptions = False
@@ -36,6 +42,8 @@ class Writer:
             raise Unstorable(f"`{at:.60}...` holds itself, or has more than {_DEEPEST} levels")
         if cls is int and abs(value) >= _LARGEST:
             raise Unstorable(f"`{at}` has more than 4,000 digits")
+        if cls is str and value == self._call_id and at.rstrip("']").endswith("tool_call_id"):
+            return {CALL_ID: value}
         if value is None or cls in (str, bool, int):
             return value
         # To a fingerprint, 1.0 is 1.

@@ -36,15 +36,15 @@ def is_temporary(error: BaseException, depth: int = 0) -> bool:
     return depth < 10 and any(is_temporary(cause, depth + 1) for cause in causes)
 
 
-def of_result(result: Any, classes: Classes) -> Answer:
+def of_result(result: Any, classes: Classes, call_id: str | None = None) -> Answer:
     if inspect.iscoroutine(result):
         result.close()
         raise Unstorable("it returned a coroutine. Put @llmtape.tool directly on an `async def`")
-    writer = Writer(classes.name_of)
+    writer = Writer(classes.name_of, call_id=call_id)
     try:
         answer = calls.returned(writer.write(result, "result"))
         again = read(answer, classes)
-        is_same = calls.returned(Writer(classes.name_of).write(again, "result")) == answer
+        is_same = calls.returned(writer.write(again, "result")) == answer
         if not (is_same and (writer.has_nan or again == result)):
             raise Unstorable(f"a copy of its {type(result).__qualname__} is not equal to it")
     except (Unstorable, *UNREADABLE) as reason:
@@ -67,8 +67,8 @@ def of_error(error: Exception, classes: Classes, is_temporary: bool) -> Answer:
     return answer
 
 
-def read(answer: Answer, classes: Classes) -> Any:
+def read(answer: Answer, classes: Classes, call_id: str | None = None) -> Any:
     """The result, or the exception to raise. Raises one of `UNREADABLE`."""
     how, stored = calls.outcome_of(answer)
-    reader = Reader(classes.find)
+    reader = Reader(classes.find, call_id)
     return reader.exception(stored) if how == "raised" else reader.read(stored)

@@ -55,6 +55,7 @@ class _Call:
     def __init__(self, tool: Tool, session: Session, args: Any, kwargs: Any) -> None:
         self._tool, self._session = tool, session
         self._instance = tool.signature.instance(args, kwargs)
+        self._call_id = tool.signature.call_id(args, kwargs)
         self._answer: Answer | None = None  # from a cassette
         self.run = ToolRun(tool.name, tool.signature.arguments(args, kwargs))
         self.exchange = None
@@ -95,7 +96,7 @@ class _Call:
             return self.run.result
         assert self.exchange
         try:
-            self.run.result = results.read(self._answer, self._tool.classes)
+            self.run.result = results.read(self._answer, self._tool.classes, self._call_id)
         except UNREADABLE as reason:
             message = (
                 f"Can't replay the tool {self.run.name} from {self.exchange.cassette}: {reason}."
@@ -169,7 +170,7 @@ class _Call:
                 return calls.raised(str(error), is_temporary=True)  # It won't be saved.
             answer = results.of_error(error, self._tool.classes, is_temporary)
         else:
-            answer = results.of_result(self.run.result, self._tool.classes)
+            answer = results.of_result(self.run.result, self._tool.classes, self._call_id)
         if (replayed := self.exchange.as_replayed(answer)).content != answer.content:
             try:
                 results.read(replayed, self._tool.classes)

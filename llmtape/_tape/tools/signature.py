@@ -46,6 +46,17 @@ class Signature:
             del given[self._first if self._first in given else "0"]
         return {name: value for name, value in given.items() if name not in self._uncounted}
 
+    def call_id(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
+        """The id of the model's call, if a context is that id or has it."""
+        given = self._given(args, kwargs)
+        ids = (
+            given.get(name)
+            if self._is_marked_as_id(name)
+            else getattr(given.get(name), "tool_call_id", None)
+            for name in self._contexts
+        )
+        return next((each for each in ids if type(each) is str and each), None)
+
     def is_default(self, name: str, value: object) -> bool:
         return name in self._parameters and self._parameters[name].default is value
 
@@ -79,9 +90,16 @@ class Signature:
 
     @cached_property
     def _uncounted(self) -> set[str]:
+        return {*self._ignore, *self._contexts}
+
+    @cached_property
+    def _contexts(self) -> list[str]:
         """Not before the first call, as an annotation may name what is defined further down."""
-        contexts = (n for n, p in self._parameters.items() if self._is_context(p.annotation))
-        return {*self._ignore, *contexts}
+        return [name for name, p in self._parameters.items() if self._is_context(p.annotation)]
+
+    def _is_marked_as_id(self, name: str) -> bool:
+        classes = _classes_in(self._parameters[name].annotation, self._names)
+        return any(cls.__name__ == "InjectedToolCallId" for cls in classes)
 
     def _is_context(self, annotation: object) -> bool:
         return any(
