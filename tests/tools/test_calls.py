@@ -343,6 +343,15 @@ def test_a_tool_that_runs_after_a_replayed_one_warns(set_mode, track, caplog):
     assert "record" in caplog.text.splitlines()[-1].replace("record-missing", "")
 
 
+def test_a_tool_that_changes_an_argument_warns(set_mode, caplog):
+    add = llmtape.tool(lambda item, cart: cart.append(item), name="add")
+    set_mode("record")
+    with llmtape.tape("app"):
+        add("tea", [])
+    [message] = caplog.messages
+    assert "`cart` changed while the tool add ran. Replay won't change it" in message
+
+
 def test_masks_and_echoes_apply(set_mode):
     ids = iter(["0" * 7 + "1", "0" * 7 + "2"])
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,8 @@ class _Call:
         self.run = ToolRun(tool.name, tool.signature.arguments(args, kwargs))
         self.exchange = None
         if calls.are_taped(session):
-            self.exchange = Exchange(session, calls.outgoing("tool", tool.name, self._arguments()))
+            self._sent = self._arguments()
+            self.exchange = Exchange(session, calls.outgoing("tool", tool.name, self._sent))
 
     def checked(self, answer: Answer | None) -> Answer | None:
         """Takes what the exchange has answered."""
@@ -112,15 +113,26 @@ class _Call:
         self._session.add_tool_run(self.run)
 
     def _arguments(self) -> dict[str, Any]:
-        writer, stored = Writer(lambda cls: cls.__name__, is_request=True), {}
+        stored = {}
         for name, value in self.run.arguments.items():
             try:
-                stored[name] = writer.write(value, name)
+                stored[name] = _as_argument(value, name)
             except Unstorable as reason:
                 if not self._tool.signature.is_default(name, value):  # such as a sentinel
                     way_out = f'If it need not count, use @llmtape.tool(ignore=["{name}"])'
                     raise self._unstorable(f"its argument {reason}. {way_out}") from None
         return stored
+
+    def _warn_of_changed_arguments(self) -> None:
+        for name, before in self._sent.items():
+            with suppress(Unstorable, RuntimeError):  # Another thread may be changing it.
+                if _as_argument(self.run.arguments[name], name) == before:
+                    continue
+            message = (
+                "The argument `%s` changed while the tool %s ran. Replay won't change it, so "
+                "return the new value instead."
+            )
+            notices.warn_once(("changed", self.run.name, name), message, name, self.run.name)
 
     def _check_owner(self) -> None:
         """Replay could not tell whose answer is whose."""
@@ -150,6 +162,7 @@ class _Call:
             self.exchange.cancel()
             return None
         try:
+            self._warn_of_changed_arguments()
             answer = self._as_answer(error, inside.deck.has_failed_call())
         except Unstorable as reason:
             raise self._unstorable(str(reason)) from error
@@ -191,3 +204,7 @@ class _Call:
         if self.exchange:
             return self.exchange.fail(error)
         return self._session.report(error)
+
+
+def _as_argument(value: object, name: str) -> Any:
+    return Writer(lambda cls: cls.__name__, is_request=True).write(value, name)
