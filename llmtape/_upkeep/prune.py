@@ -53,6 +53,8 @@ class Verdict:
         sees_callers = catalog.folder.is_relative_to(self._root)
         for shelf in (shelf for shelf in shelves if shelf not in run.cut_short):
             paths = [path for path in shelves[shelf] if path not in run.used]
+            if shelf in run.ran_tools:  # The next run may be without `run_tools`.
+                paths = [path for path in paths if not _is_tool(path)]
             self.in_doubt.update(paths)
             if shelf in coverage.kept_tapes:
                 continue

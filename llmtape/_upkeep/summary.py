@@ -52,6 +52,8 @@ class Summary:
         tapes = (tape for event in events for tape in event.get("tapes", ()))
         self.cut_short = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
         self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
+        tapes = (tape for event in events for tape in event.get("shelves", ()))
+        self.ran_tools = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
 
     def add_use_beside(self, since: float) -> None:
         """Count what other runs have used too: a child with a clean environment is one.
@@ -70,6 +72,7 @@ class Summary:
     def _add_use(self, other: "Summary") -> None:
         self.used |= other.used
         self.cut_short |= other.cut_short
+        self.ran_tools |= other.ran_tools
 
     def total(self, source: str) -> Total:
         """Of the model calls that were "replayed" or "recorded", as their cassettes tell."""

@@ -105,3 +105,14 @@ def test_calls_inside_a_tool_are_paid_for_and_pruned_with_it(project, provider, 
     assert len(texts()) == 7
     command("prune", "--yes", *flags, questions=["kept"])
     assert (len(texts()), sum("kept" in text for text in texts())) == (4, 3)
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_prune_keeps_the_tools_that_run_tools_has_passed_over(project, provider, flags):
+    program = "--", sys.executable, "app.py", "why"
+    project.write("app.py", AGENT)
+    project.python("-m", "llmtape", "run", "--mode", "record", *program, env=provider.env)
+    recorded = set(project.root.rglob("*.yaml"))
+    project.write("app.py", AGENT.replace('tape("app")', 'tape("app", run_tools=True)'))
+    project.python("-m", "llmtape", "prune", "--yes", *flags, *program, env=provider.env)
+    assert set(project.root.rglob("*.yaml")) == recorded and len(recorded) == 4

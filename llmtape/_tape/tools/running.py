@@ -62,6 +62,9 @@ class _Call:
         if calls.are_taped(session):
             self._sent = self._arguments()
             self.exchange = Exchange(session, calls.outgoing("tool", tool.name, self._sent))
+        elif session.settings.run_tools and (deck := session.deck):
+            shelves = [(str(shelf.folder), shelf.stem) for shelf in deck.shelves]
+            deck.run.journal.note("ran tools", shelves=shelves)  # for `prune`
 
     def checked(self, answer: Answer | None) -> Answer | None:
         """Takes what the exchange has answered."""
