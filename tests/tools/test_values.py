@@ -101,7 +101,9 @@ class Plain:
 ZONES = st.sampled_from(
     [None, dt.timezone.utc, dt.timezone(dt.timedelta(hours=-3.5), "NST"), ZoneInfo("Europe/Oslo")]
 )
-TEXT = st.text() | st.sampled_from(["py/class", "py/key 1", "py/date", "null", "1", "[1]", "\0"])
+TEXT = st.text() | st.sampled_from(
+    ["py/class", "py/key 1", "py/date", "py/day", "null", "1", "[1]", "\0"]
+)
 KEYS = TEXT | st.integers() | st.none() | st.dates() | st.sampled_from(Color) | st.tuples(TEXT)
 PATH = st.text("ab./ é", max_size=8)
 LEAVES = st.one_of(
@@ -384,6 +386,8 @@ def test_another_storable_class_is_built_without_its_code(record_and_replay, edi
         ("value:", "amount:", "fields of test_values:Slim have changed: amount, value"),
         ('"2026-01-31"', "soon", "soon"),
         ('"2026-01-31"', "31", "must be text"),
+        ("py/date:", "py/day:", "`py/day` is no tag"),
+        ("py/date:", "py/decimal:", "`py/decimal` can't be '2026-01-31'"),
         ("returned:", "result:", "either `returned` or `raised`"),
         ("returned:", "raised:", "class of an exception"),
     ],

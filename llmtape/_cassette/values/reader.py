@@ -45,8 +45,10 @@ class Reader:
         return error  # type: ignore[no-any-return]
 
     def _key(self, name: str) -> object:
-        if not name.startswith(KEY):
+        if not name.startswith("py/"):
             return name
+        if not name.startswith(KEY):
+            raise ValueError(f"`{name}` is no tag that llmtape knows in this place")
         reader = Reader(self._find)
         reader._kinds = {"enum"}  # Other classes have a `__hash__` of their own.
         return reader.read(json.loads(name.removeprefix(KEY)))

@@ -57,7 +57,11 @@ def read(tag: str, stored: Json) -> object:
         return text
     is_frozen = "frozen" in stored and tag.removeprefix("py/") in _REAL
     reader = getattr(dt, tag.removeprefix("py/")).fromisoformat if is_frozen else READERS[tag]
-    return _in_zone(reader(text), stored) if len(stored) > 1 + is_frozen else reader(text)
+    try:
+        value = reader(text)
+    except ArithmeticError:  # Decimal's has no message.
+        raise ValueError(f"`{tag}` can't be {text!r}") from None
+    return _in_zone(value, stored) if len(stored) > 1 + is_frozen else value
 
 
 def _frozen(value: object, name: str) -> Json:

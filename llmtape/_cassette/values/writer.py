@@ -9,7 +9,7 @@ from typing import Any
 
 from llmtape._cassette.values import objects, scalars
 from llmtape._cassette.values.objects import EXTRA, GIVEN, PRIVATE
-from llmtape._cassette.values.reader import CALL_ID, CLASS, KEY, TAGS, TUPLE
+from llmtape._cassette.values.reader import CALL_ID, CLASS, KEY, TUPLE
 from llmtape._request.credentials import key_shape
 from llmtape._request.request import VERSION
 
@@ -75,7 +75,7 @@ class Writer:
         return [self.write(item, f"{at}[{place}]", depth + 1) for place, item in enumerate(items)]
 
     def _key(self, key: object, at: str, depth: int) -> str:
-        if type(key) is str and key not in TAGS and not key.startswith(KEY):
+        if type(key) is str and not key.startswith("py/"):
             return key
         if not _is_plain(key):
             raise Unstorable(f"`{at}` has a key of the class {_spelled(type(key))}")
