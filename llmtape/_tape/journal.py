@@ -6,6 +6,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
     replayed    path, index                    that answer of that cassette was given
     recorded    path, index
     unanswered  path, index, live, tapes       that answer was asked for, and not given or saved
+    ran tools   shelves                        `run_tools` ran a tool that these tapes may hold
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
     failed      command, message               an error of the tape around a whole process

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime as dt
+import enum
 import sys
 
 import pytest
@@ -36,6 +37,11 @@ def test_show_prints_the_call_and_the_result(cli, record):
     assert "tool:\n  track(order='A7', note='\\x1b[31m')\n" in out
     assert out.endswith("):\n  Shipment(order='A7', due=date('2026-01-31'))\n")
     assert cli("show", "app", "--json").json["answers"][0]["returned"]["order"] == "A7"
+
+
+def test_show_prints_an_enum(cli, record):
+    record(app, "A7", enum.Enum("Speed", "FAST").FAST)
+    assert "track(order='A7', note=Speed.FAST)" in cli("show", "app").out
 
 
 def test_show_prints_an_exception(cli, record):
@@ -99,3 +105,14 @@ def test_calls_inside_a_tool_are_paid_for_and_pruned_with_it(project, provider, 
     assert len(texts()) == 7
     command("prune", "--yes", *flags, questions=["kept"])
     assert (len(texts()), sum("kept" in text for text in texts())) == (4, 3)
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_prune_keeps_the_tools_that_run_tools_has_passed_over(project, provider, flags):
+    program = "--", sys.executable, "app.py", "why"
+    project.write("app.py", AGENT)
+    project.python("-m", "llmtape", "run", "--mode", "record", *program, env=provider.env)
+    recorded = set(project.root.rglob("*.yaml"))
+    project.write("app.py", AGENT.replace('tape("app")', 'tape("app", run_tools=True)'))
+    project.python("-m", "llmtape", "prune", "--yes", *flags, *program, env=provider.env)
+    assert set(project.root.rglob("*.yaml")) == recorded and len(recorded) == 4

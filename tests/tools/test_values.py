@@ -101,7 +101,9 @@ class Plain:
 ZONES = st.sampled_from(
     [None, dt.timezone.utc, dt.timezone(dt.timedelta(hours=-3.5), "NST"), ZoneInfo("Europe/Oslo")]
 )
-TEXT = st.text() | st.sampled_from(["py/class", "py/key 1", "py/date", "null", "1", "[1]", "\0"])
+TEXT = st.text() | st.sampled_from(
+    ["py/class", "py/key 1", "py/date", "py/day", "null", "1", "[1]", "\0"]
+)
 KEYS = TEXT | st.integers() | st.none() | st.dates() | st.sampled_from(Color) | st.tuples(TEXT)
 PATH = st.text("ab./ é", max_size=8)
 LEAVES = st.one_of(
@@ -171,6 +173,20 @@ def test_a_time_that_pydantic_parsed_prints_the_same(record_and_replay):
     assert str(replayed) == str(recorded)
 
 
+@pytest.mark.parametrize("name", ["date", "datetime"])
+def test_real_and_frozen_dates_come_back_as_they_were(record_and_replay, monkeypatch, name):
+    real = getattr(dt, name)
+    fake = type("Fake", (real,), {})
+    dates, echo = [real(2026, 1, 31), fake(2026, 1, 31)], llmtape.tool(lambda value: value)
+
+    def program():
+        with monkeypatch.context() as patch:
+            patch.setattr(dt, name, fake)  # as freezegun does
+            return repr(echo(dates))
+
+    assert record_and_replay(program) == [repr(dates)] * 2
+
+
 def test_local_and_generic_classes_come_from_the_annotation(record_and_replay):
     @dataclasses.dataclass
     class Inner:
@@ -207,6 +223,18 @@ class ByIdentity:
     value: int
 
 
+class Oslo(dt.tzinfo):
+    """As those of pytz and dateutil."""
+
+    def utcoffset(self, when):
+        return dt.timedelta(hours=1)
+
+
+@dataclasses.dataclass
+class Rows(list):
+    page: int
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -220,6 +248,8 @@ class ByIdentity:
         (lambda: ValueError("returned"), "of the class ValueError"),
         (lambda: ByIdentity(1), "is not equal"),
         (lambda: Finalized(1), "Finalized"),
+        (lambda: Rows(1), "Rows"),
+        (lambda: dt.datetime(2026, 1, 1, tzinfo=Oslo()), "time zone of the class.*astimezone"),
         (lambda: 10**5000, "digits"),
         (lambda: b"\xff sk-" + b"A1" * 20, "holds an API key"),
         (local_class, "replay could not find.*return annotation"),
@@ -287,6 +317,18 @@ def test_a_class_is_found_whether_its_file_is_run_or_imported(project):
     assert project.python("-c", "import app").stdout == "Shape.ROUND\n"
 
 
+def test_a_class_is_found_in_a_package_with_no_init_file(project):
+    project.write("graph/types.py", "import enum\nclass Shape(enum.Enum): ROUND = 1")
+    program = """
+        import llmtape, graph.types
+
+        with llmtape.tape():
+            print(llmtape.tool(lambda: graph.types.Shape.ROUND)())
+        """
+    project.run(program, env={"LLMTAPE_MODE": "record"})
+    assert project.run(program).stdout == "Shape.ROUND\n"
+
+
 @pytest.fixture
 def asked_for(monkeypatch):
     """What a module that imports on demand was asked for."""
@@ -344,6 +386,8 @@ def test_another_storable_class_is_built_without_its_code(record_and_replay, edi
         ("value:", "amount:", "fields of test_values:Slim have changed: amount, value"),
         ('"2026-01-31"', "soon", "soon"),
         ('"2026-01-31"', "31", "must be text"),
+        ("py/date:", "py/day:", "`py/day` is no tag"),
+        ("py/date:", "py/decimal:", "`py/decimal` can't be '2026-01-31'"),
         ("returned:", "result:", "either `returned` or `raised`"),
         ("returned:", "raised:", "class of an exception"),
     ],

@@ -30,7 +30,9 @@ def kind_of(cls: type) -> Kind | None:
         return "named tuple"
     if getattr(sys.modules.get("pydantic.main"), "BaseModel", None) in bases:
         return "model"
-    return "dataclass" if getattr_static(cls, "__dataclass_fields__", None) is not None else None
+    has_fields = getattr_static(cls, "__dataclass_fields__", None) is not None
+    # One that is also a dict or a list holds more than its fields.
+    return "dataclass" if has_fields and _built_in_base(cls) is object else None
 
 
 def field_names(cls: Any) -> list[str]:
@@ -50,6 +52,8 @@ def state_of(value: object) -> State:
             state[name] = slot.__get__(value)
     if isinstance(value, Exception):  # A built-in one reads None where nothing was set.
         state = {name: item for name, item in state.items() if not _is_unset(cls, name, item)}
+    if isinstance(value, AttributeError):  # A typo must not store all the settings, with passwords.
+        state.pop("obj", None)
     return {
         name: item
         for name, item in (state | getattr(value, "__dict__", {})).items()

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmtape._cassette.values import objects, scalars
 from llmtape._cassette.values.objects import EXTRA, GIVEN, PRIVATE
-from llmtape._cassette.values.reader import CLASS, KEY, TAGS, TUPLE
+from llmtape._cassette.values.reader import CALL_ID, CLASS, KEY, TUPLE
 from llmtape._request.credentials import key_shape
 from llmtape._request.request import VERSION
 
@@ -22,9 +22,15 @@ class Unstorable(Exception):
 
 
 class Writer:
-    def __init__(self, name_of: Callable[[type], str], *, is_request: bool = False) -> None:
+    def __init__(
+        self,
+        name_of: Callable[[type], str],
+        *,
+        is_request: bool = False,
+        call_id: str | None = None,
+    ) -> None:
         """`name_of` may raise `Unstorable`, with the rest of a sentence about the class."""
-        self._name_of, self._is_request = name_of, is_request
+        self._name_of, self._is_request, self._call_id = name_of, is_request, call_id
         self.has_nan = False  # which is not equal to itself
         self.dropped: list[str] = []  # the attributes of exceptions that can't be stored
         self._takes_exceptions = False
@@ -36,6 +42,8 @@ class Writer:
             raise Unstorable(f"`{at:.60}...` holds itself, or has more than {_DEEPEST} levels")
         if cls is int and abs(value) >= _LARGEST:
             raise Unstorable(f"`{at}` has more than 4,000 digits")
+        if cls is str and value == self._call_id and at.rstrip("']").endswith("tool_call_id"):
+            return {CALL_ID: value}
         if value is None or cls in (str, bool, int):
             return value
         # To a fingerprint, 1.0 is 1.
@@ -67,7 +75,7 @@ class Writer:
         return [self.write(item, f"{at}[{place}]", depth + 1) for place, item in enumerate(items)]
 
     def _key(self, key: object, at: str, depth: int) -> str:
-        if type(key) is str and key not in TAGS and not key.startswith(KEY):
+        if type(key) is str and not key.startswith("py/"):
             return key
         if not _is_plain(key):
             raise Unstorable(f"`{at}` has a key of the class {_spelled(type(key))}")
@@ -75,8 +83,16 @@ class Writer:
 
     def _scalar(self, value: Any, at: str) -> scalars.Json:
         stored = scalars.write(value)
-        if not stored or type(scalars.read(next(iter(stored)), stored)) is not type(value):
+        again = stored and scalars.read(next(iter(stored)), stored)
+        if not stored or type(again) is not type(value):
             raise Unstorable(f"`{at}` is of the class {_spelled(type(value))}")
+        # A bare offset would be equal, but prints otherwise and knows no summer time.
+        zone = type(getattr(value, "tzinfo", None))
+        if not self._is_request and zone is not type(getattr(again, "tzinfo", None)):
+            raise Unstorable(
+                f"`{at}` has a time zone of the class {_spelled(zone)}. Change that with "
+                "`.astimezone(timezone.utc)`, or to a `ZoneInfo`"
+            )
         binary = value if isinstance(value, bytes) and "py/base64" in stored else b""
         if key_shape(VERSION).search(binary.decode("latin-1")):
             raise Unstorable(f"`{at}` is binary data that holds an API key")
