@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, removing, running, serving
+from llmtape._cli import browse, changes, removing, reviewing, running, serving
 from llmtape._cli.output import say
 from llmtape._errors import LLMTapeError
 
@@ -40,6 +40,7 @@ for command in (
     browse.show,
     changes.diff,
     changes.accept,
+    reviewing.review,
     running.run,
     serving.serve,
     removing.delete,

@@ -17,7 +17,7 @@ _DIFF_COLORS = {"- ": "red", "+ ": "green"}
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
-    text = _safe(text)
+    text = safe(text)
     if style and not os.environ.get("NO_COLOR"):
         text = click.style(text, **style)
     click.echo(text, err=err)
@@ -45,7 +45,7 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: set
 
 
 def _aligned(cells: Sequence[str], *, to_the_right: bool) -> list[str]:
-    cells = [cell if cell.isprintable() else _safe(cell).replace("\n", " ") for cell in cells]
+    cells = [cell if cell.isprintable() else safe(cell).replace("\n", " ") for cell in cells]
     widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
     widest = max(widths)
     pad = str.rjust if to_the_right else str.ljust
@@ -80,5 +80,5 @@ def money(dollars: float | None) -> str:
     return f"${dollars:,.2f}" if dollars >= 1 or not dollars else f"${dollars:.6f}"
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -17,6 +17,7 @@ from llmtape._errors import CassetteError
 from llmtape._http.messages import Outgoing
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
+from llmtape._tape import process, trial
 from llmtape._tape.order import Order
 from llmtape._tape.origin import Origin
 from llmtape._tape.run import current_run, end_with_half_recorded
@@ -53,6 +54,12 @@ class Deck:
         self.run = current_run()
         self.run.journal.entered(settings.root, settings.cassette_dir, self.shelf, origin)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
+        self.recorded: Deck | None = None  # in a trial run, the real cassettes, which replay tools
+        if (scratch := process.state.trial_dir) and self.mode != "replay":
+            self.recorded = copy(self)
+            self.recorded.mode, self.mode = "replay", "record"
+            self.shelf = trial.scratch_shelf(self.shelf, scratch)
+            self.shelves = [self.shelf]
 
     @cached_property
     def version1_shelf(self) -> Shelf:

@@ -190,6 +190,8 @@ class Exchange:
         deck = self._session.deck
         if self._error_for_retries or deck is None:
             return self._error_for_retries or self._from_scripts(self._session.scripts)
+        if self._sent.is_tool and deck.recorded:
+            deck = deck.recorded
         try:
             return self._from_cassettes(Lookup(deck, self._sent, deck.rules_for(self._sent)))
         except Contested:
@@ -221,7 +223,12 @@ class Exchange:
 
         miss = Diagnosis(lookup).miss()
         deck.run.journal.note("miss", miss=miss.to_json())
-        raise CassetteNotFoundError(miss.message)
+        error = CassetteNotFoundError(miss.message)
+        if (
+            deck is not self._session.deck
+        ):  # A trial run must not pay for what follows a tool's miss.
+            self._session.stop_live_calls(error, around_too=False)
+        raise error
 
     def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
         self._check_may_send()

@@ -190,7 +190,7 @@ def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
                     yield {"event": "torn"}
 
 
-def _still_unanswered(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+def still_unanswered(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Those that no retry and no other process made good."""
     given, failed = set(), []
     for event in events:
@@ -204,7 +204,7 @@ def _still_unanswered(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 def half_recorded(folder: Path) -> str | None:
     """The notice for a run that saved some answers and not others."""
     events = list(read_journal(folder))
-    shelves = {Shelf.of(Path(each["path"])) for each in _still_unanswered(events) if each["live"]}
+    shelves = {Shelf.of(Path(each["path"])) for each in still_unanswered(events) if each["live"]}
     if not (shelves and any(event["event"] == "recorded" for event in events)):
         return None
     return "\n".join(

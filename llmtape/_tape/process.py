@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
+TRIAL_DIR = "LLMTAPE_TRIAL_DIR"
 
 
 class ProcessState(NamedTuple):
@@ -12,6 +13,7 @@ class ProcessState(NamedTuple):
     # LLMTAPE_RUN and LLMTAPE_CACHE_DIR, for when a test has cleared the environment.
     run: str
     cache_dir: str | None
+    trial_dir: str | None  # where `llmtape review --live` has the model's answers go
     mode: str | None = None  # beats LLMTAPE_MODE
     # Whether a client may be built without a key outside a tape.
     missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
@@ -53,7 +55,10 @@ def share_run() -> None:
 
 # The folder is taken now, so that a later chdir can't move it.
 state = ProcessState(
-    os.getcwd(), os.environ.get("LLMTAPE_RUN") or new_run_id(), os.environ.get("LLMTAPE_CACHE_DIR")
+    os.getcwd(),
+    os.environ.get("LLMTAPE_RUN") or new_run_id(),
+    os.environ.get("LLMTAPE_CACHE_DIR"),
+    os.environ.get(TRIAL_DIR),
 )
 if os.environ.get("LLMTAPE_MODE"):  # this process may make no tape itself, but start some that do
     share_run()

@@ -166,9 +166,9 @@ class Session:
         for log in self._logs:
             log.tool_runs.append(run)
 
-    def stop_live_calls(self, error: BaseException) -> None:
+    def stop_live_calls(self, error: BaseException, around_too: bool = True) -> None:
         """For as long as the error, which the caller reports, is not acknowledged."""
-        for session in self.chain():
+        for session in self.chain() if around_too else [self]:
             session._stopped_by = error
 
     def stopped_by(self) -> BaseException | None:

@@ -12,8 +12,9 @@ from llmtape._cassette.editing import editing
 from llmtape._cassette.index import TapeIndex
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import ancestors, readable
-from llmtape._errors import CassetteError
+from llmtape._errors import CassetteError, ConfigError
 from llmtape._http.messages import TOOL
+from llmtape._tape import process
 from llmtape._tape.deck import Deck
 from llmtape._tape.settings import project
 from llmtape._upkeep.catalog import Catalog, Progress
@@ -103,13 +104,17 @@ def _function(path: Path) -> str:
 
 def remove_unasked(deck: Deck) -> None:
     """What the mode `rewrite` does once a test has passed. Other tests may share a `name`."""
-    if deck.mode == "record" and not (deck.name or deck.is_cut_short()):
+    if deck.mode == "record" and not (deck.name or deck.recorded or deck.is_cut_short()):
         unasked = set(deck.shelf.paths()) - deck.asked_for()
         remove(path for path in unasked if not deck.run.is_marked("recorded", path, 0))
 
 
 def remove(paths: Iterable[Path], progress: Progress = iter) -> None:
     """Remove cassettes with their side files. Conversations that continue them stay whole."""
+    if process.state.trial_dir:
+        raise ConfigError(
+            "Nothing is deleted under `llmtape review --live`, which uses no cassette."
+        )
     by_shelf: dict[Shelf, set[str]] = defaultdict(set)
     for path in paths:
         by_shelf[Shelf.of(path)].add(path.name)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llmtape._cassette.shelf import Shelf
 from llmtape._cassette.stored import Stored
 from llmtape._errors import CassetteError
-from llmtape._tape.journal import GUESTS, read_journal
+from llmtape._tape.journal import GUESTS, read_journal, still_unanswered
 from llmtape._tape.miss import Miss
 from llmtape._wire.cost import Prices, total
 
@@ -33,6 +33,7 @@ class Summary:
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
         self.files: dict[str, set[str]] = defaultdict(set)  # of each function that entered a tape
         events = list(read_journal(run_folder))
+        self.has_unsaved_answer = any(event["live"] for event in still_unanswered(events))
         self.is_torn = any(event["event"] == "torn" for event in events)
         for event in events:
             if event["event"] == "entered":

@@ -1,0 +1,1 @@
+from tests.review.world import cli, world  # noqa: F401
