@@ -41,6 +41,7 @@ _TABLES = {
     "openai": "sdks.openai",
     "anthropic": "sdks.anthropic",
     "google.genai": "sdks.gemini",
+    "mcp": "mcp.hooks",
     "socket": "no_adapter",
     "http.client": "no_adapter",
     "grpc": "no_adapter",

@@ -286,6 +286,10 @@ def open_session(
         else:
             session.load_cassettes(options.get("name"), origin)
         session.note_if_offline()
+        if session.settings.mcp and session.deck:
+            from llmtape._adapters.mcp.hooks import check
+
+            check()
     return session
 
 

@@ -23,6 +23,7 @@ class Outgoing:
     kwargs: dict[str, object] | None = None  # as passed to the client's method
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
+    may_repeat: bool = False  # it gets the last answer again, as under the option `repeat`
 
     @property
     def is_tool(self) -> bool:

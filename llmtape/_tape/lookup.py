@@ -173,7 +173,8 @@ class Lookup:
 
     def _replay_own_form(self, recheck: bool) -> Hit | None:
         found, used = self.order.unplayed or self._find(recheck), self.order.used
-        if found and (used < len(found.answers) or (self.deck.settings.repeat and found.answers)):
+        may_repeat = self.deck.settings.repeat or self.sent.may_repeat
+        if found and (used < len(found.answers) or (may_repeat and found.answers)):
             return self._play(found, min(used, len(found.answers) - 1))
         return None
 

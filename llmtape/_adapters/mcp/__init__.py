@@ -1,0 +1,1 @@
+"""Sessions of the `mcp` client package, for tapes with `mcp=True`."""

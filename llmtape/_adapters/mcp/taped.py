@@ -1,0 +1,187 @@
+"""One request to an MCP server, on its way through a tape.
+
+The server's result or error is stored as it came, with the notifications that came before it.
+"""
+
+import re
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from llmtape._adapters.mcp import messages
+from llmtape._adapters.mcp.messages import Fields
+from llmtape._adapters.mcp.servers import Server
+from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._request.redact import REDACTED
+from llmtape._tape import notices, scope
+from llmtape._tape.commands import rerun_command
+from llmtape._tape.exchange import Exchange
+from llmtape._tape.session import Session, ToolRun
+from llmtape._tape.tools import calls
+
+HANDSHAKE = ("initialize", "server/discover", "logging/setLevel")
+_SUBSCRIPTIONS = ("resources/subscribe", "subscriptions/listen")
+_NOTIFICATIONS = "mcp/notifications"
+_PROGRESS = "notifications/progress"
+# mcp's HTTP transport makes these up for a status such as 401, 404 or 503.
+_FROM_A_STATUS = ("Server returned an error response", "Session terminated", "Not Found")
+_asked_live: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()  # by the outermost tape
+
+
+def taping() -> Session | None:
+    """The tape that takes the running code's MCP requests."""
+    session = scope.taping()
+    return session if session and session.settings.mcp and calls.are_taped(session) else None
+
+
+def refuse(session: Session, reason: str) -> Exception:
+    message = (
+        f"llmtape can't tape this MCP session: {reason}. To use the server live, open and use its "
+        "session in a tape with mcp=False, or in a function that has @llmtape.tool."
+    )
+    return _fatal(session, TapeUnsupportedError(message))
+
+
+def log_tool_run(session: Session, request: Fields, source: str) -> ToolRun | None:
+    if request.get("method") != "tools/call":
+        return None
+    run = ToolRun(request["params"]["name"], request["params"].get("arguments") or {})
+    run.source = source
+    session.add_tool_run(run)
+    return run
+
+
+class Taped:
+    def __init__(self, session: Session, server: Server, request: Fields) -> None:
+        self.session, self._server, self._request = session, server, request
+        self.id, self.method = request["id"], request["method"]
+        self._params = dict(request.get("params") or {})
+        self.progress_token = (self._params.pop("_meta", None) or {}).get("progressToken")
+        self._params.pop("clientInfo", None)
+        self.run: ToolRun | None = None
+        self.error: BaseException | None = None  # ours, for the caller to get
+        self._heard: list[Fields] = []
+        try:
+            server.check_is_alone(session)
+        except ConfigError as error:
+            raise _fatal(session, error) from None
+        if self.method in _SUBSCRIPTIONS:
+            raise refuse(session, f"it sends {self.method}, and replay would bring no updates")
+        self._asked_live = _asked_live.setdefault(session.chain()[-1], set())
+        self._exchange = Exchange(session, self._outgoing())
+
+    async def replay(self) -> list[Any] | None:
+        """The messages for the client, or None if the request must go to the server."""
+        answer = await self._exchange.answer_async()
+        replies = self._read(answer) if answer else None
+        self.run = log_tool_run(self.session, self._request, "replayed" if answer else "recorded")
+        if not answer:
+            self._asked_live.add(self._server.name)
+        if self.run:
+            note = calls.note_replayed if answer else calls.note_running
+            note(self.session, self.run.name)
+        return replies
+
+    def hear(self, notification: Fields) -> None:
+        params = dict(notification.get("params") or {})
+        params.pop("progressToken", None)
+        self._heard.append({"method": notification["method"], "params": params})
+
+    def save(self, response: Fields) -> Any:
+        """Returns a message that the client must get in place of the response, if any."""
+        if response.get("result", {}).get("resultType") == "input_required":
+            reason = f"{self._server.name} asks for input: sampling, elicitation or roots"
+            return self.fail(refuse(self.session, reason))
+        try:
+            first = self._exchange.save(self._as_answer(response))
+            return first and self._read(first)[-1]
+        except Exception as error:
+            if error not in self.session.log.misses:
+                self._exchange.fail(error)
+            self.session.stop_live_calls(error)
+            return self.fail(error)
+
+    def fail(self, error: Exception) -> Any:
+        """Returns the message that ends the client's wait."""
+        self.cancel()
+        self.error = error
+        return messages.build({"id": self.id, "error": {"code": -32603, "message": str(error)}})
+
+    def cancel(self) -> None:
+        self._exchange.cancel()
+
+    def _outgoing(self) -> Outgoing:
+        name, arguments = f"{self._server.name}/{self.method}", self._params
+        if self.method == "tools/call":
+            others = dict(arguments)
+            name, arguments = f"{name}/{others.pop('name')}", others.pop("arguments", None) or {}
+            arguments = arguments | {f"mcp/{key}": value for key, value in others.items()}
+        sent = calls.outgoing("mcp", name, arguments)
+        # Headers are never stored, and the engine removes their credentials wherever they recur.
+        sent.headers = {f"{n}-key": each for n, each in enumerate(sorted(self._server.secrets))}
+        # Clients send these as often as their caches need. That is no reason to start a server,
+        # but one that has run may have something new to list.
+        if self.method in (*HANDSHAKE, "ping") or self.method.endswith("/list"):
+            sent.may_repeat = self.session.offline or self._server.name not in self._asked_live
+        return sent
+
+    def _as_answer(self, response: Fields) -> Answer:
+        error = response.get("error")
+        heard = {_NOTIFICATIONS: self._heard} if self._heard else {}
+        given = (error or response["result"]) | heard
+        value = self._server.without_secrets(given)
+        if error or value.get("isError"):
+            answer = calls.raised(value, is_temporary=bool(error and self._is_temporary(error)))
+        else:
+            answer = calls.returned(value)
+        replayed = self._exchange.as_replayed(answer)
+        self._hide_secrets_after(replayed)
+        if value != given or replayed.content != answer.content:
+            message = "The MCP server %s gave a secret. Replay will give [REDACTED] in its place."
+            notices.warn_once(("secret result", self._server.name), message, self._server.name)
+        return answer
+
+    def _is_temporary(self, error: Fields) -> bool:
+        if error == messages.LOST or error["code"] in messages.TIMEOUTS:
+            return True
+        # An older server refuses the probe in any of these ways, and the client goes on.
+        is_probe = self.method == "server/discover"
+        return not is_probe and (
+            error["code"] == messages.CLOSED or error["message"] in _FROM_A_STATUS
+        )
+
+    def _hide_secrets_after(self, replayed: Answer) -> None:
+        """The app may pass an answer on. Its requests must then be the same as in replay."""
+        assert self.session.deck
+        if REDACTED.encode() in replayed.content:
+            known = self.session.deck.secrets
+            known += {re.compile(re.escape(each)) for each in self._server.secrets} - set(known)
+
+    def _read(self, answer: Answer) -> list[Any]:
+        if answer.exception:
+            raise answer.exception
+        self._hide_secrets_after(answer)
+        try:
+            outcome, value = calls.outcome_of(answer)
+            heard = [self._addressed(each) for each in value.pop(_NOTIFICATIONS, ())]
+            kind = "error" if outcome == "raised" and "isError" not in value else "result"
+            return [*map(messages.build, [*filter(None, heard), {"id": self.id, kind: value}])]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            message = (
+                f"Can't replay {self._exchange.cassette}: its `body` is not an MCP server's answer."
+                f"\nTo record it again:\n  {rerun_command('record', self.session.settings)}"
+            )
+            raise self._exchange.fail(CassetteError(message)) from None
+
+    def _addressed(self, notification: Fields) -> Fields | None:
+        """Progress goes by this run's token, and only to a caller who has asked for it."""
+        if notification["method"] != _PROGRESS:
+            return notification
+        notification["params"]["progressToken"] = self.progress_token
+        return None if self.progress_token is None else notification
+
+
+def _fatal(session: Session, error: LLMTapeError) -> Exception:
+    """An agent would hand the error to the model, and pay for a run that can't replay."""
+    session.stop_live_calls(error)
+    return session.report(error)
