@@ -10,9 +10,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w+)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# ([\w./-]+\.(?:py|ya?ml))\n")
-# Its examples need the frameworks, so tests/compat runs them.
+# Their examples need other packages, so tests/compat runs them.
+ELSEWHERE = ("compatibility.md", "mcp.md")
 RUNNABLE = [
-    page for page in PAGES if "```python" in page.read_text() and page.name != "compatibility.md"
+    page for page in PAGES if "```python" in page.read_text() and page.name not in ELSEWHERE
 ]
 
 # One process for a page's examples, as importing the SDKs takes seconds.
