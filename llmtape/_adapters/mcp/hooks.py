@@ -162,8 +162,7 @@ async def _asking(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _forget_other_tapes_listing(client: Any, session: Session | None) -> None:
-    """`call_tool` lists the tools once. Only the first test would record that, and no other
-    could replay alone."""
+    """`call_tool` lists the tools only once, so a later test could not replay alone."""
     tape = ref(session) if session else None
     if _last_tape.setdefault(client, tape) != tape:
         _last_tape[client] = tape

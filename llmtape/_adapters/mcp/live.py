@@ -33,7 +33,7 @@ class Live:
         self._lock, self._reading = anyio.Lock(), anyio.CancelScope()
         self._ready = anyio.Event()  # unset while it starts, or owes an answer to the backlog
         self._awaited: object = None  # the id of that request
-        self._has_ended = False
+        self._has_ended = self._is_closed = False
 
     async def ask(self, request: Any) -> None:
         """Starts the server if need be. The answer goes to `on_message`, or `on_lost` is called."""
@@ -58,6 +58,10 @@ class Live:
         return self._streams[2]() if self._streams else None
 
     def close(self) -> None:
+        self._is_closed = True
+        self._end()
+
+    def _end(self) -> None:
         self._has_ended = True
         self._reading.cancel()
         self._ready.set()
@@ -100,9 +104,9 @@ class Live:
     def _lose(self, error: BaseException | None) -> None:
         while inner := getattr(error, "exceptions", None):
             error = inner[0]
-        if error is not None:
+        if error is not None and not self._is_closed:  # A last message may trip the transport.
             reason = f"{type(error).__name__}: {error}"
             reason = redact_text(self._server.without_secrets(reason))
             logger.warning("Lost the MCP server %s: %s", self._server.name, reason)
-        self.close()
+        self._end()
         self._on_lost()
