@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import partial
 
 import pytest
 from mcp import StdioServerParameters
@@ -72,12 +73,13 @@ async def test_secrets_that_a_server_repeats_stay_out_of_later_calls(tape, shop,
         return said
 
     args = "--api-key", "secret-1", "--password=secret-2", "db://me:secret-3@db", "secret4" * 3
+    vault = partial(shop, LLMTAPE_SERVER="vault")  # The warning comes once for each name.
     async with tape("record"):
-        assert (await app(shop(*args, SHOP_TOKEN="secret-5"))).count("secret") == 7
+        assert (await app(vault(*args, SHOP_TOKEN="secret-5"))).count("secret") == 7
     assert "secret" not in stored()
     assert "gave a secret" in caplog.text
     async with tape("replay"):
-        assert (await app(shop())).count("[REDACTED]") == 5
+        assert (await app(vault())).count("[REDACTED]") == 5
 
 
 async def test_an_id_that_looks_like_a_secret_still_replays(tape, shop):
