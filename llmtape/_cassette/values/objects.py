@@ -38,7 +38,7 @@ def kind_of(cls: type) -> Kind | None:
 def field_names(cls: Any) -> list[str]:
     kind = kind_of(cls)
     if kind == "named tuple":
-        return list(cls._fields)
+        return list(getattr_static(cls, "_fields"))
     if kind == "model":
         return list(cls.model_fields)
     return [field.name for field in dataclasses.fields(cls)] if kind == "dataclass" else []
