@@ -37,4 +37,6 @@ def enter_for_life() -> Session:
     )
     current_run().journal.flush()
     scope.fall_back_on(session)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=session.go_on_after_fork)
     return session

@@ -140,6 +140,10 @@ class Session:
         """A forked child has a copy of its parent's tapes, which would never exit there."""
         return (not self.exited or bool(self.resumed)) and self._process == os.getpid()
 
+    def go_on_after_fork(self) -> None:
+        """For a tape that never exits, and so is the child's as much as the parent's."""
+        self._process = os.getpid()
+
     @property
     def is_open(self) -> bool:
         """Whether a request from another process may be meant for it."""

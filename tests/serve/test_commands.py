@@ -1,5 +1,6 @@
 """`llmtape run --tape` and `llmtape serve`."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -159,3 +160,18 @@ def test_a_signal_leaves_no_process_and_no_broken_file(
         os.killpg(server.pid, 0)
     assert len(stored(project)) == 1
     llmtape("check")
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_pools_workers_are_inside_the_tape(llmtape, project, provider, method):
+    pool = """
+    if __name__ == "__main__":
+        import multiprocessing
+
+        with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+            print(pool.map(send, "a"))
+    """
+    project.write("app.py", APP.partition("    for word")[0] + pool)
+    for mode in "record", "replay":
+        assert llmtape(*SOURCES[0], "--mode", mode, app=[method]).stdout == "['Answer 1 to a']\n"
+    assert len(provider.requests) == 1
