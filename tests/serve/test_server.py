@@ -1,6 +1,7 @@
 """`llmtape.serve`: the same cassettes, scripts and log, for a client that is not in the process."""
 
 import http.client
+import io
 import json
 import socket
 import threading
@@ -374,3 +375,24 @@ def test_many_clients_each_get_their_own_answer(provider, set_mode):
             said.append(list(pool.map(lambda n: chat(server.url, f"q{n}"), range(32))))
     assert said[0] == said[1]
     assert [text.rpartition(" ")[2] for text in said[1]] == [f"q{n}" for n in range(32)]
+
+
+def test_geminis_upload_is_refused_since_the_file_would_pass_by(through, provider, set_mode):
+    set_mode("record")
+    refused = pytest.raises(llmtape.TapeUnsupportedError, match="Gemini's file uploads")
+    with refused, llmtape.tape("app"), llmtape.serve() as server:
+        client = through(server, "gemini")
+        with pytest.raises(gemini_errors.ClientError, match="run --tape"):
+            client.files.upload(file=io.BytesIO(b"notes"), config={"mime_type": "text/plain"})
+    assert provider.requests == []
+
+
+def test_a_redirect_is_refused_since_the_client_would_follow_it_live(provider, set_mode):
+    moved = {"location": f"{provider.url}/v2/chat/completions"}
+    provider.queue(wire.raw(status=307, headers=moved))
+    for mode in "record", "replay":
+        set_mode(mode)
+        refused = pytest.raises(llmtape.TapeUnsupportedError, match="redirect")
+        with refused, llmtape.tape("app"), llmtape.serve() as server:
+            assert post(server.url, question())[0] == 400
+    assert len(provider.requests) == 1

@@ -25,6 +25,9 @@ _NO_TAPE = (
     "a test that has @pytest.mark.llm_record or a mock. Tapes that are open side by side need a "
     "server each, started inside the tape."
 )
+_IN_PYTHON = "Make this call from Python, inside a tape or under llmtape run --tape."
+_UPLOAD = f"The server can't tape Gemini's file uploads. {_IN_PYTHON}"
+_REDIRECT = f"The provider answered with a redirect, which the server can't tape. {_IN_PYTHON}"
 
 
 class Answering:
@@ -48,13 +51,16 @@ class Answering:
             untaped.count_if_asked()
             return self._pass_on(client, sent)
         if "upgrade" in sent.headers and sent.headers["upgrade"].lower() == "websocket":
-            error = TapeUnsupportedError("A WebSocket session can't be taped.")
-            return client.write_error(400, str(session.report(error)), sent.provider)
+            return _refuse(client, sent, session, "A WebSocket session can't be taped.")
         with scope.Inside(session):
             if routing.lets_out(session, sent.url):
                 return self._pass_on(client, sent)
+            if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
+                return _refuse(client, sent, session, _UPLOAD)
             exchange = Exchange(session, sent, self._retried(session, sent))
             if answer := exchange.answer() or self._record(client, sent, exchange):
+                if 300 <= answer.status < 400 and "location" in answer.headers:
+                    return _refuse(client, sent, session, _REDIRECT)
                 if answer.failure or answer.status >= 400:
                     self._failures.append((session, sent.content, exchange))
                 self._respond(client, sent, answer, exchange)
@@ -112,6 +118,11 @@ class Answering:
                 client.close_connection = True
         else:
             client.write(answer)
+
+
+def _refuse(client: Connection, sent: Outgoing, session: Session, message: str) -> None:
+    session.report(TapeUnsupportedError(message))
+    client.write_error(400, message, sent.provider)
 
 
 def _relay(client: Connection, head: Answer, stream: streams.SyncStream) -> None:
