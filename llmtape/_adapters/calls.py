@@ -105,6 +105,8 @@ def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:
     url = next((str(each.url) for each in arguments if hasattr(each, "url")), None)
     if url and "://" not in url:
         url = f"{str(getattr(client, 'base_url', '')).rstrip('/')}/{url.lstrip('/')}"
+    # Gemini's downloads have only a path.
+    url = url or getattr(getattr(client, "_http_options", None), "base_url", None)
     return address_of(url) if url else None
 
 

@@ -175,3 +175,15 @@ def test_a_pools_workers_are_inside_the_tape(llmtape, project, provider, method)
     for mode in "record", "replay":
         assert llmtape(*SOURCES[0], "--mode", mode, app=[method]).stdout == "['Answer 1 to a']\n"
     assert len(provider.requests) == 1
+
+
+def test_a_python_child_replays_a_download_from_gemini(llmtape, project, provider):
+    program = """
+        from google import genai
+        client = genai.Client()
+        print(len(client.files.download(file="files/a")))
+        """
+    project.write("app.py", program)
+    for mode in "record", "replay":
+        assert llmtape(*SOURCES[1], "--mode", mode, app=["-"]).stdout == "10241\n"
+    assert len(provider.requests) == 1
