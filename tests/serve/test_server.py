@@ -396,3 +396,13 @@ def test_a_redirect_is_refused_since_the_client_would_follow_it_live(provider, s
         with refused, llmtape.tape("app"), llmtape.serve() as server:
             assert post(server.url, question())[0] == 400
     assert len(provider.requests) == 1
+
+
+def test_a_base_url_may_be_that_of_another_server_only_while_that_runs(monkeypatch):
+    with llmtape.tape(script=["One"]), llmtape.serve() as first:
+        monkeypatch.setenv("OPENAI_BASE_URL", first.env["OPENAI_BASE_URL"])
+        with llmtape.serve() as second:
+            assert chat(second.url) == "One"
+    stopped = pytest.raises(llmtape.ConfigError, match=r"OPENAI_BASE_URL .* has stopped")
+    with stopped, llmtape.serve(port=int(first.url.rpartition(":")[2])):
+        pass

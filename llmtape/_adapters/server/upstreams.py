@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from llmtape._adapters.clients.http1 import joined
 from llmtape._errors import ConfigError
 from llmtape._http.messages import Answer, Outgoing
-from llmtape._tape.endpoints import SERVER_PATH
+from llmtape._tape.endpoints import SERVER_PATH, address_of
 
 NETWORK_ERRORS = (OSError, HTTPException)
 # These describe one connection, so they are never passed on.
@@ -122,4 +122,16 @@ def _base_url(provider: Provider) -> str:
         raise ConfigError(
             f"{provider.variable} must be an http or https address, with no password or query."
         )
+    # A new server on the same port would pass each request on to itself, without end.
+    if address_of(url).is_our_server and not _listens(parts.hostname, parts.port or 80):
+        raise ConfigError(
+            f"{provider.variable} points at an llmtape server that has stopped. Start llmtape "
+            "without the variables that it printed: they are for the client."
+        )
     return url.rstrip("/")
+
+
+def _listens(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=5):
+        return True
+    return False
