@@ -5,6 +5,7 @@ import io
 import json
 import socket
 import threading
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -406,3 +407,27 @@ def test_a_base_url_may_be_that_of_another_server_only_while_that_runs(monkeypat
     stopped = pytest.raises(llmtape.ConfigError, match=r"OPENAI_BASE_URL .* has stopped")
     with stopped, llmtape.serve(port=int(first.url.rpartition(":")[2])):
         pass
+
+
+def hang_up_after(server, arrived):
+    client = http.client.HTTPConnection(server.url.removeprefix("http://"))
+    client.request("POST", CHAT, json.dumps(question()), {"content-type": "application/json"})
+    assert arrived.wait(30)
+    client.close()
+
+
+def test_stopping_does_not_wait_out_a_scripted_delay():
+    arrived, start = threading.Event(), time.monotonic()
+    script = [lambda _: arrived.set() or llmtape.reply("Late", delay=40)]
+    with llmtape.tape(script=script), llmtape.serve() as server:
+        hang_up_after(server, arrived)
+    assert time.monotonic() - start < 30
+
+
+def test_stopping_waits_for_a_slow_recording(provider, set_mode, cassettes):
+    arrived = threading.Event()
+    provider.queue(lambda _: (arrived.set(), time.sleep(3), wire.whole(answers.chat("Late")))[2])
+    set_mode("record")
+    with llmtape.tape("app"), llmtape.serve() as server:
+        hang_up_after(server, arrived)
+    assert "Late" in cassettes()[0].read_text()

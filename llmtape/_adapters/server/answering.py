@@ -34,6 +34,7 @@ class Answering:
     def __init__(self) -> None:
         self._upstreams, self._home = Upstreams(), scope.active()
         self.closed = threading.Event()
+        self.recording: set[Exchange] = set()
         # The latest attempts that failed. A client's retry must meet a scripted error again.
         self._failures: deque[tuple[Session, bytes, Exchange]] = deque(maxlen=64)
 
@@ -74,6 +75,15 @@ class Answering:
 
     def _record(self, client: Connection, sent: Outgoing, exchange: Exchange) -> Answer | None:
         """None if the answer has been passed on already."""
+        self.recording.add(exchange)
+        try:
+            return self._send_and_save(client, sent, exchange)
+        finally:
+            self.recording.remove(exchange)
+
+    def _send_and_save(
+        self, client: Connection, sent: Outgoing, exchange: Exchange
+    ) -> Answer | None:
         try:
             with routing.recording(sent.url):
                 live = self._upstreams.send(sent)

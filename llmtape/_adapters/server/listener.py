@@ -4,6 +4,7 @@ import os
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 
 from llmtape._adapters.server.answering import Answering
@@ -12,7 +13,7 @@ from llmtape._errors import ConfigError
 from llmtape._tape import streams
 
 _POLL = 0.05  # seconds until the listening thread sees that it must stop
-_AFTER_INTERRUPTION = 2  # seconds for a cassette that is being written
+_GRACE = 2  # seconds for a miss to be reported, or a cassette to be written
 
 
 class Listener(socketserver.ThreadingTCPServer):
@@ -52,12 +53,12 @@ class Listener(socketserver.ThreadingTCPServer):
         for connection in list(self.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
-        is_interrupted = streams.is_interruption(error)
+        is_interrupted, deadline = streams.is_interruption(error), time.monotonic() + _GRACE
         with self.changed:
             while self.connections:
                 streams.finish(lambda stream: stream.client is self.answering, error)
-                self.changed.wait(_AFTER_INTERRUPTION if is_interrupted else _POLL)
-                if is_interrupted:
+                self.changed.wait(_POLL)
+                if time.monotonic() > deadline and (is_interrupted or not self.answering.recording):
                     break
 
 
