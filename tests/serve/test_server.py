@@ -323,6 +323,8 @@ CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
         (b"{}", {"path": "/v1/chat/completions"}, 404, "/llmtape/openai/v1"),
         (b"{}", {"path": "/llmtape/openai/v1/%2e%2e/admin"}, 404, "no such route"),
         (b"{}", {"path": f"http://other.test{CHAT}"}, 404, "no such route"),
+        (b"", {"method": "OPTIONS"}, 405, "no OPTIONS requests"),
+        (b"", {"method": "HEAD"}, 405, "no HEAD requests"),
         (b"{}", {"host": "other.test"}, 403, "Host"),
         (b"{}", {"host": "localhost.other.test:80"}, 403, "Host"),
         (b"{}", {"host": None}, 403, "Host"),

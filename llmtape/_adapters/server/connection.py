@@ -37,6 +37,11 @@ class Connection(BaseHTTPRequestHandler):
 
     do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 
+    def do_OPTIONS(self) -> None:
+        self.refuse(Refusal(405, f"The server answers no {self.command} requests."), None)
+
+    do_HEAD = do_OPTIONS
+
     def handle(self) -> None:
         with suppress(ConnectionError):
             super().handle()
