@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from urllib.request import getproxies_environment
 
 from llmtape._adapters.server.answering import DUMMY_KEY
 from llmtape._adapters.server.listener import Listener
@@ -41,9 +42,19 @@ def serve(*, port: int = 0) -> Iterator[Server]:
     if is_offline:
         names = [each.key_variable for each in PROVIDERS.values()]
         env |= dict.fromkeys([*names, *filter(os.environ.get, _OTHER_KEYS)], DUMMY_KEY)
+    env |= _past_the_proxy()
     try:
         yield Server(listener.url, env)
     except BaseException as error:
         listener.stop(error)
         raise
     listener.stop(None)
+
+
+def _past_the_proxy() -> dict[str, str]:
+    """Clients send even a loopback request to their proxy, which can't reach the server."""
+    proxies = getproxies_environment()
+    if proxies.keys().isdisjoint({"http", "all"}) or proxies.get("no") == "*":
+        return {}
+    hosts = ",".join(filter(None, [proxies.get("no"), "127.0.0.1"]))
+    return {"NO_PROXY": hosts, "no_proxy": hosts}

@@ -433,3 +433,15 @@ def test_stopping_waits_for_a_slow_recording(provider, set_mode, cassettes):
     with llmtape.tape("app"), llmtape.serve() as server:
         hang_up_after(server, arrived)
     assert "Late" in cassettes()[0].read_text()
+
+
+def test_a_child_reaches_the_server_past_its_proxy(project, provider, monkeypatch):
+    program = """
+        import openai
+        print(openai.OpenAI().responses.create(model="m", input="Hi").output_text)
+        """
+    monkeypatch.setenv("http_proxy", provider.url)
+    monkeypatch.setenv("no_proxy", "intranet.test")
+    with llmtape.tape(script=["Direct"]), llmtape.serve() as server:
+        assert project.run(program, env=server.env).stdout == "Direct\n"
+    assert server.env["NO_PROXY"] == "intranet.test,127.0.0.1"
