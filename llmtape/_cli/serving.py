@@ -47,6 +47,7 @@ def serve(
     name, is_own_run = running.run_to_join()
     variables = running.variables(name, mode, cassette_dir)
     source = ["--tape", tape] if tape else ["--script", str(script)]
+    source += ["--port", str(port)] if port else []
     typed = running.as_typed(["serve", *source], cassette_dir, command)
     with ExitStack() as undo:
         undo.callback(_restore, {key: os.environ.get(key) for key in variables})

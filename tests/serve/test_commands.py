@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -187,3 +188,10 @@ def test_a_python_child_replays_a_download_from_gemini(llmtape, project, provide
     for mode in "record", "replay":
         assert llmtape(*SOURCES[1], "--mode", mode, app=["-"]).stdout == "10241\n"
     assert len(provider.requests) == 1
+
+
+def test_the_command_that_records_keeps_the_port(llmtape):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    done = llmtape(*SOURCES[1], "--port", port, app=["a"], code=1)
+    assert f"llmtape serve --mode record-missing --tape e2e --port {port} -- " in done.stderr
