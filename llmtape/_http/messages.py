@@ -23,6 +23,7 @@ class Outgoing:
     kwargs: dict[str, object] | None = None  # as passed to the client's method
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
+    key_advice: str = ""  # what to do about that, if setting the key would not help
 
     @property
     def is_tool(self) -> bool:

@@ -247,7 +247,8 @@ class Exchange:
         if earlier := self._session.stopped_by():
             raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
         if self._sent.lacks_key:
-            raise keys.missing_key()
+            advice = self._sent.key_advice
+            raise LLMTapeError(advice) if advice else keys.missing_key()
         keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> None:

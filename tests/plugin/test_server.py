@@ -66,3 +66,16 @@ def test_the_summary_names_a_miss_in_a_child_process(suite):
     text = suite.run(fresh=True, passed=1).text
     assert "In the child process `python worker.py`, started in test_a.py::test_a:" in text
     assert "  No answer for worker: nothing recorded." in text
+
+
+def test_a_mode_in_a_marker_says_why_the_key_is_a_dummy(suite):
+    source = """
+        from tests.serve.talking import chat
+
+        @pytest.mark.llm_record(mode="record")
+        def test_a(llm_server):
+            chat(llm_server.url, authorization="Bearer " + llm_server.env["OPENAI_API_KEY"])
+    """
+    suite.write("test_a.py", source)
+    run = suite.run(failed=1)
+    assert "Set the mode before the server starts" in run.text and run.sent == []

@@ -12,7 +12,7 @@ from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstre
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._request.redact import redactor_for
-from llmtape._tape import keys, notices, routing, scope, streams, untaped
+from llmtape._tape import notices, routing, scope, streams, untaped
 from llmtape._tape.exchange import Exchange
 from llmtape._tape.session import Session
 from llmtape._tape.settings import default_mode
@@ -20,6 +20,11 @@ from llmtape._wire.apis import identify
 
 # Not the placeholder, which a client under llmtape refuses to send anywhere.
 DUMMY_KEY = "llmtape-dummy-key-for-replay"
+_HAS_DUMMY_KEY = (
+    "The API key is missing: this client has the dummy key that the server gives out in replay. "
+    "Nothing was sent. Set the mode before the server starts, as with "
+    "`pytest --llm-record=record-missing` or LLMTAPE_MODE, and give the client a real key."
+)
 _NO_TAPE = (
     "No tape is open, so this request was refused. Send it inside `with llmtape.tape():`, or from "
     "a test that has @pytest.mark.llm_record or a mock. Tapes that are open side by side need a "
@@ -102,7 +107,7 @@ class Answering:
 
     def _pass_on(self, client: Connection, sent: Outgoing) -> None:
         if sent.lacks_key and not routing.is_server(sent.url):
-            return client.write_error(400, str(keys.missing_key()), sent.provider)
+            return client.write_error(400, _HAS_DUMMY_KEY, sent.provider)
         was_closing, client.close_connection = client.close_connection, True
         with suppress(*NETWORK_ERRORS), routing.sending(sent.url):
             with closing(self._upstreams.send(sent)) as live:
@@ -160,6 +165,7 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
     sent = Outgoing(provider, client.command, url, path, headers, content)
     sent.sdk_version = headers.get("user-agent", "")[:60]
     sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
+    sent.key_advice = _HAS_DUMMY_KEY
     return sent
 
 
