@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -85,9 +86,12 @@ def run_command(
 
 
 def _wait(child: subprocess.Popen[bytes], signals: list[int]) -> int:
+    started: set[int] = set()
+
     def forward(number: int, _: object) -> None:
         signals.append(number)
         if not (signal.Signals(number).name in ("SIGINT", "SIGQUIT") and _shares_the_keyboard()):
+            started.update(_descendants(child.pid))
             child.send_signal(number)
 
     previous = {number: signal.signal(number, forward) for number in _FORWARDED}
@@ -96,6 +100,23 @@ def _wait(child: subprocess.Popen[bytes], signals: list[int]) -> int:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+        # A wrapper such as sh or npm dies of a signal without passing it on.
+        for pid in started:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+
+
+def _descendants(pid: int) -> list[int]:
+    """Empty where there is no `ps`. A process group would take the terminal from the command."""
+    children = defaultdict(list)
+    with suppress(OSError, ValueError):
+        table = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True)
+        for child, parent in map(bytes.split, table.stdout.splitlines()):
+            children[int(parent)].append(int(child))
+    found = children.pop(pid, [])
+    for each in found:
+        found += children.pop(each, [])
+    return found
 
 
 def _shares_the_keyboard() -> bool:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -195,3 +196,18 @@ def test_the_command_that_records_keeps_the_port(llmtape):
         port = free.getsockname()[1]
     done = llmtape(*SOURCES[1], "--port", port, app=["a"], code=1)
     assert f"llmtape serve --mode record-missing --tape e2e --port {port} -- " in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
+@pytest.mark.parametrize("command", SOURCES)
+def test_sigterm_also_ends_what_a_wrapper_has_started(project, command):
+    project.write("wait.py", "import time; print('waiting', flush=True); time.sleep(100)")
+    wrapper = ["sh", "-c", '"$0" wait.py; echo done', sys.executable]
+    words = [sys.executable, "-m", "llmtape", *command, "--", *wrapper]
+    with subprocess.Popen(
+        words, cwd=project.root, stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
+        assert process.stdout.readline() == b"waiting\n"
+        process.terminate()
+        process.communicate(timeout=30)  # The pipe is open for as long as the program lives.
+    assert process.returncode == 128 + signal.SIGTERM
