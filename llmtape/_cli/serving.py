@@ -51,7 +51,7 @@ def serve(
     typed = running.as_typed(["serve", *source], cassette_dir, command)
     with ExitStack() as undo:
         undo.callback(_restore, {key: os.environ.get(key) for key in variables})
-        undo.callback(process.change(command=typed))
+        undo.callback(process.change(command=typed, counts_live=True))
         os.environ.update(variables)
         session = open_session(given, ORIGIN)
         session.on_report = lambda error: say(f"Error: {error}", err=True, fg="red")

@@ -211,3 +211,7 @@ def test_sigterm_also_ends_what_a_wrapper_has_started(project, command):
         process.terminate()
         process.communicate(timeout=30)  # The pipe is open for as long as the program lives.
     assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_serve_counts_the_calls_that_it_passes_on_in_off_mode(llmtape):
+    assert "0 missed, 2 live" in llmtape(*SOURCES[1], "--mode", "off", app=["a", "b"]).stderr
