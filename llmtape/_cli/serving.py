@@ -47,10 +47,11 @@ def serve(
     name, is_own_run = running.run_to_join()
     variables = running.variables(name, mode, cassette_dir)
     source = ["--tape", tape] if tape else ["--script", str(script)]
+    source += ["--port", str(port)] if port else []
     typed = running.as_typed(["serve", *source], cassette_dir, command)
     with ExitStack() as undo:
         undo.callback(_restore, {key: os.environ.get(key) for key in variables})
-        undo.callback(process.change(command=typed))
+        undo.callback(process.change(command=typed, counts_live=True))
         os.environ.update(variables)
         session = open_session(given, ORIGIN)
         session.on_report = lambda error: say(f"Error: {error}", err=True, fg="red")

@@ -12,7 +12,7 @@ from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstre
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._request.redact import redactor_for
-from llmtape._tape import keys, notices, routing, scope, streams, untaped
+from llmtape._tape import notices, routing, scope, streams, untaped
 from llmtape._tape.exchange import Exchange
 from llmtape._tape.session import Session
 from llmtape._tape.settings import default_mode
@@ -20,17 +20,26 @@ from llmtape._wire.apis import identify
 
 # Not the placeholder, which a client under llmtape refuses to send anywhere.
 DUMMY_KEY = "llmtape-dummy-key-for-replay"
+_HAS_DUMMY_KEY = (
+    "The API key is missing: this client has the dummy key that the server gives out in replay. "
+    "Nothing was sent. Set the mode before the server starts, as with "
+    "`pytest --llm-record=record-missing` or LLMTAPE_MODE, and give the client a real key."
+)
 _NO_TAPE = (
     "No tape is open, so this request was refused. Send it inside `with llmtape.tape():`, or from "
     "a test that has @pytest.mark.llm_record or a mock. Tapes that are open side by side need a "
     "server each, started inside the tape."
 )
+_IN_PYTHON = "Make this call from Python, inside a tape or under llmtape run --tape."
+_UPLOAD = f"The server can't tape Gemini's file uploads. {_IN_PYTHON}"
+_REDIRECT = f"The provider answered with a redirect, which the server can't tape. {_IN_PYTHON}"
 
 
 class Answering:
     def __init__(self) -> None:
         self._upstreams, self._home = Upstreams(), scope.active()
         self.closed = threading.Event()
+        self.recording: set[Exchange] = set()
         # The latest attempts that failed. A client's retry must meet a scripted error again.
         self._failures: deque[tuple[Session, bytes, Exchange]] = deque(maxlen=64)
 
@@ -48,13 +57,16 @@ class Answering:
             untaped.count_if_asked()
             return self._pass_on(client, sent)
         if "upgrade" in sent.headers and sent.headers["upgrade"].lower() == "websocket":
-            error = TapeUnsupportedError("A WebSocket session can't be taped.")
-            return client.write_error(400, str(session.report(error)), sent.provider)
+            return _refuse(client, sent, session, "A WebSocket session can't be taped.")
         with scope.Inside(session):
             if routing.lets_out(session, sent.url):
                 return self._pass_on(client, sent)
+            if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
+                return _refuse(client, sent, session, _UPLOAD)
             exchange = Exchange(session, sent, self._retried(session, sent))
             if answer := exchange.answer() or self._record(client, sent, exchange):
+                if 300 <= answer.status < 400 and "location" in answer.headers:
+                    return _refuse(client, sent, session, _REDIRECT)
                 if answer.failure or answer.status >= 400:
                     self._failures.append((session, sent.content, exchange))
                 self._respond(client, sent, answer, exchange)
@@ -68,6 +80,15 @@ class Answering:
 
     def _record(self, client: Connection, sent: Outgoing, exchange: Exchange) -> Answer | None:
         """None if the answer has been passed on already."""
+        self.recording.add(exchange)
+        try:
+            return self._send_and_save(client, sent, exchange)
+        finally:
+            self.recording.remove(exchange)
+
+    def _send_and_save(
+        self, client: Connection, sent: Outgoing, exchange: Exchange
+    ) -> Answer | None:
         try:
             with routing.recording(sent.url):
                 live = self._upstreams.send(sent)
@@ -86,7 +107,7 @@ class Answering:
 
     def _pass_on(self, client: Connection, sent: Outgoing) -> None:
         if sent.lacks_key and not routing.is_server(sent.url):
-            return client.write_error(400, str(keys.missing_key()), sent.provider)
+            return client.write_error(400, _HAS_DUMMY_KEY, sent.provider)
         was_closing, client.close_connection = client.close_connection, True
         with suppress(*NETWORK_ERRORS), routing.sending(sent.url):
             with closing(self._upstreams.send(sent)) as live:
@@ -114,6 +135,11 @@ class Answering:
             client.write(answer)
 
 
+def _refuse(client: Connection, sent: Outgoing, session: Session, message: str) -> None:
+    session.report(TapeUnsupportedError(message))
+    client.write_error(400, message, sent.provider)
+
+
 def _relay(client: Connection, head: Answer, stream: streams.SyncStream) -> None:
     try:
         client.write_chunks(head, stream)
@@ -139,6 +165,7 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
     sent = Outgoing(provider, client.command, url, path, headers, content)
     sent.sdk_version = headers.get("user-agent", "")[:60]
     sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
+    sent.key_advice = _HAS_DUMMY_KEY
     return sent
 
 
