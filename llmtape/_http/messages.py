@@ -23,6 +23,8 @@ class Outgoing:
     kwargs: dict[str, object] | None = None  # as passed to the client's method
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
+    may_repeat: bool = False  # it gets the last answer again, as under the option `repeat`
+    key_advice: str = ""  # what to do about that, if setting the key would not help
 
     @property
     def is_tool(self) -> bool:

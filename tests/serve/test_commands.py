@@ -1,7 +1,10 @@
 """`llmtape run --tape` and `llmtape serve`."""
 
+import multiprocessing
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 
@@ -159,3 +162,56 @@ def test_a_signal_leaves_no_process_and_no_broken_file(
         os.killpg(server.pid, 0)
     assert len(stored(project)) == 1
     llmtape("check")
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_pools_workers_are_inside_the_tape(llmtape, project, provider, method):
+    pool = """
+    if __name__ == "__main__":
+        import multiprocessing
+
+        with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+            print(pool.map(send, "a"))
+    """
+    project.write("app.py", APP.partition("    for word")[0] + pool)
+    for mode in "record", "replay":
+        assert llmtape(*SOURCES[0], "--mode", mode, app=[method]).stdout == "['Answer 1 to a']\n"
+    assert len(provider.requests) == 1
+
+
+def test_a_python_child_replays_a_download_from_gemini(llmtape, project, provider):
+    program = """
+        from google import genai
+        client = genai.Client()
+        print(len(client.files.download(file="files/a")))
+        """
+    project.write("app.py", program)
+    for mode in "record", "replay":
+        assert llmtape(*SOURCES[1], "--mode", mode, app=["-"]).stdout == "10241\n"
+    assert len(provider.requests) == 1
+
+
+def test_the_command_that_records_keeps_the_port(llmtape):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    done = llmtape(*SOURCES[1], "--port", port, app=["a"], code=1)
+    assert f"llmtape serve --mode record-missing --tape e2e --port {port} -- " in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
+@pytest.mark.parametrize("command", SOURCES)
+def test_sigterm_also_ends_what_a_wrapper_has_started(project, command):
+    project.write("wait.py", "import time; print('waiting', flush=True); time.sleep(100)")
+    wrapper = ["sh", "-c", '"$0" wait.py; echo done', sys.executable]
+    words = [sys.executable, "-m", "llmtape", *command, "--", *wrapper]
+    with subprocess.Popen(
+        words, cwd=project.root, stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
+        assert process.stdout.readline() == b"waiting\n"
+        process.terminate()
+        process.communicate(timeout=30)  # The pipe is open for as long as the program lives.
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_serve_counts_the_calls_that_it_passes_on_in_off_mode(llmtape):
+    assert "0 missed, 2 live" in llmtape(*SOURCES[1], "--mode", "off", app=["a", "b"]).stderr

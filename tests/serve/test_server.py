@@ -1,9 +1,11 @@
 """`llmtape.serve`: the same cassettes, scripts and log, for a client that is not in the process."""
 
 import http.client
+import io
 import json
 import socket
 import threading
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -321,6 +323,8 @@ CHUNKED = {"content_length": None, "transfer_encoding": "chunked"}
         (b"{}", {"path": "/v1/chat/completions"}, 404, "/llmtape/openai/v1"),
         (b"{}", {"path": "/llmtape/openai/v1/%2e%2e/admin"}, 404, "no such route"),
         (b"{}", {"path": f"http://other.test{CHAT}"}, 404, "no such route"),
+        (b"", {"method": "OPTIONS"}, 405, "no OPTIONS requests"),
+        (b"", {"method": "HEAD"}, 405, "no HEAD requests"),
         (b"{}", {"host": "other.test"}, 403, "Host"),
         (b"{}", {"host": "localhost.other.test:80"}, 403, "Host"),
         (b"{}", {"host": None}, 403, "Host"),
@@ -374,3 +378,70 @@ def test_many_clients_each_get_their_own_answer(provider, set_mode):
             said.append(list(pool.map(lambda n: chat(server.url, f"q{n}"), range(32))))
     assert said[0] == said[1]
     assert [text.rpartition(" ")[2] for text in said[1]] == [f"q{n}" for n in range(32)]
+
+
+def test_geminis_upload_is_refused_since_the_file_would_pass_by(through, provider, set_mode):
+    set_mode("record")
+    refused = pytest.raises(llmtape.TapeUnsupportedError, match="Gemini's file uploads")
+    with refused, llmtape.tape("app"), llmtape.serve() as server:
+        client = through(server, "gemini")
+        with pytest.raises(gemini_errors.ClientError, match="run --tape"):
+            client.files.upload(file=io.BytesIO(b"notes"), config={"mime_type": "text/plain"})
+    assert provider.requests == []
+
+
+def test_a_redirect_is_refused_since_the_client_would_follow_it_live(provider, set_mode):
+    moved = {"location": f"{provider.url}/v2/chat/completions"}
+    provider.queue(wire.raw(status=307, headers=moved))
+    for mode in "record", "replay":
+        set_mode(mode)
+        refused = pytest.raises(llmtape.TapeUnsupportedError, match="redirect")
+        with refused, llmtape.tape("app"), llmtape.serve() as server:
+            assert post(server.url, question())[0] == 400
+    assert len(provider.requests) == 1
+
+
+def test_a_base_url_may_be_that_of_another_server_only_while_that_runs(monkeypatch):
+    with llmtape.tape(script=["One"]), llmtape.serve() as first:
+        monkeypatch.setenv("OPENAI_BASE_URL", first.env["OPENAI_BASE_URL"])
+        with llmtape.serve() as second:
+            assert chat(second.url) == "One"
+    stopped = pytest.raises(llmtape.ConfigError, match=r"OPENAI_BASE_URL .* has stopped")
+    with stopped, llmtape.serve(port=int(first.url.rpartition(":")[2])):
+        pass
+
+
+def hang_up_after(server, arrived):
+    client = http.client.HTTPConnection(server.url.removeprefix("http://"))
+    client.request("POST", CHAT, json.dumps(question()), {"content-type": "application/json"})
+    assert arrived.wait(30)
+    client.close()
+
+
+def test_stopping_does_not_wait_out_a_scripted_delay():
+    arrived, start = threading.Event(), time.monotonic()
+    script = [lambda _: arrived.set() or llmtape.reply("Late", delay=40)]
+    with llmtape.tape(script=script), llmtape.serve() as server:
+        hang_up_after(server, arrived)
+    assert time.monotonic() - start < 30
+
+
+def test_stopping_waits_for_a_slow_recording(provider, set_mode, cassettes):
+    arrived = threading.Event()
+    provider.queue(lambda _: (arrived.set(), time.sleep(3), wire.whole(answers.chat("Late")))[2])
+    set_mode("record")
+    with llmtape.tape("app"), llmtape.serve() as server:
+        hang_up_after(server, arrived)
+    assert "Late" in cassettes()[0].read_text()
+
+
+def test_a_child_reaches_the_server_past_its_proxy(project, provider, monkeypatch):
+    program = """
+        import openai
+        print(openai.OpenAI().responses.create(model="m", input="Hi").output_text)
+        """
+    monkeypatch.setenv("http_proxy", provider.url)
+    monkeypatch.setenv("no_proxy", "intranet.test")
+    with llmtape.tape(script=["Direct"]), llmtape.serve() as server:
+        assert project.run(program, env=server.env).stdout == "Direct\n"
+    assert server.env["NO_PROXY"] == "intranet.test,127.0.0.1"
