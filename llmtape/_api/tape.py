@@ -131,7 +131,7 @@ def tape(name: Any = None, **options: Any) -> Any:
     """Record, replay or script the LLM calls of a function or a `with` block.
 
     name: names the cassettes, in place of the function. A `/` makes a folder.
-    mode: replay, record-missing, record, once or off. LLMTAPE_MODE beats it.
+    mode: replay, record-missing, refresh, record, once or off. LLMTAPE_MODE beats it.
     cassette_dir: where cassettes lie, from the project root. LLMTAPE_CASSETTE_DIR beats it.
     script: replies that answer in place of cassettes, or the path of a YAML file of them.
     ignore: request fields that don't count, such as "metadata.*".

@@ -67,6 +67,11 @@ def encode(
     return entry | ending, files
 
 
+def is_carried_over(entry: dict[str, Any]) -> bool:
+    """Whether `accept` copied the answer from another request."""
+    return bool(entry.get("metadata", {}).get("carried_over"))
+
+
 def _is_kept(name: str, patterns: Sequence[str]) -> bool:
     is_listed = any(fnmatchcase(name, pattern) for pattern in patterns)
     return is_listed and name not in _ABOUT_THE_WIRE and not is_credential_header(name)

@@ -25,7 +25,7 @@ from llmtape._wire.interaction import Interaction
 from llmtape._wire.loose import as_dict, loads
 
 _REMEDIES = {
-    "stale": "Refresh stale cassettes: llmtape run --mode record -- YOUR COMMAND",
+    "stale": "Refresh stale cassettes: llmtape run --mode refresh -- YOUR COMMAND",
     "unreadable": "Mend unreadable cassettes, or record them again.",
     "secret": "Revoke a secret that was committed. Then run llmtape delete NAME, and record again.",
     "edited": "Undo the edit of a request. To change one, edit the code and run: llmtape accept",

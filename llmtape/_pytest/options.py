@@ -33,8 +33,8 @@ def add_shared(parser: pytest.Parser) -> None:
         const="all",
         type=_mode,
         metavar="MODE",
-        help="The mode of every tape: replay (none), record-missing (new_episodes), once, "
-        "record (all, or no MODE), rewrite or off.",
+        help="The mode of every tape: replay (none), record-missing (new_episodes), refresh, "
+        "once, record (all, or no MODE), rewrite or off.",
     )
     add("--llm-cassette-dir", metavar="DIR", help="The folder of all cassettes, from rootdir.")
     add("--llm-strict", action="store_true", help="A mock with no response left raises.")

@@ -87,7 +87,9 @@ class Deck:
         """The app may now take another way, so no tape that it is in can tell what is unused."""
         shelves = {*self._open_shelves, *(shelf for shelf, _ in list(self._orders))}
         tapes = [(str(shelf.folder), shelf.stem) for shelf in shelves]
-        self.run.journal.note("unanswered", path=str(path), index=index, live=live, tapes=tapes)
+        self.run.journal.note(
+            "unanswered", path=str(path), index=index, live=live, tapes=tapes, mode=self.mode
+        )
         if live:
             end_with_half_recorded(self.run.folder)
 

@@ -262,7 +262,8 @@ class Exchange:
         lookup.deck.used.add(hit.path)
         self._note_redirect(hit.answer)
         lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
-        notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
+        if settings.mode != "refresh":  # which replays only what it has found or made fresh
+            notices.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
         if settings.pace and hit.answer.framing.is_stream:
             times = (hit.entry.get("metadata", {}).get(k) for k in ("first_chunk_ms", "latency_ms"))
             first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)

@@ -207,11 +207,12 @@ def half_recorded(folder: Path) -> str | None:
     shelves = {Shelf.of(Path(each["path"])) for each in _still_unanswered(events) if each["live"]}
     if not (shelves and any(event["event"] == "recorded" for event in events)):
         return None
+    mode = "refresh" if any(each.get("mode") == "refresh" for each in events) else "record-missing"
     return "\n".join(
         [
             "These tapes were left half recorded, as some answers were not saved. Replay may miss:",
             *(f"  {shown(shelf.folder / shelf.stem)}" for shelf in sorted(shelves)),
-            "To pay only for the rest, run again in the mode record-missing.",
+            f"To pay only for the rest, run again in the mode {mode}.",
         ]
     )
 

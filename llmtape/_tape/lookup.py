@@ -95,14 +95,19 @@ class Lookup:
     def replay(self, recheck: bool = False) -> Hit | None:
         """Take the next answer. `recheck` also sees files that changed a moment ago."""
         if self.is_repeated_poll():
+            if self.deck.mode == "refresh":  # The statuses after a new one are out of date too.
+                self.order.outdated = self._find(recheck)
             return None
         if self.deck.mode == "record":
             return self._replay_from_this_run()
-        if (hit := self._replay_own_form(recheck)) or self.tied:
+        if (hit := self._replay_own_form(recheck)) or self.tied or self.order.outdated:
             return hit
         for other in self.other_forms():
             if hit := other._replay_own_form(recheck):
                 return hit
+            if outdated := other.order.outdated:
+                self._replace_in_own_form(other, outdated)
+                return None
             self.tied = self.tied or other.tied
             if other.found and not self._used_up:
                 self._used_up = other
@@ -133,7 +138,7 @@ class Lookup:
 
     def for_recording(self) -> "Lookup":
         """The form in which a missing answer is saved after those that have been used."""
-        other = self._used_up
+        other = None if self.order.outdated else self._used_up
         if not (other and other.found) or (self.found and other.order is not self.order):
             return self
         # A version 2 file may serve several of today's requests in turn, so it takes the answer.
@@ -173,9 +178,35 @@ class Lookup:
 
     def _replay_own_form(self, recheck: bool) -> Hit | None:
         found, used = self.order.unplayed or self._find(recheck), self.order.used
+        if found and (old := self._too_old(found)):
+            if not all(self.deck.run.is_marked("recorded", found.cassette.path, at) for at in old):
+                self.order.outdated, self.order.unplayed = found, None
+                return None
+            found = self._find(recheck)  # The run has replaced them, perhaps since we read them.
         if found and (used < len(found.answers) or (self.deck.settings.repeat and found.answers)):
             return self._play(found, min(used, len(found.answers) - 1))
         return None
+
+    def _too_old(self, found: Found) -> list[int]:
+        """The places of the answers that keep `refresh` from giving the next one.
+
+        An older file counts as a whole. It may serve several of today's requests in turn, so a new
+        file for one of them would shift the others' answers.
+        """
+        if self.deck.mode != "refresh" or self.order.used >= len(found.answers):
+            return []
+        is_todays = found.cassette.version == VERSION
+        places = [self.order.used] if is_todays else range(len(found.answers))
+        return [at for at in places if self._needs_refresh(found.answers[at])]
+
+    def _needs_refresh(self, entry: dict[str, Any]) -> bool:
+        limit = self.deck.settings.max_age_days
+        return answers.is_carried_over(entry) or notices.is_stale(entry, limit)
+
+    def _replace_in_own_form(self, other: "Lookup", outdated: Found) -> None:
+        self.order.outdated = outdated._replace(values=other._lent_values or outdated.values)
+        if outdated.cassette.version == VERSION:
+            self.order.take_over(other.order)
 
     def _find(self, recheck: bool) -> Found | None:
         """The first cassette with an answer left, or else the first that matches."""
@@ -210,6 +241,8 @@ class Lookup:
         if (match := self.version1_match()) is None:
             return None
         path, entry = match.cassette.path, match.cassette.responses[0]
+        if self.deck.mode == "refresh" and self._needs_refresh(entry):
+            return None
         for field in match.unchecked:
             message = "%s is from llmtape 0.1, which did not store `%s`, so that is not checked."
             notices.warn_once(("unchecked", path, field), message, path, field)

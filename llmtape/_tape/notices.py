@@ -26,11 +26,15 @@ def age_in_days(entry: dict[str, Any]) -> float | None:
     return (time.time() - recorded.timestamp()) / 86400
 
 
-def warn_if_stale(path: Path, entry: dict[str, Any], max_age_days: float) -> None:
+def is_stale(entry: dict[str, Any], max_age_days: float) -> bool:
     age = age_in_days(entry)
-    if age is not None and age > max_age_days:
-        message = "%s is %d days old (max_age_days is %g). Refresh it with LLMTAPE_MODE=record."
-        warn_once(("stale", path), message, path, age, max_age_days)
+    return age is not None and age > max_age_days
+
+
+def warn_if_stale(path: Path, entry: dict[str, Any], max_age_days: float) -> None:
+    if is_stale(entry, max_age_days):
+        message = "%s is %d days old (max_age_days is %g). Refresh it with LLMTAPE_MODE=refresh."
+        warn_once(("stale", path), message, path, age_in_days(entry), max_age_days)
 
 
 def shown(path: Path) -> str:

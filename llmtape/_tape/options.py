@@ -7,7 +7,7 @@ from typing import Any
 
 from llmtape._errors import ConfigError
 
-MODES = ("replay", "record-missing", "record", "once", "off")
+MODES = ("replay", "record-missing", "refresh", "record", "once", "off")
 # The names that other recorders give them, which pytest and LLMRecorder take too.
 MODE_ALIASES = {
     "none": "replay",

@@ -54,6 +54,8 @@ class Order:
         self.used = 0
         self.has_failed = False  # a live call has left no answer
         self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
+        # Has an answer that `refresh` won't replay. From then on, live calls save as in `record`.
+        self.outdated: Found | None = None
         self._claim: Claim | None = None
         self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
 

@@ -16,6 +16,7 @@ from llmtape._errors import CassetteError
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
 from llmtape._request import credentials
+from llmtape._request.request import VERSION
 from llmtape._tape.journal import note_last_error
 from llmtape._tape.lookup import Lookup
 from llmtape._tape.notices import logger
@@ -94,15 +95,19 @@ class Recording:
             status = f", status {answer.status}" if answer.status >= 400 else ""
             self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
             return None
-        new, replaces = self._as_stored(answer), deck.mode == "record"
+        new, outdated, elsewhere = self._as_stored(answer), lookup.order.outdated, lookup.found
+        replaces = deck.mode == "record" or outdated is not None
+        if outdated and outdated.cassette.version == VERSION:
+            elsewhere = elsewhere or outdated
         with editing(deck.shelf) as editor:
             # `record` takes over a cassette that other rules or other clock readings have named.
             others = [o for o in lookup.other_forms() if o.in_own_tape()] if replaces else []
             regrouped = [other for other in others if other.query.request.version >= 3]
-            elsewhere = lookup.in_own_tape() if replaces else lookup.found
+            elsewhere = (lookup.in_own_tape() if replaces else None) or elsewhere
             elsewhere = elsewhere or (regrouped[0].lent() if regrouped else None)
             draft = Draft(editor, lookup.query, elsewhere, mend=replaces)
             draft.settles_tie |= bool(lookup.tied)
+            draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
             # With record_errors, a failure is what the user came for.
             ours = Grade.WHOLE if saves_errors else self._grade(answer)
             if slot < len(draft.entries) and deck.run.is_marked("recorded", path, slot):
@@ -117,7 +122,7 @@ class Recording:
                     )
             elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
-            elif self._has_better(ours, [draft.base, *(o.found for o in others)], slot):
+            elif self._has_better(ours, [draft.base, outdated, *(o.found for o in others)], slot):
                 logger.warning(
                     "%s keeps its answer: the new one is an error, or is not complete. To record "
                     "that, give the tape record_errors=True.",
