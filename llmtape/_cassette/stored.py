@@ -90,6 +90,24 @@ class Stored:
     def calls(self) -> list[Interaction]:
         return [self.call(entry) for entry in self.cassette.responses]
 
+    def answered_by(self, entry: dict[str, Any]) -> str | None:
+        """The model that gave an answer. After `accept`, the request may name another one."""
+        if isinstance(noted := entry.get("metadata", {}).get("answered_by"), str):
+            return noted
+        return self.call(entry).output.model or self._first_asked(entry, {self.path})
+
+    def _first_asked(self, entry: dict[str, Any], seen: set[Path]) -> str | None:
+        """The model in the request that an answer was recorded for, if that is still there."""
+        if not answers.is_carried_over(entry):
+            return self.call().model
+        metadata = entry["metadata"]
+        path = Path(os.path.normpath(self.path.parent / str(metadata["carried_over"])))
+        if path not in seen and (source := readable(path)):
+            for original in source.cassette.responses:
+                if original.get("metadata", {}).get("recorded_at") == metadata.get("recorded_at"):
+                    return source._first_asked(original, seen | {path})
+        return None
+
 
 def readable(path: Path) -> Stored | None:
     try:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from llmtape._cassette.answers import is_carried_over
 from llmtape._cassette.stored import Stored
 from llmtape._cassette.values.spelling import spelled, spelled_tool_call
 from llmtape._cli import options
@@ -21,11 +22,11 @@ from llmtape._upkeep import listing
 from llmtape._upkeep.catalog import Catalog
 from llmtape._upkeep.listing import problems
 from llmtape._wire.cost import Prices
-from llmtape._wire.interaction import Interaction
 from llmtape._wire.loose import as_dict, loads
 
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode refresh -- YOUR COMMAND",
+    "carried-over": "Refresh carried-over answers: llmtape run --mode refresh -- YOUR COMMAND",
     "unreadable": "Mend unreadable cassettes, or record them again.",
     "secret": "Revoke a secret that was committed. Then run llmtape delete NAME, and record again.",
     "edited": "Undo the edit of a request. To change one, edit the code and run: llmtape accept",
@@ -64,6 +65,8 @@ def list_cassettes(pattern: str | None, cassette_dir: Path | None, as_json: bool
             totals.append(
                 money(cost) + (f" ({unpriced:,} with no known price)" if unpriced else "")
             )
+        if carried := sum(row.carried_over > 0 for row in rows.values()):
+            totals.append(f"{carried:,} carried over")
         say(", ".join(totals), bold=True)
 
 
@@ -72,7 +75,14 @@ def _cells(row: listing.Row) -> list[str]:
         return [*"-----", "unreadable: see llmtape check"]
     age = "-" if row.age_days is None else f"{max(0, int(row.age_days))}d"
     prompt = row.prompt if len(row.prompt) <= 50 else f"{row.prompt[:47]}..."
-    return [age, row.function or "-", row.model or "-", f"{row.tokens:,}", money(row.cost), prompt]
+    return [age, row.function or "-", _model(row), f"{row.tokens:,}", money(row.cost), prompt]
+
+
+def _model(row: listing.Row) -> str:
+    if not row.carried_over:
+        return row.model or "-"
+    share = f"{row.carried_over} of {row.answers} " if row.carried_over < row.answers else ""
+    return f"{', '.join(row.answered_by) or '-'} ({share}carried over)"
 
 
 @click.command()
@@ -82,9 +92,12 @@ def _cells(row: listing.Row) -> list[str]:
     metavar="DAYS",
     help="Older answers are stale. Default: max_age_days, or 30.",
 )
+@click.option("--carried-over", is_flag=True, help="Also fail on answers that accept carried over.")
 @options.cassette_dir
 @options.as_json
-def check(max_age: float | None, cassette_dir: Path | None, as_json: bool) -> None:
+def check(
+    max_age: float | None, carried_over: bool, cassette_dir: Path | None, as_json: bool
+) -> None:
     """Find stale, unreadable or edited cassettes, and secrets.
 
     Exits with 1 if there are any.
@@ -95,7 +108,7 @@ def check(max_age: float | None, cassette_dir: Path | None, as_json: bool) -> No
     found = [
         {"name": catalog.name(path), **problem._asdict()}
         for path in progress(catalog.paths)
-        for problem in problems(path, limit, redactor)
+        for problem in problems(path, limit, redactor, carried_over)
     ]
     if as_json:
         say_json({"checked": len(catalog.paths), "problems": found})
@@ -121,7 +134,6 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
     catalog = options.catalog(cassette_dir)
     stored = Stored(_the_one(catalog, name))
     call = stored.call()
-    entries = zip(stored.calls(), stored.cassette.responses, strict=True)
     facts = {
         "name": catalog.name(stored.path),
         "function": stored.function,
@@ -133,7 +145,7 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "tools": call.transcript.tools,
         "messages": [asdict(message) for message in call.transcript.messages],
         "request": stored.request.body,
-        "answers": [_answer(call, entry) for call, entry in entries],
+        "answers": [_answer(stored, entry) for entry in stored.cassette.responses],
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
     facts = Redactor(Settings({}).redact).value(facts)
@@ -157,10 +169,16 @@ def _the_one(catalog: Catalog, name: str) -> Path:
     raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
 
 
-def _answer(call: Interaction, entry: dict[str, Any]) -> dict[str, Any]:
+def _answer(stored: Stored, entry: dict[str, Any]) -> dict[str, Any]:
+    call = stored.call(entry)
     assert call.answer
+    history = {
+        "carried_over": is_carried_over(entry),
+        "answered_by": stored.answered_by(entry),
+        "metadata": entry.get("metadata", {}),
+    }
     if call.method == TOOL:
-        return as_dict(loads(call.answer.content)) | {"metadata": entry.get("metadata", {})}
+        return as_dict(loads(call.answer.content)) | history
     output = call.output
     is_read = output.outcome == "success" and bool(output.text or output.tool_calls)
     return {
@@ -174,7 +192,7 @@ def _answer(call: Interaction, entry: dict[str, Any]) -> dict[str, Any]:
         "input_tokens": call.usage.input_tokens,
         "output_tokens": call.usage.output_tokens,
         "cost": Prices().of(call),
-        "metadata": entry.get("metadata", {}),
+        **history,
     }
 
 
@@ -209,7 +227,7 @@ def _say_tool(facts: dict[str, Any]) -> None:
     _say_turn("tool", [spelled_tool_call(facts["url"], facts["request"])])
     for answer in facts["answers"]:
         metadata, how = answer["metadata"], "raised" if "raised" in answer else "returned"
-        title = f"{how} ({', '.join(notes)})" if (notes := _history(metadata)) else how
+        title = f"{how} ({', '.join(notes)})" if (notes := _history(answer)) else how
         value = answer.get(how)
         _say_turn(title, [value if isinstance(value, str) and "\n" in value else spelled(value)])
         if inside := metadata.get("inside"):
@@ -222,14 +240,19 @@ def _notes(answer: dict[str, Any]) -> list[str]:
         answer["streamed"] and "streamed",
         f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
         answer["cost"] and money(answer["cost"]),
-        *_history(answer["metadata"]),
+        *_history(answer),
     ]
     return [note for note in notes if note]
 
 
-def _history(metadata: dict[str, Any]) -> list[str]:
-    phrases = {"recorded_at": "recorded", "carried_over": "carried over from"}
-    return [f"{words} {metadata[key]}" for key, words in phrases.items() if metadata.get(key)]
+def _history(answer: dict[str, Any]) -> list[str]:
+    metadata = answer["metadata"]
+    facts = {
+        "recorded": metadata.get("recorded_at"),
+        "carried over from": metadata.get("carried_over"),
+        "answered by": answer["carried_over"] and answer["answered_by"],
+    }
+    return [f"{words} {fact}" for words, fact in facts.items() if fact]
 
 
 def _tool_calls(message: dict[str, Any]) -> list[str]:

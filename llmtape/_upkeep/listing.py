@@ -29,12 +29,14 @@ class Row(NamedTuple):
     cost: float | None = None
     prompt: str = ""
     error: str | None = None
+    carried_over: int = 0  # answers
+    answered_by: tuple[str, ...] = ()  # the models that gave those
 
 
 def row(path: Path, prices: Prices) -> Row:
     try:
         stored = Stored(path)
-        calls = stored.calls()
+        calls, carried = stored.calls(), _carried_over(stored)
     except CassetteError as error:
         return Row(error=str(error))
     call = calls[0] if calls else stored.call()
@@ -52,7 +54,18 @@ def row(path: Path, prices: Prices) -> Row:
         sum(each.usage.total_tokens for each in calls),
         total([prices.of(each) for each in calls]),
         " ".join(prompt[:_PROMPT_START].split()),
+        carried_over=len(carried),
+        answered_by=_models(carried),
     )
+
+
+def _carried_over(stored: Stored) -> list[str | None]:
+    """For each answer that `accept` copied, the model that gave it."""
+    return list(map(stored.answered_by, filter(answers.is_carried_over, stored.cassette.responses)))
+
+
+def _models(carried: list[str | None]) -> tuple[str, ...]:
+    return tuple(_REDACTOR.value(model) for model in dict.fromkeys(carried) if model)
 
 
 def oldest(stored: Stored) -> float | None:
@@ -62,21 +75,27 @@ def oldest(stored: Stored) -> float | None:
 
 
 class Problem(NamedTuple):
-    kind: str  # stale, unreadable, secret, edited or gap
+    kind: str  # stale, unreadable, secret, edited, gap or carried-over
     detail: str
 
 
-def problems(path: Path, max_age_days: float, redactor: Redactor) -> Iterator[Problem]:
+def problems(
+    path: Path, max_age_days: float, redactor: Redactor, carried_over: bool = False
+) -> Iterator[Problem]:
     try:
         stored = Stored(path)
         cassette = stored.cassette
         found = _secrets(stored, redactor)
+        carried = _carried_over(stored) if carried_over else []
     except CassetteError as error:
         yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
         return
     age = oldest(stored)
     if age is not None and age > max_age_days:
         yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
+    if carried:
+        by = f" by {', '.join(models)}" if (models := _models(carried)) else ""
+        yield Problem("carried-over", f"answered{by} for another request")
     yield from (Problem("secret", place) for place in dict.fromkeys(found))
     if cassette.version > 1:
         yield from _request_problems(stored)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from llmtape._cassette import answers, conversation, document
 from llmtape._cassette.editing import editing
@@ -50,15 +51,22 @@ class Copy:
         continued = None
         if earlier and conversation.extends(self.request, earlier.request):
             continued = earlier._query.fingerprint, earlier.request
-        mark = {"carried_over": Path(os.path.relpath(old.path, self.shelf.folder)).as_posix()}
         return replace(
             old,
             path=self.path,
             version=self.request.version,
             request=conversation.store(section, self.request, continued),
-            responses=[e | {"metadata": e.get("metadata", {}) | mark} for e in self.entries],
+            responses=list(map(self._marked, self.entries)),
             metadata=old.metadata | ({"function_name": self.function} if self.function else {}),
         )
+
+    def _marked(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """The model is noted now: some answers don't name it, and `prune` removes the source."""
+        source = Path(os.path.relpath(self.source.path, self.shelf.folder))
+        mark = {"carried_over": source.as_posix()}
+        if model := self.source.answered_by(entry):
+            mark["answered_by"] = model
+        return entry | {"metadata": entry.get("metadata", {}) | mark}
 
     def _echoes(self, values: dict[str, str]) -> dict[str, str]:
         said = (answers.decode(entry, self.source.path) for entry in self.entries)
