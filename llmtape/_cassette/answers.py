@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import jsontext, sidefiles, stream, stream_packer
+from llmtape._cassette import jsontext, sidefiles, stream, stream_packer, vectors
 from llmtape._cassette.damage import Damage, under
 from llmtape._cassette.document import answer_error
 from llmtape._http.framing import SSE, WHOLE
@@ -122,8 +122,9 @@ def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, b
                 slim, files = sidefiles.extract_base64(jsontext.render(packed))
                 return "stream", json.loads(slim) if files else packed, files
         elif media_type.endswith(("/json", "+json")) and not answer.is_file:
-            slim, files = sidefiles.extract_base64(content)
-            return "body", jsontext.parse(slim.decode()), files
+            slim, of_vectors = vectors.extract(content) if version >= 3 else (content, {})
+            slim, files = sidefiles.extract_base64(slim)
+            return "body", jsontext.parse(slim.decode()), of_vectors | files
     except (ValueError, Damage):
         pass  # kept byte for byte, below
     if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
@@ -155,4 +156,5 @@ def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
     if "files" in entry:
         with under("files"):
             content = sidefiles.restore_base64(content, entry["files"], path)
+            content = vectors.restore(content, entry["files"], path)
     return kind, content

@@ -12,10 +12,11 @@ from llmtape._cassette import disk
 from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
 
 NAME = re.compile(r"[0-9a-f]{12}\.[a-z][a-z0-9]{0,4}")
+VECTORS = "vec"  # the extension
+LARGE = 32 * 1024
 
-_LARGE = 32 * 1024
 # A whole JSON string or the end of a data URL. Google's JSON escapes the padding.
-_BASE64 = rb'(?<=[",])[\w+/-]{%d,}(?:=|\\u003d){0,2}(?=")' % (_LARGE - 2)
+_BASE64 = rb'(?<=[",])[\w+/-]{%d,}(?:=|\\u003d){0,2}(?=")' % (LARGE - 2)
 _MARKER = rb"\$base64(url)?:(%s)" % NAME.pattern.encode()
 _TO_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -34,9 +35,13 @@ _SIGNATURES = {
 }
 
 
-def name_for(data: bytes) -> str:
+def name_for(data: bytes, extension: str | None = None) -> str:
     kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
-    return f"{hashlib.sha256(data).hexdigest()[:12]}.{next(kinds, 'bin')}"
+    return f"{hashlib.sha256(data).hexdigest()[:12]}.{extension or next(kinds, 'bin')}"
+
+
+def holds_vectors(name: str) -> bool:
+    return name.endswith(f".{VECTORS}")
 
 
 def path_of(cassette: Path, name: str) -> Path:
@@ -70,6 +75,9 @@ def read(cassette: Path, name: str) -> bytes:
             raise Damage(f"the side file {path.name} is empty; restore it, or record again")
         if data.startswith(disk.LFS_POINTER):
             raise Damage(f"the side file {path.name} {disk.IS_LFS_POINTER}")
+        if holds_vectors(name):
+            cause = "is damaged or cut short; restore it, or record again"
+            raise Damage(f"the side file {path.name} {cause}")
         _warn_of_change(path)
     return data
 
@@ -97,7 +105,7 @@ def extract_base64(content: bytes) -> tuple[bytes, dict[str, bytes]]:
         files[name] = data
         return f"$base64{'url' if is_url_safe else ''}:{name}".encode()
 
-    if not _LARGE <= len(content) <= MAX_BYTES or re.search(_MARKER, content):
+    if not LARGE <= len(content) <= MAX_BYTES or re.search(_MARKER, content):
         return content, files
     return re.sub(_BASE64, swap, content), files
 
