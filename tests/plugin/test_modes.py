@@ -32,6 +32,7 @@ def test_what_is_recorded_replays_with_no_key_and_nothing_said(suite):
         ("--llm-record=once", [], False),
         ("--llm-record=new_episodes", ["two"], True),
         ("--llm-record=record-missing", ["two"], True),
+        ("--llm-record=refresh", ["two"], True),
         ("--llm-record=all", ["one", "two"], True),
         ("--llm-record=record", ["one", "two"], True),
         ("--llm-record", ["one", "two"], True),
@@ -89,6 +90,20 @@ def test_a_marker_replays_unless_it_names_a_mode_which_the_flag_beats(suite):
     )
     assert suite.run("--llm-record=none", failed=2).sent == []
     assert suite.run(failed=1, passed=1).sent == ["named"]
+
+
+def test_a_marker_refreshes_and_a_pinned_test_does_not(suite):
+    (suite.root / ".llmtape.toml").write_text("max_age_days = 0")
+    source = """
+        @pytest.mark.llm_record(mode="refresh")
+        def test_own(): ask("own")
+        @pytest.mark.llm_replay(name="shared")
+        def test_pinned(): ask("pinned")
+    """
+    suite.write("test_a.py", source.replace("llm_replay", "llm_record"))
+    suite.run("--llm-record", passed=2)
+    suite.write("test_a.py", source)
+    assert suite.run(passed=2).sent == suite.run("--llm-record=refresh", passed=2).sent == ["own"]
 
 
 def test_a_path_taken_for_the_mode_shows_the_other_form(suite):

@@ -1,10 +1,11 @@
 """The cassettes of llmtape 0.1 replay in place."""
 
+import openai
 import pytest
 import yaml
 
 import llmtape
-from tests.support import answers
+from tests.support import answers, wire
 from tests.support.calls import ask
 
 STEM = f"{__name__.replace('.', '_')}__classify"
@@ -52,6 +53,20 @@ def test_it_replays_as_often_as_asked_and_stays_as_it_is(
     with llmtape.tape("outer"):
         assert [classify(clients.make(sdk)) for _ in range(3)] == ["Old answer"] * 3
     assert provider.requests == [] and saved() == before
+
+
+def test_refresh_records_beside_it_once_it_is_stale(clients, provider, write_old, set_mode):
+    path, client = write_old(), clients.openai()
+    set_mode("refresh")
+    assert classify(client) == "Old answer"
+    path.write_text(stale := path.read_text().replace("2999", "2001"))
+    provider.queue(wire.failure(400))
+    with pytest.raises(openai.BadRequestError):
+        classify(client)
+    for mode in "refresh", "refresh", "replay":
+        set_mode(mode)
+        assert classify(client) == "Answer 2 to Hi"
+    assert path.read_text() == stale
 
 
 @pytest.mark.parametrize(

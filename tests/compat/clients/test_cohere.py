@@ -172,3 +172,15 @@ print(error.value)
 """
     assert "AsyncHttpClient.request is missing" in project.python("-c", code).stdout
     assert provider.requests == []
+
+
+async def test_large_embeddings_go_to_a_side_file(make, provider, set_mode, cassette_dir):
+    floats, ints = [[n / 4096 for n in range(1024)]] * 4, [list(range(-128, 128))] * 4
+    provider.queue(wire.whole({"id": "1", "embeddings": {"float": floats, "int8": ints}}))
+    asked = {"model": "m", "input_type": "search_query", "embedding_types": ["float", "int8"]}
+    for mode in "record", "replay":
+        set_mode(mode)
+        async with llmtape.tape():
+            given = (await done(make(KEY).embed(texts=["Hi"], **asked))).embeddings
+        assert (given.float_, given.int8) == (floats, ints)
+    assert len(list(cassette_dir.rglob("*.vec"))) == 1

@@ -106,3 +106,13 @@ def test_a_release_whose_hook_has_moved_is_refused(provider):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.stdout, provider.requests) == ("entered\n", [])
     assert "APIRequestor.request is missing, so this call was refused" in result.stderr
+
+
+async def test_large_embeddings_go_to_a_side_file(make, provider, set_mode, cassette_dir):
+    vectors = [[n / 4096 for n in range(1024)]] * 4
+    provider.queue(wire.whole(EMBEDDED | {"data": [{"embedding": v, "index": 0} for v in vectors]}))
+    for mode in "record", "replay":
+        set_mode(mode)
+        async with llmtape.tape():
+            assert await embed(make(api_key=KEY)) == vectors
+    assert len(list(cassette_dir.rglob("*.vec"))) == 1
