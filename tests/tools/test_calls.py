@@ -367,7 +367,7 @@ def test_masks_and_echoes_apply(set_mode):
 
 
 @pytest.mark.parametrize(
-    "options", [{"ignore": ["arguments", "host"]}, {"normalize": lambda body: {}}], ids=str
+    "options", [{"ignore": ["arguments", "host"]}, {"normalize": lambda body: {}}]
 )
 def test_the_rules_for_model_calls_do_not_apply(set_mode, track, options):
     set_mode("record")

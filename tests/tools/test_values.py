@@ -399,3 +399,11 @@ def test_a_stale_or_damaged_result_names_its_file(record_and_replay, edit, old, 
     named = rf"app_\w+.yaml: .*{message}"
     with pytest.raises(llmtape.CassetteError, match=named), llmtape.tape("app"):
         load()
+
+
+def test_a_key_that_is_nested_without_end_is_a_clear_error(record_and_replay, edit):
+    load = llmtape.tool(lambda: {7: "seven"})
+    record_and_replay(load)
+    edit("py/key 7:", f"? py/key {'[' * 200_000}\n      :")
+    with pytest.raises(llmtape.CassetteError, match="Can't replay the tool"), llmtape.tape("app"):
+        load()

@@ -12,7 +12,15 @@ CALL_ID = "py/call_id"  # the id of the model's call of the tool, which may diff
 KEY = "py/key "  # and then the JSON of a key that is no text, or that would pass for a tag
 TAGS = frozenset({CLASS, TUPLE, CALL_ID, *scalars.READERS})
 # What the standard library raises for a value of the wrong form.
-UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError)
+UNREADABLE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    OSError,
+    RecursionError,
+)
 _NO_FIELDS = (CLASS, "py/unset", "py/extra", "py/private", "py/attributes")
 
 
