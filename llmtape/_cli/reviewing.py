@@ -93,7 +93,7 @@ def _live(
     )  # Damage costs nothing.
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
     outcome = running.run_command(
-        run, command, "record", cassette_dir, keep_stdout_clear=True, more=more
+        run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
     )
     if outcome.was_interrupted:
         raise click.Abort

@@ -6,6 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
 TRIAL_DIR = "LLMTAPE_TRIAL_DIR"
+# LLMTAPE_MODE in a trial run. With "record", a process that gets only that variable, as from tox
+# or Docker, would record over the real cassettes.
+TRIAL_MODE = "review-live"
 
 
 class ProcessState(NamedTuple):

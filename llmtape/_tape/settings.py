@@ -22,6 +22,13 @@ _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 
 def mode_from_environment() -> str | None:
     mode = process.state.mode or os.environ.get("LLMTAPE_MODE", "").strip()
+    if mode == process.TRIAL_MODE:
+        if process.state.trial_dir:
+            return "record"
+        raise ConfigError(
+            f"This process runs under `llmtape review --live`, but did not get {process.TRIAL_DIR}."
+            " Pass all LLMTAPE_* variables on to it."
+        )
     if mode and mode.lower() not in MODES:
         raise ConfigError(f"LLMTAPE_MODE must be one of {', '.join(MODES)}, not {mode!r}.")
     return mode.lower() or None

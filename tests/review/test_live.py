@@ -94,3 +94,10 @@ def test_nothing_is_pruned_meanwhile(live):
     prune = "-m", "llmtape", "prune", "--all", "--yes", "--", sys.executable, "app.py"
     _, done = live(["greet", "pinned"], "Hello.", code=1, command=prune)
     assert "Nothing is deleted" in done.stderr
+
+
+def test_a_process_that_gets_only_the_mode_records_over_nothing(live):
+    as_tox_does = "import os; del os.environ['LLMTAPE_TRIAL_DIR']; import llmtape; "
+    program = as_tox_does + "llmtape.tape('greet').__enter__()"
+    _, done = live([], code=1, command=["-c", program])
+    assert "Pass all LLMTAPE_* variables on" in done.stderr
