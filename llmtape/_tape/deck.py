@@ -55,7 +55,9 @@ class Deck:
         self.run.journal.entered(settings.root, settings.cassette_dir, self.shelf, origin)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
         self.recorded: Deck | None = None  # in a trial run, the real cassettes, which replay tools
-        if (scratch := process.state.trial_dir) and self.mode != "replay":
+        if (scratch := process.state.trial_dir) and self.shelf.handwritten() and self.is_empty():
+            self.mode = "replay"  # The script answers, and there is no recording to compare with.
+        if scratch and self.mode != "replay":
             self.recorded = copy(self)
             self.recorded.mode, self.mode = "replay", "record"
             self.shelf = trial.scratch_shelf(self.shelf, scratch)

@@ -101,3 +101,8 @@ def test_a_process_that_gets_only_the_mode_records_over_nothing(live):
     program = as_tox_does + "llmtape.tape('greet').__enter__()"
     _, done = live([], code=1, command=["-c", program])
     assert "Pass all LLMTAPE_* variables on" in done.stderr
+
+
+def test_a_script_beside_the_cassettes_answers_as_usual(live, project):
+    project.write(".cassettes/scripted.yaml", "- Hello.")
+    assert live(["scripted", "greet"], "Hello.")[0] == [("greet", "same")]
