@@ -148,9 +148,10 @@ def run(
     command's, or with --tape 1 if a call missed.
     """
     name, is_own_run, id, more = process.new_run_id(), True, process.new_run_id(), {}
+    if tape is not None or process.state.trial_dir:  # `review --live` must see the misses.
+        name, is_own_run = run_to_join()
     if tape is not None:
         from_code({"name": tape}, "--tape")
-        name, is_own_run = run_to_join()
         typed = as_typed(["run", "--tape", tape], cassette_dir, command)
         more = CommandTape(id, tape, str(project().root), typed).env
     outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more)

@@ -106,3 +106,9 @@ def test_a_process_that_gets_only_the_mode_records_over_nothing(live):
 def test_a_script_beside_the_cassettes_answers_as_usual(live, project):
     project.write(".cassettes/scripted.yaml", "- Hello.")
     assert live(["scripted", "greet"], "Hello.")[0] == [("greet", "same")]
+
+
+def test_llmtape_run_as_the_command_hides_no_missed_tool(live):
+    run = "-m", "llmtape", "run", "--", sys.executable, "app.py"
+    found, _ = live(["order"], use("refund", order="B1"), code=1, command=run)
+    assert ("order", "behaviour", "calls a tool that has no recording, and ends there") in found
