@@ -276,3 +276,12 @@ def test_a_folder_that_the_revision_lacks_is_all_added(world):
     world.record({"a": ["One"]})
     assert world.found() == [("", 1, "added")]
     assert json.loads(world.review("--json").out)["total"]["old"]["calls"] == 0
+
+
+def test_other_line_ends_in_the_checkout_hide_no_change(world):
+    world.git("config", "core.autocrlf", "true")
+    world.record({"a": [REFUND, "Done."]})
+    world.commit()
+    assert world.review().out == "No cassette has changed.\n"
+    world.record({"a": [use("escalate"), "Done."]}, model="gpt-4.1")
+    assert world.found() == [("", 1, "tool")]

@@ -1,6 +1,5 @@
 """The comparison of two sides, which each form of the review prints."""
 
-import filecmp
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
@@ -189,7 +188,16 @@ class Report:
 def _equal_files(old: list[Path], new: list[Path]) -> set[str]:
     by_name = {path.name: path for path in old}
     shared = (path for path in new if path.name in by_name)
-    return {path.name for path in shared if filecmp.cmp(path, by_name[path.name], shallow=False)}
+    return {path.name for path in shared if _are_equal(path, by_name[path.name])}
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    """Git may check a file out with other line ends than llmtape wrote it with."""
+    try:
+        a, b = one.read_bytes(), other.read_bytes()
+    except OSError:  # Reading it as a cassette will say what is wrong.
+        return False
+    return a == b or a.replace(b"\r\n", b"\n") == b.replace(b"\r\n", b"\n")
 
 
 def _totals(rows: list[Row]) -> tuple[Totals, Totals]:
