@@ -285,3 +285,11 @@ def test_other_line_ends_in_the_checkout_hide_no_change(world):
     assert world.review().out == "No cassette has changed.\n"
     world.record({"a": [use("escalate"), "Done."]}, model="gpt-4.1")
     assert world.found() == [("", 1, "tool")]
+
+
+def test_it_works_in_a_git_hook(world, monkeypatch):
+    world.record({"a": ['{"n": 1}']})
+    world.commit()
+    world.record({"a": ['{"n": 2}']})
+    monkeypatch.setenv("GIT_DIR", str(world.folder / ".git"))  # as in a worktree's hooks
+    assert world.found() == [("", 1, "field")]

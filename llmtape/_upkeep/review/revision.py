@@ -28,7 +28,9 @@ def check_out(revision: str, folder: Path, scratch: Path) -> Path:
 def _git(
     folder: Path, problem: str, *words: str, index: Path | None = None, given: bytes = b""
 ) -> bytes:
-    env = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    # Git sets these for a hook. With them, it takes `folder` for the top of the repository.
+    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     try:
         done = subprocess.run(
             ["git", *words], cwd=folder, env=env, input=given, capture_output=True
