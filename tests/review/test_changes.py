@@ -293,3 +293,30 @@ def test_it_works_in_a_git_hook(world, monkeypatch):
     world.record({"a": ['{"n": 2}']})
     monkeypatch.setenv("GIT_DIR", str(world.folder / ".git"))  # as in a worktree's hooks
     assert world.found() == [("", 1, "field")]
+
+
+@pytest.mark.parametrize("edit", ["model", "system", "question"])
+@pytest.mark.parametrize("several", ["model", "system", "picture"])
+def test_calls_that_ask_the_same_question_pair_each_with_its_own(world, several, edit):
+    names = ["alpha", "beta", "gamma", "delta", "epsilon"]
+    for is_new in False, True:
+        world.commit()
+        world.set_mode("record")
+        with llmtape.tape("app"):
+            for name in names[::-1] if is_new else names:
+                given = {"model": "m", "system": "Be", "question": "What is it?", "picture": "a"}
+                given[several] += f"-{name}"
+                given[edit] += "-new" * is_new
+                parts = [
+                    {"type": "text", "text": given["question"]},
+                    {
+                        "type": "image_url",
+                        "image_url": {"url": f"https://a.test/{given['picture']}"},
+                    },
+                ]
+                system = {"role": "system", "content": given["system"]}
+                world.provider.queue(wire.whole(answers.chat(json.dumps({"is": name}))))
+                world.client.chat.completions.create(
+                    model=given["model"], messages=[system, {"role": "user", "content": parts}]
+                )
+    assert world.found() == []

@@ -1,7 +1,8 @@
 """Which of a tape's old turns each new one takes the place of."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from pathlib import Path
 
 from llmtape._upkeep.review.turns import Turn
@@ -37,10 +38,17 @@ class Pairing:
         for turn in self._old:
             if turn not in self.new_for:
                 waiting[key(turn)].append(turn)
+        groups = defaultdict(list)
         for turn in sorted(self._unpaired(), key=lambda turn: turn.number):
-            if choices := [old for old in waiting.get(key(turn), ()) if self._may_pair(old, turn)]:
-                parent = self.counterpart(turn.parent)
-                self._pair(next((old for old in choices if old.parent is parent), choices[0]), turn)
+            groups[key(turn), turn.parent].append(turn)
+        for (shared, new_parent), new in groups.items():
+            alike, parent = waiting.get(shared, []), self.counterpart(new_parent)
+            if len(new) > 1:
+                siblings = [old for old in alike if old.parent is parent]
+                self._pair_all(self._nearest(siblings, new, least=0))
+            for turn in (turn for turn in new if turn not in self.old_for):
+                if choices := [old for old in alike if self._may_pair(old, turn)]:
+                    self._pair(next((o for o in choices if o.parent is parent), choices[0]), turn)
 
     def _by_nearness(self) -> None:
         """First turns, and then the turns that follow those that are paired."""
@@ -55,13 +63,17 @@ class Pairing:
                 continue
             every = siblings[self.counterpart(parent), kind, position]
             is_only = len(every) == len(new) == 1
-            for old, turn in [(every[0], new[0])] if is_only else self._nearest(every, new):
-                if self._may_pair(old, turn):
-                    self._pair(old, turn)
+            self._pair_all([(every[0], new[0])] if is_only else self._nearest(every, new))
 
-    def _nearest(self, old: list[Turn], new: list[Turn]) -> Iterator[_Pair]:
+    def _nearest(
+        self, old: list[Turn], new: list[Turn], least: float = _NEAR_ENOUGH
+    ) -> Iterator[_Pair]:
         """Best first. A word that many questions have, as from a template, weighs little."""
-        words = {turn: set(WORD.findall(turn.question.lower())) for turn in (*old, *new)}
+        texts = {turn: turn.question for turn in (*old, *new)}
+        if len({texts[turn] for turn in new}) < len(new):
+            # One question goes to several agents or models, or comes with several pictures.
+            texts = {turn: _whole_request(turn) for turn in texts}
+        words = {turn: set(WORD.findall(text.lower())) for turn, text in texts.items()}
         counts = [Counter(word for turn in side for word in words[turn]) for side in (old, new)]
         weights = {word: 1 / count for word, count in (counts[0] | counts[1]).items()}
         having = defaultdict(list)
@@ -81,7 +93,7 @@ class Pairing:
                     break
                 rivals |= dict.fromkeys(having[word][:_MOST_RIVALS])
             scores |= {(rival, turn): round(nearness((rival, turn)), 6) for rival in rivals}
-        near = (pair for pair, score in scores.items() if score >= _NEAR_ENOUGH)
+        near = (pair for pair, score in scores.items() if score >= least)
         yield from sorted(near, key=lambda pair: (-scores[pair], pair[0].is_kept))
 
     def _unpaired(self) -> list[Turn]:
@@ -90,6 +102,11 @@ class Pairing:
     def _may_pair(self, old: Turn, new: Turn) -> bool:
         is_taken = old in self.new_for or new in self.old_for
         return not (is_taken or (old in self._used and new in self._used))
+
+    def _pair_all(self, pairs: Iterable[_Pair]) -> None:
+        for old, new in pairs:
+            if self._may_pair(old, new):
+                self._pair(old, new)
 
     def _pair(self, old: Turn, new: Turn) -> None:
         self.old_for[new], self.new_for[old] = old, new
@@ -100,6 +117,10 @@ def _latest_first(turns: list[Turn]) -> list[Turn]:
         return str(turn.metadata.get("recorded_at", "")), "carried_over" in turn.metadata
 
     return sorted(turns, key=age, reverse=True)
+
+
+def _whole_request(turn: Turn) -> str:
+    return json.dumps([turn.model, turn.request.body], ensure_ascii=False)
 
 
 def _messages(turn: Turn) -> Hashable:
