@@ -320,3 +320,11 @@ def test_calls_that_ask_the_same_question_pair_each_with_its_own(world, several,
                     model=given["model"], messages=[system, {"role": "user", "content": parts}]
                 )
     assert world.found() == []
+
+
+def test_pruning_the_rest_of_a_replaced_conversation_is_no_behaviour(world):
+    world.record({"a": [REFUND, "Done."]})
+    world.record({"a": ["No."]})
+    world.commit()
+    world.prune()
+    assert world.found() == [("", 2, "removed")]

@@ -149,7 +149,7 @@ class Report:
         for turn in (turn for turn in old if turn in gone):
             parent = turn.parent
             ends_early = parent and parent not in gone and gone.issuperset(parent.children)
-            is_first = parent and ends_early and turn is parent.children[0]
+            is_first = parent and ends_early and turn in parent.children[:1]
             yield Row(turn, None, [_fewer_turns(turn)] if is_first else [])
         for turn in (turn for turn in new if not (turn.is_kept or turn in pairing.old_for)):
             before = pairing.counterpart(turn.parent)

@@ -174,8 +174,15 @@ def link(turns: list[Turn]) -> None:
         turn.parent = firsts[turn.path].parent
     for turn in turns:
         turn.number = sum(1 for _ in _line_of(turn))
-        if turn.parent:
+        if turn.parent and not _is_left_over(turn, turn.parent):
             turn.parent.children.append(turn)
+
+
+def _is_left_over(turn: Turn, parent: Turn) -> bool:
+    """It follows a tool call of an answer that has been recorded over since."""
+    if parent.said.tool_calls or parent.prefixes[-1] not in turn.prefixes:
+        return False
+    return any(message.tool_calls for message in turn.messages[len(parent.messages) :])
 
 
 def _line_of(turn: Turn | None) -> Iterator[Turn]:
