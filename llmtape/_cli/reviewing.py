@@ -97,7 +97,7 @@ def _live(
     )
     if outcome.was_interrupted:
         raise click.Abort
-    new, old = {}, {}
+    new, old = {}, dict(_files(catalog))
     for shelf, paths in Catalog(scratch).shelves.items():
         real = trial.real_shelf(shelf, scratch)
         new[name(*real)], old[name(*real)] = paths, real.paths()

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 import llmtape
-from tests.review.world import REFUND, change_everything, use
+from tests.review.world import REFUND, TOOLS, change_everything, use
 from tests.support import answers, wire
 from tests.support.calls import ask
 
@@ -328,3 +328,27 @@ def test_pruning_the_rest_of_a_replaced_conversation_is_no_behaviour(world):
     world.commit()
     world.prune()
     assert world.found() == [("", 2, "removed")]
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize("stem", ["app__classify", "__main____classify"])
+def test_a_cassette_of_version_1_pairs_with_its_functions_new_one(world, stem, is_pruned):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "a"}]
+    request = {"model": "gpt-4o-mini", "messages": messages, "tools": TOOLS}
+    old = world.folder / "cassettes" / f"{stem}_0123456789ab.yaml"
+    old.parent.mkdir(exist_ok=True)
+    cassette = {
+        "cassette_version": 1,
+        "provider": "openai",
+        "request": {"fingerprint": "sha256:0123456789ab" + "0" * 52, "normalized": request},
+        "response": {"raw": answers.chat('{"n": 1}')},
+        "metadata": {"function_name": stem},
+    }
+    old.write_text(json.dumps(cassette))
+    world.commit()
+    world.record({"a": ['{"n": 2}']}, tape="app/classify")
+    if is_pruned:
+        old.unlink()
+    assert world.review("--check", code=1).out.startswith(
+        "Behaviour:\n  app/classify: field `n` changed from 1 to 2\n"
+    )

@@ -1,6 +1,7 @@
 """What was changed in the requests. An edit that many of them share is told once."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from llmtape._request import diff
@@ -46,7 +47,8 @@ def between(old: Turn, new: Turn) -> Iterator[Edit]:
     if old.api != new.api:
         yield Edit("API", old.api, new.api)
     elif (a := _settings(old)) != (b := _settings(new)):
-        for each in diff.differences(a, b):
+        # llmtape 0.1 did not store the host.
+        for each in diff.differences(replace(a, url=a.url or b.url), b):
             is_prose = all(isinstance(v, str) and " " in v for v in (each.old, each.new))
             values = (each.old, each.new) if is_prose else map(_value, (each.old, each.new))
             name = ".".join(map(str, each.path)) if each.path != ("url",) else "host"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from llmtape._cassette import version1
 from llmtape._cassette.values.spelling import spelled_tool_call
 from llmtape._request.redact import Redactor
 from llmtape._tape.miss import Miss
@@ -84,6 +85,7 @@ class Report:
         self, old: Files, new: Files, redactor: Redactor, used: Set[Path], progress: Progress
     ) -> None:
         """Tapes whose files are the same on both sides are left out."""
+        old, new = _with_version1_joined(old, new)
         tapes = new.keys() if self._is_live else old.keys() | new.keys()
         files = {tape: (old.get(tape, []), new.get(tape, [])) for tape in sorted(tapes)}
         kept = {
@@ -183,6 +185,23 @@ class Report:
         if len(found) > 1:
             _label(found)
         self.conversations += sorted(found, key=lambda each: each.label)
+
+
+def _with_version1_joined(old: Files, new: Files) -> tuple[Files, Files]:
+    """llmtape 0.1 called the tape app/ask `app__ask`, or `__main____ask` if app.py was run."""
+    heirs = defaultdict(list)
+    for tape in new if any("__" in name and "/" not in name for name in old) else ():
+        module, _, function = tape.rpartition("/")
+        for each in {module, "__main__"} if module else ():
+            heirs[version1.shelf_for(Path(), each, function.rpartition(".")[2]).stem].append(tape)
+
+    def joined(files: Files) -> Files:
+        found: dict[str, list[Path]] = defaultdict(list)
+        for tape, paths in files.items():
+            found[heirs[tape][0] if len(heirs.get(tape, ())) == 1 else tape] += paths
+        return found
+
+    return joined(old), joined(new)
 
 
 def _equal_files(old: list[Path], new: list[Path]) -> set[str]:
