@@ -352,3 +352,17 @@ def test_a_cassette_of_version_1_pairs_with_its_functions_new_one(world, stem, i
     assert world.review("--check", code=1).out.startswith(
         "Behaviour:\n  app/classify: field `n` changed from 1 to 2\n"
     )
+
+
+def test_a_masked_value_in_a_tools_result_is_no_change(world):
+    def run(result):
+        world.commit()
+        world.set_mode("record")
+        with llmtape.tape("app", mask=[r"T-\d+"]):
+            llmtape.tool(lambda: result, name="ticket")()
+
+    run("Opened T-1001")
+    run("Opened T-2002")
+    assert world.found() == []
+    run("Closed T-2002")
+    assert world.found() == [("", 1, "result")]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette.values.spelling import spelled
 from llmtape._request import diff
+from llmtape._request.masks import Masker
 from llmtape._request.request import Request, canonical
 from llmtape._upkeep.review.turns import Said, Turn
 from llmtape._upkeep.review.words import cut
@@ -86,8 +87,11 @@ def _of_a_tool(old: Turn, new: Turn) -> Iterator[Change]:
     elif old.said.outcome != new.said.outcome:
         headline = "raises" if new.said.outcome == "raised" else "no longer raises"
         yield Change("error", headline, shown(old), shown(new))
-    elif canonical([old.said.data]) != canonical([new.said.data]):
-        yield Change("result", "gives another result", shown(old), shown(new))
+    else:
+        masks = tuple({*old.masks, *new.masks})
+        a, b = (canonical(Masker(masks).body([turn.said.data])) for turn in (old, new))
+        if a != b:
+            yield Change("result", "gives another result", shown(old), shown(new))
 
 
 def _of_tool_calls(old: Turn, new: Turn) -> Iterator[Change]:

@@ -59,6 +59,7 @@ class Turn:
     cost: float | None
     metadata: dict[str, Any]
     answer_id: str
+    masks: tuple[str, ...]
     is_kept: bool = False  # its file is the same on both sides
     parent: "Turn | None" = None
     children: list["Turn"] = field(default_factory=list)
@@ -127,6 +128,7 @@ class Reader:
                 cost,
                 entry.get("metadata", {}),
                 found[1].decode(errors="replace") if found else "",
+                tuple(rules.get("mask", ())) if rules else (),
             )
 
     def _said(self, call: Interaction, kind: str) -> Said:
