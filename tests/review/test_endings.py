@@ -1,8 +1,11 @@
 """A refusal and a cut-off are seen in every API that can say so, whole and streamed."""
 
+import json
+
 import pytest
 
 import llmtape
+from llmtape._http.messages import Answer
 from llmtape._script.render import render
 from llmtape._wire.call import interaction_of
 from llmtape._wire.endings import ending_of
@@ -44,3 +47,21 @@ def test_endings(api, stream):
         words = "No, I won't." if api in ("chat", "responses") else ""
         assert ending(api, stream, llmtape.reply(refusal="No, I won't.")) == ("refusal", words)
         assert ending(api, stream, llmtape.reply(finish_reason="content_filter"))[0] == "refusal"
+
+
+def ending_in(api, request, body):
+    provider, path, _ = PATHS[api]
+    call = interaction_of(llmtape.Call(provider, "POST", path, request, "", None))
+    call.answer = Answer(200, {"content-type": "application/json"}, json.dumps(body).encode())
+    return ending_of(call)[0]
+
+
+def test_of_several_choices_the_first_counts():
+    for reasons, expected in (("stop", "length"), None), (("length", "stop"), "cut-off"):
+        choices = [{"index": at, "finish_reason": each} for at, each in enumerate(reasons)]
+        assert ending_in("chat", b'{"n": 2}', {"choices": choices}) == expected
+
+
+def test_a_block_by_model_armor_is_a_refusal():
+    body = {"promptFeedback": {"blockReason": "MODEL_ARMOR"}}
+    assert ending_in("gemini", b"{}", body) == "refusal"
