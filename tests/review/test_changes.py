@@ -366,3 +366,11 @@ def test_a_masked_value_in_a_tools_result_is_no_change(world):
     assert world.found() == []
     run("Closed T-2002")
     assert world.found() == [("", 1, "result")]
+
+
+def test_an_empty_answer_is_no_rewording(world):
+    world.record({"a": ["One"], "b": [""], "c": [REFUND | {"content": "Wait."}, "Done."]})
+    world.commit()
+    world.record({"a": [""], "b": ["Two"], "c": [REFUND, "Done."]})
+    assert world.found() == [("a", 1, "error"), ("b", 1, "error"), ("c", 1, "wording")]
+    assert 'support "a": gives an empty answer\n    - One\n' in world.review().out

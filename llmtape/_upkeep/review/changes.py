@@ -117,7 +117,11 @@ def _of_text(a: Said, b: Said) -> Iterator[Change]:
     if a.text == b.text:
         return
     old, new = _as_json(a.text), _as_json(b.text)
-    if old is new is _NO_JSON or a.ending:
+    if not (a.ending or a.tool_calls or (a.text.strip() and b.text.strip())):
+        if a.text.strip() or b.text.strip():
+            headline = "is no longer empty" if b.text.strip() else "gives an empty answer"
+            yield Change("error", headline, a.text.strip(), b.text.strip())
+    elif old is new is _NO_JSON or a.ending:
         yield Change("wording", "is reworded", a.text, b.text)
     elif old is _NO_JSON or new is _NO_JSON:
         headline = "is no longer JSON" if new is _NO_JSON else "is now JSON"
