@@ -374,3 +374,16 @@ def test_an_empty_answer_is_no_rewording(world):
     world.record({"a": [""], "b": ["Two"], "c": [REFUND, "Done."]})
     assert world.found() == [("a", 1, "error"), ("b", 1, "error"), ("c", 1, "wording")]
     assert 'support "a": gives an empty answer\n    - One\n' in world.review().out
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_step_that_quotes_a_reworded_answer_is_still_compared(world, is_pruned):
+    for gist, amount in ("Shoes came torn.", 20), ("Damaged footwear upon delivery.", 25):
+        world.commit()
+        world.record({"Sum up": [gist], f"Settle: {gist}": [use("refund", amount=amount), "Done."]})
+    if is_pruned:
+        world.prune()
+    assert world.found() == [
+        ("Settle: Damaged footwear upon delivery.", 1, "argument"),
+        ("Sum up", 1, "wording"),
+    ]

@@ -10,6 +10,7 @@ from llmtape._upkeep.review.words import WORD
 
 _NEAR_ENOUGH = 0.3  # the share of two questions' words that they have in common
 _MOST_RIVALS = 12  # old questions that are weighed for a new one, so that time grows in proportion
+_MOST_STEPS = 500  # unpaired old questions that are searched for each answer, for the same reason
 _Pair = tuple[Turn, Turn]
 
 
@@ -29,6 +30,8 @@ class Pairing:
         for key in _whole_setup, _messages:
             self._by(key)
         self._by_nearness()
+        if self._by_quoted_answers():
+            self._by_nearness()  # for their later turns
 
     def counterpart(self, new: Turn | None) -> Turn | None:
         return new and (self.old_for.get(new) or self.twins.get(new))
@@ -64,6 +67,21 @@ class Pairing:
             every = siblings[self.counterpart(parent), kind, position]
             is_only = len(every) == len(new) == 1
             self._pair_all([(every[0], new[0])] if is_only else self._nearest(every, new))
+
+    def _by_quoted_answers(self) -> bool:
+        """A step of a chain quotes an earlier answer, so its question changes with that."""
+        new = {(t.question, t.kind, t.position): t for t in self._unpaired() if not t.parent}
+        old = {t: t.question for t in self._old if new and not (t.parent or t in self.new_for)}
+        pairs = list(self.new_for.items()) if 0 < len(old) <= _MOST_STEPS else []
+        before = len(pairs)
+        for earlier, later in pairs:  # grows as it goes
+            was, now = earlier.said.text.strip(), later.said.text.strip()
+            for turn in [t for t, text in old.items() if was in text] if was and was != now else ():
+                step = new.get((old[turn].replace(was, now), turn.kind, turn.position))
+                if step and self._may_pair(turn, step):
+                    self._pair(turn, step)
+                    pairs.append((turn, step))
+        return len(pairs) > before
 
     def _nearest(
         self, old: list[Turn], new: list[Turn], least: float = _NEAR_ENOUGH
