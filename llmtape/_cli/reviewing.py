@@ -93,11 +93,11 @@ def _live(
     )  # Damage costs nothing.
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
     outcome = running.run_command(
-        run, command, "record", cassette_dir, keep_stdout_clear=True, more=more
+        run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
     )
     if outcome.was_interrupted:
         raise click.Abort
-    new, old = {}, {}
+    new, old = {}, dict(_files(catalog))
     for shelf, paths in Catalog(scratch).shelves.items():
         real = trial.real_shelf(shelf, scratch)
         new[name(*real)], old[name(*real)] = paths, real.paths()

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 import llmtape
-from tests.review.world import REFUND, change_everything, use
+from tests.review.world import REFUND, TOOLS, change_everything, use
 from tests.support import answers, wire
 from tests.support.calls import ask
 
@@ -276,3 +276,114 @@ def test_a_folder_that_the_revision_lacks_is_all_added(world):
     world.record({"a": ["One"]})
     assert world.found() == [("", 1, "added")]
     assert json.loads(world.review("--json").out)["total"]["old"]["calls"] == 0
+
+
+def test_other_line_ends_in_the_checkout_hide_no_change(world):
+    world.git("config", "core.autocrlf", "true")
+    world.record({"a": [REFUND, "Done."]})
+    world.commit()
+    assert world.review().out == "No cassette has changed.\n"
+    world.record({"a": [use("escalate"), "Done."]}, model="gpt-4.1")
+    assert world.found() == [("", 1, "tool")]
+
+
+def test_it_works_in_a_git_hook(world, monkeypatch):
+    world.record({"a": ['{"n": 1}']})
+    world.commit()
+    world.record({"a": ['{"n": 2}']})
+    monkeypatch.setenv("GIT_DIR", str(world.folder / ".git"))  # as in a worktree's hooks
+    assert world.found() == [("", 1, "field")]
+
+
+@pytest.mark.parametrize("edit", ["model", "system", "question"])
+@pytest.mark.parametrize("several", ["model", "system", "picture"])
+def test_calls_that_ask_the_same_question_pair_each_with_its_own(world, several, edit):
+    names = ["alpha", "beta", "gamma", "delta", "epsilon"]
+    for is_new in False, True:
+        world.commit()
+        world.set_mode("record")
+        with llmtape.tape("app"):
+            for name in names[::-1] if is_new else names:
+                given = {"model": "m", "system": "Be", "question": "What is it?", "picture": "a"}
+                given[several] += f"-{name}"
+                given[edit] += "-new" * is_new
+                parts = [
+                    {"type": "text", "text": given["question"]},
+                    {
+                        "type": "image_url",
+                        "image_url": {"url": f"https://a.test/{given['picture']}"},
+                    },
+                ]
+                system = {"role": "system", "content": given["system"]}
+                world.provider.queue(wire.whole(answers.chat(json.dumps({"is": name}))))
+                world.client.chat.completions.create(
+                    model=given["model"], messages=[system, {"role": "user", "content": parts}]
+                )
+    assert world.found() == []
+
+
+def test_pruning_the_rest_of_a_replaced_conversation_is_no_behaviour(world):
+    world.record({"a": [REFUND, "Done."]})
+    world.record({"a": ["No."]})
+    world.commit()
+    world.prune()
+    assert world.found() == [("", 2, "removed")]
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize("stem", ["app__classify", "__main____classify"])
+def test_a_cassette_of_version_1_pairs_with_its_functions_new_one(world, stem, is_pruned):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "a"}]
+    request = {"model": "gpt-4o-mini", "messages": messages, "tools": TOOLS}
+    old = world.folder / "cassettes" / f"{stem}_0123456789ab.yaml"
+    old.parent.mkdir(exist_ok=True)
+    cassette = {
+        "cassette_version": 1,
+        "provider": "openai",
+        "request": {"fingerprint": "sha256:0123456789ab" + "0" * 52, "normalized": request},
+        "response": {"raw": answers.chat('{"n": 1}')},
+        "metadata": {"function_name": stem},
+    }
+    old.write_text(json.dumps(cassette))
+    world.commit()
+    world.record({"a": ['{"n": 2}']}, tape="app/classify")
+    if is_pruned:
+        old.unlink()
+    assert world.review("--check", code=1).out.startswith(
+        "Behaviour:\n  app/classify: field `n` changed from 1 to 2\n"
+    )
+
+
+def test_a_masked_value_in_a_tools_result_is_no_change(world):
+    def run(result):
+        world.commit()
+        world.set_mode("record")
+        with llmtape.tape("app", mask=[r"T-\d+"]):
+            llmtape.tool(lambda: result, name="ticket")()
+
+    run("Opened T-1001")
+    run("Opened T-2002")
+    assert world.found() == []
+    run("Closed T-2002")
+    assert world.found() == [("", 1, "result")]
+
+
+def test_an_empty_answer_is_no_rewording(world):
+    world.record({"a": ["One"], "b": [""], "c": [REFUND | {"content": "Wait."}, "Done."]})
+    world.commit()
+    world.record({"a": [""], "b": ["Two"], "c": [REFUND, "Done."]})
+    assert world.found() == [("a", 1, "error"), ("b", 1, "error"), ("c", 1, "wording")]
+    assert 'support "a": gives an empty answer\n    - One\n' in world.review().out
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_step_that_quotes_a_reworded_answer_is_still_compared(world, is_pruned):
+    for gist, amount in ("Shoes came torn.", 20), ("Damaged footwear upon delivery.", 25):
+        world.commit()
+        world.record({"Sum up": [gist], f"Settle: {gist}": [use("refund", amount=amount), "Done."]})
+    if is_pruned:
+        world.prune()
+    assert world.found() == [
+        ("Settle: Damaged footwear upon delivery.", 1, "argument"),
+        ("Sum up", 1, "wording"),
+    ]

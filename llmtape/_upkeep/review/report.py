@@ -1,12 +1,12 @@
 """The comparison of two sides, which each form of the review prints."""
 
-import filecmp
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from llmtape._cassette import version1
 from llmtape._cassette.values.spelling import spelled_tool_call
 from llmtape._request.redact import Redactor
 from llmtape._tape.miss import Miss
@@ -85,6 +85,7 @@ class Report:
         self, old: Files, new: Files, redactor: Redactor, used: Set[Path], progress: Progress
     ) -> None:
         """Tapes whose files are the same on both sides are left out."""
+        old, new = _with_version1_joined(old, new)
         tapes = new.keys() if self._is_live else old.keys() | new.keys()
         files = {tape: (old.get(tape, []), new.get(tape, [])) for tape in sorted(tapes)}
         kept = {
@@ -150,7 +151,7 @@ class Report:
         for turn in (turn for turn in old if turn in gone):
             parent = turn.parent
             ends_early = parent and parent not in gone and gone.issuperset(parent.children)
-            is_first = parent and ends_early and turn is parent.children[0]
+            is_first = parent and ends_early and turn in parent.children[:1]
             yield Row(turn, None, [_fewer_turns(turn)] if is_first else [])
         for turn in (turn for turn in new if not (turn.is_kept or turn in pairing.old_for)):
             before = pairing.counterpart(turn.parent)
@@ -186,10 +187,36 @@ class Report:
         self.conversations += sorted(found, key=lambda each: each.label)
 
 
+def _with_version1_joined(old: Files, new: Files) -> tuple[Files, Files]:
+    """llmtape 0.1 called the tape app/ask `app__ask`, or `__main____ask` if app.py was run."""
+    heirs = defaultdict(list)
+    for tape in new if any("__" in name and "/" not in name for name in old) else ():
+        module, _, function = tape.rpartition("/")
+        for each in {module, "__main__"} if module else ():
+            heirs[version1.shelf_for(Path(), each, function.rpartition(".")[2]).stem].append(tape)
+
+    def joined(files: Files) -> Files:
+        found: dict[str, list[Path]] = defaultdict(list)
+        for tape, paths in files.items():
+            found[heirs[tape][0] if len(heirs.get(tape, ())) == 1 else tape] += paths
+        return found
+
+    return joined(old), joined(new)
+
+
 def _equal_files(old: list[Path], new: list[Path]) -> set[str]:
     by_name = {path.name: path for path in old}
     shared = (path for path in new if path.name in by_name)
-    return {path.name for path in shared if filecmp.cmp(path, by_name[path.name], shallow=False)}
+    return {path.name for path in shared if _are_equal(path, by_name[path.name])}
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    """Git may check a file out with other line ends than llmtape wrote it with."""
+    try:
+        a, b = one.read_bytes(), other.read_bytes()
+    except OSError:  # Reading it as a cassette will say what is wrong.
+        return False
+    return a == b or a.replace(b"\r\n", b"\n") == b.replace(b"\r\n", b"\n")
 
 
 def _totals(rows: list[Row]) -> tuple[Totals, Totals]:
