@@ -387,3 +387,10 @@ def test_a_step_that_quotes_a_reworded_answer_is_still_compared(world, is_pruned
         ("Settle: Damaged footwear upon delivery.", 1, "argument"),
         ("Sum up", 1, "wording"),
     ]
+
+
+def test_json_that_is_too_deep_is_compared_as_text(world):
+    for number in "12":
+        world.commit()
+        world.record({"a": ["[" * 5000 + number + "]" * 5000]})
+    assert world.found() == [("", 1, "wording")]

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from llmtape._cassette.editing import check_depth
 from llmtape._cassette.values.spelling import spelled
+from llmtape._errors import CassetteError
 from llmtape._request import diff
 from llmtape._request.masks import Masker
 from llmtape._request.request import Request, canonical
@@ -146,7 +148,8 @@ def _as_json(text: str) -> Any:
     fenced = _FENCED.fullmatch(text.strip())
     try:
         value = json.loads(fenced[1] if fenced else text)
-    except (ValueError, RecursionError):
+        check_depth(value)  # A deeper one is compared as text.
+    except (ValueError, RecursionError, CassetteError):
         return _NO_JSON
     return _NO_JSON if isinstance(value, str) else value
 
