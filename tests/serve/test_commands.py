@@ -137,7 +137,8 @@ def test_a_signal_leaves_no_process_and_no_broken_file(
     llmtape, project, provider, stop, has_command
 ):
     waiter = """
-        import os, time
+        import os, signal, time
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores it.
         print(f"PID={os.getpid()}\\nOPENAI_BASE_URL={os.environ['OPENAI_BASE_URL']}", flush=True)
         time.sleep(100)
         """

@@ -92,6 +92,11 @@ class Finalized:
         RAN.append("__del__")
 
 
+class Closing(Finalized):
+    def __del__(self):
+        """It notes nothing, as it may be collected during any later test."""
+
+
 class Plain:
     def __new__(cls, *args, **kwargs):
         RAN.append("__new__")
@@ -247,7 +252,7 @@ class Rows(list):
         (lambda: pydantic.SecretStr("hunter2"), "SecretStr"),
         (lambda: ValueError("returned"), "of the class ValueError"),
         (lambda: ByIdentity(1), "is not equal"),
-        (lambda: Finalized(1), "Finalized"),
+        (lambda: Closing(1), "of the class .*Closing"),
         (lambda: Rows(1), "Rows"),
         (lambda: dt.datetime(2026, 1, 1, tzinfo=Oslo()), "time zone of the class.*astimezone"),
         (lambda: 10**5000, "digits"),
