@@ -1,6 +1,7 @@
 """Any YAML as JSON values, built straight from the parser's events, or damage with its line."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,9 @@ _NUMBER = r"[-+]?(?:0|[1-9][0-9]*)|((?:[-+]?[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][
 _MERGE_MARKER = r"(?m)^(?:<{7,}|={7,}|>{7,}|\|{7,})(?: |$)"
 _FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _SURROGATE = r"\\(?:u|U0000)[dD][89a-fA-F]"
+_BINARY = "tag:yaml.org,2002:binary"
+# vcrpy writes these too. What they tag is read as plain data, and no object is built.
+_VCRPY_TAG = r"tag:yaml\.org,2002:(?:binary|python/(?:str|unicode|tuple|object/new:_io\.BytesIO))"
 
 
 def load(data: bytes) -> Any:
@@ -35,6 +39,11 @@ def load(data: bytes) -> Any:
 
 def load_general(data: bytes) -> Any:
     return _build(_text(data), {})
+
+
+def load_foreign(data: bytes) -> Any:
+    """Another recorder's file, which may hold bytes."""
+    return _build(_text(data), {}, has_tags=True)
 
 
 def line_of(data: bytes, keys: Sequence[str | int]) -> int:
@@ -82,7 +91,7 @@ def _events(text: str) -> Iterator[Any]:
         raise Damage(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
 
 
-def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
+def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = False) -> Any:
     """Build the one document in `text`, and fill in the line of each path in `lines`."""
     match_number = re.compile(_NUMBER).fullmatch
     documents: list[Any] = []
@@ -102,7 +111,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
         line = event.start_mark.line + 1
         if event.anchor is not None:
             raise Damage("YAML anchors and aliases are not allowed; write the value out", line=line)
-        if event.tag is not None:
+        if event.tag is not None and not (has_tags and re.fullmatch(_VCRPY_TAG, event.tag)):
             raise Damage(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
         if node is documents and documents:
             raise Damage("a second YAML document starts here", line=line)
@@ -122,7 +131,12 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int]) -> Any:
 
         if kind != "ScalarEvent":
             value: Any = {} if kind == "MappingStartEvent" else []
-        elif event.style:
+        elif event.tag == _BINARY:
+            try:
+                value = b64decode(event.value)
+            except ValueError:
+                raise Damage("this !!binary value is no base64", line=line) from None
+        elif event.style or event.tag:
             value = event.value
         elif number := match_number(event.value):
             try:

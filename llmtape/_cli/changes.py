@@ -14,10 +14,11 @@ from llmtape._tape.deck import named_shelf
 from llmtape._tape.miss import Miss
 from llmtape._tape.notices import shown
 from llmtape._tape.settings import Settings
+from llmtape._upkeep import importing
 from llmtape._upkeep.accept import copies
 from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing, working_choices
 from llmtape._upkeep.accept.plan import Plan
-from llmtape._upkeep.importing import Import, files_at
+from llmtape._upkeep.foreign import files_at
 
 _MOST_CHOICES = 5
 _NO_CHOICE = "The cassettes that come near it don't fit it, or fit other requests too. Record it."
@@ -181,16 +182,16 @@ def import_cassettes(
     if not name.strip("/ "):
         raise click.BadParameter("it is empty.", param_hint="--name")
     catalog = options.catalog(cassette_dir)
-    job = Import(named_shelf(catalog.folder, name), Settings({}))
-    for path in progress(list(files_at(paths))):
-        job.read(path)
+    settings = Settings({})
+    shelf = importing.shelf_named(name, catalog.folder, settings.root)
+    job = importing.Import(shelf, settings, progress(list(files_at(paths))))
     if not dry_run:
-        job.write(progress)
-    calls = sum(map(len, job.calls.values()))
+        importing.write(shelf, job.calls, progress)
+    calls = len(job.calls)
     for warning in job.warnings:
         say(warning, err=True, fg="yellow")
     if as_json:
-        cassettes = list(map(catalog.name, job.calls))
+        cassettes = list(map(catalog.name, job.cassettes))
         say_json(
             {"calls": calls, "cassettes": cassettes, "skipped": job.skipped, "dry_run": dry_run}
         )
@@ -198,6 +199,6 @@ def import_cassettes(
     for reason, number in job.skipped.items():
         say(f"Skipped {number:,}: {reason}.")
     done = "Would import" if dry_run else "Imported"
-    say(f"{done} {count(calls, 'call')} into {count(len(job.calls), 'cassette')}.")
-    if calls and not dry_run:
+    say(f"{done} {count(calls, 'call')} into {count(len(job.cassettes), 'cassette')}.")
+    if calls and not dry_run and shelf == named_shelf(catalog.folder, name):
         say(f"They answer in llmtape.tape({name!r}).")
