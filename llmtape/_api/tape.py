@@ -285,11 +285,12 @@ def open_session(
             process.share_run()
         else:
             session.load_cassettes(options.get("name"), origin)
-        session.note_if_offline()
         if session.settings.mcp and session.deck:
             from llmtape._adapters.mcp.hooks import check
 
             check()
+        session.note_if_offline()
+    session.note_open()
     return session
 
 

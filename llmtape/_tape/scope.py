@@ -1,7 +1,15 @@
 """Which tape is active, and running code inside one."""
 
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Container,
+    Coroutine,
+    Generator,
+    Iterator,
+)
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from types import FrameType
@@ -88,14 +96,18 @@ def around_new_tape() -> tuple[Session | None, bool]:
     return outer, only_replays
 
 
-def innermost_open(home: Session | None) -> Session | None:
+def all_open() -> list[Session]:
+    return [tape for tape in (ref() for ref in list(open_tapes)) if tape and tape.is_open]
+
+
+def innermost_open(home: Session | None, strangers: Container[Session]) -> Session | None:
     """The tape for a request from another process, to a server that was started in `home`.
 
     Tapes that are open side by side have an equal claim, so it goes to the one around them.
+    `strangers` have none.
     """
     root = home if home and home.is_open else _fallback
-    tapes = [tape for tape in (ref() for ref in list(open_tapes)) if tape and tape.is_open]
-    tapes = [tape for tape in tapes if root is None or root in tape.chain()]
+    tapes = [t for t in all_open() if (root in t.chain() if root else t not in strangers)]
     # A tape that is around all the others, or inside them.
     fitting = (t for t in tapes if all(t in o.chain() or o in t.chain() for o in tapes))
     return max(fitting, key=lambda tape: len(tape.chain()), default=None)

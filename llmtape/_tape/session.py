@@ -108,7 +108,6 @@ class Session:
         self._stopped_by: BaseException | None = None
         self.on_report: Callable[[Exception], object] | None = None
         self._process = os.getpid()
-        open_tapes.add(weakref.ref(self, open_tapes.discard))
         self._streams: list[OpenStream] = []
         self._reported: list[Exception] = []
         self._own_script: Script | None = None
@@ -130,6 +129,10 @@ class Session:
         self.mocks, self.deck = mocks, None
         self.scripts = (self._own_script, mocks) if self._own_script else (mocks,)
         self.note_if_offline()
+
+    def note_open(self) -> None:
+        """Once nothing in its set-up can fail, since a tape that fails there never exits."""
+        open_tapes.add(weakref.ref(self, open_tapes.discard))
 
     def note_if_offline(self) -> None:
         if self.offline:
@@ -250,6 +253,7 @@ class ToolSession(Session):
         assert outer.deck
         self.settings, self.deck = outer.settings, outer.deck.apart()
         self.is_in_tool, self._logs = True, (self.log,)
+        self.note_open()
 
     @property
     def is_running(self) -> bool:

@@ -8,6 +8,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import anthropic
 import openai
@@ -203,6 +204,29 @@ def test_a_request_goes_to_the_innermost_open_tape_and_with_none_nowhere(provide
             assert chat(server.url) == "outer"
         assert post(server.url, question())[0] == 400
     assert provider.requests == []
+
+
+def test_a_tape_that_could_not_be_entered_is_not_open(tmp_path):
+    with llmtape.serve() as server:
+        # The traceback keeps the half-made tape alive.
+        with pytest.raises(llmtape.ScriptError) as kept, llmtape.tape(script=tmp_path / "no.yaml"):
+            pass
+        with llmtape.tape(script=["Mine"]):
+            assert chat(server.url) == "Mine"
+    assert "no.yaml" in str(kept.value)
+
+
+def test_a_tape_that_was_open_elsewhere_before_the_server_gets_no_request():
+    @llmtape.tape(script=["Not yours"])
+    def unfinished():
+        yield
+
+    with closing(unfinished()) as generator:
+        next(generator)
+        with llmtape.serve() as server:
+            assert "No tape is open" in chat(server.url)
+            with llmtape.tape(script=["Mine"]):
+                assert chat(server.url) == "Mine"
 
 
 def test_tapes_side_by_side_each_keep_their_own_server():

@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import closing, suppress
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
 
 from llmtape._adapters.server.connection import Connection, Refusal
 from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
@@ -38,6 +39,9 @@ _REDIRECT = f"The provider answered with a redirect, which the server can't tape
 class Answering:
     def __init__(self) -> None:
         self._upstreams, self._home = Upstreams(), scope.active()
+        # Open elsewhere before the server began, as in a generator that nobody has finished.
+        self._strangers = WeakSet(scope.all_open())
+        self._strangers -= set(self._home.chain() if self._home else ())
         self.closed = threading.Event()
         self.recording: set[Exchange] = set()
         # The latest attempts that failed. A client's retry must meet a scripted error again.
@@ -49,7 +53,7 @@ class Answering:
             sent = _outgoing(client, found)
         except Refusal as refusal:
             return client.refuse(refusal, found[0] if found else None)
-        session = scope.innermost_open(self._home)
+        session = scope.innermost_open(self._home, self._strangers)
         if session is None and default_mode() != "off":
             notices.warn_once(_NO_TAPE, "%s", _NO_TAPE)
             return client.write_error(400, _NO_TAPE, sent.provider)
