@@ -43,3 +43,7 @@ class TapeUnsupportedProviderError(TapeUnsupportedError):
 
 class RefusedError(TapeUnsupportedError, RuntimeError):
     """No active mock can answer a call. Suites written for pytest-mockllm expect a RuntimeError."""
+
+
+class NetworkBlockedError(LLMTapeError, RuntimeError):
+    """No OSError, which clients take for a temporary fault."""

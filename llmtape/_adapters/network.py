@@ -10,19 +10,18 @@ from functools import cache
 from typing import Any
 
 from llmtape._adapters import calls
-from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._errors import ConfigError, NetworkBlockedError
 from llmtape._tape import routing, scope
+from llmtape._tape.endpoints import Address
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
-
-
-class NetworkBlockedError(LLMTapeError, RuntimeError):
-    """No OSError, which clients take for a temporary fault."""
+_ADVICE = "To allow it, use @pytest.mark.llm_block_network(allowed_hosts=[{host!r}])."
 
 
 class _Guard:
-    def __init__(self, allowed: list[str]) -> None:
+    def __init__(self, allowed: list[str], allows_local: bool, advice: str) -> None:
         self._allowed = [_pattern(entry) for entry in allowed]
+        self._allows_local, self._advice = allows_local, advice
         self._getaddrinfo = socket.getaddrinfo
         self._names: dict[object, list[str]] = defaultdict(list)  # by address, the latest first
 
@@ -36,7 +35,7 @@ class _Guard:
             session = scope.active()
             if not name or self._allows(name) or (session and session.deck and not session.offline):
                 raise
-            raise _refusal(name, port) from error
+            raise self._refusal(name, port) from error
         for *_, address in found if name else ():
             self._names[address[0]].insert(0, name)
         return found
@@ -47,19 +46,30 @@ class _Guard:
         is_recording = not call.session.offline if call else routing.is_recording()
         if not (is_recording or any(map(self._allows, names))):
             sock.close()  # Clients close it only after an OSError.
-            raise _refusal(names[0], port)
+            raise self._refusal(names[0], port)
 
     def _allows(self, host: str) -> bool:
+        if self._allows_local and Address(host, None).is_local:
+            return True
         return any(pattern.fullmatch(host) for pattern in self._allowed)
+
+    def _refusal(self, host: str, port: object) -> NetworkBlockedError:
+        return NetworkBlockedError(
+            f"Network is disabled in this test, so {host} (port {port}) was refused. "
+            + self._advice.format(host=host)
+        )
 
 
 _active: _Guard | None = None
 
 
 @contextmanager
-def guard(allowed_hosts: object) -> Iterator[None]:
+def guard(
+    allowed_hosts: object, allows_local: bool = False, advice: str = _ADVICE
+) -> Iterator[None]:
     global _active
-    active, before = _Guard(_listed(allowed_hosts)), (_active, socket.getaddrinfo)
+    active = _Guard(listed(allowed_hosts), allows_local, advice)
+    before = _active, socket.getaddrinfo
     _listen()
     _active, socket.getaddrinfo = active, active.getaddrinfo
     try:
@@ -81,14 +91,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
             _active.check(sock, *address[:2])
 
 
-def _refusal(host: str, port: object) -> NetworkBlockedError:
-    return NetworkBlockedError(
-        f"Network is disabled in this test, so {host} (port {port}) was refused. To allow it, "
-        f"use @pytest.mark.llm_block_network(allowed_hosts=[{host!r}])."
-    )
-
-
-def _listed(hosts: object) -> list[str]:
+def listed(hosts: object) -> list[str]:
     if isinstance(hosts, str):
         hosts = re.split(r",(?![\d,]*\})", hosts)  # but not inside a regex's {1,3}
     if not isinstance(hosts, (list, tuple, set)) or not all(isinstance(h, str) for h in hosts):

@@ -46,9 +46,7 @@ def encode(
         ending["exception"] = dict(zip(("type", "message"), answer.raised, strict=True))
     if answer.failure:
         return {"error": answer.failure} | ending, {}
-    patterns = (*_AWS_HEADERS, *keep_headers)
-    names = [*_KEPT_HEADERS, *sorted(name for name in answer.headers if _is_kept(name, patterns))]
-    headers = {name: answer.headers[name] for name in names if name in answer.headers}
+    headers = kept_headers(answer.headers, keep_headers)
     content_type = headers.get("content-type", "").lower()
     kind, content, files = _encode_content(answer, version)
     if kind == "body" or version < 3:  # Without its charset, requests reads a stream as Latin-1.
@@ -70,6 +68,12 @@ def encode(
 def is_carried_over(entry: dict[str, Any]) -> bool:
     """Whether `accept` copied the answer from another request."""
     return bool(entry.get("metadata", {}).get("carried_over"))
+
+
+def kept_headers(headers: dict[str, str], keep_headers: Sequence[str]) -> dict[str, str]:
+    patterns = (*_AWS_HEADERS, *keep_headers)
+    names = [*_KEPT_HEADERS, *sorted(name for name in headers if _is_kept(name, patterns))]
+    return {name: headers[name] for name in names if name in headers}
 
 
 def _is_kept(name: str, patterns: Sequence[str]) -> bool:

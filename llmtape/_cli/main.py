@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, removing, reviewing, running, serving
+from llmtape._cli import browse, changes, migrating, removing, reviewing, running, serving
 from llmtape._cli.output import say
 from llmtape._errors import LLMTapeError
 
@@ -46,5 +46,6 @@ for command in (
     removing.delete,
     removing.prune,
     changes.import_cassettes,
+    migrating.migrate,
 ):
     main.add_command(command)

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from llmtape._pytest import fake_files, fixtures, modules, options
-from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded
+from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded, takes_vcr_names
 
 if TYPE_CHECKING:
     from llmtape._pytest.stage import Stage
 
-_STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
+STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
 
 
 class _Hooks:
@@ -41,24 +41,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> None:
-    flags = early_config.known_args_namespace
-    # Only now is it known whether pytest-mockllm loads. A flag that is added twice stops pytest.
-    if find_spec("pytest_mockllm") and not mockllm_is_loaded(early_config.pluginmanager):
+    # Only now is it known which plugins load. A flag that is added twice stops pytest.
+    adds_shared = find_spec("pytest_mockllm") and not mockllm_is_loaded(early_config.pluginmanager)
+    if adds_shared:
         options.add_shared(parser)
-        flags = parser.parse_known_args(args)
-    _begin(early_config, flags)
+    if has_vcr_names := takes_vcr_names(early_config):
+        from llmtape._pytest.vcr_names import add_flags
+
+        add_flags(parser)
+    is_extended = adds_shared or has_vcr_names
+    flags = parser.parse_known_args(args) if is_extended else early_config.known_args_namespace
+    _begin(early_config, flags, has_vcr_names)
 
 
-def _begin(config: pytest.Config, flags: Namespace) -> None:
-    state = config.stash[STATE] = State(config, flags)
-    config.stash[_STAGE] = None
+def _begin(config: pytest.Config, flags: Namespace, has_vcr_names: bool) -> None:
+    state = config.stash[STATE] = State(config, flags, has_vcr_names)
+    config.stash[STAGE] = None
     if state.has_shared_names:
         config.pluginmanager.register(fixtures, "llmtape-fixtures")
+    if has_vcr_names:
+        from llmtape._pytest import vcr_names
+
+        config.pluginmanager.register(vcr_names, "llmtape-vcr")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if STATE not in config.stash:  # A conftest.py has loaded the plugin.
-        _begin(config, config.option)
+        _begin(config, config.option, takes_vcr_names(config))
     state = config.stash[STATE]
     if run := getattr(config, "workerinput", {}).get("llmtape_run"):
         state.join_run(run)
@@ -117,8 +126,15 @@ def llm_server() -> Generator[Any]:
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
     from llmtape._pytest.stage import Stage
 
-    stash = request.config.stash
-    stage = stash[_STAGE] = Stage(request.node, stash[STATE], llmtape_config)
+    stash, vcr = request.config.stash, None
+    state = stash[STATE]
+    if _uses_vcr_names(request.node, state):
+        from llmtape._pytest.vcr_options import VcrOptions
+
+        vcr = VcrOptions(request)
+        if state.on_vcr_test and vcr.markers:
+            state.on_vcr_test(request, vcr)
+    stage = stash[STAGE] = Stage(request.node, state, llmtape_config, vcr)
     yield stage
     stage.close()
 
@@ -134,7 +150,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
         # A new list: the cases of a parametrized test share theirs.
         item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
     yield
-    if stage := item.config.stash[_STAGE]:
+    if stage := item.config.stash[STAGE]:
         stage.start()
 
 
@@ -142,14 +158,24 @@ def _is_marked(item: pytest.Item, state: State) -> bool:
     markers = {marker.name for marker in item.iter_markers()}
     if state.has_shared_names and markers & {"llm_record", "llm_replay"}:
         return True
-    return "llm_block_network" in markers or item.config.getoption("llm_block_network")
+    if markers & {"llm_block_network", "llm_untaped"} or _uses_vcr_names(item, state):
+        return True
+    return bool(item.config.getoption("llm_block_network"))
+
+
+def _uses_vcr_names(item: pytest.Item, state: State) -> bool:
+    return state.has_vcr_names and bool(
+        item.get_closest_marker("vcr")
+        or item.get_closest_marker("block_network")
+        or item.config.getoption("block_network", False)
+    )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(
     fixturedef: Any, request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
-    stage = request.config.stash[_STAGE]
+    stage = request.config.stash[STAGE]
     with stage.around_fixture(fixturedef.func, request) if stage else nullcontext():
         value = yield
     asyncio = sys.modules.get("asyncio")
@@ -167,7 +193,7 @@ def _finish_streams(loop: object) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     yield
-    if stage := item.config.stash[_STAGE]:
+    if stage := item.config.stash[STAGE]:
         stage.raise_swallowed_miss()
 
 
@@ -176,13 +202,13 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    stage = item.config.stash[_STAGE]
+    stage = item.config.stash[STAGE]
     if "llmtape._tape.run" in sys.modules and not (stage and stage.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
     if stage:
         stage.error = stage.error or (call.excinfo and call.excinfo.value)
         if call.when == "teardown":
-            item.config.stash[_STAGE] = None
+            item.config.stash[STAGE] = None
             stage.finish()
     return report
 

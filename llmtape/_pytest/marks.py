@@ -12,7 +12,7 @@ from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
 from llmtape._request.redact import redact_text
 from llmtape._tape import origin, process
-from llmtape._tape.options import Options, from_code, translated
+from llmtape._tape.options import ADDED_UP, Options, from_code, translated
 from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
 from llmtape._tape.settings import default_mode, project
@@ -59,8 +59,12 @@ def checked_config(value: object) -> Mapping[str, Any]:
     return value
 
 
-def choose(node: pytest.Item | pytest.Collector, defaults: Mapping[str, Any]) -> Choice:
-    """Each source overrides those before it, key by key."""
+def choose(
+    node: pytest.Item | pytest.Collector,
+    defaults: Mapping[str, Any],
+    of_vcr: Mapping[str, Any] | None = None,
+) -> Choice:
+    """Each source overrides those before it, key by key. `of_vcr` is for a test marked `vcr`."""
     state = node.config.stash[STATE]
     sources = [(_CONFIG, {k: v for k, v in defaults.items() if k != "allowed_hosts"})]
     options: Options = {}
@@ -72,12 +76,17 @@ def choose(node: pytest.Item | pytest.Collector, defaults: Mapping[str, Any]) ->
     for source, given in sources:
         mode = given.get("mode") or mode
         options |= _checked(given, source, state.registry.normalizers)
+    if of_vcr:  # It has the last say in nothing, but its filters must hold beside the others.
+        from_vcr = _checked(dict(of_vcr), "vcr_config", {})
+        both = from_vcr.keys() & options.keys() & set(ADDED_UP)
+        options = from_vcr | options | {key: from_vcr[key] + options[key] for key in both}
+        mode = mode or of_vcr["mode"]
     forces_replay = any(source == "llm_replay" for source, _ in sources)
     if forces_replay:
         options["mode"] = "replay"
     return Choice(
         options,
-        len(sources) > 1,
+        bool(of_vcr or len(sources) > 1) and not node.get_closest_marker("llm_untaped"),
         forces_replay,
         str(state.record_flag or mode).lower() == "rewrite",
     )

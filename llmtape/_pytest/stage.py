@@ -10,23 +10,28 @@ from llmtape._api.recorder import RecorderLog
 from llmtape._api.tape import install_adapters, open_session
 from llmtape._pytest import marks
 from llmtape._pytest.state import State
-from llmtape._tape import scope
+from llmtape._tape import process, scope
 from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
+from llmtape._tape.settings import default_mode
 
 if TYPE_CHECKING:
     from llmtape._pytest.mock import Mocks
+    from llmtape._pytest.vcr_options import VcrOptions
 
 
 class Stage:
     """Set up before all other fixtures. Its tape starts after those that outlive the test."""
 
-    def __init__(self, item: pytest.Item, state: State, llmtape_config: object) -> None:
+    def __init__(
+        self, item: pytest.Item, state: State, llmtape_config: object, vcr: "VcrOptions | None"
+    ) -> None:
         self._item, self._state = item, state
         self.error: BaseException | None = None  # with which the test did not pass
         self._log = RecorderLog()
         self._defaults = marks.checked_config(llmtape_config)
-        self._choice = marks.choose(item, self._defaults)
+        self._of_vcr = vcr.of_the_tape() if vcr and vcr.markers else None
+        self._choice = marks.choose(item, self._defaults, self._of_vcr)
         self._is_started = self._is_stale = False
         self._undo = ExitStack()
 
@@ -39,6 +44,11 @@ class Stage:
             from llmtape._adapters.network import guard
 
             self._undo.enter_context(guard(hosts))
+        elif vcr:
+            is_offline = self.session.offline if self.session else default_mode() == "replay"
+            self._undo.enter_context(vcr.guard(is_recording=not is_offline))
+        if item.get_closest_marker("llm_untaped") and process.state.missing_keys == "allowed":
+            self._undo.callback(process.change(missing_keys="allowed during imports"))
 
     def recorder(self) -> RecorderLog:
         self.session = self.session or self._new_session()  # asked for with `getfixturevalue`
@@ -78,7 +88,7 @@ class Stage:
             yield
             return
         self._is_stale = True  # It may set variables, or enter a tape around the test's.
-        choice = marks.choose(request.node, self._defaults)
+        choice = marks.choose(request.node, self._defaults, self._of_vcr)
         origin = marks.origin_of_fixture(function, request.node)
         for key in ("name", "script"):
             choice.options.pop(key, None)

@@ -4,21 +4,25 @@ import os
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from llmtape._errors import ConfigError
 from llmtape._pytest import imports, modules
 from llmtape._tape import process
 
 if TYPE_CHECKING:
+    from llmtape._pytest.vcr_options import VcrOptions
     from llmtape._tape.session import Session
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
 _CONFIG_FILES = ("pyproject.toml", ".llmtape.toml")
 _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git", "setup.py")
+_OTHER_VCR_PLUGINS = ("recording", "pytest_recording.plugin", "vcr", "cassetter")
 
 
 class Registry:
@@ -40,7 +44,7 @@ class Registry:
 
 
 class State:
-    def __init__(self, config: pytest.Config, flags: Namespace) -> None:
+    def __init__(self, config: pytest.Config, flags: Namespace, has_vcr_names: bool) -> None:
         self._config = config
         self._patch = patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
@@ -53,6 +57,11 @@ class State:
 
         shared = vars(flags) if self.has_shared_names else {}
         self.record_flag: str | None = shared.get("llm_record")
+        self.has_vcr_names = has_vcr_names
+        if has_vcr_names and not self.record_flag:
+            is_off = getattr(flags, "disable_recording", False)
+            self.record_flag = "off" if is_off else getattr(flags, "record_mode", None)
+        self.on_vcr_test: Callable[[pytest.FixtureRequest, VcrOptions], None] | None = None
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
@@ -74,19 +83,13 @@ class State:
         imports.allow_missing_keys(config, refuses or (self.has_shared_names and has_flag))
 
     def _refuse_untaped(self) -> bool:
-        """If the config asks for it. Other projects must not pay for loading that."""
-        start = Path(process.state.start_dir)
-        files = (folder / name for folder in (start, *start.parents) for name in _CONFIG_FILES)
-        if not any(os.access(f, os.R_OK) and b"untaped" in f.read_bytes() for f in files):
+        if _configured(self._config, "untaped") != "refuse":
             return False
-        from llmtape._errors import ConfigError
-        from llmtape._tape.settings import default_mode, project
+        from llmtape._tape.settings import default_mode
 
-        try:
-            if project().options.get("untaped") != "refuse" or default_mode() != "replay":
+        with _as_usage_error():
+            if default_mode() != "replay":
                 return False
-        except ConfigError as error:  # Going on would let out what was meant to be refused.
-            raise pytest.UsageError(str(error)) from None
         self._change(refuses_untaped=True)
         self._patch.setenv("PYTHONPATH", process.with_startup(os.environ.get("PYTHONPATH")))
         return True
@@ -150,6 +153,33 @@ def _start_dir(config: pytest.Config) -> Path:
             if os.path.isdir(folder / ".cassettes"):
                 return folder
     return rootdir
+
+
+def _configured(config: pytest.Config, key: str) -> object:
+    """A key of the config. Projects that don't have it must not pay for loading that."""
+    start = _start_dir(config)
+    files = (folder / name for folder in (start, *start.parents) for name in _CONFIG_FILES)
+    if not any(os.access(f, os.R_OK) and key.encode() in f.read_bytes() for f in files):
+        return None
+    from llmtape._tape.settings import project
+
+    with _as_usage_error():
+        return project(str(start)).options.get(key)
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    """Going on would let out what was meant to be taped or refused."""
+    try:
+        yield
+    except ConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def takes_vcr_names(config: pytest.Config) -> bool:
+    if any(map(config.pluginmanager.has_plugin, _OTHER_VCR_PLUGINS)):
+        return False
+    return process.MIGRATION in os.environ or bool(_configured(config, "vcr_marker"))
 
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:

@@ -170,14 +170,14 @@ def _pair(few: list[Any], places: range, many: list[Any], others: range) -> Iter
 
 def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tuple[T, float]]:
     """Best first. Distances far down a long list are estimates."""
-    rough = [(_between(target, request, _FAR), label, request) for label, request in candidates]
+    rough = [(how_far(target, request, _FAR), label, request) for label, request in candidates]
     rough.sort(key=itemgetter(0))
-    finalists = [(label, _between(target, request)) for _, label, request in rough[:_FINALISTS]]
+    finalists = [(label, how_far(target, request)) for _, label, request in rough[:_FINALISTS]]
     finalists.sort(key=itemgetter(1))
     return finalists + [(label, max(at, finalists[-1][1])) for at, label, _ in rough[_FINALISTS:]]
 
 
-def _between(a: Request, b: Request, limit: float = inf) -> float:
+def how_far(a: Request, b: Request, limit: float = inf) -> float:
     total = _SETTING * ((a.betas != b.betas) + (a.headers != b.headers))
     if a.url != b.url:
         total += _SETTING if _route(a) == _route(b) else _OTHER_ROUTE

@@ -18,7 +18,7 @@ from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.normalize import local_port
 from llmtape._request.redact import redactor_for
-from llmtape._tape import keys, loops, notices, streams
+from llmtape._tape import keys, loops, notices, process, streams
 from llmtape._tape.commands import rerun_command
 from llmtape._tape.deck import NO_RULES
 from llmtape._tape.endpoints import address_of
@@ -216,6 +216,8 @@ class Exchange:
             if deck.mode != "replay" and all(f.cassette.path != lookup.path for f in lookup.tied):
                 return self._claim_and_record(lookup.for_recording(), may_wait)
             if hit := lookup.replay(recheck=True):
+                return self._replayed(lookup, hit)
+            if process.state.old_cassettes and (hit := process.state.old_cassettes(lookup)):
                 return self._replayed(lookup, hit)
         if script := deck.handwritten_script():
             return self._from_scripts([script])

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +15,7 @@ from llmtape._request.schemas import answer_schema, forced_tools, tool_schemas
 from llmtape._request.sdk_fields import folded
 from llmtape._tape.parts import answer_form, api
 from llmtape._wire.apis import model_in
+from llmtape._wire.interaction import Interaction
 from llmtape._wire.loose import as_dict, dicts, dig
 from llmtape._wire.terms import Output
 
@@ -71,17 +72,17 @@ def closest(sent: Request, candidates: Mapping[Stored, Request]) -> list[Stored]
 def why_unfit(stored: Stored, request: Request) -> str | None:
     """Why the request could never get the cassette's answers. Only what has changed is checked."""
     try:
-        return next(_reasons(stored, request), None)
+        return next(misfits(stored.upgraded, stored.calls(), request), None)
     except CassetteError as error:
         return str(error)
 
 
-def _reasons(stored: Stored, request: Request) -> Iterator[str]:
-    old, new = as_dict(stored.upgraded.body), as_dict(request.body)
-    if answer_form(stored.request) != answer_form(request):
+def misfits(recorded: Request, calls: Iterable[Interaction], request: Request) -> Iterator[str]:
+    old, new = as_dict(recorded.body), as_dict(request.body)
+    if answer_form(recorded) != answer_form(request):
         yield "It asks for another form of answer: a stream, or another API."
     kind, model = api(request), _model(request)
-    if "embed" in f"{kind} {model}".lower() and _model(stored.upgraded) != model:
+    if "embed" in f"{kind} {model}".lower() and _model(recorded) != model:
         yield "It asks another model, whose vectors may have another size."
     if kind.endswith("rerank") and old.get("top_k") != new.get("top_k"):
         yield "`top_k` changed, so the answer would have another shape."
@@ -91,7 +92,7 @@ def _reasons(stored: Stored, request: Request) -> Iterator[str]:
         if folded(name) in _SHAPES and (before.get(name) or default) != (value or default):
             yield f"`{name}` changed, so the answer would have another shape."
     changed = [name for name in before | now if before.get(name) != now.get(name)]
-    for call in (call for call in stored.calls() if call.output.outcome == "success"):
+    for call in (call for call in calls if call.output.outcome == "success"):
         assert call.answer
         yield from _against_tools(call.output, old, new)
         yield from _against_providers_tools(call.answer.content, old, new)

@@ -122,7 +122,7 @@ _SHARED: dict[str, _Reader] = {
     "mcp": _FLAG,
     "pace": _NUMBER,
 }
-FILE_KEYS: dict[str, _Reader] = {**_SHARED, "max_age_days": _NUMBER}
+FILE_KEYS: dict[str, _Reader] = {**_SHARED, "max_age_days": _NUMBER, "vcr_marker": _FLAG}
 CODE_KEYS: dict[str, _Reader] = {
     **_SHARED,
     "name": _such_that(lambda value: isinstance(value, str) and value.strip("/ "), "a name"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
+MIGRATION = "LLMTAPE_MIGRATION"  # Likewise. It names the scratch folder of `llmtape migrate`.
 TRIAL_DIR = "LLMTAPE_TRIAL_DIR"
 # LLMTAPE_MODE in a trial run. With "record", a process that gets only that variable, as from tox
 # or Docker, would record over the real cassettes.
@@ -27,6 +28,8 @@ class ProcessState(NamedTuple):
     # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
     has_folder_flag: bool = False
     command: list[str] | None = None  # llmtape's own, if that has put a tape around the process
+    # Under `llmtape migrate`: from the `Lookup` of a request that misses, a `Hit` or None.
+    old_cassettes: Callable[[Any], Any] | None = None
 
 
 def change(**values: Any) -> Callable[[], Any]:

@@ -88,8 +88,8 @@ class Project(NamedTuple):
     options: Options
 
 
-def project() -> Project:
-    return _load(process.state.start_dir)
+def project(start_dir: str | None = None) -> Project:
+    return _load(start_dir or process.state.start_dir)
 
 
 @cache

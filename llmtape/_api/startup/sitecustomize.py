@@ -1,4 +1,4 @@
-"""Sets up each Python that `llmtape run` starts, or pytest with `untaped = "refuse"`.
+"""Sets up each Python under `llmtape run`, `llmtape migrate`, or pytest with `untaped = "refuse"`.
 
 Its folder is on PYTHONPATH. It waits for the first import of an SDK or an HTTP client,
 so other programs pay nothing. With `--tape` it opens that tape at once.
@@ -53,6 +53,14 @@ def _enter_the_commands_tape() -> None:
         os._exit(1)
 
 
+def _stay_off_the_network() -> None:
+    try:
+        from llmtape._adapters.loopback_only import enforce
+    except ImportError:
+        return
+    enforce()
+
+
 def _run_the_one_that_this_hides() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
@@ -66,7 +74,10 @@ def _run_the_one_that_this_hides() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
+if "LLMTAPE_MIGRATION" in os.environ:
+    _stay_off_the_network()
+else:
+    sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
 if "LLMTAPE_COMMAND_TAPE" in os.environ:
     _enter_the_commands_tape()
 _run_the_one_that_this_hides()

@@ -1,0 +1,1 @@
+"""Moving a pytest suite in from vcrpy's cassettes."""
