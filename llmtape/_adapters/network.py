@@ -33,7 +33,8 @@ class _Guard:
         except socket.gaierror as error:
             # Async clients look names up in a thread that knows the tape, but not the call.
             session = scope.active()
-            if not name or self._allows(name) or (session and session.deck and not session.offline):
+            is_recording = session and session.deck and not session.offline
+            if not name or is_recording or self._is_local(name) or self._allows(name):
                 raise
             raise self._refusal(name, port) from error
         for *_, address in found if name else ():
@@ -44,13 +45,14 @@ class _Guard:
         names = [*self._names[host], host if isinstance(host, str) else bytes(host).decode()]
         call = calls.current.get()
         is_recording = not call.session.offline if call else routing.is_recording()
-        if not (is_recording or any(map(self._allows, names))):
+        if not (is_recording or self._is_local(names[0]) or any(map(self._allows, names))):
             sock.close()  # Clients close it only after an OSError.
             raise self._refusal(names[0], port)
 
+    def _is_local(self, host: str) -> bool:
+        return self._allows_local and Address(host, None).is_local
+
     def _allows(self, host: str) -> bool:
-        if self._allows_local and Address(host, None).is_local:
-            return True
         return any(pattern.fullmatch(host) for pattern in self._allowed)
 
     def _refusal(self, host: str, port: object) -> NetworkBlockedError:

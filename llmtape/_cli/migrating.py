@@ -107,10 +107,10 @@ def _say_differences(moved: list[Finding]) -> None:
         grouped[tuple(names)] += lines
     if grouped:
         say("These requests have changed since they were recorded, which vcrpy let pass.")
-    for (first, *others), lines in sorted(grouped.items(), key=lambda group: -len(group[0])):
+    for (first, *others), changes in sorted(grouped.items(), key=lambda group: -len(group[0])):
         more = f" and {count(len(others), 'other test')}" if others else ""
         say(f"In {redact_text(first)}{more}:", bold=True)
-        say_diff(lines)
+        say_diff(changes)
     for each in moved:
         for misfit in dict.fromkeys(each.misfits):
             say(f"Worth recording again: {redact_text(each.test)}. {misfit}", fg="yellow")
@@ -193,7 +193,7 @@ def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
             "untaped with @pytest.mark.llm_untaped."
         )
     elif old.declined:
-        yield f"{old.declined} Nothing was carried over."
+        yield old.declined
     elif old.carried and not carries:
         yield "A request has changed, and its answer was not carried over."
     elif old.carried and old.outcome == "passed":

@@ -177,6 +177,11 @@ def provider_of(sent: Outgoing, settings: Settings) -> str | None:
     return None if _SIGNING_IN.search(sent.path) else _sdk_of(sent) or address.provider
 
 
+def sender_of(sent: Outgoing) -> str | None:
+    """The provider whose package sent it, if one did."""
+    return _package_of(sent) or _sdk_of(sent)
+
+
 def _package_of(sent: Outgoing) -> str | None:
     """By the host as well as the agent, since boto3 also calls S3, and these paths are common."""
     agent, owner = sent.headers.get("user-agent", ""), address_of(sent.url).provider

@@ -1,8 +1,10 @@
 import base64
 import gzip
+import io
 import json
 from pathlib import Path
 
+import openai
 import pytest
 import yaml
 
@@ -134,3 +136,38 @@ def test_a_bad_file_is_named_and_nothing_is_written(text, cause, cli, saved, tmp
     assert "bad.yaml" in error
     assert cause in error
     assert cassettes() == []
+
+
+def test_files_that_answer_one_request_differently_are_pointed_out(cli, saved):
+    files = saved(vcrpy("Yes"), name="old/a.yaml"), saved(vcrpy("No"), name="old/b.yaml")
+    warning = cli("import", *files, "--name", "x").err
+    assert "different answers to the same request" in warning and "b.yaml" in warning
+    same = saved(vcrpy("Yes"), name="old/c.yaml")
+    assert cli("import", files[0], same, "--name", "y").err == ""
+
+
+def test_an_error_that_no_answer_follows_is_kept(cli, saved, client):
+    cli("import", saved(vcrpy(code=401)), "--name", "x")
+    with llmtape.tape("x"), pytest.raises(openai.AuthenticationError):
+        client.chat.completions.create(**BODY)
+
+
+def test_other_routes_need_no_user_agent_and_any_value_may_be_binary(cli, saved, client):
+    request = {"method": "GET", "uri": "http://localhost/v1/models", "body": None}
+    response = {
+        "status": {"code": 200},
+        "headers": {"Content-Type": b"application/json", "X-Request-Id": [b"7"]},
+        "body": {"string": b'{"data": [{"id": "one"}]}'},
+    }
+    cli("import", saved({"request": request, "response": response}), "--name", "x")
+    with llmtape.tape("x"):
+        listed = client.models.with_raw_response.list()
+    assert (listed.headers["x-request-id"], listed.parse().data[0].id) == ("7", "one")
+
+
+def test_a_body_that_was_a_file_object_is_read(cli, saved, client):
+    interaction = vcrpy(**vcrpy()["response"], headers={"content-type": ["application/json"]})
+    interaction["request"]["body"] = io.BytesIO(json.dumps(BODY).encode())
+    cli("import", saved(interaction), "--name", "x")
+    with llmtape.tape("x"):
+        assert ask(client) == "Hello"

@@ -19,7 +19,7 @@ class Project:
         path.write_text(textwrap.dedent(text), encoding="utf-8")
         return path
 
-    def python(self, *args, env=None, cwd=".", check=True):
+    def python(self, *args, env=None, cwd=".", check=True, typed=""):
         """Run Python as a user would: a run of its own, with no llmtape settings but `env`."""
         unset = ("LLMTAPE_MODE", "LLMTAPE_CASSETTE_DIR", "LLMTAPE_RUN", "PYTEST_CURRENT_TEST")
         inherited = {name: value for name, value in os.environ.items() if name not in unset}
@@ -27,6 +27,7 @@ class Project:
             [sys.executable, *map(str, args)],
             cwd=self.root / cwd,
             env={**inherited, "PYTHONUTF8": "1", **(env or {})},
+            input=typed,
             capture_output=True,
             encoding="utf-8",
             timeout=180,

@@ -27,7 +27,7 @@ from llmtape._tape.parts import answer_form
 from llmtape._tape.routing import OTHER
 from llmtape._tape.settings import Settings
 from llmtape._upkeep.foreign import ForeignCall, decompressed, read_calls
-from llmtape._upkeep.importing import NewCall, provider_of
+from llmtape._upkeep.importing import NewCall, provider_of, sender_of
 from llmtape._upkeep.migrate.findings import Finding, Pairs
 from llmtape._wire.apis import identify
 from llmtape._wire.interaction import Interaction
@@ -60,7 +60,7 @@ class OldCalls:
         self._finding, self._pairs = finding, pairs
         self._foreign: list[tuple[Path, ForeignCall]] = []
         self._asked: list[_Asked] = []
-        self._recorded: list[_Recorded] | None = None
+        self._recorded: list[_Recorded] = []  # made once the tape's settings are known
         for file in files:
             try:
                 self._foreign += [(file, call) for call in _unpacked(file)]
@@ -75,6 +75,7 @@ class OldCalls:
 
     def answer(self, lookup: Lookup) -> Hit | None:
         deck, query = lookup.deck, lookup.query
+        self._convert(deck, lookup.sent)
         free = self._not_replayed(deck)
         earlier = [a.given for a in self._asked if a.query.fingerprint == query.fingerprint]
         chosen = self._choose(query, free, len(earlier))
@@ -102,8 +103,6 @@ class OldCalls:
 
     def _not_replayed(self, deck: Deck) -> list[_Recorded]:
         """Those whose answers the tape has not given from cassettes of its own."""
-        if self._recorded is None:
-            self._recorded = list(self._convert(deck))
         seen: Counter[str] = Counter()
         left = []
         for each in self._recorded:
@@ -112,15 +111,24 @@ class OldCalls:
                 left.append(each)
         return left
 
-    def _convert(self, deck: Deck) -> Iterator[_Recorded]:
-        for place, (file, foreign) in enumerate(self._foreign):
-            provider = provider_of(foreign.sent, deck.settings)
-            call = NewCall.of(foreign, provider or OTHER, deck.settings)
-            query = Query(call.query.request, deck.rules.forgiving())
-            yield _Recorded(place, file, call, query, bool(provider))
+    def _convert(self, deck: Deck, taped: Outgoing | None = None) -> None:
+        """A request that the tape has taken shows that the old ones to its path are LLM calls."""
+        if not self._recorded:
+            providers = (provider_of(call.sent, deck.settings) for _, call in self._foreign)
+            self._recorded = [self._as(provider, at, deck) for at, provider in enumerate(providers)]
+        for at, (_, call) in enumerate(self._foreign):
+            if taped and call.sent.path == taped.path and not self._recorded[at].is_llm_call:
+                self._recorded[at] = self._as(taped.provider, at, deck)
+
+    def _as(self, provider: str | None, place: int, deck: Deck) -> _Recorded:
+        file, foreign = self._foreign[place]
+        call = NewCall.of(foreign, provider or OTHER, deck.settings)
+        query = Query(call.query.request, deck.rules.forgiving())
+        return _Recorded(place, file, call, query, bool(provider))
 
     def conclude(self, deck: Deck) -> None:
         """Once the test has run, fill in its finding."""
+        self._convert(deck)
         finding, recorded = self._finding, self._not_replayed(deck)
         paired = self._pair(recorded)
         if self._pairs is None and paired != [asked.given for asked in self._asked]:
@@ -168,7 +176,10 @@ class OldCalls:
         self, deck: Deck, changed: list[tuple[_Asked, _Recorded]], unused: list[_Recorded]
     ) -> str:
         if any(asked.given is None for asked in self._asked) and self._foreign:
-            return "It makes a call for which its old cassette has no answer left."
+            return (
+                "It makes a call for which its old cassette has no answer left. That fails a tape "
+                "even if the app catches the error."
+            )
         if not changed:
             return ""
         if any(stored and stored.carried_from for stored in map(readable, deck.shelf.paths())):
@@ -176,8 +187,8 @@ class OldCalls:
         left = [e for e in unused if any(_may_answer(e, asked.query) for asked, _ in changed)]
         if left:
             return (
-                f"A request has changed, and it made {len(left)} fewer than its old cassette "
-                "holds, so it is unclear which answer is whose."
+                f"A request has changed, and the test's calls are {len(left)} fewer than its old "
+                "cassette holds. It is unclear which answer is whose, so none was carried over."
             )
         return ""
 
@@ -203,7 +214,10 @@ def _is_exact(recorded: _Recorded, query: Query) -> bool:
 
 
 def _may_answer(recorded: _Recorded, query: Query) -> bool:
-    is_alike = answer_form(recorded.query.request) == answer_form(query.request)
+    old, new = recorded.query.request, query.request
+    # A missing body shows no form. vcrpy has stored none for some of aiohttp's requests.
+    has_bodies = old.body and new.body
+    is_alike = answer_form(old) == answer_form(new) if has_bodies else old.url == new.url
     return _is_exact(recorded, query) or (recorded.is_llm_call and is_alike)
 
 
@@ -236,7 +250,9 @@ def _needs_endpoint(sent: Outgoing) -> bool:
     """A tape takes any call of an SDK, and known APIs unless the app itself may serve them."""
     address = address_of(sent.url)
     is_known = identify(sent.method, sent.path, address.provider)
-    return not sent.sdk_version and not (is_known and (address.provider or not address.is_local))
+    return not (
+        sent.kwargs or sender_of(sent) or (is_known and (address.provider or not address.is_local))
+    )
 
 
 def _endpoint(sent: Outgoing) -> str:

@@ -1,0 +1,288 @@
+"""`llmtape migrate`, on small suites whose old cassettes are written here by hand."""
+
+import json
+import sys
+import textwrap
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+from tests.support import answers
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CHAT = "https://api.openai.com/v1/chat/completions"
+# Plain httpx starts far sooner than an SDK. tests/compat/plugin has those, with the real vcrpy.
+PRELUDE = f"""
+import httpx
+import pytest
+
+pytestmark = pytest.mark.vcr
+CHAT = {CHAT!r}
+
+
+def ask(prompt="Hi", url=CHAT, **more):
+    body = dict(model="m", messages=[dict(role="user", content=prompt)], **more)
+    return httpx.post(url, json=body).json()["choices"][0]["message"]["content"]
+
+"""
+NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "llmtape._pytest.plugin"}
+
+
+def http(url, said, body=None, code=200):
+    request = {"method": "POST" if body else "GET", "uri": url, "headers": {}}
+    response = {
+        "status": {"code": code},
+        "headers": {"Content-Type": ["application/json"]},
+        "body": {"string": json.dumps(said)},
+    }
+    return {"request": request | {"body": body and json.dumps(body)}, "response": response}
+
+
+def chat(prompt, text, url=CHAT, **more):
+    body = {"model": "m", "messages": [{"role": "user", "content": prompt}], **more}
+    return http(url, answers.chat(text), body)
+
+
+class OldSuite(NamedTuple):
+    project: object
+
+    def tests(self, source, name="test_a.py"):
+        self.project.write(name, PRELUDE + textwrap.dedent(source))
+
+    def cassette(self, name, *interactions, folder="cassettes/test_a"):
+        text = yaml.dump({"version": 1, "interactions": list(interactions)})
+        return self.project.write(f"{folder}/{name}.yaml", text)
+
+    def migrate(self, *args, code=0, typed=""):
+        done = self.project.python(
+            "-m", "llmtape", "migrate", *args, env=NO_PLUGINS, check=False, typed=typed
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def pytest(self, *args):
+        return self.project.python("-m", "pytest", *args, env=NO_PLUGINS, check=False).stdout
+
+    def files(self):
+        paths = (p for p in self.project.root.rglob("*") if p.is_file() and p.suffix != ".pyc")
+        return {p.relative_to(self.project.root).as_posix(): p.read_bytes() for p in paths}
+
+
+@pytest.fixture
+def old(project):
+    return OldSuite(project)
+
+
+def reason(report, test):
+    return report.partition(f"Fails: test_a.py::{test}\n")[2].partition("\n\n")[0]
+
+
+def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
+    old.tests(
+        """
+        def test_yes(): assert ask() == "Yes"
+        def test_no(): assert [ask(), ask()] == ["No", "Never"]
+        @pytest.mark.parametrize("model", ["org/model"])
+        def test_slash(model): assert ask() == "Slash"
+        class TestIt:
+            def test_method(self): assert ask() == "Method"
+        @pytest.mark.default_cassette("other.yaml")
+        def test_named(): assert ask() == "Named"
+        @pytest.mark.vcr("extra.yaml")
+        def test_extra(): assert [ask("own"), ask()] == ["Own", "Extra"]
+        def test_denied(): assert httpx.post(CHAT, json={"model": "m"}).status_code == 401
+        @pytest.mark.vcr(match_on=["method", "path"])
+        def test_host(): assert ask(url="https://other.example/v1/chat/completions") == "Host"
+        @pytest.mark.vcr(allow_playback_repeats=True)
+        def test_repeats(): assert ask() == ask() == "Again"
+        def test_models(): assert httpx.get("https://api.openai.com/v1/models").json() == {"n": 1}
+        def test_local(): assert ask(url="http://localhost:9/v1/chat/completions") == "Local"
+        """
+    )
+    old.project.write("test_b.py", "def test_unmarked(): assert False")
+    old.cassette("test_yes", chat("Hi", "Yes"))
+    old.cassette("test_no", chat("Hi", "No"), chat("Hi", "Never"))
+    old.cassette("test_slash[org-model]", chat("Hi", "Slash"))
+    old.cassette("TestIt.test_method", chat("Hi", "Method"))
+    old.cassette("other", chat("Hi", "Named"))
+    old.cassette("test_extra", chat("own", "Own"))
+    old.cassette("extra", chat("Hi", "Extra"))
+    old.cassette("test_denied", http(CHAT, {"error": {"message": "No"}}, {"model": "m"}, 401))
+    old.cassette("test_host", chat("Hi", "Host"))
+    old.cassette("test_repeats", chat("Hi", "Again"))
+    old.cassette("test_models", http("https://api.openai.com/v1/models", {"n": 1}))
+    old.cassette("test_local", chat("Hi", "Local", "http://localhost:9/v1/chat/completions"))
+    before = old.files()
+
+    assert "11 of 11 tests should pass" in old.migrate("--dry-run")
+    assert old.files() == before
+    report = old.migrate()
+    assert "11 of 11 tests pass" in report and "have changed" not in report
+    assert "pip uninstall pytest-recording" in report
+    after = old.files()
+    assert before.items() <= after.items()
+    config = tomllib.loads(after[".llmtape.toml"].decode())
+    assert config["vcr_marker"] is True and "api.openai.com" in config["endpoints"]
+    assert "Nothing to change." in old.migrate()
+    assert old.files() == after
+    assert "11 passed" in old.pytest("test_a.py", "--record-mode=none", "--strict-markers")
+
+
+def test_changed_requests_are_paired_within_their_test_in_one_round(old):
+    old.tests(
+        """
+        def test_talk():
+            first = ask("One", max_tokens=99)
+            assert ask(f"After {first}", max_tokens=99) == "Second"
+        def test_swapped():
+            assert ask("Tell me of dogs", max_tokens=99) == "Woof"
+            assert ask("Tell me of cats", max_tokens=99) == "Meow"
+        def test_equals():
+            assert [ask(max_tokens=99), ask(max_tokens=99)] == ["First", "Second"]
+        def test_no_body_was_stored(): assert ask() == "Blind"
+        def test_exact_comes_first():
+            assert [ask("Tell me of dogs"), ask("Tell me of dogs, please")] == ["Meow", "Woof"]
+        """
+    )
+    old.cassette("test_talk", chat("One", "First", max_tokens=50), chat("After First", "Second"))
+    old.cassette("test_swapped", chat("Tell me of cats", "Meow"), chat("Tell me of dogs", "Woof"))
+    blind = chat("Hi", "Blind")
+    blind["request"]["body"] = None
+    old.cassette("test_no_body_was_stored", blind)
+    old.cassette("test_equals", chat("Hi", "First"), chat("Hi", "Second"))
+    old.cassette(
+        "test_exact_comes_first",
+        chat("Name a cat", "Meow"),
+        chat("Tell me of dogs, please", "Woof"),
+    )
+    before = old.files()
+    assert "Nothing was changed" in old.migrate(code=1)  # Nobody answers the question.
+    assert old.files() == before
+
+    report = old.migrate(typed="n\n", code=1)
+    assert "max_tokens: 50 -> 99" in report and "Name a cat" in report
+    assert "was not carried over" in reason(report, "test_talk")
+    report = old.migrate("--yes")
+    assert "8 answers carried over" in report and "5 of 5 tests pass" in report
+    after = old.files()
+    assert b'carried_over: "../../cassettes/test_a/test_talk.yaml"' in b"".join(after.values())
+    assert "Nothing to change." in old.migrate("--yes")
+    assert old.files() == after
+
+
+def test_the_report_explains_each_test_that_fails(old):
+    old.tests(
+        """
+        import subprocess, sys, uuid
+        def test_fine(): assert ask() == "Fine"
+        def test_fewer(): ask("Changed")
+        def test_more(): ask("Changed"), ask("New")
+        def test_damaged(): ask()
+        def test_web(): httpx.get("https://weather.example/today"), ask()
+        def test_unrecorded(): httpx.get("https://weather.example/today")
+        def test_random(): ask(f"Order {uuid.uuid4()}")
+        def test_no_key():
+            with pytest.raises(KeyError): pass
+        def test_child():
+            code = "import socket; socket.gethostbyname('weather.example')"
+            done = subprocess.run([sys.executable, "-c", code], capture_output=True)
+            assert b"migrate stays off the network" in done.stderr
+        """
+    )
+    old.project.write("test_broken.py", "import not_installed")
+    old.cassette("test_fine", chat("Hi", "Fine"))
+    old.cassette("test_fewer", chat("One", "1"), chat("Two", "2"))
+    old.cassette("test_more", chat("One", "1"))
+    old.cassette("test_damaged").write_text("interactions: [")
+    old.cassette("test_web", http("https://weather.example/today", {}), chat("Hi", "Sunny"))
+    old.cassette("test_random", chat("Order 1", "Sent"))
+
+    report = old.migrate("--yes", code=1)
+    assert "2 of 10 tests pass" in report
+    assert "1 fewer than its old cassette" in reason(report, "test_fewer")
+    assert "no answer left" in reason(report, "test_more")
+    assert "test_damaged.yaml, line" in report and "can't be read" in reason(report, "test_damaged")
+    assert "['weather.example'] to `endpoints`" in reason(report, "test_web")
+    assert "tried to reach weather.example" in reason(report, "test_unrecorded")
+    assert "from one run to the next" in reason(report, "test_random")
+    assert "llm_untaped" in reason(report, "test_no_key")
+    assert "No module named 'not_installed'" in report
+    carried = [name for name, data in old.files().items() if b"carried_over" in data]
+    assert [name.rpartition("_")[0] for name in carried] == [".cassettes/test_a/test_random"]
+
+    # The advice works, and a request that changes each time is not carried over again.
+    old.project.write(".llmtape.toml", 'vcr_marker = true\nendpoints = ["weather.example"]')
+    before = old.files()
+    assert "Fails: test_a.py::test_web" not in old.migrate("--yes", code=1)
+    assert [name.rpartition("_")[0] for name in old.files().keys() - before.keys()] == [
+        ".cassettes/test_a/test_web"
+    ]
+
+
+def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, provider):
+    url = f"{provider.url}/v1/chat/completions"
+    old.tests(
+        f"""
+        def test_a(): assert ask(url={url!r}, pin="7421-secret") == "Old"
+        def test_new(): ask(url={url!r})
+        """
+    )
+    old.project.write(
+        "conftest.py",
+        """
+        import pytest
+        def pytest_recording_configure(config, vcr): raise AssertionError
+        @pytest.fixture(scope="module")
+        def vcr_cassette_dir(): return "elsewhere"
+        @pytest.fixture
+        def vcr_config():
+            return dict(record_mode="all", filter_post_data_parameters=["pin"], before_record=id)
+        """,
+    )
+    start = (
+        b'# Ours\r\n[tool.pytest.ini_options]\r\naddopts = "-x --record-mode=rewrite"  # why\r\n'
+    )
+    (old.project.root / "pyproject.toml").write_bytes(start)
+    old.cassette("test_a", chat("Hi", "Old", url), folder="elsewhere")
+
+    report = old.migrate("--yes", code=1)
+    assert "1 of 2 tests pass" in report and provider.requests == []
+    assert "can make live calls" in report and "before_record is not used" in report
+    files = old.files()
+    assert files["pyproject.toml"].startswith(
+        start + b"\r\n[tool.llmtape]\r\nvcr_marker = true\r\n"
+    )
+    assert b"7421" not in b"".join(data for name, data in files.items() if name.endswith(".yaml"))
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "message"),
+    [
+        ("test_a.py", "def test_a(): pass", "No test is marked @pytest.mark.vcr"),
+        ("conftest.py", "raise ValueError('broken')", "pytest stopped with exit code 4"),
+        ("test_a.py", "import not_installed", "No test could be started"),
+    ],
+)
+def test_a_suite_that_cannot_move_is_left_as_it_is(old, name, source, message):
+    old.project.write(name, source)
+    before = old.files()
+    assert message in old.migrate("--yes", code=1)
+    assert old.files() == before
+
+
+def test_import_files_a_test_with_a_slash_under_its_own_name(old):
+    old.project.write(".llmtape.toml", "vcr_marker = true")
+    old.tests(
+        """
+        @pytest.mark.parametrize("model", ["org/model"])
+        def test_a(model): assert ask() == "Slash"
+        """
+    )
+    file = old.cassette("any", chat("Hi", "Slash"))
+    old.project.python("-m", "llmtape", "import", file, "--name", "test_a/test_a[org/model]")
+    assert "1 passed" in old.pytest()

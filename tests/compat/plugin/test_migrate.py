@@ -1,0 +1,67 @@
+"""A suite that the real pytest-recording has recorded, through the real clients."""
+
+import sys
+
+from tests.support import bedrock, ollama
+
+TESTS = """
+    import io
+    import os
+
+    import anthropic, boto3, ollama, openai
+    from google import genai
+
+    pytestmark = pytest.mark.vcr
+    URL = os.environ["ANTHROPIC_BASE_URL"]
+    SAID = [{"role": "user", "content": "Hi"}]
+
+    @pytest.fixture(scope="module")
+    def vcr_config():
+        return {"filter_headers": ["authorization", "x-api-key", "x-goog-api-key", "user-agent"]}
+
+    def test_bedrock():
+        keys = {"aws_access_key_id": "AKIDTEST", "aws_secret_access_key": "not-a-real-secret"}
+        client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=URL, **keys)
+        said = [{"role": "user", "content": [{"text": "Hi"}]}]
+        assert client.converse(modelId="m", messages=said)["stopReason"] == "end_turn"
+        client.close()
+
+    def test_ollama():
+        with ollama.Client(URL) as client:
+            assert client.chat("m", SAID).message.content == "Hello"
+
+    def test_openai(): assert ask().endswith("to Hi")
+
+    def test_other_route():
+        with openai.OpenAI() as client:
+            assert client.files.create(file=("a.txt", b"Notes"), purpose="user_data").id
+
+    def test_anthropic_stream():
+        with anthropic.Anthropic() as client:
+            with client.messages.stream(model="m", max_tokens=LIMIT, messages=SAID) as stream:
+                assert stream.get_final_text().endswith("to Hi")
+
+    def test_gemini_upload():
+        with genai.Client() as client:
+            file = io.BytesIO(bytes(range(256)))
+            assert client.files.upload(file=file, config={"mime_type": "audio/wav"}).name
+"""
+
+
+def test_it_moves_in_with_no_key_and_no_call(suite):
+    suite.without.remove("recording")
+    suite.provider.queue(bedrock.converse("Hello"), ollama.chat("Hello"))
+    suite.write("test_a.py", TESTS.replace("LIMIT", "50"))
+    suite.run("--record-mode=once", "-Wignore", fresh=True, passed=6)
+    suite.write("test_a.py", TESTS.replace("LIMIT", "99"))
+    suite.drop_keys()
+    sent = len(suite.provider.requests)
+
+    others = ["-pno:randomly", "-pno:mockllm"]
+    result = suite.pytester.run(sys.executable, "-m", "llmtape", "migrate", "--yes", "--", *others)
+    result.stdout.fnmatch_lines(
+        ["  max_tokens: 50 -> 99", "Wrote 7 cassettes*, with 1 answer carried over.", "6 of 6 *"]
+    )
+    assert result.ret == 0 and len(suite.provider.requests) == sent
+    suite.without.append("recording")
+    assert suite.run("--record-mode=none", fresh=True, passed=6).sent == []
