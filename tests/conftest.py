@@ -52,6 +52,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("LLMTAPE_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(tmp_path / "cassettes"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # A test's files change within a second.
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
     new_run()

@@ -1,8 +1,11 @@
 """import-linter holds the layers. This holds what it can't see."""
 
 import ast
+import re
 from collections import defaultdict
 from pathlib import Path
+
+import yaml
 
 SOURCE = Path(__file__).parents[1] / "llmtape"
 
@@ -32,3 +35,11 @@ def test_no_package_reads_the_private_names_of_another():
     ours = set().union(*defined.values())
     assert "_read" in read["_wire"] & defined["_wire"]  # the search finds what it should
     assert {p: names for p in read if (names := read[p] & ours - defined[p])} == {}
+
+
+def test_the_workflow_runs_each_step_of_ci_once():
+    root = Path(__file__).parents[1]
+    steps = re.search(r"STEPS=\((.*)\)", (root / ".ci/run").read_text())[1].split()
+    workflow = yaml.safe_load((root / ".github/workflows/ci.yml").read_text())
+    jobs = workflow["jobs"]["linux"]["strategy"]["matrix"]["steps"]
+    assert sorted(" ".join(jobs).split()) == sorted(steps)

@@ -17,9 +17,22 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
-  ci:
+  linux:
+    name: ${{ matrix.steps }}
     runs-on: ubuntu-latest
-    timeout-minutes: 75
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        # Together these are all the steps of .ci/run.
+        steps:
+          - readme
+          - lint packages benchmarks
+          - oldest releases
+          - newest
+          - compat neighbours
+          - clients mcp
+          - node browser
     steps:
       - uses: actions/checkout@v5
         with:
@@ -32,4 +45,24 @@ jobs:
             3.13
             3.14
             3.11
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ matrix.steps }}
+
+  core:
+    name: core suite on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    env:
+      PYTHONUTF8: "1"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install -e ".[dev]"
+      - run: python -m pytest -q -n auto

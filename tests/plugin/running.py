@@ -49,7 +49,6 @@ class Suite:
         self._monkeypatch = monkeypatch
         monkeypatch.delenv("LLMTAPE_CASSETTE_DIR")
         monkeypatch.setenv("PYTHONPATH", str(REPOSITORY), os.pathsep)
-        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
         monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Files change within a second.
         for name, value in provider.env.items():
             monkeypatch.setenv(name, value)
