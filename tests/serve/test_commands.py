@@ -131,6 +131,7 @@ def test_serve_needs_one_source_and_a_free_port(llmtape, provider):
     assert done.stderr.startswith(f"Error: Can't listen on port {port}")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("has_command", [False, True], ids=["alone", "with a command"])
 def test_a_signal_leaves_no_process_and_no_broken_file(
