@@ -1,55 +1,173 @@
-"""Every Python example in the README and docs/ runs, and every link there leads somewhere."""
+"""Every example in the README and docs/ works as shown, and every link there leads somewhere."""
 
+import itertools
+import os
 import re
-import textwrap
-from pathlib import Path
+import runpy
+import subprocess
+import sys
 
+import openai
 import pytest
+from click.testing import CliRunner
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^ *```(\w+)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"# ([\w./-]+\.(?:py|ya?ml))\n")
+from llmtape._cli.main import main
+from llmtape._tape.options import FILE_KEYS, MODES
+from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
+from tests.support.wire import failure, whole
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
-ELSEWHERE = ("compatibility.md", "mcp.md")
-RUNNABLE = [
-    page for page in PAGES if "```python" in page.read_text() and page.name not in ELSEWHERE
-]
-
-# One process for a page's examples, as importing the SDKs takes seconds.
-RUNNER = """
-    import os, runpy, sys
-    for number, example in enumerate(sys.argv[1:]):
-        os.environ["LLMTAPE_RUN"] += str(number)
-        runpy.run_path(example, run_name="__main__")
-"""
+ELSEWHERE = ("frameworks.md", "mcp.md")
+# Their shell commands install packages or models, or need a suite that uses another recorder.
+SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
+# Their reader has finished the tutorial.
+AFTER_THE_TUTORIAL = ("ci.md", "change-a-prompt.md", "merge-conflicts.md", "upgrading.md")
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_examples_run(page, project, provider):
-    scripts, tests = [], []
-    for number, (language, text) in enumerate(BLOCK.findall(page.read_text(encoding="utf-8"))):
-        text = textwrap.dedent(text)
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def languages(page):
+    return {language for language, _ in blocks(page)}
+
+
+@pytest.fixture(autouse=True)
+def bytecode(monkeypatch, tmp_path_factory):
+    """A page starts Python many times, and compiling an SDK takes longer than all the rest."""
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
+def answer_as_the_stand_in(provider):
+    answer = runpy.run_path(str(STAND_IN))["answer"]
+    provider.queue(*itertools.repeat(lambda request: whole(answer(request.json)), 100))
+
+
+def finish_the_tutorial(reader):
+    for language, text in blocks(DOCS / "tutorial.md"):
         if named := FILE_NAME.match(text):
-            project.write(named[1], text)
-        if language == "python" and "def test_" in text:
-            tests.append(project.write(f"test_example{number}.py", text))
-        elif language == "python" and not named:
-            scripts.append(project.write(f"example{number}.py", text))
-    assert scripts or tests
-    env = provider.env | {"LLMTAPE_MODE": "record-missing", "LLMTAPE_RUN": page.name}
-    if scripts:
-        project.python(project.write("runner.py", RUNNER), *scripts, env=env)
-    if tests:
-        project.python("-m", "pytest", "-p", "no:randomly", *tests, env=env)
+            reader.project.write(named[1], text)
+        elif language == "diff":
+            reader.edit(text)
+    reader.run("git add . && git commit -m Write && LLMTAPE_MODE=record python app.py")
+    reader.run("git add .cassettes && git commit -m Record")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_lead_somewhere(page):
+def edit_on_two_branches(reader):
+    app = reader.project.root / "app.py"
+    edits = [("polite", "Never refund.", "Never refund. Be polite."), ("ours", "4o-mini", "4o")]
+    for branch, old, new in edits:
+        reader.run(f"git checkout -b {branch} main")
+        replaced = " ".join(path.stem for path in app.parent.glob(".cassettes/app/*"))
+        app.write_text(app.read_text().replace(old, new))
+        reader.run("python app.py  # fails")
+        reader.run(f"llmtape accept --yes && llmtape delete --yes {replaced}")
+        reader.run("git add .cassettes app.py && git commit -m Edit")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if languages(p) & {"python", "console"} and p.name not in ELSEWHERE],
+    ids=name_of,
+)
+def test_the_page_can_be_followed(page, project, provider):
+    reader = Reader(project, provider)
+    shell = "console" in languages(page) and page.name != "migrating.md"
+    if shell:
+        if os.name == "nt":
+            pytest.skip("The manual's commands are for a POSIX shell.")
+        reader.run("git init -b main && git config user.name T && git config user.email t@t.test")
+    if page.name in ("tutorial.md", *AFTER_THE_TUTORIAL):
+        answer_as_the_stand_in(provider)
+    if page.name in AFTER_THE_TUTORIAL:
+        finish_the_tutorial(reader)
+    if page.name == "errors-and-retries.md":
+        provider.queue(failure(401, "The key was revoked."))
+    if page.name == "merge-conflicts.md":
+        edit_on_two_branches(reader)
+    reader.follow(page, shell)
+
+
+def test_the_stand_in_serves_the_sdk_and_says_that_it_makes_answers_up():
+    command = [sys.executable, STAND_IN]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            env = dict(word.split("=") for word in server.stdout.readline().split()[1:])
+            with openai.OpenAI(base_url=env["OPENAI_BASE_URL"], api_key=env["OPENAI_API_KEY"]) as c:
+                messages = [{"role": "user", "content": "It is broken."}]
+                answer = c.chat.completions.create(model="gpt-4o-mini", messages=messages)
+        finally:
+            server.terminate()
+    assert answer.model == "stand-in"
+    assert answer.choices[0].message.content == '{"action": "refund", "made_up": true}'
+
+
+@pytest.mark.parametrize(
+    ("shown", "holds"),
+    [
+        ("a b\nc", True),
+        ("a ...\n...", True),
+        ("...\nc\n...", True),
+        ("a b", False),
+        ("a...", False),
+    ],
+)
+def test_shown_output_leaves_out_only_what_it_marks(shown, holds):
+    assert shows(shown, "a b\nc\n") == holds
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_no_example_is_in_a_language_that_is_never_run(page):
+    allowed = {"python", "console", "diff", "toml", "yaml", "text"}
+    assert languages(page) <= allowed | ({"sh"} if page.name in SETTING_UP else set())
+
+
+def test_the_config_examples_are_valid(project):
+    examples = [text for page in PAGES for language, text in blocks(page) if language == "toml"]
+    examples = [text for text in examples if "[tool.llmtape]" in text]
+    assert examples
+    enter = "import llmtape\nwith llmtape.tape(): pass"
+    for text in examples:
+        project.write("pyproject.toml", text)
+        project.python("-c", enter)
+
+
+def test_the_reference_names_every_config_key_mode_and_command():
+    options = (DOCS / "options.md").read_text(encoding="utf-8")
+    assert [name for name in (*FILE_KEYS, *MODES) if f"`{name}`" not in options] == []
+    listed = CliRunner().invoke(main, ["--help"]).output.partition("Commands:")[2]
+    commands = re.findall(r"(?m)^  (\w+)", listed)
+    page = (DOCS / "command-line.md").read_text(encoding="utf-8")
+    assert commands
+    assert [name for name in commands if f"| [`{name}" not in page] == []
+
+
+def links(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_links_lead_somewhere(page):
+    broken = [
+        f"{target.name}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert {page.resolve() for page in others} <= {target for target, _ in links(readme)}

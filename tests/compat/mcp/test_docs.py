@@ -1,9 +1,9 @@
 from tests.compat.mcp.apps import IS_1
-from tests.test_docs import BLOCK, FILE_NAME, ROOT
+from tests.support.manual import FILE_NAME, ROOT, blocks
 
 
 def test_the_example_records_and_replays_with_its_server_deleted(project):
-    for _, text in BLOCK.findall((ROOT / "docs/mcp.md").read_text(encoding="utf-8")):
+    for _, text in blocks(ROOT / "docs/mcp.md"):
         if IS_1:
             text = text.replace("mcpserver import", "fastmcp import FastMCP as")
         if named := FILE_NAME.match(text):
