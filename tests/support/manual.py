@@ -66,7 +66,7 @@ class Reader:
                 self.edit(text)
             elif language == "console" and shell:
                 for step in re.split(r"(?m)^\$ ", text)[1:]:
-                    self.run(*step.split("\n", 1))
+                    self.run(*re.split(r"(?<!\\)\n", step, maxsplit=1))
             elif language == "python" and "def test_" in text:
                 tests.append(self.project.write(f"test_example{number}.py", text))
             elif language == "python":
