@@ -35,14 +35,6 @@ def languages(page):
     return {language for language, _ in blocks(page)}
 
 
-@pytest.fixture(autouse=True)
-def bytecode(monkeypatch, tmp_path_factory):
-    """A page starts Python many times, and compiling an SDK takes longer than all the rest."""
-    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 def answer_as_the_stand_in(provider):
     answer = runpy.run_path(str(STAND_IN))["answer"]
     provider.queue(*itertools.repeat(lambda request: whole(answer(request.json)), 100))

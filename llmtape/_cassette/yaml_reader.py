@@ -12,9 +12,9 @@ from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 INVALID = "not valid YAML"
 # Joined by hand, the two sides make a request that neither fingerprint fits.
 MERGE_CONFLICT = (
-    "the file has the merge markers of a merge conflict. To mend it for free, take one side's file "
-    "whole: `git checkout HEAD -- FILE`, or MERGE_HEAD in place of HEAD for a file from the other "
-    "branch. Then run your code again, and `llmtape accept`"
+    "the file has the merge markers of a merge conflict. To mend it for free, take your side's "
+    "file whole: `git checkout HEAD -- FILE`, or `git rm FILE` if only the other branch has it. "
+    "Then run your code again, and `llmtape accept`"
 )
 
 # A bare word is text unless YAML 1.1 and 1.2 agree that it is not. So `no` and dates stay text.

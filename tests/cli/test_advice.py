@@ -333,7 +333,7 @@ def test_a_merge_conflict_is_named_and_mended_for_free(
         assert "merge conflict" in text
         assert "git checkout HEAD -- FILE" in text
     git("checkout", "HEAD", "--", ours)
-    git("checkout", "MERGE_HEAD", "--", theirs)
+    git("rm", theirs)
     new_run()
     [command] = advised(message_of(program, "1st.", "End."))
     cli(*command, "--yes")
