@@ -1,5 +1,6 @@
 """Adding what a moved suite needs to the project's config, and leaving the rest as it is."""
 
+import sys
 from collections.abc import Set
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,11 @@ import tomlkit
 
 from llmtape._errors import ConfigError
 from llmtape._tape.settings import project
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 class ConfigChange:
@@ -25,17 +31,36 @@ class ConfigChange:
     def write(self) -> None:
         try:
             before = self.path.read_bytes() if self.path.exists() else b""
-            document = tomlkit.parse(before.decode("utf-8-sig").replace("\r\n", "\n"))
-            self._table(document).update(self.keys)
-            text = tomlkit.dumps(document).replace("\n", "\r\n" if b"\r\n" in before else "\n")
-            self.path.write_bytes(text.encode())
-        except OSError as error:
+            text = self._edited(before.decode("utf-8-sig").replace("\r\n", "\n"))
+            self.path.write_bytes(
+                text.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
+            )
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else "its layout can't be kept"
             lines = "\n  ".join(self.lines())
-            message = f"Can't write {self.path}: {error.strerror}. It needs:\n  {lines}"
-            raise ConfigError(message) from None
+            raise ConfigError(
+                f"Can't write {self.path}: {why}. The cassettes are written. Put this in "
+                f"llmtape's config, and migrate again:\n  {lines}"
+            ) from None
 
-    def _table(self, document: Any) -> Any:
+    def _edited(self, text: str) -> str:
+        """Raises ValueError. Among dotted keys, tomlkit's new table may swallow other keys."""
+        document, wanted = tomlkit.parse(text), tomllib.loads(text, parse_float=str)
+        for key, value in self.keys.items():
+            self._table(wanted, key)[key] = value
+            table = self._table(document, key)
+            if isinstance(value, list) and key in table:  # Its comments stay.
+                table[key].extend(value[len(table[key]) :])
+            else:
+                table[key] = value
+        if tomllib.loads(edited := tomlkit.dumps(document), parse_float=str) != wanted:
+            raise ValueError
+        return edited
+
+    def _table(self, document: Any, key: str) -> Any:
+        """The one that has the key now. A copy in another would hide the user's later edits."""
         if self.path.name == "pyproject.toml":
-            tools = document.setdefault("tool", tomlkit.table(is_super_table=True))
-            return tools.setdefault("llmtape", tomlkit.table())
-        return document  # A bare key beats one in a table.
+            document.setdefault("tool", {}).setdefault("llmtape", {})
+            return document["tool"]["llmtape"]  # tomlkit may have stored a copy of the dict.
+        tables = document, document.get("llmtape", {}), document.get("tool", {}).get("llmtape", {})
+        return next((table for table in tables if key in table), document)
