@@ -25,6 +25,7 @@ from llmtape._upkeep.migrate.findings import Finding, Job
 _PLUGINS = ("llmtape._pytest.migrating", "no:recording", "no:vcr", "no:cassetter")
 _QUIET = ("-q", "--tb=no", "--no-header", "--no-summary", "--disable-warnings")
 _TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors")
+_REQUIRES_NONE = ("-o", "required_plugins=")  # The project may list pytest-recording there.
 _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
 _STDERR = 2
@@ -35,7 +36,8 @@ _NO_TESTS = (
 _UNLOAD = """\
 To finish, unload pytest-recording: it keeps the marker for as long as it is loaded.
   pip uninstall pytest-recording      (or add `-p no:recording` to pytest's addopts)
-The old cassettes are still there. Delete them once you have committed the new ones."""
+The old cassettes are still there. Keep those of tests that failed, or did not run here.
+Delete the others once you have committed the new ones."""
 _Findings = dict[str, Finding]
 
 
@@ -89,8 +91,13 @@ def _run(title: str, job: Job, pytest_args: Sequence[str]) -> _Findings:
             env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")
         plugins = [word for name in _PLUGINS for word in ("-p", name)]
         cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
-        command = [sys.executable, "-m", "pytest", *plugins, *_QUIET, *_TO_THE_END, *cache]
-        code = subprocess.run([*command, *pytest_args], env=env, stdout=_STDERR).returncode
+        flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
+        command = [sys.executable, "-m", "pytest", *flags]
+        child = subprocess.Popen([*command, *pytest_args], env=env, stdout=_STDERR)
+        try:
+            code = child.wait()
+        finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
+            child.wait()
         if code not in _HAS_RUN:
             done = "Nothing was changed." if job.uses_old_cassettes else "The files are written."
             raise LLMTapeError(f"pytest stopped with exit code {code}. {done}")
@@ -114,6 +121,13 @@ def _say_differences(moved: list[Finding]) -> None:
     for each in moved:
         for misfit in dict.fromkeys(each.misfits):
             say(f"Worth recording again: {redact_text(each.test)}. {misfit}", fg="yellow")
+    if filters := sorted({key for each in moved if each.carried for key in each.filters}):
+        say(
+            f"Look for secrets above: a changed request is stored as it is sent now, also what "
+            f"{' or '.join(filters)} used to hide. To keep one out, put it in `redact` before you "
+            "carry the answers over.",
+            fg="yellow",
+        )
 
 
 def _ask(question: str) -> bool:
@@ -156,6 +170,9 @@ def _report(results: _Findings, moved: _Findings, carries: bool, dry_run: bool) 
         for each in (each for each in results.values() if each.declined):
             each.outcome = "failed"
     _say_failures(list(results.values()), moved, carries)
+    left = Counter(e.error for e in moved.values() if e.outcome == "skipped" and not e.shelf)
+    for why, number in left.items():
+        say(f"Not moved: {count(number, 'test')}. {why}", fg="yellow")
     for note in dict.fromkeys(note for each in results.values() for note in each.notes):
         say(f"Note: {note}", fg="yellow")
     outcomes = Counter(each.outcome for each in results.values())
@@ -192,7 +209,7 @@ def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
             "If it expects the SDK's error for a missing key, which a tape suppresses, leave it "
             "untaped with @pytest.mark.llm_untaped."
         )
-    elif old.declined:
+    if old.declined:  # A refused host may be only telemetry, whose error the app catches.
         yield old.declined
     elif old.carried and not carries:
         yield "A request has changed, and its answer was not carried over."

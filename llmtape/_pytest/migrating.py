@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from llmtape._adapters import loopback_only
-from llmtape._pytest.hooks import STAGE
 from llmtape._pytest.state import STATE
 from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
@@ -28,6 +27,8 @@ _NOT_CALLED = (
     "before_record_response",
     "filter_sensitive_data",
 )
+_REQUEST_FILTERS = ("before_record", "before_record_request", "filter_post_data_parameters")
+_CUT_OFF = "pytest crashed or was stopped before this test had ended."
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -44,9 +45,9 @@ class _Migration:
         self._finding = Finding("", project().root)
         self._old: OldCalls | None = None
         self._deck: Deck | None = None
-        self._stash, state = config.stash, config.stash[STATE]
+        state = config.stash[STATE]
         state.on_vcr_test = self._begin
-        state.at_tape_end.append(self._note_deck)
+        state.at_new_tape.append(self._note_deck)
         # Whatever the project's own flags and settings say.
         os.environ["LLMTAPE_MODE"] = "replay"
         process.change(mode="replay", old_cassettes=self._answer)
@@ -60,6 +61,11 @@ class _Migration:
             for item in items
             if item.get_closest_marker("vcr") and (not chosen or item.nodeid in chosen)
         ]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            cut_off = Finding(item.nodeid, project().root, "failed", _CUT_OFF, has_ended=False)
+            findings.save(cut_off, self._folder)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -94,18 +100,17 @@ class _Migration:
         if self._job.uses_old_cassettes:
             pairs = self._job.again.get(request.node.nodeid)
             self._old = OldCalls(_old_cassettes(request, vcr), self._finding, pairs)
+            self._finding.filters = list(filter(vcr.given.get, _REQUEST_FILTERS))
             vcr.endpoints += self._old.endpoints()
 
     def _answer(self, lookup: Lookup) -> Hit | None:
         """Only for the test's own tape: one in a wider fixture or in the app has other names."""
-        return self._old.answer(lookup) if self._old and self._is_the_tests(lookup.deck) else None
+        return self._old.answer(lookup) if self._old and lookup.deck is self._deck else None
 
-    def _is_the_tests(self, deck: Deck) -> bool:
-        stage = self._stash[STAGE]
-        return bool(stage and stage.session and stage.session.deck is deck)
-
-    def _note_deck(self, item: pytest.Item, session: Session) -> None:
-        self._deck = session.deck
+    def _note_deck(self, session: Session) -> None:
+        self._deck = deck = session.deck
+        if deck and self._finding.has_cassette:  # A pool in `also` may have another test's answer.
+            deck.shelves = [deck.shelf]
 
 
 def _old_cassettes(request: pytest.FixtureRequest, vcr: VcrOptions) -> list[Path]:
@@ -140,5 +145,5 @@ def _notes(vcr: VcrOptions, config: pytest.Config) -> Iterator[str]:
     for key in filter(vcr.given.get, _NOT_CALLED):
         yield (
             f"vcr_config's {key} is not used. llmtape removes credentials by itself. If it hides "
-            "other text, put that in `redact` before you record."
+            "other text, put that in `redact`."
         )

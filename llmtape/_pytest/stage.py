@@ -126,7 +126,10 @@ class Stage:
     def _new_session(self) -> Session:
         with self._choice.in_force():
             origin = marks.origin_of(self._item)
-            return open_session(self._choice.options, origin, self._log, self._mocks)
+            session = open_session(self._choice.options, origin, self._log, self._mocks)
+        for callback in self._state.at_new_tape:
+            callback(session)
+        return session
 
     def _new_mocks(self) -> "Mocks":
         from llmtape._pytest.mock import Mocks

@@ -52,6 +52,7 @@ class State:
         modules.put_back()
         self.registry = Registry(config)
         self.test: str | None = None  # the id of the one that is running
+        self.at_new_tape: list[Callable[[Session], None]] = []  # a test's own, before any call
         self.at_tape_end: list[Callable[[pytest.Item, Session], None]] = []
         self.has_shared_names = not mockllm_is_loaded(config.pluginmanager)
 

@@ -30,11 +30,13 @@ class Finding:
     root: Path
     outcome: Literal["passed", "skipped", "failed"] = "passed"
     error: str = ""
+    has_ended: bool = True  # or else it was only collected
     refused_hosts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # about its settings for vcrpy
 
     # The rest is filled in only by a run that uses the old cassettes.
     has_cassette: bool = False
+    filters: list[str] = field(default_factory=list)  # vcrpy's options that hide parts of a request
     unreadable: list[str] = field(default_factory=list)  # an error for each such file
     other_hosts: list[str] = field(default_factory=list)  # of recorded calls that aren't an LLM's
     endpoints: set[str] = field(default_factory=set)  # that the config needs
@@ -63,11 +65,12 @@ def save(finding: Finding, folder: Path) -> None:
 
 
 def load(folder: Path) -> dict[str, Finding]:
-    """By test. Of one that a plugin ran several times, the last counts."""
-    findings = {}
+    """By test. Each worker of xdist collects all tests, but only one runs each."""
+    findings: dict[str, Finding] = {}
     for path in folder.glob("*.findings"):
         with open(path, "rb") as file:
             while file.peek(1):
                 finding = pickle.load(file)
-                findings[finding.test] = finding
+                if finding.has_ended or finding.test not in findings:
+                    findings[finding.test] = finding
     return dict(sorted(findings.items()))

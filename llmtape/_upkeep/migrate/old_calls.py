@@ -15,8 +15,8 @@ from llmtape._cassette.answers import kept_headers
 from llmtape._cassette.shelf import Query
 from llmtape._cassette.stored import readable
 from llmtape._errors import CassetteError
-from llmtape._http.messages import Outgoing
-from llmtape._request import diff
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._request import diff, echo
 from llmtape._request.request import Request
 from llmtape._request.rules import Rules
 from llmtape._tape.deck import Deck
@@ -40,6 +40,11 @@ class _Recorded:
     call: NewCall
     query: Query  # under the tape's rules
     is_llm_call: bool
+
+    def answer_to(self, query: Query) -> Answer:
+        """Where it repeats a masked value of its own request, it has the query's."""
+        answer = self.call.answer.answer
+        return echo.swap(answer, echo.echoed(answer, self.query.values), query.values)
 
     def interaction(self) -> Interaction:
         request, new = self.query.request, self.call.answer
@@ -85,7 +90,7 @@ class OldCalls:
             self._asked.append(_Asked(query, lookup.sent, chosen))
         if chosen is None:
             return None
-        answer = chosen.call.answer.answer
+        answer = chosen.answer_to(query)
         headers = kept_headers(answer.headers, deck.settings.keep_headers)
         return Hit(lookup.redactor.restored(replace(answer, headers=headers)), {}, chosen.file, 0)
 
@@ -184,6 +189,9 @@ class OldCalls:
             return ""
         if any(stored and stored.carried_from for stored in map(readable, deck.shelf.paths())):
             return "Its answers were carried over before, and a request has changed again."
+        if self._finding.outcome == "failed":  # Once that is mended, all can be carried at once.
+            error = self._finding.error.partition("\n")[0]
+            return f"A request has changed, and with its old answers the test fails too: {error}"
         left = [e for e in unused if any(_may_answer(e, asked.query) for asked, _ in changed)]
         if left:
             return (
@@ -233,7 +241,8 @@ def _filed(deck: Deck, recorded: _Recorded, sent: Query | None = None) -> NewCal
         marks = {"carried_over": source}
         if model := (read := recorded.interaction()).output.model or read.model:
             marks["answered_by"] = model
-        request, new = sent.request, new._replace(metadata=new.metadata | marks)
+        request = sent.request
+        new = new._replace(answer=recorded.answer_to(sent), metadata=new.metadata | marks)
     return NewCall(_query(request, deck), new._replace(function_name=deck.origin.function_name))
 
 
