@@ -8,6 +8,8 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+from llmtape import ConfigError
+from llmtape._upkeep.migrate.config import ConfigChange
 from tests.support import answers
 
 if sys.version_info >= (3, 11):
@@ -105,7 +107,9 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
         """
     )
     old.project.write("test_b.py", "def test_unmarked(): assert False")
-    old.cassette("test_yes", chat("Hi", "Yes"))
+    old.project.write(".llmtape.toml", 'also = ["pool"]')
+    pooled = old.cassette("test_yes", chat("Hi", "Yes"))
+    old.project.python("-m", "llmtape", "import", pooled, "--name", "pool")
     old.cassette("test_no", chat("Hi", "No"), chat("Hi", "Never"))
     old.cassette("test_slash[org-model]", chat("Hi", "Slash"))
     old.cassette("TestIt.test_method", chat("Hi", "Method"))
@@ -125,7 +129,7 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
     assert "11 of 11 tests pass" in report and "have changed" not in report
     assert "pip uninstall pytest-recording" in report
     after = old.files()
-    assert before.items() <= after.items()
+    assert {name for name in before if before[name] != after[name]} == {".llmtape.toml"}
     config = tomllib.loads(after[".llmtape.toml"].decode())
     assert config["vcr_marker"] is True and "api.openai.com" in config["endpoints"]
     assert "Nothing to change." in old.migrate()
@@ -136,6 +140,11 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
 def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     old.tests(
         """
+        import uuid
+        @pytest.mark.llm_record(mask=["uuid"])
+        def test_echo():
+            order = str(uuid.uuid4())
+            assert ask(order, max_tokens=99) == f"Sent {order}"
         def test_talk():
             first = ask("One", max_tokens=99)
             assert ask(f"After {first}", max_tokens=99) == "Second"
@@ -151,6 +160,8 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     )
     old.cassette("test_talk", chat("One", "First", max_tokens=50), chat("After First", "Second"))
     old.cassette("test_swapped", chat("Tell me of cats", "Meow"), chat("Tell me of dogs", "Woof"))
+    order = "11111111-2222-4333-8444-555555555555"
+    old.cassette("test_echo", chat(order, f"Sent {order}"))
     blind = chat("Hi", "Blind")
     blind["request"]["body"] = None
     old.cassette("test_no_body_was_stored", blind)
@@ -168,7 +179,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     assert "max_tokens: 50 -> 99" in report and "Name a cat" in report
     assert "was not carried over" in reason(report, "test_talk")
     report = old.migrate("--yes")
-    assert "8 answers carried over" in report and "5 of 5 tests pass" in report
+    assert "9 answers carried over" in report and "6 of 6 tests pass" in report
     after = old.files()
     assert b'carried_over: "../../cassettes/test_a/test_talk.yaml"' in b"".join(after.values())
     assert "Nothing to change." in old.migrate("--yes")
@@ -178,12 +189,18 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
 def test_the_report_explains_each_test_that_fails(old):
     old.tests(
         """
-        import subprocess, sys, uuid
+        import contextlib, os, socket, subprocess, sys, uuid
         def test_fine(): assert ask() == "Fine"
-        def test_fewer(): ask("Changed")
+        def test_fewer():
+            with contextlib.suppress(Exception): socket.gethostbyname("telemetry.example")
+            ask("Changed")
+        def test_own_error(): ask("Changed"), int("the cause")
+        @pytest.mark.skip("no database")
+        def test_skipped(): ask()
         def test_more(): ask("Changed"), ask("New")
         def test_damaged(): ask()
         def test_web(): httpx.get("https://weather.example/today"), ask()
+        def test_search(): ask("Changed"), httpx.post("https://weather.example/q", json={"q": 2})
         def test_unrecorded(): httpx.get("https://weather.example/today")
         def test_random(): ask(f"Order {uuid.uuid4()}")
         def test_no_key():
@@ -192,6 +209,7 @@ def test_the_report_explains_each_test_that_fails(old):
             code = "import socket; socket.gethostbyname('weather.example')"
             done = subprocess.run([sys.executable, "-c", code], capture_output=True)
             assert b"migrate stays off the network" in done.stderr
+        def test_crash(): os._exit(0)
         """
     )
     old.project.write("test_broken.py", "import not_installed")
@@ -200,10 +218,16 @@ def test_the_report_explains_each_test_that_fails(old):
     old.cassette("test_more", chat("One", "1"))
     old.cassette("test_damaged").write_text("interactions: [")
     old.cassette("test_web", http("https://weather.example/today", {}), chat("Hi", "Sunny"))
+    search = http("https://weather.example/q", {}, {"q": 1})
+    old.cassette("test_search", chat("One", "1"), search)
+    old.cassette("test_own_error", chat("One", "1"), chat("Two", "2"))
     old.cassette("test_random", chat("Order 1", "Sent"))
 
     report = old.migrate("--yes", code=1)
-    assert "2 of 10 tests pass" in report
+    assert "2 of 13 tests pass" in report
+    assert "Not moved: 1 test. Skipped: no database" in report
+    assert "crashed" in reason(report, "test_crash")
+    assert "the cause" in reason(report, "test_own_error")
     assert "1 fewer than its old cassette" in reason(report, "test_fewer")
     assert "no answer left" in reason(report, "test_more")
     assert "test_damaged.yaml, line" in report and "can't be read" in reason(report, "test_damaged")
@@ -218,10 +242,10 @@ def test_the_report_explains_each_test_that_fails(old):
     # The advice works, and a request that changes each time is not carried over again.
     old.project.write(".llmtape.toml", 'vcr_marker = true\nendpoints = ["weather.example"]')
     before = old.files()
-    assert "Fails: test_a.py::test_web" not in old.migrate("--yes", code=1)
-    assert [name.rpartition("_")[0] for name in old.files().keys() - before.keys()] == [
-        ".cassettes/test_a/test_web"
-    ]
+    report = old.migrate("--yes", code=1)
+    assert not reason(report, "test_web") and not reason(report, "test_search")
+    added = sorted(name.rpartition("_")[0] for name in old.files().keys() - before.keys())
+    assert added == [f".cassettes/test_a/test_{name}" for name in ("search", "search", "web")]
 
 
 def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, provider):
@@ -246,6 +270,7 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
     )
     start = (
         b'# Ours\r\n[tool.pytest.ini_options]\r\naddopts = "-x --record-mode=rewrite"  # why\r\n'
+        b'required_plugins = ["pytest-recording"]\r\n'
     )
     (old.project.root / "pyproject.toml").write_bytes(start)
     old.cassette("test_a", chat("Hi", "Old", url), folder="elsewhere")
@@ -253,11 +278,45 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
     report = old.migrate("--yes", code=1)
     assert "1 of 2 tests pass" in report and provider.requests == []
     assert "can make live calls" in report and "before_record is not used" in report
+    assert report.index("Look for secrets above") < report.index("Wrote ")
     files = old.files()
     assert files["pyproject.toml"].startswith(
         start + b"\r\n[tool.llmtape]\r\nvcr_marker = true\r\n"
     )
     assert b"7421" not in b"".join(data for name, data in files.items() if name.endswith(".yaml"))
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("pyproject.toml", "tool.llmtape"), (".llmtape.toml", "llmtape")]
+)
+def test_a_key_of_the_config_is_changed_where_it_stands(tmp_path, name, table):
+    text = f'[{table}]\nvcr_marker = false\nendpoints = [\n    "a.example",  # why\n]\n'
+    (tmp_path / name).write_text(text)
+    ConfigChange(tmp_path, {"b.example"}).write()
+    wanted = text.replace("false", "true").replace("why\n", 'why\n    "b.example",\n')
+    assert (tmp_path / name).read_text() == wanted
+
+
+@pytest.mark.parametrize("text", ["tool.ruff.fix = true\nproject.name = 'a'\n", "tool = {a = {}}"])
+def test_a_config_of_any_layout_keeps_its_other_keys(tmp_path, text):
+    path, wanted = tmp_path / "pyproject.toml", tomllib.loads(text)
+    path.write_text(text)
+    try:
+        ConfigChange(tmp_path, set()).write()
+        wanted["tool"]["llmtape"] = {"vcr_marker": True}
+    except ConfigError as error:  # Which layouts tomlkit can extend depends on its version.
+        assert "vcr_marker = true" in str(error)
+    assert tomllib.loads(path.read_text()) == wanted
+
+
+@pytest.mark.parametrize("text", ["", "[tool.a]\nb = 1\n[project]\n[[tool.c.d]]\ne = 1.0"])
+def test_a_new_table_is_added_beside_other_tools(tmp_path, text):
+    path = tmp_path / "pyproject.toml"
+    path.write_text(text)
+    ConfigChange(tmp_path, set()).write()
+    written = path.read_text()
+    assert tomllib.loads(written)["tool"]["llmtape"] == {"vcr_marker": True}
+    assert written.replace("[tool.llmtape]\nvcr_marker = true", "").split() == text.split()
 
 
 @pytest.mark.parametrize(
@@ -273,6 +332,28 @@ def test_a_suite_that_cannot_move_is_left_as_it_is(old, name, source, message):
     before = old.files()
     assert message in old.migrate("--yes", code=1)
     assert old.files() == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_after_ctrl_c_the_fixtures_are_torn_down_and_nothing_is_written(old):
+    old.tests(
+        """
+        import os, signal, time
+        @pytest.fixture
+        def server():
+            yield
+            time.sleep(1)
+            open("stopped", "w").close()
+        def test_a(): ask()
+        def test_b(server):
+            os.kill(os.getppid(), signal.SIGINT)
+            raise KeyboardInterrupt
+        """
+    )
+    old.cassette("test_a", chat("Hi", "Old"))
+    before = old.files()
+    old.migrate("--yes", code=1)
+    assert old.files() == before | {"stopped": b""}
 
 
 def test_import_files_a_test_with_a_slash_under_its_own_name(old):
