@@ -54,7 +54,13 @@ _METADATA: Shape = {
 }
 _CONTENTS = frozenset(["body", "stream", "text", "file", "error"])
 _FINGERPRINT = re.compile(r"sha256:[0-9a-f]{64}")
-_TYPE_NAMES = {int: "a number", str: "text", dict: "a mapping", list: "a list"}
+_TYPE_NAMES = {
+    bool: "true or false",
+    int: "a number",
+    str: "text",
+    dict: "a mapping",
+    list: "a list",
+}
 
 
 def check_shape(value: Any, shape: Shape, what: str, required: tuple[str, ...] = ()) -> None:

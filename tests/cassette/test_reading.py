@@ -87,6 +87,7 @@ def test_a_file_cut_at_any_byte_says_so(path, read):
         ("  url:", "  betas: [1]\n  url:", "each item of `betas`"),
         ("  url:", "  rules: {mask: uuid}\n  url:", "`mask` must be a list"),
         ("- body:", "- status: 2000\n  body:", "HTTP status"),
+        ("- body:", "- cut: yes\n  body:", "`cut` must be true or false"),
         ("- body:", "- bdy:", "exactly one of"),
         ("recorded_at:", "latency_ms:", "`latency_ms` must be a number"),
     ],
