@@ -260,6 +260,21 @@ def test_off_mode_forwards_and_stores_nothing(set_mode, cassettes):
     assert not cassettes()
 
 
+@pytest.mark.parametrize("mode", ["off", "record"])
+def test_nothing_follows_the_head_of_an_answer_with_no_content(mode, provider, set_mode):
+    """A client reads no body after a 204, so it would take any bytes for its next answer."""
+    provider.queue(wire.raw(status=204))
+    set_mode(mode)
+    request = b"DELETE /llmtape/openai/v1/files/a HTTP/1.1\r\nhost: localhost\r\nconnection: close"
+    with llmtape.tape("app"), llmtape.serve() as server:
+        port = int(server.url.rpartition(":")[2])
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            connection.sendall(request + b"\r\n\r\n")
+            received = b"".join(iter(lambda: connection.recv(4096), b""))
+    head, _, rest = received.partition(b"\r\n\r\n")
+    assert (head.split()[1], rest) == (b"204", b"")
+
+
 def test_chunks_arrive_as_they_are_sent_and_a_hang_up_loses_nothing(provider, set_mode):
     response = wire.stream(*answers.chat_events("One two three"))
     release = wire.held(response, after=2)

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
@@ -17,6 +18,7 @@ _LOOPBACK = r"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?"
 _HOST, _ORIGIN = (re.compile(start + _LOOPBACK, re.IGNORECASE) for start in ("", "https?://"))
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})(?:;.*)?\r\n")
 _LINGER = 1  # seconds
+_WITHOUT_BODY = (204, 304)
 
 
 class Refusal(Exception):
@@ -90,6 +92,9 @@ class Connection(BaseHTTPRequestHandler):
 
     def write_chunks(self, head: Answer, chunks: Iterable[bytes]) -> None:
         """If `chunks` raises, the body has no end, which the client takes for a broken stream."""
+        if head.status in _WITHOUT_BODY:  # The last chunk would start the client's next answer.
+            self.write(replace(head, content=b"".join(chunks)))
+            return
         self.wfile.write(self._head(head, None))
         for chunk in filter(None, chunks):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
