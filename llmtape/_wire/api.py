@@ -74,6 +74,17 @@ class Generation:
         """By a filter or a limit. Providers then leave the answer out, and send no empty text."""
         return self.finish_reason != "stop" and not (self.text or self.refusal or self.tool_calls)
 
+    @property
+    def words(self) -> list[str]:
+        """The text or the refusal. A reply never has both."""
+        return self.text or self.refusal
+
+    @property
+    def has_text_block(self) -> bool:
+        """A reply with nothing else in it has an empty one."""
+        has_other = self.thinking or self.tool_calls or self.is_stopped_before_answer
+        return bool(self.words or not has_other)
+
     def tool_call_id(self, prefix: str, index: int) -> str:
         return self.tool_calls[index].id or f"{prefix}{self.id}_{index}"
 

@@ -31,12 +31,9 @@ class Interaction:
     @property
     def api(self) -> Api | None:
         api = apis.identify(self.method, self.path, self.provider)
-        # Other bodies are not parsed for this.
-        return (
-            apis.for_body(api, self.path, self.request)
-            if api and apis.shares_its_path(api)
-            else api
-        )
+        if api and apis.shares_its_path(api):  # Only then is the body worth parsing.
+            return apis.for_body(api, self.path, self.request)
+        return api
 
     @cached_property
     def request(self) -> Json:

@@ -128,10 +128,8 @@ def _write_whole(reply: Generation) -> Json:
     if reply.thinking:
         thinking = "".join(reply.thinking)
         content.append({"type": "thinking", "thinking": thinking, "signature": SIGNATURE})
-    if text := "".join(reply.text or reply.refusal):
-        content.append({"type": "text", "text": text})
-    if not (content or reply.tool_calls or reply.is_stopped_before_answer):
-        content.append({"type": "text", "text": ""})
+    if reply.has_text_block:
+        content.append({"type": "text", "text": "".join(reply.words)})
     for index, call in enumerate(reply.tool_calls):
         content.append({**_tool_use(reply, index), "input": call.parsed()})
     return {**_started(reply), "content": content, **_stop(reply), "usage": _full_usage(reply)}
@@ -157,12 +155,8 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json, list[Json]]]:
         deltas = _deltas("thinking_delta", "thinking", reply.thinking)
         deltas.append({"type": "signature_delta", "signature": SIGNATURE})
         yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
-    needs_no_text = reply.thinking or reply.tool_calls or reply.is_stopped_before_answer
-    if reply.text or reply.refusal or not needs_no_text:
-        yield (
-            {"type": "text", "text": ""},
-            _deltas("text_delta", "text", reply.text or reply.refusal),
-        )
+    if reply.has_text_block:
+        yield {"type": "text", "text": ""}, _deltas("text_delta", "text", reply.words)
     for index, call in enumerate(reply.tool_calls):
         opening: Json = {"type": "input_json_delta", "partial_json": ""}
         deltas = _deltas("input_json_delta", "partial_json", call.pieces)

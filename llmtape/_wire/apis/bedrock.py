@@ -128,8 +128,8 @@ def _write_whole(reply: Generation) -> Json:
     if reply.thinking:
         thought = {"text": "".join(reply.thinking), "signature": SIGNATURE}
         content.append({"reasoningContent": {"reasoningText": thought}})
-    if pieces := _text_pieces(reply):
-        content.append({"text": "".join(pieces)})
+    if reply.has_text_block:
+        content.append({"text": "".join(reply.words)})
     for index, call in enumerate(reply.tool_calls):
         content.append({"toolUse": {**_tool_use(reply, index), "input": call.parsed()}})
     message = {"role": "assistant", "content": content}
@@ -156,16 +156,11 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json | None, list[Json]]]:
     if reply.thinking:
         thoughts = [Chunk(reasoningContent={"text": piece}) for piece in reply.thinking]
         yield None, [*thoughts, {"reasoningContent": {"signature": SIGNATURE}}]
-    if pieces := _text_pieces(reply):
-        yield None, [Chunk(text=piece) for piece in pieces]
+    if reply.has_text_block:
+        yield None, [Chunk(text=piece) for piece in reply.words or [""]]
     for index, call in enumerate(reply.tool_calls):
         deltas: list[Json] = [Chunk(toolUse={"input": piece}) for piece in call.pieces]
         yield {"toolUse": _tool_use(reply, index)}, deltas
-
-
-def _text_pieces(reply: Generation) -> list[str]:
-    needs_no_text = reply.thinking or reply.tool_calls or reply.is_stopped_before_answer
-    return reply.text or reply.refusal or ([] if needs_no_text else [""])
 
 
 def _tool_use(reply: Generation, index: int) -> Json:

@@ -26,7 +26,7 @@ _PATH = (
     r"/model/(?!.*(?:anthropic|claude))(?:arn:.+(?:/|%2[Ff]))?[a-z][a-z\d-]*\.[a-z][^/]*"
     r"/invoke(?:-with-response-stream)?"
 )
-_MEDIA = ("image", "images", "inputImage", "inputs", "taskType")  # not billed by the token alone
+_MEDIA = ("image", "images", "inputImage", "inputs")  # not billed by the token alone
 _PROMPTS = ("prompt", "inputText", "texts", "query")
 _TEXTS = ("generation", "outputText", "completion", "text")
 _NOVAS_EVENTS = ("contentBlockStart", "contentBlockDelta")
@@ -87,12 +87,12 @@ def _said(events: list[Json]) -> Output:
 INVOKE = bedrock.bedrock_api(
     "invoke",
     _PATH,
-    ("messages", *cohere.V1_DIALOGUE, *_PROMPTS, *_MEDIA[:-1]),
+    ("messages", *cohere.V1_DIALOGUE, *_PROMPTS, *_MEDIA),
     _read_request,
     _read_answer,
     needs_sender=True,
     events=_events,
-    has_price=lambda body: not any(map(body.get, _MEDIA)),
+    has_price=lambda body: not any(map(body.get, (*_MEDIA, "taskType"))),
     stream_paths=("/invoke-with-response-stream",),
 )
 APIS = (INVOKE,)

@@ -146,9 +146,8 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
 def _contents(reply: Generation) -> Iterator[tuple[str, list[str]]]:
     if reply.thinking:
         yield "thinking", reply.thinking
-    needs_no_text = reply.thinking or reply.tool_calls or reply.is_stopped_before_answer
-    if reply.text or reply.refusal or not needs_no_text:
-        yield "text", reply.text or reply.refusal
+    if reply.has_text_block:
+        yield "text", reply.words
 
 
 def _call(reply: Generation, index: int, arguments: str) -> Json:
@@ -168,7 +167,7 @@ def _usage(usage: TokenUsage) -> Json:
 
 
 def _write_v1_whole(reply: Generation) -> Json:
-    text = "".join(reply.text or reply.refusal)
+    text = "".join(reply.words)
     calls = [{"name": call.name, "parameters": call.parsed()} for call in reply.tool_calls]
     called = {"tool_calls": calls} if calls else {}
     # Apps pass this history back in their next call.
@@ -195,7 +194,7 @@ def _write_v1_stream(reply: Generation) -> Iterator[Json]:
 
     whole = _write_v1_whole(reply)
     yield event("stream-start", generation_id=reply.id)
-    yield from (Chunk(event("text-generation", text=p)) for p in reply.text or reply.refusal)
+    yield from (Chunk(event("text-generation", text=p)) for p in reply.words)
     for index, call in enumerate(reply.tool_calls):
         yield event("tool-calls-chunk", tool_call_delta={"index": index, "name": call.name})
         for piece in call.pieces:

@@ -16,6 +16,7 @@ from llmtape._wire.terms import (
     Output,
     ToolCall,
     Transcript,
+    inputs,
     narrowed,
     tool_call,
 )
@@ -89,7 +90,7 @@ def _read_inputs(body: Json) -> Transcript:
         string(item, "content") or text_of(dig(item, "content", "parts"))
         for item in _embed_inputs(body)
     ]
-    return Transcript(messages=[Message("user", text) for text in texts])
+    return inputs(texts)
 
 
 def _embeds_only_text(body: Json) -> bool:
@@ -166,13 +167,13 @@ def _tool_calls(parts: list[Json]) -> list[ToolCall]:
 
 
 def _write_whole(reply: Generation) -> Json:
-    groups = _parts(reply, _joined(reply.thinking), _joined(reply.text or reply.refusal))
+    groups = _parts(reply, _joined(reply.thinking), _joined(reply.words))
     parts = [part for group in groups for part in group]
-    return _response(reply, parts, reply.text or reply.refusal, last=True)
+    return _response(reply, parts, reply.words, last=True)
 
 
 def _write_stream(reply: Generation) -> Iterator[Json]:
-    groups = _parts(reply, reply.thinking, reply.text or reply.refusal)
+    groups = _parts(reply, reply.thinking, reply.words)
     for number, parts in enumerate(groups, 1):
         # There is no closing event: the last piece brings the finish reason.
         last = number == len(groups) and reply.cut_after is None

@@ -62,14 +62,14 @@ def _tool_calls(message: object) -> list[ToolCall]:
 
 
 def _write_whole(reply: Generation, is_chat: bool) -> Json:
-    thinking, text = "".join(reply.thinking), reply.text or reply.refusal
+    thinking, text = "".join(reply.thinking), reply.words
     return _event(reply, is_chat, text, thinking=thinking, tool_calls=_calls(reply)) | _done(reply)
 
 
 def _write_stream(reply: Generation, is_chat: bool) -> Iterator[Json]:
     event = partial(_event, reply, is_chat)
     yield from (Chunk(event([], thinking=piece)) for piece in reply.thinking)
-    yield from (Chunk(event([piece])) for piece in reply.text or reply.refusal)
+    yield from (Chunk(event([piece])) for piece in reply.words)
     yield from (Chunk(event([], tool_calls=[call])) for call in _calls(reply))
     yield event([]) | _done(reply)
 

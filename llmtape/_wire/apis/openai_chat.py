@@ -9,7 +9,16 @@ from functools import partial
 from llmtape._wire.api import CREATED, Chunk, Embedding, Generation, float32
 from llmtape._wire.apis.openai import PREFIX, logprobs, openai_api
 from llmtape._wire.loose import Json, as_dict, count, dicts, dig, string, text_of
-from llmtape._wire.terms import Charge, Message, Output, ToolCall, Transcript, narrowed, tool_call
+from llmtape._wire.terms import (
+    Charge,
+    Message,
+    Output,
+    ToolCall,
+    Transcript,
+    inputs,
+    narrowed,
+    tool_call,
+)
 from llmtape._wire.usage import TokenUsage
 
 _SIZES = {"3-large": 3072, "mistral": 1024, "": 1536}  # of embeddings
@@ -44,7 +53,7 @@ def _read_inputs(body: Json) -> Transcript:
     if not isinstance(given, list) or (given and isinstance(given[0], int)):
         given = [given]
     texts = [item if isinstance(item, str) else json.dumps(item) for item in given]
-    return Transcript(messages=[Message("user", text) for text in texts])
+    return inputs(texts)
 
 
 def _bills_only_text(body: Json) -> bool:
@@ -138,7 +147,7 @@ def _write_whole(reply: Generation) -> Json:
         ]
     choice = {
         "message": message,
-        "logprobs": _logprobs(reply, message, reply.text or reply.refusal),
+        "logprobs": _logprobs(reply, message, reply.words),
     }
     return {
         **_head(reply, "chat.completion"),

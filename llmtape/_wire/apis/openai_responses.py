@@ -198,7 +198,7 @@ def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
     """Each output item, the fields that it starts with, and the events that fill it in."""
     if reply.thinking:
         yield _reasoning(reply)
-    if reply.text or reply.refusal or not (reply.tool_calls or reply.is_stopped_before_answer):
+    if reply.words or not (reply.tool_calls or reply.is_stopped_before_answer):
         yield _message(reply)
     for index, call in enumerate(reply.tool_calls):
         item = {
