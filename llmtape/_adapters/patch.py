@@ -72,7 +72,7 @@ class Package:
     """The owner of some targets. While it lacks one, no tape can be entered."""
 
     def __init__(self, name: str, version: str) -> None:
-        self.name, self.version = name, version
+        self.name, self.version, self.label = name, version, f"{name}=={version}"
 
     def is_at_least(self, version: str) -> bool:
         return _numbers(self.version) >= _numbers(version)
@@ -87,6 +87,23 @@ class Package:
         advice = advice or f"Upgrade llmtape, or pin {self.name} to an earlier release."
         message = f"llmtape can't tape {self.name} {self.version}: {reason}. {advice}"
         return TapeUnsupportedError(message)
+
+
+class LenientPackage(Package):
+    """A missing target fails only the calls that go through this package. Other tapes still run."""
+
+    def __init__(self, name: str, version: str) -> None:
+        super().__init__(name, version)
+        self.missing: set[str] = set()
+
+    def has(self, target: str) -> None:
+        self.missing.discard(target)
+
+    def lacks(self, target: str) -> None:
+        self.missing.add(target)
+
+    def refusal(self) -> TapeUnsupportedError:
+        return self.unsupported(f"{min(self.missing)} is missing, so this call was refused")
 
 
 PYTHON = Package("Python", sys.version.split()[0])

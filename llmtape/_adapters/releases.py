@@ -9,7 +9,7 @@ from traceback import walk_stack
 from types import ModuleType
 
 from llmtape._adapters import calls
-from llmtape._adapters.patch import Package
+from llmtape._adapters.patch import LenientPackage
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import scope, untaped
 from llmtape._tape.endpoints import Address
@@ -20,24 +20,19 @@ _PLUMBING = ("httpx.", "httpx2.", "wrapt.", "contextlib.", "llmtape.")
 sdks: dict[str, "Sdk"] = {}
 
 
-class Sdk(Package):
-    """A missing hook fails this SDK's calls at most, and no tape that does without them."""
+class Sdk(LenientPackage):
+    """A provider's own package. `oldest` is the first release that llmtape supports."""
 
     def __init__(self, module: ModuleType, name: str, provider: str, oldest: str) -> None:
         super().__init__(name, getattr(module, "__version__", "0"))
-        self.provider, self.label = provider, f"{name}=={self.version}"
-        self.prefix = f"{module.__name__}."
-        self.missing: set[str] = set()
+        self.provider, self.prefix = provider, f"{module.__name__}."
         self._oldest = oldest
         sdks[name] = self
-
-    def has(self, target: str) -> None:
-        self.missing.discard(target)
 
     def lacks(self, target: str) -> None:
         if not (self.missing or self._uses_known_stack()):  # Its calls would not even be seen.
             raise self._error(f"{target} is missing, so calls could go out live")
-        self.missing.add(target)
+        super().lacks(target)
 
     def refuse(self, address: Address | None = None) -> None:
         """For a request that can't be taped. With all hooks in place, recording lets it pass."""

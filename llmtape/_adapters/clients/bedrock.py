@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from llmtape._adapters import calls, other_mocks
-from llmtape._adapters.patch import Package, skipped_when
+from llmtape._adapters.patch import LenientPackage, skipped_when
 from llmtape._errors import TapeUnsupportedError
 from llmtape._http.messages import Answer, Failure, Outgoing
 from llmtape._tape import keys, routing, scope, streams, untaped
@@ -35,19 +35,12 @@ _PIECE = 16384  # bytes. botocore copies all that it has not parsed yet after ea
 current: ContextVar["Call | None"] = ContextVar("llmtape bedrock", default=None)
 
 
-class Release(Package):
-    """A missing hook fails Bedrock's calls, and no tape that does without them."""
+class Release(LenientPackage):
+    """Of botocore or aiobotocore. A missing hook fails only the calls to Bedrock."""
 
     def __init__(self, name: str, version: str, stack: str) -> None:
         super().__init__(name, version)
         self.stack = stack  # which its live requests go into
-        self.missing: set[str] = set()
-
-    def has(self, target: str) -> None:
-        self.missing.discard(target)
-
-    def lacks(self, target: str) -> None:
-        self.missing.add(target)
 
     def _watches(self, endpoint: Any) -> bool:
         above = calls.current.get()  # an SDK's call, which this client may be the back end of
@@ -75,19 +68,17 @@ class Release(Package):
         if operation_model.has_event_stream_input:
             refuse_two_way(url)
             return None
-        return Call(f"{self.name}=={self.version}", request_dict["context"])
+        return Call(self.label, request_dict["context"])
 
     def check_stray(self, endpoint: Any, request: Any) -> None:
         """For an attempt that belongs to no call, as where the hook that begins one has moved."""
-        if any(name.endswith("._send_request") for name in self.missing) and self._watches(
-            endpoint
-        ):
+        has_moved = any(name.endswith("._send_request") for name in self.missing)
+        if has_moved and self._watches(endpoint):
             self._refuse(request.method, request.url)
 
     def _refuse(self, method: str, url: str) -> None:
         if route := routing.route(method, url, "bedrock"):
-            reason = f"{min(self.missing)} is missing, so this call was refused"
-            raise route.session.report(self.unsupported(reason))
+            raise route.session.report(self.refusal())
 
 
 def refuse_two_way(url: str) -> None:

@@ -29,7 +29,7 @@ _USUAL_ERRORS = {
 
 
 def patch(module: ModuleType) -> None:
-    release = Release(getattr(module, "__version__", "0"))
+    release = Release("dspy", getattr(module, "__version__", "0"))
 
     def stream(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from llmtape._adapters import routed
-from llmtape._adapters.patch import Package, Target, apply, skipped_when
+from llmtape._adapters.patch import LenientPackage, Target, apply, skipped_when
 from llmtape._errors import LLMTapeError
 from llmtape._tape import keys, scope, untaped
 from llmtape._tape.endpoints import Endpoint
@@ -19,20 +19,7 @@ _CACHE, _LM15 = "dspy.clients.cache", "dspy._vendor.lm15"
 _caches: weakref.WeakKeyDictionary[Session, Any] = weakref.WeakKeyDictionary()
 
 
-class Release(Package):
-    """One whose transport has moved fails its own calls, and no tape that does without them."""
-
-    def __init__(self, version: str) -> None:
-        super().__init__("dspy", version)
-        self.label = f"dspy=={version}"
-        self._missing: set[str] = set()
-
-    def has(self, target: str) -> None:
-        self._missing.discard(target)
-
-    def lacks(self, target: str) -> None:
-        self._missing.add(target)
-
+class Release(LenientPackage):
     def patch(self) -> None:
         def sync(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
             with self._calling(lm):
@@ -55,11 +42,10 @@ class Release(Package):
 
     @contextmanager
     def _calling(self, lm: Any) -> Iterator[None]:
-        if self._missing and isinstance(getattr(lm, "engine", ""), str):  # not the app's own engine
+        if self.missing and isinstance(getattr(lm, "engine", ""), str):  # not the app's own engine
             untaped.check()
             if session := scope.taping():
-                reason = f"{min(self._missing)} is missing, so this call was refused"
-                raise session.report(self.unsupported(reason))
+                raise session.report(self.refusal())
         with routed.retrying() as attempts:
             try:
                 yield

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from llmtape._adapters import calls, other_mocks, releases
-from llmtape._adapters.patch import Package, Target, apply
+from llmtape._adapters.patch import LenientPackage, Package, Target, apply
 from llmtape._http.messages import Outgoing
 from llmtape._tape import keys, routing
 from llmtape._tape.endpoints import address_of
@@ -56,23 +56,19 @@ class Sender:
 sender: ContextVar[Sender | None] = ContextVar("llmtape sender", default=None)
 
 
-class Library(Package):
+class Library(LenientPackage):
     """A missing hook fails the LLM calls that go through this library, and nothing else."""
 
     def __init__(self, name: str, version: str, stack: str, entrance: str) -> None:
         """`stack` is for `other_mocks`. `entrance` is a method that takes a method and a URL."""
         super().__init__(name, version)
-        self.label, self._stack, self._entrance = f"{name}=={version}", stack, entrance
-        self._missing: set[str] = set()
-
-    def has(self, target: str) -> None:
-        self._missing.discard(target)
+        self._stack, self._entrance = stack, entrance
 
     def lacks(self, target: str) -> None:
-        if not self._missing:
+        if not self.missing:
             guard = Target(self.name, self._entrance, self._guard, since=None)
             apply([guard], Package(self.name, self.version))
-        self._missing.add(target)
+        super().lacks(target)
 
     def route(self, method: str, url: str, headers: Any = None) -> routing.Route | None:
         releases.refuse_unhooked(address_of(url))
@@ -80,9 +76,8 @@ class Library(Package):
         route = None
         if not (calls.current.get() or other_mocks.will_answer(self._stack)):
             route = routing.route(method, url, package.provider if package else None)
-        if route and self._missing:
-            reason = f"{min(self._missing)} is missing, so this call was refused"
-            raise route.session.report(self.unsupported(reason))
+        if route and self.missing:
+            raise route.session.report(self.refusal())
         if package and not route:
             package.attempt = None
             keys.refuse_placeholder(headers.values() if headers else ())
@@ -90,7 +85,7 @@ class Library(Package):
 
     def _guard(self, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         """The hook that would have seen the request may be the one that is missing."""
-        if self._missing and routing.is_watching():
+        if self.missing and routing.is_watching():
             method, url = (*args, *kwargs.values())[:2]
             package = sender.get()
             method, url = str(method).upper(), str(url)
