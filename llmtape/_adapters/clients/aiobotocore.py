@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters.clients import aws_credentials, bedrock
+from llmtape._adapters.clients import aws_credentials, bedrock, closers
 from llmtape._adapters.patch import Target, apply
 from llmtape._http.messages import Answer
 from llmtape._tape import streams
@@ -48,12 +48,8 @@ async def _send_request(
 
 
 async def _closing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        endpoint = getattr(client, "_endpoint", None)
-        await streams.finish_async(lambda stream: stream.client is endpoint, sys.exc_info()[1])
-    finally:
-        result = await wrapped(*args, **kwargs)
-    return result
+    """Its streams belong to its endpoint."""
+    return await closers.close_async(wrapped, getattr(client, "_endpoint", None), args, kwargs)
 
 
 async def _send(

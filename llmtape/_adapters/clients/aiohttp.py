@@ -7,9 +7,9 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from llmtape._adapters import other_mocks
-from llmtape._adapters.clients import http1
+from llmtape._adapters.clients import closers, http1
 from llmtape._adapters.patch import Target, apply
-from llmtape._tape import routing, streams
+from llmtape._tape import routing
 from llmtape._tape.endpoints import address_of
 
 # What `aiohttp_connection` builds on.
@@ -28,7 +28,7 @@ def patch(aiohttp: ModuleType) -> None:
     )
     table = [
         Target("aiohttp", "BaseConnector.connect", partial(_connect, library), vital=True),
-        Target("aiohttp", "ClientSession.close", _closing),
+        Target("aiohttp", "ClientSession.close", closers.close_async),
     ]
     apply(table, library)
     for part in _PARTS:
@@ -83,11 +83,3 @@ async def _content(request: Any) -> bytes:
         else:
             request.body = again
     return content
-
-
-async def _closing(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        await streams.finish_async(lambda stream: stream.client is session, sys.exc_info()[1])
-    finally:
-        result = await wrapped(*args, **kwargs)
-    return result

@@ -1,7 +1,6 @@
 """The adapter for the Bedrock clients of boto3 and botocore."""
 
 import io
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from types import ModuleType
 from types import SimpleNamespace as _Has
 from typing import Any
 
-from llmtape._adapters.clients import aws_credentials, bedrock
+from llmtape._adapters.clients import aws_credentials, bedrock, closers
 from llmtape._adapters.patch import Target, apply
 from llmtape._http.messages import Answer
 from llmtape._tape import streams
@@ -26,7 +25,7 @@ def patch(package: ModuleType) -> None:
         Target(endpoint, "Endpoint._send", partial(_send, release), vital=True),
         Target(endpoint, "Endpoint._needs_retry", bedrock.no_retry, None),
         Target(endpoint, "first_non_none_response", bedrock.no_retry_delay, None),
-        Target(endpoint, "Endpoint.close", _closing, None),
+        Target(endpoint, "Endpoint.close", closers.close, None),
         Target("botocore.retries.bucket", "TokenBucket.acquire", bedrock.no_rate_limit, None),
         Target("botocore.client", "BaseClient._make_api_call", _make_api_call, None),
         Target("botocore.signers", "RequestSigner.get_auth_instance", bedrock.sign_later),
@@ -46,11 +45,6 @@ def _send_request(
 ) -> Any:
     with release.calling(endpoint, *args, **kwargs):
         return wrapped(*args, **kwargs)
-
-
-def _closing(wrapped: Any, endpoint: Any, args: Any, kwargs: Any) -> Any:
-    streams.finish(lambda stream: stream.client is endpoint, sys.exc_info()[1])
-    return wrapped(*args, **kwargs)
 
 
 def _send(release: bedrock.Release, wrapped: Any, endpoint: Any, args: Any, kwargs: Any) -> Any:

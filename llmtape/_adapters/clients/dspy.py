@@ -1,6 +1,5 @@
 """The adapter for DSPy's own HTTP client. Releases before it send through LiteLLM and httpx."""
 
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from typing import Any
 
 from llmtape._adapters import calls, routed
 from llmtape._adapters.calls import SdkCall
+from llmtape._adapters.clients import closers
 from llmtape._adapters.clients.dspy_calls import Release
 from llmtape._adapters.patch import Target, apply
 from llmtape._http.messages import Answer, Failure, Outgoing
@@ -48,23 +48,11 @@ def patch(module: ModuleType) -> None:
     table = [
         Target(_TRANSPORTS, "StdlibTransport.stream", stream, _SINCE, vital=True),
         Target(_TRANSPORTS, "StdlibAsyncTransport._do_stream", stream_async, _SINCE, vital=True),
-        Target(_TRANSPORTS, "StdlibTransport.close", _closing, since=None),
-        Target(_TRANSPORTS, "StdlibAsyncTransport.aclose", _closing_async, since=None),
+        Target(_TRANSPORTS, "StdlibTransport.close", closers.close, since=None),
+        Target(_TRANSPORTS, "StdlibAsyncTransport.aclose", closers.close_async, since=None),
     ]
     apply(table, release)
     release.patch()
-
-
-def _closing(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    streams.finish(lambda stream: stream.client is transport, sys.exc_info()[1])
-    return wrapped(*args, **kwargs)
-
-
-async def _closing_async(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        await streams.finish_async(lambda stream: stream.client is transport, sys.exc_info()[1])
-    finally:
-        await wrapped(*args, **kwargs)
 
 
 def _call_for(request: Any, release: Release) -> SdkCall | None:
