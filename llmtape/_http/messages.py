@@ -59,9 +59,14 @@ class Answer:
     delay: float = 0.0  # seconds before the response
     pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
 
+    @classmethod
+    def failed(cls, error: BaseException, *, is_timeout: bool) -> "Answer":
+        """For an HTTP library's error that came in place of a response."""
+        return cls(failure="timeout" if is_timeout else "connection", raised=named(error))
+
     @property
     def is_played(self) -> bool:
-        """Whether its body takes time, or ends otherwise than well."""
+        """Whether its body is paced, cut or left open, and so can't be handed over at once."""
         return bool(self.pace or self.cut or self.left)
 
     @property
@@ -76,3 +81,8 @@ class Answer:
     @property
     def framing(self) -> Framing:
         return WHOLE if self.is_file else framing_for(self.media_type)
+
+
+def named(error: BaseException) -> tuple[str, str]:
+    """An error in the form of an answer's `raised`."""
+    return type(error).__name__, str(error)

@@ -16,7 +16,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, named
 from llmtape._tape.recording import Recording
 from llmtape._wire.apis import has_last_event
 
@@ -85,7 +85,7 @@ class Stream:
             self._save_so_far()
         elif isinstance(error, self._network_error):
             self._error = error
-            self._save(cut=True, raised=(type(error).__name__, str(error)))
+            self._save(cut=True, raised=named(error))
         else:
             self._end("dropped")
             interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")

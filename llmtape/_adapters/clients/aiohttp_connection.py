@@ -17,7 +17,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from llmtape._adapters.clients import http1
-from llmtape._http.messages import Answer, Failure
+from llmtape._http.messages import Answer, named
 from llmtape._tape import routing, streams
 from llmtape._tape.exchange import Exchange
 
@@ -89,8 +89,7 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
                 return await self._start(await self._real_connection())
         except _NETWORK_ERRORS as error:
             is_timeout = isinstance(error, asyncio.TimeoutError)
-            failure: Failure = "timeout" if is_timeout else "connection"
-            instead = self._exchange.save(Answer(failure=failure, raised=http1.named(error)))
+            instead = self._exchange.save(Answer.failed(error, is_timeout=is_timeout))
             if instead and instead.exception:
                 raise instead.exception from None
             raise
@@ -138,7 +137,7 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
         try:
             content = await live.read()
         except _NETWORK_ERRORS as error:
-            cut = replace(head, cut=True, raised=http1.named(error))
+            cut = replace(head, cut=True, raised=named(error))
             return await self._respond(self._exchange.save(cut) or cut)
         if instead := self._exchange.save(replace(head, content=content)):
             return await self._respond(instead)

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from llmtape._adapters.clients.http1 import OF_THE_ENCODING
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import streams
 
 _Error = type[Exception]
-_OF_THE_CONNECTION = ("content-encoding", "content-length", "transfer-encoding")
 
 
 class Detour:
@@ -46,7 +46,7 @@ class Detour:
         async def close() -> None:
             response.release()
 
-        names = {name.lower() for name in response.headers}.difference(_OF_THE_CONNECTION)
+        names = {name.lower() for name in response.headers}.difference(OF_THE_ENCODING)
         headers = {name: ", ".join(response.headers.getall(name)) for name in sorted(names)}
         return streams.Live(Answer(response.status, headers), chunks(), close, self.session, base)
 

@@ -15,7 +15,7 @@ from typing import Any
 from llmtape._adapters import calls, other_mocks
 from llmtape._adapters.patch import LenientPackage, skipped_when
 from llmtape._errors import TapeUnsupportedError
-from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._http.messages import Answer, Outgoing, named
 from llmtape._tape import keys, routing, scope, streams, untaped
 from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
@@ -152,9 +152,8 @@ class Call:
         except (errors.HTTPClientError, errors.ConnectionError) as error:
             # botocore wraps whatever it does not know, such as the network guard's refusal.
             if exchange and type(error) is not errors.HTTPClientError:
-                name = type(error).__name__
-                failure: Failure = "timeout" if "Timeout" in name else "connection"
-                instead = exchange.save(Answer(failure=failure, raised=(name, str(error))))
+                is_timeout = "Timeout" in type(error).__name__
+                instead = exchange.save(Answer.failed(error, is_timeout=is_timeout))
                 if instead and instead.exception:
                     self.raise_if_failed(instead, request)
             raise
@@ -241,7 +240,7 @@ def whole(head: Answer, content: bytes) -> Answer:
 
 
 def cut(head: Answer, error: Exception) -> Answer:
-    return Answer(head.status, head.headers, cut=True, raised=(type(error).__name__, str(error)))
+    return Answer(head.status, head.headers, cut=True, raised=named(error))
 
 
 def headers_for(answer: Answer) -> dict[str, str]:

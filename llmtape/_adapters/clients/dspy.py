@@ -15,7 +15,7 @@ from llmtape._adapters.calls import SdkCall
 from llmtape._adapters.clients import closers
 from llmtape._adapters.clients.dspy_calls import Release
 from llmtape._adapters.patch import Target, apply
-from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import keys, routing, streams
 from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
@@ -131,9 +131,8 @@ class _Request:
             with routing.sending(self._request.url):
                 yield
         except self._library.TransportError as error:
-            name = type(error).__name__
-            failure: Failure = "timeout" if name.endswith("Timeout") else "connection"
-            instead = self._exchange.save(Answer(failure=failure, raised=(name, str(error))))
+            is_timeout = type(error).__name__.endswith("Timeout")
+            instead = self._exchange.save(Answer.failed(error, is_timeout=is_timeout))
             if instead and instead.exception:
                 raise instead.exception from None
             raise

@@ -20,7 +20,8 @@ from llmtape._tape.exchange import Exchange
 Headers = Iterable[tuple[str, str]]
 # How the libraries' errors are named when a server has closed the connection without an answer.
 HUNG_UP = ("Remote", "ConnectionReset", "ServerDisconnected")
-_OF_THE_CONNECTION = ("content-encoding", "content-length", "transfer-encoding")
+# These headers no longer hold once a body has been read and decompressed.
+OF_THE_ENCODING = ("content-encoding", "content-length", "transfer-encoding")
 
 
 @dataclass
@@ -102,16 +103,12 @@ def joined(headers: Headers) -> dict[str, str]:
     return result
 
 
-def named(error: BaseException) -> tuple[str, str]:
-    return type(error).__name__, str(error)
-
-
 def head_of(
     status: int, reason: str | None, headers: Headers, length: int | None, encoding: str
 ) -> bytes:
     """For a decompressed body, which comes in chunks if it has no `length`."""
     lines = [f"HTTP/1.1 {status} {reason or responses.get(status, '')}"]
-    lines += [f"{k}: {v}" for k, v in headers if k.lower() not in _OF_THE_CONNECTION]
+    lines += [f"{k}: {v}" for k, v in headers if k.lower() not in OF_THE_ENCODING]
     lines.append("Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}")
     # A cassette that was edited by hand may have a line break in a header.
     text = "".join(line.replace("\r", " ").replace("\n", " ") + "\r\n" for line in [*lines, ""])

@@ -17,7 +17,7 @@ from typing import Any
 from llmtape._adapters.calls import Escape
 from llmtape._adapters.clients import http1
 from llmtape._adapters.patch import Target, apply, skipped_when
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, named
 from llmtape._tape import routing, streams
 from llmtape._tape.exchange import Exchange
 
@@ -137,9 +137,7 @@ class _Attempt:
         except (errors.HTTPError, http.client.HTTPException, OSError) as error:
             is_timeout = isinstance(error, errors.TimeoutError | TimeoutError)
             is_timeout &= not isinstance(error, errors.NewConnectionError)
-            failed = Answer(
-                failure="timeout" if is_timeout else "connection", raised=http1.named(error)
-            )
+            failed = Answer.failed(error, is_timeout=is_timeout)
             if (instead := exchange.save(failed)) and instead.exception:
                 raise Escape(instead.exception) from None
             raise
@@ -157,7 +155,7 @@ class _Attempt:
                 chunks.append(chunk)
         except base as error:
             connection.close()
-            cut = replace(head, content=b"".join(chunks), cut=True, raised=http1.named(error))
+            cut = replace(head, content=b"".join(chunks), cut=True, raised=named(error))
             return self._respond(exchange, exchange.save(cut) or cut, connection, options)
         content = b"".join(chunks)
         if instead := exchange.save(replace(head, content=content)):

@@ -11,7 +11,7 @@ from weakref import WeakSet
 from llmtape._adapters.server.connection import Connection, Refusal
 from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.redact import redactor_for
 from llmtape._tape import notices, routing, scope, streams, untaped
 from llmtape._tape.exchange import Exchange
@@ -60,7 +60,7 @@ class Answering:
         if session is None or not session.intercepts:
             untaped.count_if_asked()
             return self._pass_on(client, sent)
-        if "upgrade" in sent.headers and sent.headers["upgrade"].lower() == "websocket":
+        if sent.headers.get("upgrade", "").lower() == "websocket":
             return _refuse(client, sent, session, "A WebSocket session can't be taped.")
         with scope.Inside(session):
             if routing.lets_out(session, sent.url):
@@ -175,6 +175,5 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
 
 def _failure(error: Exception) -> Answer:
     cause = getattr(error, "reason", None) or error.__cause__ or error
-    failure: Failure = "timeout" if isinstance(cause, TimeoutError) else "connection"
     notices.logger.warning("The server got no answer from the provider: %s", cause)
-    return Answer(failure=failure, raised=(type(cause).__name__, str(cause)))
+    return Answer.failed(cause, is_timeout=isinstance(cause, TimeoutError))

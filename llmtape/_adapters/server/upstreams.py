@@ -18,7 +18,7 @@ from llmtape._tape.endpoints import SERVER_PATH, address_of
 
 NETWORK_ERRORS = (OSError, HTTPException)
 # These describe one connection, so they are never passed on.
-OF_THE_CONNECTION = frozenset(
+_OF_THE_CONNECTION = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer"}
     | {"transfer-encoding", "upgrade", "content-length", "host", "expect", "accept-encoding"}
 )
@@ -63,7 +63,7 @@ class Upstreams:
         return None
 
     def send(self, sent: Outgoing) -> "Response":
-        headers = {k: v for k, v in sent.headers.items() if k not in OF_THE_CONNECTION}
+        headers = {k: v for k, v in sent.headers.items() if k not in _OF_THE_CONNECTION}
         body = sent.content if sent.content or "content-type" in headers else None
         request = urllib.request.Request(sent.url, body, headers, method=sent.method)
         return Response(self._opener.open(request, timeout=sent.patience))
@@ -76,7 +76,9 @@ class Response:
         if headers.get("content-encoding", "identity") != "identity":  # Redaction couldn't read it.
             live.close()
             raise ConnectionError("it compressed its answer, though it was asked not to")
-        self.head = Answer(live.status, {k: headers[k] for k in headers.keys() - OF_THE_CONNECTION})
+        self.head = Answer(
+            live.status, {k: headers[k] for k in headers.keys() - _OF_THE_CONNECTION}
+        )
 
     def chunks(self) -> Iterator[bytes]:
         try:
