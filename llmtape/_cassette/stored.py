@@ -13,6 +13,7 @@ from llmtape._errors import CassetteError
 from llmtape._request.redact import Redactor
 from llmtape._request.request import VERSION, Request, fingerprint
 from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import as_dict
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 
@@ -82,7 +83,7 @@ class Stored:
         """The request, with one of the cassette's answers or with none."""
         request = self.request
         call = Interaction(self.cassette.provider, request.method, request.path)
-        call.request = request.body if isinstance(request.body, dict) else {}
+        call.request = as_dict(request.body)
         if entry is not None:
             call.answer = answers.decode(entry, self.path)
         return call

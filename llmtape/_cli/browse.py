@@ -20,7 +20,6 @@ from llmtape._tape.notices import shown
 from llmtape._tape.settings import Settings
 from llmtape._upkeep import listing
 from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.listing import problems
 from llmtape._wire.cost import Prices
 from llmtape._wire.loose import as_dict, loads
 
@@ -108,7 +107,7 @@ def check(
     found = [
         {"name": catalog.name(path), **problem._asdict()}
         for path in progress(catalog.paths)
-        for problem in problems(path, limit, redactor, carried_over)
+        for problem in listing.problems(path, limit, redactor, carried_over)
     ]
     if as_json:
         say_json({"checked": len(catalog.paths), "problems": found})

@@ -99,13 +99,9 @@ def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path
             notes.append("Some tests were skipped or filtered out. --all takes their cassettes.")
         return every, notes
     shared = {path for path in verdict.in_doubt if Shelf.of(path) in run.entered}
+    needed_by = "a skipped or filtered test" if run.left_out else "code in another file"
     for kept, why in (
-        (
-            shared,
-            "that a skipped or filtered test may need"
-            if run.left_out
-            else "that code in another file may need",
-        ),
+        (shared, f"that {needed_by} may need"),
         (verdict.in_doubt - shared, "of tapes that the command did not enter"),
     ):
         if kept:

@@ -10,7 +10,6 @@ import jinja2
 from llmtape._cli.output import money, safe
 from llmtape._cli.review_text import token_change
 from llmtape._upkeep.review import changes, words
-from llmtape._upkeep.review.changes import KINDS
 from llmtape._upkeep.review.report import STATUSES, Conversation, Report, Row
 from llmtape._upkeep.review.turns import Turn
 
@@ -49,13 +48,13 @@ def render(report: Report) -> str:
     conversations = sorted(report.conversations, key=lambda each: STATUSES.index(each.status))
     tags = {each: _tags(each) for each in conversations}
     counted = Counter(tag for own in tags.values() for tag in own)
-    behaviours = {kind: KINDS[kind] for kind in changes.BEHAVIOUR}
-    labels = {"behaviour": "", **behaviours, **_STATUS_LABELS}
+    # The filters, in order. "behaviour" is named first only to put it before its kinds.
+    labels = {"behaviour": "", **changes.BEHAVIOUR, **_STATUS_LABELS}
     return environment.from_string(template).render(
         report=report,
         conversations=conversations,
         tags=tags,
-        labels=KINDS | _STATUS_LABELS,
+        labels=changes.KINDS | _STATUS_LABELS,
         filters=[(tag, label, counted[tag]) for tag, label in labels.items() if counted[tag]],
         lines=_lines,
         pieces=words.pieces,

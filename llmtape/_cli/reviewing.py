@@ -88,9 +88,8 @@ def _live(
     def name(folder: Path, stem: str) -> str:
         return catalog.name(folder.resolve() / stem)
 
-    Report("", "").compare(
-        _files(catalog), {}, _redactor(), set(), progress
-    )  # Damage costs nothing.
+    # Read each cassette now, so that a damaged one stops the review before any call is paid for.
+    Report("", "").compare(_files(catalog), {}, _redactor(), set(), progress)
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
     outcome = running.run_command(
         run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
@@ -124,7 +123,10 @@ def _redactor() -> Redactor:
 def _say(report: Report) -> None:
     for title, lines in review_text.sections(report).items():
         say(f"{title}:", bold=True)
-        say_diff(lines) if title == "Behaviour" else say("\n".join(f"  {line}" for line in lines))
+        if title == "Behaviour":
+            say_diff(lines)
+        else:
+            say("\n".join(f"  {line}" for line in lines))
         say()
     say(review_text.summary(report), bold=True)
 

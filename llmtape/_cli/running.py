@@ -1,4 +1,4 @@
-"""Running the user's command as one run, for `run` and `prune`."""
+"""The command `run`, and running a user's command as one run, which other commands do too."""
 
 import os
 import signal
@@ -147,15 +147,16 @@ def run(
     In replay it needs no keys, and LLM calls outside any tape are refused. The exit code is the
     command's, or with --tape 1 if a call missed.
     """
-    name, is_own_run, id, more = process.new_run_id(), True, process.new_run_id(), {}
+    name, is_own_run = process.new_run_id(), True
+    tape_id, more = process.new_run_id(), {}
     if tape is not None or process.state.trial_dir:  # `review --live` must see the misses.
         name, is_own_run = run_to_join()
     if tape is not None:
         from_code({"name": tape}, "--tape")
         typed = as_typed(["run", "--tape", tape], cassette_dir, command)
-        more = CommandTape(id, tape, str(project().root), typed).env
+        more = CommandTape(tape_id, tape, str(project().root), typed).env
     outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more)
-    failures = outcome.summary.failures[id]
+    failures = outcome.summary.failures[tape_id]
     if not outcome.exit_code:  # The program has caught them, and may not have shown them.
         for message in dict.fromkeys(failures):
             say(f"Error: {message}", err=True, fg="red")

@@ -91,4 +91,7 @@ def _run_alone(url: str, env: dict[str, str]) -> None:
 
 def _restore(variables: dict[str, str | None]) -> None:
     for name, value in variables.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

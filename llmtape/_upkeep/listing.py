@@ -49,7 +49,7 @@ def row(path: Path, prices: Prices) -> Row:
         stored.function,
         stored.cassette.provider,
         call.model or call.output.model or None,
-        oldest(stored),
+        _oldest(stored),
         len(calls),
         sum(each.usage.total_tokens for each in calls),
         total([prices.of(each) for each in calls]),
@@ -68,7 +68,7 @@ def _models(carried: list[str | None]) -> tuple[str, ...]:
     return tuple(_REDACTOR.value(model) for model in dict.fromkeys(carried) if model)
 
 
-def oldest(stored: Stored) -> float | None:
+def _oldest(stored: Stored) -> float | None:
     """The age in days of the oldest answer that says when it was recorded."""
     ages = map(age_in_days, stored.cassette.responses)
     return max((age for age in ages if age is not None), default=None)
@@ -90,7 +90,7 @@ def problems(
     except CassetteError as error:
         yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
         return
-    age = oldest(stored)
+    age = _oldest(stored)
     if age is not None and age > max_age_days:
         yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
     if carried:

@@ -150,12 +150,13 @@ class Plan:
                 if stored.path in self._chosen and stored.path not in skipped:
                     self._edit(stored, every, own)
 
-    def _edit(self, stored: Stored, *choices: list[Edit]) -> None:
-        """With the first list of edits that do not conflict."""
-        for chosen in choices:
+    def _edit(self, stored: Stored, every: list[Edit], own: list[Edit]) -> None:
+        """With every edit. If those conflict, with the ones that were seen in its own tape."""
+        try:
+            self._try_edits(stored, every)
+        except edits.Conflict:
             with suppress(edits.Conflict):
-                self._try_edits(stored, chosen)
-                break
+                self._try_edits(stored, own)
 
     def _try_edits(self, stored: Stored, chosen: list[Edit]) -> None:
         changes = {edit: self._edits[edit] for edit in chosen}

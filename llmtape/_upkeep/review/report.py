@@ -92,10 +92,8 @@ class Report:
             tape: set() if self._is_live else _equal_files(*both) for tape, both in files.items()
         }
         files = {t: both for t, both in files.items() if max(map(len, both)) > len(kept[t])}
-        reader, paths = (
-            Reader(redactor),
-            [p for both in files.values() for side in both for p in side],
-        )
+        reader = Reader(redactor)
+        paths = [path for both in files.values() for side in both for path in side]
         read = {path: list(reader.turns(path)) for path in progress(paths)}
         for tape, both in files.items():
             before, now = ([turn for path in side for turn in read[path]] for side in both)
