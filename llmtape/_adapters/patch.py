@@ -162,7 +162,7 @@ def _is_from(module: str, owner: Any) -> bool:
 
 
 def wrap(owner: Any, attribute: str, wrapper: Wrapper) -> bool:
-    """Wrap once, and beneath other wrapt wrappers: a tracer removes the outermost, whosever.
+    """Wrap once, and beneath other wrapt wrappers: a tracer removes whichever is outermost.
 
     Returns False if there is a mock in the function's place.
     """

@@ -76,6 +76,7 @@ def find(shelf: Shelf, query: Query, provider: str, redactor: Redactor) -> Match
 
 @lru_cache(maxsize=1024)
 def _read(path: Path, changed_at: int) -> Cassette | None:
+    """`changed_at` is part of the cache's key, so that an edited file is read again."""
     return document.read(path)
 
 

@@ -113,7 +113,7 @@ def rewrite_value(value: Any, find: Finder, place: Place = ()) -> Any:
 
 
 def rewrite_fields(fields: dict[str, Any], find: Finder, place: Place) -> dict[str, Any]:
-    """Splice the names of fields. Names that become equal are numbered, so no value is lost."""
+    """Edit the names of fields. Names that become equal are numbered, so no value is lost."""
     place = (*place, NAME)
     if not any(find(name, place) for name in fields):
         return fields

@@ -38,7 +38,7 @@ _LIMITS = (
     "maxgenlen",
     "maxtokencount",
 )
-# Of settings.
+# Fields that hold further settings.
 _GROUPS = (
     "generationconfig",
     "parameters",

@@ -1,4 +1,4 @@
-"""Clients that have no key, and calls that have no tape."""
+"""Clients that have no key: when one may be built, and keeping it from sending."""
 
 from collections.abc import Iterable
 from traceback import walk_stack

@@ -27,7 +27,7 @@ def is_watched() -> bool:
 
 def policy() -> str:
     """What happens to a call outside any tape."""
-    tapes = _open_tapes()
+    tapes = _offline_tapes()
     if keys.works_for_tape:  # That is the tape's own refusal, which no setting loosens.
         return "refuse"
     default = "refuse" if process.state.refuses_untaped else "warn"
@@ -39,14 +39,14 @@ def policy() -> str:
 
 
 def is_refused_by_choice(session: Session | None) -> bool:
-    chosen = [tape.settings.untaped for tape in ([session] if session else _open_tapes())]
+    chosen = [tape.settings.untaped for tape in ([session] if session else _offline_tapes())]
     return "refuse" in (chosen or [project().options.get("untaped")])
 
 
 def endpoints(session: Session | None) -> tuple[str, ...]:
     if session:
         return session.settings.endpoints
-    of_tapes = (entry for tape in _open_tapes() for entry in tape.settings.endpoints)
+    of_tapes = (entry for tape in _offline_tapes() for entry in tape.settings.endpoints)
     return *project().options.get("endpoints", ()), *of_tapes
 
 
@@ -88,7 +88,7 @@ def count_if_asked() -> None:
         count()
 
 
-def _open_tapes() -> list[Session]:
+def _offline_tapes() -> list[Session]:
     return [tape for tape in (ref() for ref in list(open_offline)) if tape and tape.is_running]
 
 

@@ -21,7 +21,7 @@ class Total(NamedTuple):
 
 
 class Summary:
-    """Each path has one spelling, whatever links lead to its folder."""
+    """Folders are resolved, so two links to one cassette give the same path."""
 
     def __init__(self, run_folder: Path) -> None:
         self._folder, real = run_folder, cache(Path.resolve)

@@ -25,7 +25,7 @@ _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
 
 
 def ending_of(call: Interaction) -> tuple[Ending | None, str]:
-    """With the words of a refusal, where the API keeps them apart from the text."""
+    """The ending, and the words of a refusal where the API keeps them apart from the text."""
     answer, api = call.answer, call.api
     if not (answer and api):
         return None, ""

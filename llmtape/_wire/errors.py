@@ -54,7 +54,7 @@ _STATUS_BY_NAME = {
     404: r"not_?found",
     400: r"invalid|validation|too_large",
 }
-# Of a whole generation. Each API marks it in one of these ways. A gateway adds [DONE] to anything.
+# How each API marks a finished generation. [DONE] is not here, as gateways add it to any stream.
 _ENDING = re.compile(
     r'"(?:finish_?[rR]eason|(?:block|completion)Reason|stop_?[rR]eason)": ?"\w|"message_stop"'
     r'|"\w+\.(?:completed?|incomplete)"|"(?:transcript\.text|speech\.audio)\.done"|invocationMetrics'
@@ -114,7 +114,8 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
 def grade(answer: Answer, is_known_api: bool) -> Grade:
     if error_in(answer, is_known_api):
         return Grade.ERROR
-    if 300 <= answer.status < 400:  # The others turn a POST into a GET, as of a sign-in page.
+    # Only 307 and 308 repeat the POST. The others lead to a GET, such as of a sign-in page.
+    if 300 <= answer.status < 400:
         return Grade.WHOLE if answer.status in (307, 308) or not is_known_api else Grade.NO_ANSWER
     if answer.is_file or answer.status == 204:
         return Grade.WHOLE

@@ -54,7 +54,7 @@ class Link(ObjectSendStream[Any]):
         self._server, self._tasks = server, tasks
         self.live = Live(server, opener, tasks, self._from_server, self._lost)
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
-        self._waiting: dict[object, Taped | None] = {}  # for the server, by id. None: not taped.
+        self._waiting: dict[object, Taped | None] = {}  # sent live, by id; None if not taped
         self._tape: Session | None = None  # of the latest request
         self._is_closed = False
 

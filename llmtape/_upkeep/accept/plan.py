@@ -29,7 +29,7 @@ class Change:
     rules: Rules
     shelves: set[Shelf] = field(default_factory=set)  # where it was seen
     apis: set[str] = field(default_factory=set)
-    rewording: list[Edit] = field(default_factory=list)  # what it comes to in the other APIs
+    rewording: list[Edit] = field(default_factory=list)  # the same edit, for the other APIs
     copies: list[Copy] = field(default_factory=list)
 
 

@@ -66,7 +66,7 @@ class Turn:
     number: int = 1
 
     def __post_init__(self) -> None:
-        self.prefixes = [hash(self.kind)]  # that of each start of the messages
+        self.prefixes = [hash(self.kind)]  # a hash of the first 0, 1, 2... messages
         for message in self.messages:
             calls = [(c.name, canonical([c.arguments])) for c in message.tool_calls]
             key = self.prefixes[-1], message.role, message.full_text, *calls
@@ -202,7 +202,7 @@ def _fit(parent: Turn, turn: Turn) -> tuple[bool, ...]:
 
 
 def _kind(asked: Interaction, request: Request) -> tuple[str, str]:
-    """And the API's name."""
+    """The turn's kind, and its API's name."""
     api = asked.api
     if request.is_tool:
         return f"tool {request.url}", "tool"
