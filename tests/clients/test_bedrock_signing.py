@@ -112,7 +112,8 @@ async def test_a_handler_may_replace_the_signature(aws, provider):
     assert provider.requests[0].headers["authorization"] == f"Bearer {BEARER}"
 
 
-async def test_a_bearer_key_records_and_is_not_needed_in_replay(aws, provider, monkeypatch):
+async def test_a_bearer_key_records_and_is_not_needed_in_replay(aws, provider, trust, monkeypatch):
+    aws.use_https(trust)  # botocore sends a bearer key over nothing else.
     provider.queue(bedrock.converse("Yes."))
     monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", BEARER)
     async with llmtape.tape("app", mode="record"):

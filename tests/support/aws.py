@@ -28,10 +28,15 @@ class Aws:
     def __init__(self, package, url, stack):
         self.package, self.is_async = package, package == "aiobotocore"
         self._url, self._stack = url, stack
+        self._options = {"endpoint_url": url}
+
+    def use_https(self, trust):
+        """For later clients. `trust` is the file with the provider's certificate."""
+        self._options = {"endpoint_url": self._url.replace("http:", "https:"), "verify": str(trust)}
 
     async def client(self, service="bedrock-runtime", keys=KEYS, **config):
         config.setdefault("retries", {"total_max_attempts": 1})
-        options = {"endpoint_url": self._url, "region_name": "us-east-1", **keys}
+        options = {**self._options, "region_name": "us-east-1", **keys}
         session = (aiobotocore if self.is_async else botocore).session.get_session()
         session.register_component("data_loader", _LOADER)
         if self.is_async:
