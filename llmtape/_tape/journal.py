@@ -5,7 +5,8 @@ A run's folder holds one journal for each process, with a JSON object on each li
     entered     folder, stem, function, file   a tape was entered (once for each process)
     replayed    path, index                    that answer of that cassette was given
     recorded    path, index
-    unanswered  path, index, live, tapes, mode that answer was asked for, and not given or saved
+    unanswered  path, index, live, tapes,      that answer was asked for, and not given or saved
+                mode
     ran tools   shelves                        `run_tools` ran a tool that these tapes may hold
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
