@@ -1,6 +1,5 @@
 """The adapter for DSPy's own HTTP client. Releases before it send through LiteLLM and httpx."""
 
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -13,9 +12,10 @@ from typing import Any
 
 from llmtape._adapters import calls, routed
 from llmtape._adapters.calls import SdkCall
+from llmtape._adapters.clients import closers
 from llmtape._adapters.clients.dspy_calls import Release
 from llmtape._adapters.patch import Target, apply
-from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import keys, routing, streams
 from llmtape._tape.endpoints import address_of
 from llmtape._tape.exchange import Exchange
@@ -29,7 +29,7 @@ _USUAL_ERRORS = {
 
 
 def patch(module: ModuleType) -> None:
-    release = Release(getattr(module, "__version__", "0"))
+    release = Release("dspy", getattr(module, "__version__", "0"))
 
     def stream(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
@@ -48,23 +48,11 @@ def patch(module: ModuleType) -> None:
     table = [
         Target(_TRANSPORTS, "StdlibTransport.stream", stream, _SINCE, vital=True),
         Target(_TRANSPORTS, "StdlibAsyncTransport._do_stream", stream_async, _SINCE, vital=True),
-        Target(_TRANSPORTS, "StdlibTransport.close", _closing, since=None),
-        Target(_TRANSPORTS, "StdlibAsyncTransport.aclose", _closing_async, since=None),
+        Target(_TRANSPORTS, "StdlibTransport.close", closers.close, since=None),
+        Target(_TRANSPORTS, "StdlibAsyncTransport.aclose", closers.close_async, since=None),
     ]
     apply(table, release)
     release.patch()
-
-
-def _closing(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    streams.finish(lambda stream: stream.client is transport, sys.exc_info()[1])
-    return wrapped(*args, **kwargs)
-
-
-async def _closing_async(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        await streams.finish_async(lambda stream: stream.client is transport, sys.exc_info()[1])
-    finally:
-        await wrapped(*args, **kwargs)
 
 
 def _call_for(request: Any, release: Release) -> SdkCall | None:
@@ -143,9 +131,8 @@ class _Request:
             with routing.sending(self._request.url):
                 yield
         except self._library.TransportError as error:
-            name = type(error).__name__
-            failure: Failure = "timeout" if name.endswith("Timeout") else "connection"
-            instead = self._exchange.save(Answer(failure=failure, raised=(name, str(error))))
+            is_timeout = type(error).__name__.endswith("Timeout")
+            instead = self._exchange.save(Answer.failed(error, is_timeout=is_timeout))
             if instead and instead.exception:
                 raise instead.exception from None
             raise
