@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from llmtape._cli import options
-from llmtape._cli.output import count, say, say_diff
+from llmtape._cli.output import ask, count, say, say_diff
+from llmtape._cli.running import STDERR
 from llmtape._errors import LLMTapeError
 from llmtape._request.redact import redact_text
 from llmtape._tape import process
@@ -28,7 +29,6 @@ _TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors")
 _REQUIRES_NONE = ("-o", "required_plugins=")  # The project may list pytest-recording there.
 _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
-_STDERR = 2
 _NO_TESTS = (
     "No test is marked @pytest.mark.vcr. If tests call vcr.use_cassette(PATH) themselves, give "
     "each @pytest.mark.vcr(PATH) in its place, with a whole path. Or use `llmtape import`."
@@ -55,7 +55,7 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     root, carries = next(iter(moved.values())).root, True
     _say_differences(list(moved.values()))
     if (carried := sum(each.carried for each in moved.values())) and not (yes or dry_run):
-        carries = _ask(f"Carry over the answers of {count(carried, 'changed request')}?")
+        carries = ask(f"Carry over the answers of {count(carried, 'changed request')}?")
     config = ConfigChange(root, {entry for each in moved.values() for entry in each.endpoints})
     _write(list(moved.values()), config, carries, dry_run)
 
@@ -93,7 +93,7 @@ def _run(title: str, job: Job, pytest_args: Sequence[str]) -> _Findings:
         cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
         flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
         command = [sys.executable, "-m", "pytest", *flags]
-        child = subprocess.Popen([*command, *pytest_args], env=env, stdout=_STDERR)
+        child = subprocess.Popen([*command, *pytest_args], env=env, stdout=STDERR)
         try:
             code = child.wait()
         finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
@@ -130,14 +130,6 @@ def _say_differences(moved: list[Finding]) -> None:
         )
 
 
-def _ask(question: str) -> bool:
-    try:
-        return click.confirm(question, err=True)
-    except click.Abort:
-        say("\nNothing was changed. With --yes there is no question.", err=True)
-        raise click.exceptions.Exit(1) from None
-
-
 def _write(moved: list[Finding], config: ConfigChange, carries: bool, dry_run: bool) -> None:
     for error in dict.fromkeys(error for each in moved for error in each.unreadable):
         say(f"Skipped: {error}", fg="yellow")
@@ -150,7 +142,7 @@ def _write(moved: list[Finding], config: ConfigChange, carries: bool, dry_run: b
             if not dry_run:
                 importing.write(shelf, calls)
     if written:
-        folder = shown(Path(os.path.commonpath([path.parent.parent for path in written])))
+        folder = shown(Path(os.path.commonpath([path.parent for path in written])))
         carried = sum(each.carried for each in moved) if carries else 0
         more = f", with {count(carried, 'answer')} carried over" if carried else ""
         verb = "Would write" if dry_run else "Wrote"

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 from rich.cells import cell_len
@@ -62,12 +62,20 @@ def progress(paths: Sequence[Path]) -> Iterable[Path]:
 
 
 def confirm(question: str, yes: bool) -> None:
-    if not yes:
-        try:
-            click.confirm(question, abort=True, err=True)
-        except click.Abort:
-            say("\nNothing was changed. With --yes there is no question.", err=True)
-            raise click.exceptions.Exit(1) from None
+    if not (yes or ask(question)):
+        _give_up()
+
+
+def ask(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # Ctrl-C, or nobody to answer
+        _give_up()
+
+
+def _give_up() -> NoReturn:
+    say("\nNothing was changed. With --yes there is no question.", err=True)
+    raise click.exceptions.Exit(1)
 
 
 def count(number: int, noun: str) -> str:

@@ -25,7 +25,7 @@ from llmtape._upkeep.summary import Summary
 
 _WATCHER = f"{__package__}.pytest_watch"
 _FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
-_STDERR = 2
+STDERR = 2
 
 
 class Outcome(NamedTuple):
@@ -74,7 +74,7 @@ def run_command(
         env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
     signals: list[int] = []
     try:
-        child = subprocess.Popen(command, env=env, stdout=_STDERR if keep_stdout_clear else None)
+        child = subprocess.Popen(command, env=env, stdout=STDERR if keep_stdout_clear else None)
     except OSError as error:
         say(f"Error: Can't run {command[0]}: {error.strerror}.", err=True, fg="red")
         code = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell would

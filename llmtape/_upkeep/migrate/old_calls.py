@@ -31,6 +31,7 @@ from llmtape._upkeep.importing import NewCall, provider_of, sender_of
 from llmtape._upkeep.migrate.findings import Finding, Pairs
 from llmtape._wire.apis import identify
 from llmtape._wire.interaction import Interaction
+from llmtape._wire.loose import as_dict
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class _Recorded:
     def interaction(self) -> Interaction:
         request, new = self.query.request, self.call.answer
         read = Interaction(new.provider, request.method, request.path, answer=new.answer)
-        read.request = request.body if isinstance(request.body, dict) else {}
+        read.request = as_dict(request.body)
         return read
 
 
