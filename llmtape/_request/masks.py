@@ -51,6 +51,7 @@ BUILT_IN = {
 }
 # Text without one of these is passed over, which is several times faster.
 _HINTS = {"uuid": r"-\w{4}-", "datetime": r":\d\d", "date": r"\d\d\d\d", "tmp_path": r"[/\\]"}
+_LONGEST_REMEMBERED = 8192  # characters; this bounds the memory that `_split_again` holds
 _registered: ChainMap[str, str] = ChainMap()
 
 _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
@@ -119,7 +120,7 @@ class Masker:
     """Masks one request, and keeps the value behind each placeholder."""
 
     def __init__(self, sources: tuple[str, ...]) -> None:
-        self._patterns = [(source, *_compiled(source)) for source in sources]
+        self._sources = sources
         self._counts: Counter[str] = Counter()
         self.placeholders: dict[str, str] = {}  # by value
 
@@ -129,34 +130,47 @@ class Masker:
         return "".join(pieces)
 
     def body(self, value: Any) -> Any:
-        return map_texts(value, lambda s, _: s if is_stand_in(s) else self._text(s), ["model"])
+        return map_texts(value, self._text, ["model"])
 
-    def _text(self, text: str) -> str:
-        matches = [
-            (match.start(), -match.end(), source)
-            for source, hint, pattern in self._patterns
-            if hint.search(text)
-            for match in pattern.finditer(text)
-            if match[0]
-        ]
-        if not matches:
-            return _literal(text)
-        is_escaped = "\\" in text and holds_json(text)
-        pieces: list[str] = []
-        done = 0
-        for start, negated_end, source in sorted(matches):  # the leftmost, then the longest
-            if start >= done:
-                value = text[start:-negated_end]
-                placeholder = self._placeholder(unescape(value) if is_escaped else value, source)
-                pieces += _literal(text[done:start]), placeholder
-                done = -negated_end
-        return "".join([*pieces, _literal(text[done:])])
+    def _text(self, text: str, field: str | None = None) -> str:
+        """`field` is None in the URL."""
+        if field is not None and "<" in text and is_stand_in(text):
+            return text
+        split = _split_again if len(text) <= _LONGEST_REMEMBERED else _split
+        start, matches = split(text, self._sources)
+        pieces = [start]
+        for value, source, after in matches:
+            pieces += self._placeholder(value, source), after
+        return "".join(pieces)
 
     def _placeholder(self, value: str, source: str) -> str:
         if value not in self.placeholders:
             self._counts[source] += 1
             self.placeholders[value] = f"«{self._counts[source]}:{source}»"
         return self.placeholders[value]
+
+
+def _split(text: str, sources: tuple[str, ...]) -> tuple[str, tuple[tuple[str, str, str], ...]]:
+    """The text up to the first masked value. Then each value, its mask and the text after it."""
+    spans = []
+    for source in sources:
+        hint, pattern = _compiled(source)
+        if hint.search(text):
+            spans += [(m.start(), -m.end(), source) for m in pattern.finditer(text) if m[0]]
+    is_escaped = bool(spans) and "\\" in text and holds_json(text)
+    literals, values, masks, done = [], [], [], 0
+    for start, negated_end, source in sorted(spans):  # the leftmost, then the longest
+        if start >= done:
+            literals.append(_literal(text[done:start]))
+            done = -negated_end
+            values.append(unescape(text[start:done]) if is_escaped else text[start:done])
+            masks.append(source)
+    literals.append(_literal(text[done:]))
+    return literals[0], tuple(zip(values, masks, literals[1:], strict=True))
+
+
+# Each turn of a conversation repeats all the texts before it.
+_split_again = lru_cache(maxsize=4096)(_split)
 
 
 def _literal(text: str) -> str:

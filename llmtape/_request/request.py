@@ -88,9 +88,14 @@ def map_texts(
 
     Fields are visited in sorted order, so that key order can't change how masks are numbered.
     """
+    if isinstance(value, str):
+        return change(value, field)
     if isinstance(value, dict):
-        names = (name for name in sorted(value) if name not in skipped)
-        return value | {name: map_texts(value[name], change, skipped, name) for name in names}
+        changed = value.copy()
+        for name in sorted(value):
+            if name not in skipped:
+                changed[name] = map_texts(value[name], change, skipped, name)
+        return changed
     if isinstance(value, list):
         return [map_texts(item, change, skipped, field) for item in value]
-    return change(value, field) if isinstance(value, str) else value
+    return value
