@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmtape._cassette import disk, frame, schema, sidefiles, yaml_reader, yaml_subset, yaml_writer
 from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
@@ -16,6 +16,7 @@ _RESPONSES = b"\nresponses:\n"
 _NORMALIZED = b"\n  normalized:\n"
 _LEAVES_SECTION = re.compile(rb"\n(?!    |  - |\n)")
 _TAG_OR_ALIAS = re.compile(rb"[!&*](?:(?<=[-:,?\s\[{]\s.)|(?<=[:,\[{].))")
+_WRITES_KEPT = 8
 
 
 @dataclass(slots=True)
@@ -29,17 +30,36 @@ class Cassette:
     version: int = VERSION
 
 
+class _Written(NamedTuple):
+    data: bytes
+    cassette: Cassette  # as reading `data` gives it
+    answer_texts: list[bytes]
+
+
+# The latest cassettes of several answers that this process wrote. Without these, recording one more
+# answer would parse and spell all the earlier ones again.
+_written: dict[str, _Written] = {}
+
+
 def read(path: Path) -> Cassette | None:
     """The cassette at `path`, or None if there is no such file."""
     data = _read_bytes(path)
     return None if data is None else _parse(path, data)
 
 
+def read_shared(path: Path) -> Cassette | None:
+    """As `read`, but others may hold the same objects, so nothing in it may be changed in place."""
+    data = _read_bytes(path)
+    return None if data is None else _as_written(path, data) or _parse(path, data)
+
+
 def read_for_replay(path: Path) -> Cassette | None:
-    """As `read`, but the request may lack `normalized`, which a hit doesn't need."""
+    """As `read_shared`, but the request may lack `normalized`, which a hit doesn't need."""
     data = _read_bytes(path)
     if data is None:
         return None
+    if cassette := _as_written(path, data):
+        return cassette
     start, end = data.find(_NORMALIZED), data.find(_RESPONSES)
     if 0 < start < end and _can_skip(data[start + len(_NORMALIZED) - 1 : end]):
         if parts := frame.read(data[:start], data[end + 1 :]):
@@ -79,16 +99,20 @@ def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
     """Replace the cassette atomically. The caller holds its lock."""
     path = cassette.path
     try:
-        data = _serialize(cassette)
+        written = _serialize(cassette)
         named = {name for entry in cassette.responses for name in sidefiles.named_by(entry)}
         files = {name: files[name] for name in named if name in files}
-        if any(len(content) > MAX_BYTES for content in [data, *files.values()]):
+        if any(len(content) > MAX_BYTES for content in [written.data, *files.values()]):
             raise Damage(f"it {TOO_LARGE}")
-        _write_atomically(path, data, files, named)
+        _write_atomically(path, written.data, files, named)
     except Damage as damage:
         raise CassetteError(f"Can't write {path}: {damage.cause}") from None
     except OSError as error:
         raise CassetteError(f"Can't write {path}: {error.strerror or error}") from error
+    if len(cassette.responses) > 1:
+        _written[str(path)] = written
+        for oldest in list(_written)[:-_WRITES_KEPT]:
+            _written.pop(oldest, None)
 
 
 def remove(path: Path) -> None:
@@ -138,6 +162,12 @@ def _read_bytes(path: Path) -> bytes | None:
         raise Damage(f"the file {disk.IS_LFS_POINTER}").error(path)
     data = data.removeprefix(b"\xef\xbb\xbf")
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def _as_written(path: Path, data: bytes) -> Cassette | None:
+    """The file's bytes decide, as its size and its time may hide a change."""
+    written = _written.get(str(path))
+    return written.cassette if written and written.data == data else None
 
 
 def _can_skip(section: bytes) -> bool:
@@ -193,21 +223,41 @@ def _upgrade(document: dict[str, Any]) -> None:
     document["responses"] = [{"body": document.pop("response")["raw"], "metadata": timing}]
 
 
-def _serialize(cassette: Cassette) -> bytes:
-    document = {
+def _serialize(cassette: Cassette) -> _Written:
+    """All is read back as a check, except the answers that come unchanged from the last write."""
+    top = {
         "cassette_version": max(cassette.version, 2),
         "provider": cassette.provider,
         **{key: value for key, value in cassette.extra.items() if key not in schema.DOCUMENT},
         "request": cassette.request,
-        "responses": cassette.responses,
-        "metadata": yaml_writer.OneLine(cassette.metadata),  # its closing brace marks the end
     }
+    head = _dump(top)
+    # Its closing brace marks the end.
+    tail = _dump({"metadata": yaml_writer.OneLine(cassette.metadata)})
+
+    def file_with(answer_texts: list[bytes]) -> bytes:
+        title = b"responses:\n" if answer_texts else b"responses: []\n"
+        return b"".join([head, title, *answer_texts, tail])
+
+    last = _written.get(str(cassette.path))
+    old = zip(last.cassette.responses, last.answer_texts, strict=True) if last else ()
+    texts = {id(entry): text for entry, text in old}
+    new = {id(entry): entry for entry in cassette.responses if id(entry) not in texts}
+    for key, entry in new.items():
+        texts[key] = _dump({"responses": [entry]}).removeprefix(b"responses:\n")
+    document = yaml_reader.load(file_with([texts[key] for key in new]))
+    checked = _cassette(cassette.path, document, needs_normalized=True)
+    read_back = dict(zip(new, checked.responses, strict=True))
+    checked.responses = [read_back.get(id(entry), entry) for entry in cassette.responses]
+    answer_texts = [texts[id(entry)] for entry in cassette.responses]
+    return _Written(file_with(answer_texts), checked, answer_texts)
+
+
+def _dump(document: dict[str, Any]) -> bytes:
     try:
-        data = yaml_writer.dump(document).encode()
+        return yaml_writer.dump(document).encode()
     except ValueError as error:  # an integer with more digits than Python converts
         raise Damage(str(error)) from None
-    _cassette(cassette.path, yaml_reader.load(data), needs_normalized=True)
-    return data
 
 
 def _drafts(path: Path) -> tuple[Path, Path]:

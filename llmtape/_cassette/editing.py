@@ -173,12 +173,13 @@ class Draft:
         if base and self.entries:
             if base.cassette.path != self.path:
                 files |= document.side_files(base.cassette)
-            for kept in range(len(self.entries)):
-                self._carry_over(kept, base, files, echoes)
+            if query.values:
+                self._update_echoes(base, files, echoes)
+            self._mark_sent(exact_fingerprint(base.cassette.request))
         entry, new_files = answers.encode(new.answer, new.keep_headers, self._version)
         self.entries.insert(at, entry | {"metadata": new.metadata})
 
-        old = document.read(base.cassette.path) if base else None
+        old = document.read_shared(base.cassette.path) if base else None
         section = query.section(old.request if old else {}, echoes)
         section.pop("settles_tie", None)
         section |= {"settles_tie": True} if self.settles_tie else {}
@@ -195,23 +196,26 @@ class Draft:
             self._editor.move_aside(self.path)
         self._editor.write(cassette, files | new_files)
 
-    def _carry_over(
-        self, at: int, base: Found, files: dict[str, bytes], echoes: dict[str, str]
-    ) -> None:
-        """The query's request will be stored, so a kept answer must echo its masked values."""
-        entry = dict(self.entries[at])
-        sent = entry.pop("sent", exact_fingerprint(base.cassette.request))
-        if self._query.values:
+    def _update_echoes(self, base: Found, files: dict[str, bytes], echoes: dict[str, str]) -> None:
+        """The query's request will be stored, so each kept answer must echo its masked values."""
+        for at, entry in enumerate(self.entries):
             answer = self.decode(at)
             echoes |= echo.echoed(answer, self._query.values)
             if base.values != self._query.values:
                 rewritten, new_files = answers.encode(answer, ["*"], self._version)
                 # It may now be stored in another way, such as a stream in place of a side file.
-                entry = rewritten | {
-                    k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS
-                }
+                rest = {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
+                self.entries[at] = rewritten | rest
                 files |= new_files
-        self.entries[at] = entry if sent == self._query.exact else entry | {"sent": sent}
+
+    def _mark_sent(self, stored: str) -> None:
+        """A kept answer names the request that it was recorded for, unless that is the query's."""
+        for at, entry in enumerate(self.entries):
+            sent = entry.get("sent", stored)
+            if sent != self._query.exact and "sent" not in entry:
+                self.entries[at] = entry | {"sent": sent}
+            elif sent == self._query.exact and "sent" in entry:
+                self.entries[at] = {key: value for key, value in entry.items() if key != "sent"}
 
     def _continued(self, earlier: Iterable[Query]) -> tuple[str, Request] | None:
         """The latest request that this one extends, if it is stored just as it was sent."""

@@ -31,6 +31,9 @@ class Query:
         """The fingerprint before the rules."""
         return fingerprint(self.request) if self.rules else self.fingerprint
 
+    def is_repeated_by(self, other: "Query") -> bool:
+        return self.fingerprint == other.fingerprint and self.exact == other.exact
+
     def section(self, old: Section, echoes: dict[str, str]) -> Section:
         """A cassette's fingerprint and rules, and whatever other keys `old` has."""
         section: Section = {"fingerprint": self.fingerprint}
@@ -132,7 +135,7 @@ class Shelf(NamedTuple):
     def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
         """One cassette, if its stored request equals the query's under today's rules."""
         index.reread(name)
-        cassette = document.read(self.folder / name)
+        cassette = document.read_shared(self.folder / name)
         if cassette is None or name not in index.sections or cassette.version not in query.versions:
             return None
         if found := _by_its_labels(cassette, query):

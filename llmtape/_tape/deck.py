@@ -114,7 +114,9 @@ class Deck:
     def remember(self, query: Query) -> None:
         """Note a stored request that a later one may continue."""
         if self.mode != "replay":
-            self._turns.setdefault(self.shelf, deque(maxlen=_TURNS_REMEMBERED)).appendleft(query)
+            turns = self._turns.setdefault(self.shelf, deque(maxlen=_TURNS_REMEMBERED))
+            if not (turns and turns[0].is_repeated_by(query)):
+                turns.appendleft(query)
 
     def earlier_turns(self) -> list[Query]:
         return list(self._turns.get(self.shelf, ()))
