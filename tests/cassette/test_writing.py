@@ -2,13 +2,16 @@ import errno
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from llmtape._cassette import disk, document
+from llmtape._cassette import disk, document, yaml_writer
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
-from tests.cassette.samples import cassette, edit, replay, save, whole
+from tests.cassette.samples import cassette, edit, replay, save, seeded, values, whole
 
 OLD = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 old")
 NEW = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 new")
@@ -29,6 +32,45 @@ def test_unknown_keys_survive_at_every_level(tmp_path):
     assert before.extra == {"owner": {"team": "search"}}
     assert path.read_text().count("note:") == 4
     assert path.read_text().endswith("metadata: {function_name: ask, note: [d, {e: f}]}\n")
+
+
+@pytest.mark.parametrize("read", [document.read_shared, document.read_for_replay])
+def test_an_edit_just_after_a_write_is_seen_though_size_and_time_are_the_same(tmp_path, read):
+    path = save(tmp_path / "a.yaml", whole({"text": "rain"}), whole({"text": "fog"}))
+    assert read(path).responses == document.read(path).responses
+    status = path.stat()
+    edit(path, "rain", "snow")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert read(path).responses[0]["body"] == {"text": "snow"}
+    document.write(document.read_shared(path))
+    assert replay(path) == [whole({"text": "snow"}), whole({"text": "fog"})]
+    path.unlink()
+    assert read(path) is None
+
+
+def test_a_cassette_that_was_read_or_written_can_be_changed_in_place_and_written(tmp_path):
+    changed, _ = cassette(tmp_path / "a.yaml", whole({"n": 0}), whole({}))
+    for number in (1, 2, 3):
+        changed.responses[0]["body"]["n"] = number
+        document.write(changed)
+        changed.responses[0]["body"]["n"] = "never written"
+        assert replay(changed.path) == [whole({"n": number}), whole({})]
+        changed = changed if number == 1 else document.read(changed.path)
+
+
+@seeded(60)
+@given(st.lists(st.tuples(values, st.integers(0, 4), st.booleans()), min_size=2, max_size=6))
+def test_a_cassette_that_grows_answer_by_answer_equals_one_written_at_once(tmp_path, steps):
+    path, bodies = save(tmp_path / "a.yaml"), []
+    for value, at, replaces in steps:
+        stored = document.read_shared(path)
+        entries = list(stored.responses)
+        entries[at : at + replaces] = bodies[at : at + replaces] = [{"body": value}]
+        document.write(replace(stored, responses=entries))
+        assert document.read_shared(path) == document.read(path)
+    whole_file = {"cassette_version": 3, "provider": "openai", "request": stored.request}
+    whole_file |= {"responses": bodies, "metadata": yaml_writer.OneLine(stored.metadata)}
+    assert path.read_bytes() == yaml_writer.dump(whole_file).encode()
 
 
 def test_only_side_files_that_no_answer_names_are_removed(tmp_path):

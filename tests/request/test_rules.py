@@ -38,6 +38,18 @@ def test_order_and_repetition_of_rules_make_no_difference():
     assert other.describe() == {"ignore": ["a", "b"], "mask": ["date", "uuid"]}
 
 
+@pytest.mark.parametrize("padding", ["", "word " * 2000], ids=["short", "long"])
+def test_a_text_that_was_masked_before_is_masked_by_each_requests_own_rules_and_order(padding):
+    text = f"{padding}{A} on 2026-01-02"
+
+    def values(mask, *texts):
+        return Rules(mask=mask).apply(Request("POST host/", (), {"texts": list(texts)})).values
+
+    assert values(["uuid"], text) == {"«1:uuid»": A}
+    assert values(["uuid"], B, text) == {"«1:uuid»": B, "«2:uuid»": A}
+    assert values(["date"], text) == {"«1:date»": "2026-01-02"}
+
+
 def test_applying_rules_leaves_the_request_as_it_was():
     def clear(body):
         body["metadata"].clear()
