@@ -15,13 +15,14 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
-from llmtape._errors import TapeUnsupportedError
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._tape import origin, process, scope
 from llmtape._tape.options import Options, from_code
 from llmtape._tape.origin import Origin
 from llmtape._tape.scope import Inside, Unstarted
 from llmtape._tape.session import Body, CallLog, Session
 from llmtape._tape.settings import default_mode, mode_from_environment
+from llmtape._tape.tracebacks import shorten
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
@@ -65,7 +66,11 @@ class Tape(CallLog):
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._leave().exit(error)
+        try:
+            self._leave().exit(error)
+        except LLMTapeError as miss:
+            shorten(miss)
+            raise
 
     async def __aenter__(self) -> CallLog:
         return self._enter()
@@ -73,7 +78,11 @@ class Tape(CallLog):
     async def __aexit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        await self._leave().async_exit(error)
+        try:
+            await self._leave().async_exit(error)
+        except LLMTapeError as miss:
+            shorten(miss)
+            raise
 
     def _enter(self) -> CallLog:
         session = open_session(self._options, origin.of_code(*self._site))
@@ -176,13 +185,25 @@ def decorate(function: Any, options: Options) -> Any:
     def plain(*args: Any, **kwargs: Any) -> Any:
         if _is_off(options):
             return function(*args, **kwargs)
-        return _call(open_session(options, source), function, args, kwargs)
+        try:
+            return _call(open_session(options, source), function, args, kwargs)
+        except LLMTapeError as error:
+            shorten(error)
+            raise
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await plain(*args, **kwargs)
+        try:
+            return await plain(*args, **kwargs)
+        except LLMTapeError as error:
+            shorten(error)
+            raise
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from plain(*args, **kwargs))
+        try:
+            return (yield from plain(*args, **kwargs))
+        except LLMTapeError as error:
+            shorten(error)
+            raise
 
     if inspect.iscoroutinefunction(function):
         return wraps(function)(coroutine)

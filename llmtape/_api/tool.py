@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from llmtape._errors import LLMTapeError
 from llmtape._tape import origin, scope
+from llmtape._tape.tracebacks import shorten
 
 if TYPE_CHECKING:
     from llmtape._tape.tools.running import Tool
@@ -59,12 +61,20 @@ def _decorate(function: Any, name: str | None, ignore: tuple[str, ...]) -> Any:
     def plain(*args: Any, **kwargs: Any) -> Any:
         if (session := scope.taping()) is None:
             return function(*args, **kwargs)
-        return spec.tool().call(session, args, kwargs)
+        try:
+            return spec.tool().call(session, args, kwargs)
+        except LLMTapeError as error:
+            shorten(error)
+            raise
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         if (session := scope.taping()) is None:
             return await function(*args, **kwargs)
-        return await spec.tool().call_async(session, args, kwargs)
+        try:
+            return await spec.tool().call_async(session, args, kwargs)
+        except LLMTapeError as error:
+            shorten(error)
+            raise
 
     wrapper = coroutine if any(map(inspect.iscoroutinefunction, forms)) else plain
     wrapper.__name__, wrapper.__qualname__ = qualname.rpartition(".")[2], qualname

@@ -12,6 +12,7 @@ from llmtape._tape import loops
 from llmtape._tape.options import Options
 from llmtape._tape.origin import Origin
 from llmtape._tape.settings import Settings
+from llmtape._tape.tracebacks import shorten
 
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script
@@ -234,6 +235,8 @@ class Session:
                 for session in self.chain():
                     if acknowledged in session.log.misses:
                         session.log.misses.remove(acknowledged)
+        for each in (error, *self.log.misses):  # A miss may be the cause of the app's own error.
+            shorten(each)
         passed = error is None or (isinstance(error, SystemExit) and not error.code)
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]

@@ -16,8 +16,9 @@ import wrapt
 from llmtape._adapters import calls
 from llmtape._adapters.calls import MethodCall, method_call
 from llmtape._adapters.patch import wrap
-from llmtape._errors import TapeUnsupportedError
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._tape import notices, scope, untaped
+from llmtape._tape.tracebacks import shorten
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
 _FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)
@@ -91,6 +92,9 @@ def public_method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     token = method_call.set(current)
     try:
         result = wrapped(*args, **kwargs)
+    except LLMTapeError as error:
+        shorten(error)
+        raise
     finally:
         method_call.reset(token)
     return bind(result, current)
@@ -125,8 +129,9 @@ async def _then_bind(held: scope.Unstarted, origin: MethodCall) -> Any:
     try:
         with origin.inside():
             return bind(await held.coroutine, origin)
-    except BaseException:
+    except BaseException as error:
         origin.sending()  # it never will
+        shorten(error)
         raise
 
 
@@ -144,8 +149,12 @@ def _consume(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if wrapped.__name__ == "__await__":
         return bind(_awaited(wrapped), origin).__await__()
-    with origin.inside():
-        result = wrapped(*args, **kwargs)
+    try:
+        with origin.inside():
+            result = wrapped(*args, **kwargs)
+    except LLMTapeError as error:
+        shorten(error)
+        raise
     return result if result is instance else bind(result, origin)
 
 
