@@ -1,16 +1,16 @@
 """A packed stream back to bytes. docs/cassettes.md describes the layout.
 
-Each entry of `events` is serialized once, with `%b` at its `$name` slots. The whole stream is
-then filled in by one `%`, unless its events have to be finished one by one, as frames do.
+Each entry of `events` is serialized once, with `%b` at its `$name` slots. Each event of the
+stream is then one `%` of that template.
 """
 
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from io import StringIO
-from itertools import accumulate, chain, islice, pairwise, repeat
+from itertools import accumulate, islice, pairwise, repeat
 from json.encoder import encode_basestring
 from string import ascii_letters, digits
-from typing import Any
+from typing import Any, NamedTuple
 
 from llmtape._cassette import jsontext
 from llmtape._cassette.damage import MAX_BYTES, MAX_EVENTS, TOO_LARGE, Damage, under
@@ -46,8 +46,22 @@ _SLOT_BYTES = 64  # what a slot costs in memory, beside its text
 _DIGITS = {str(number): number for number in range(100)}  # a look-up is faster than int()
 _TERM = re.compile(r"([0-9]{1,18})(?:(\*|\.\.)([0-9]{1,18}))?")
 
-Run = tuple[bytes, list[str], list[int]]  # a template, the names of its slots, and its turns
 _Finish = Callable[[bytes], bytes] | None
+
+
+class _Run(NamedTuple):
+    """The events that one entry of `events` stands for."""
+
+    template: bytes
+    names: list[str]  # of its slots
+    turns: list[int]
+    finish: _Finish
+
+    def blocks(self, fillings: Mapping[str, Iterator[bytes]]) -> Iterator[bytes]:
+        """Runs share `fillings`, so each block must be taken when its turn comes."""
+        slots = [fillings[name] for name in self.names]
+        filled = map(self.template.__mod__, zip(*slots, strict=False) if slots else repeat(()))
+        return map(self.finish, filled) if self.finish else filled
 
 
 def layout_of(stream: dict[str, Any]) -> Layout:
@@ -74,8 +88,7 @@ def unpack(stream: dict[str, Any]) -> bytes:
     costs |= dict.fromkeys(stream.get("padding", ()), len(PADDING))
     costs |= {name: len(whole) for name, whole in wholes.items()}
 
-    runs: list[Run] = []
-    finishes: list[_Finish] = []
+    runs: list[_Run] = []
     uses: dict[str, int] = {}
     events = size = 0
     for number, event in enumerate(stream["events"]):
@@ -93,8 +106,7 @@ def unpack(stream: dict[str, Any]) -> bytes:
             if size > MAX_BYTES:
                 raise Damage(f"the stream {TOO_LARGE}")
         if times:
-            runs.append((template, names, turns))
-            finishes.append(finish)
+            runs.append(_Run(template, names, turns, finish))
             for name in names:
                 uses[name] = uses.get(name, 0) + times
 
@@ -102,14 +114,9 @@ def unpack(stream: dict[str, Any]) -> bytes:
         name: repeat(wholes[name]) if name in wholes else iter(_fillings(stream, name, count))
         for name, count in uses.items()
     }
-    order = _order([turns for _, _, turns in runs])
-    slots = [[fillings[name] for name in names] for _, names, _ in runs]
-    templates = [template for template, _, _ in runs]
-    if any(finishes):
-        blocks = ((finishes[n] or bytes)(templates[n] % (*map(next, slots[n]),)) for n in order)
-        return b"".join(blocks)
-    values = map(next, chain.from_iterable(map(slots.__getitem__, order)))
-    return b"".join(map(templates.__getitem__, order)) % tuple(values)
+    blocks = [run.blocks(fillings) for run in runs]
+    order = _order([run.turns for run in runs])
+    return b"".join(map(next, map(blocks.__getitem__, order)))
 
 
 def _template(
