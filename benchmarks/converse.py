@@ -2,7 +2,6 @@
 
 import multiprocessing
 import random
-import statistics
 import string
 import time
 from contextlib import nullcontext
@@ -10,7 +9,7 @@ from functools import partial
 
 import boto3
 from botocore.awsrequest import AWSResponse
-from recorders import RECORDERS
+from recorders import RECORDERS, against_floor
 from workloads import WORDS, Round, prose
 
 from tests.support import bedrock, wire
@@ -102,7 +101,7 @@ class InMemory:
         return (body[at : at + 16384] for at in range(0, len(body), 16384))
 
 
-def medians(folder, rounds):
+def ratios(folder, rounds):
     url, memory = record(folder, rounds), InMemory()
     clients = {name: client_for(url) for name in ("floor", *COMPARED)}
     clients["floor"]._endpoint.http_session = memory
@@ -117,8 +116,7 @@ def medians(folder, rounds):
                 answers = each.call(clients[name])
             times[name].append(time.perf_counter() - started)
             assert answers == each.expected, f"{name} gave a wrong answer"
-    # The first round pays for imports.
-    return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+    return against_floor(times)
 
 
 def report(folder, quick):
@@ -126,6 +124,6 @@ def report(folder, quick):
     print("|---|---|---|---|")
     for at, (title, workload, count) in enumerate(WORKLOADS):
         rounds = [workload(number) for number in range(2 if quick else count + 1)]
-        measured = medians(folder / str(at), rounds)
-        cells = " | ".join(f"{measured[name] / measured['floor']:.2f}" for name in COMPARED)
-        print(f"| {title} | {measured['floor'] * 1000:.2f} ms | {cells} |", flush=True)
+        floor, measured = ratios(folder / str(at), rounds)
+        cells = " | ".join(measured[name] for name in COMPARED)
+        print(f"| {title} | {floor * 1000:.2f} ms | {cells} |", flush=True)

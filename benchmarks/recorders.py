@@ -21,11 +21,11 @@ from tests.support.provider import KEY, Provider
 # Title, workload, rounds, and whether the other recorders run it too.
 WORKLOADS = [
     ("one small chat call", workloads.small_call, 400, True),
-    ("a stream of 500 chunks", partial(workloads.stream, chunks=500), 40, True),
+    ("a stream of 500 chunks", partial(workloads.stream, chunks=500), 100, True),
     (
         "30 turns, 10 tools, a 2 KB system prompt",
         partial(workloads.conversation, turns=30),
-        20,
+        40,
         True,
     ),
     ("a stream of 5,000 chunks", partial(workloads.stream, chunks=5000), 12, False),
@@ -76,7 +76,7 @@ def record(folder, rounds, recorders):
 
 
 def ratios(folder, rounds, recorders):
-    """The floor's median in seconds, and each recorder's median as a multiple of it."""
+    """The floor's median in seconds, and each recorder's `multiple` of the floor."""
     url, waiting = record(folder, rounds, recorders), deque()
 
     def from_memory(request):
@@ -97,9 +97,23 @@ def ratios(folder, rounds, recorders):
                 answers = each.call(clients[name])
             times[name].append(time.perf_counter() - started)
             assert answers == each.expected, f"{name} gave a wrong answer"
-    # The first round pays for imports.
-    medians = {name: statistics.median(samples[1:]) for name, samples in times.items()}
-    return medians["floor"], {name: medians[name] / medians["floor"] for name in recorders}
+    return against_floor(times)
+
+
+def against_floor(times):
+    floor = times.pop("floor")[1:]  # The first round pays for imports.
+    return statistics.median(floor), {name: multiple(times[name][1:], floor) for name in times}
+
+
+def multiple(times, floor):
+    """The median of the rounds' own ratios, and how far its 95% confidence interval reaches.
+
+    A machine's speed drifts, so two medians that were taken apart may come from different speeds.
+    """
+    each = sorted(ours / theirs for ours, theirs in zip(times, floor, strict=True))
+    median = statistics.median(each)
+    outside = max(0, int(len(each) / 2 - 0.98 * len(each) ** 0.5) - 1)  # by the sign test
+    return f"{median:.2f} ±{max(median - each[outside], each[-1 - outside] - median):.2f}"
 
 
 def report(folder, quick):
@@ -109,7 +123,7 @@ def report(folder, quick):
         rounds = [workload(number) for number in range(2 if quick else count + 1)]
         recorders = list(RECORDERS) if compared else ["llmtape"]
         floor, measured = ratios(folder / str(at), rounds, recorders)
-        cells = [f"{measured[name]:.2f}" if name in measured else "" for name in RECORDERS]
+        cells = [measured.get(name, "") for name in RECORDERS]
         for name in ("llmtape", "cassetter"):
             size = sum(path.stat().st_size for path in (folder / str(at) / name).glob("*"))
             cells.append(f"{size / len(rounds) / 1000:.1f} KB" if size else "")
