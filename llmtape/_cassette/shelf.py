@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +67,8 @@ class Shelf(NamedTuple):
         return cls(cassette.parent, match["stem"] if match else cassette.stem)
 
     def path(self, fingerprint: str) -> Path:
-        return self.folder / file_name(self.stem, fingerprint)
+        # With `/`, pathlib would parse the folder's path again for every request.
+        return _any_file_in(self.folder).with_name(file_name(self.stem, fingerprint))
 
     def paths(self) -> list[Path]:
         with self._folder_index() as index:
@@ -150,6 +151,11 @@ class Shelf(NamedTuple):
         index = folder_index(self.folder)
         with disk.holding_lock(), index.lock:
             yield index
+
+
+@lru_cache(maxsize=256, typed=True)  # pyfakefs's paths must not stand in for real ones
+def _any_file_in(folder: Path) -> Path:
+    return folder / "file"
 
 
 def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:

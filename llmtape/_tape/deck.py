@@ -48,7 +48,7 @@ class Deck:
         )
         self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
         self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
-        self.used: set[Path] = outer.used if outer else set()  # cassettes, read or written
+        self.used: list[Path] = outer.used if outer else []  # cassettes, read or written
         # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
         self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
         self.run = current_run()
@@ -71,7 +71,7 @@ class Deck:
     def apart(self) -> "Deck":
         """The same cassettes, played from their start."""
         deck = copy(self)
-        deck._orders, deck.used = {}, set()
+        deck._orders, deck.used = {}, []
         return deck
 
     def rules_for(self, sent: Outgoing) -> Rules:

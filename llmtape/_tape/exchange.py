@@ -261,13 +261,13 @@ class Exchange:
     def _record(self, lookup: Lookup) -> None:
         call = self._log(self._new_call(), "recorded")
         self.cassette = lookup.path
-        lookup.deck.used.add(self.cassette)
+        lookup.deck.used.append(self.cassette)
         self.recording = Recording(self._session, lookup, interaction_of(call))
 
     def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
         self._log(self._new_call(), "replayed", hit.answer)
         self.cassette, settings = hit.path, lookup.deck.settings
-        lookup.deck.used.add(hit.path)
+        lookup.deck.used.append(hit.path)
         self._note_redirect(hit.answer)
         lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
         if settings.mode != "refresh":  # which replays only what it has found or made fresh

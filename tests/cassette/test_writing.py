@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmtape._cassette import disk, document, yaml_writer
+from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
-from tests.cassette.samples import cassette, edit, replay, save, seeded, values, whole
+from tests.cassette.samples import FINGERPRINT, cassette, edit, replay, save, seeded, values, whole
 
 OLD = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 old")
 NEW = Answer(200, {"content-type": "audio/mpeg"}, b"ID3 new")
@@ -71,6 +72,11 @@ def test_a_cassette_that_grows_answer_by_answer_equals_one_written_at_once(tmp_p
     whole_file = {"cassette_version": 3, "provider": "openai", "request": stored.request}
     whole_file |= {"responses": bodies, "metadata": yaml_writer.OneLine(stored.metadata)}
     assert path.read_bytes() == yaml_writer.dump(whole_file).encode()
+
+
+def test_each_shelf_names_its_own_file_however_often_it_is_asked(tmp_path):
+    for folder, stem in [(tmp_path, "a"), (tmp_path, "b.c"), (tmp_path / "file", "a")] * 2:
+        assert Shelf(folder, stem).path(FINGERPRINT) == folder / f"{stem}_7f7f7f7f7f7f.yaml"
 
 
 def test_only_side_files_that_no_answer_names_are_removed(tmp_path):

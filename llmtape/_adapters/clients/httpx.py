@@ -10,7 +10,6 @@ from contextlib import (
     closing,
     contextmanager,
     nullcontext,
-    suppress,
 )
 from dataclasses import replace
 from functools import cache, partial
@@ -317,11 +316,12 @@ def _exchange(call: SdkCall, request: Any) -> Exchange:
 
 def _headers(message: Any) -> dict[str, str]:
     # Several times faster than `items`, which joins repeated names and guesses an encoding.
-    with suppress(UnicodeDecodeError):
-        headers = {name.decode().lower(): value.decode() for name, value in message.headers.raw}
-        if len(headers) == len(message.headers):
-            return headers
-    return dict(message.headers.items())
+    raw = message.headers.raw
+    try:
+        headers = {name.decode().lower(): value.decode() for name, value in raw}
+    except UnicodeDecodeError:
+        headers = {}
+    return headers if len(headers) == len(raw) else dict(message.headers.items())
 
 
 @cache

@@ -172,7 +172,7 @@ class _Call:
         except BaseException:
             self.exchange.cancel()
             raise
-        self._answer = self.exchange.save(answer, inside=inside.deck.used)
+        self._answer = self.exchange.save(answer, inside=set(inside.deck.used))
         if self._answer and self._answer.exception:
             self._session.stop_live_calls(self._answer.exception)
             raise self._answer.exception
