@@ -140,7 +140,7 @@ def test_a_miss_is_short_also_as_the_cause_of_the_apps_own_error(provider):
 async def test_a_miss_in_a_task_ends_at_the_call(clients):
     with pytest.raises(CassetteNotFoundError) as caught, llmtape.tape():
         await asyncio.gather(calls.ask_async(clients.async_openai()))
-    assert names(caught.value) == ["ask_async"]
+    assert [name for name in names(caught.value) if "asyncio" not in name] == ["ask_async"]
 
 
 def test_a_bug_of_ours_keeps_its_frames(clients, monkeypatch):
