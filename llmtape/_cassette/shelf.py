@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,9 @@ class Query:
     def exact(self) -> str:
         """The fingerprint before the rules."""
         return fingerprint(self.request) if self.rules else self.fingerprint
+
+    def is_repeated_by(self, other: "Query") -> bool:
+        return self.fingerprint == other.fingerprint and self.exact == other.exact
 
     def section(self, old: Section, echoes: dict[str, str]) -> Section:
         """A cassette's fingerprint and rules, and whatever other keys `old` has."""
@@ -64,7 +67,8 @@ class Shelf(NamedTuple):
         return cls(cassette.parent, match["stem"] if match else cassette.stem)
 
     def path(self, fingerprint: str) -> Path:
-        return self.folder / file_name(self.stem, fingerprint)
+        # With `/`, pathlib would parse the folder's path again for every request.
+        return _any_file_in(self.folder).with_name(file_name(self.stem, fingerprint))
 
     def paths(self) -> list[Path]:
         with self._folder_index() as index:
@@ -132,7 +136,7 @@ class Shelf(NamedTuple):
     def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
         """One cassette, if its stored request equals the query's under today's rules."""
         index.reread(name)
-        cassette = document.read(self.folder / name)
+        cassette = document.read_shared(self.folder / name)
         if cassette is None or name not in index.sections or cassette.version not in query.versions:
             return None
         if found := _by_its_labels(cassette, query):
@@ -147,6 +151,11 @@ class Shelf(NamedTuple):
         index = folder_index(self.folder)
         with disk.holding_lock(), index.lock:
             yield index
+
+
+@lru_cache(maxsize=256, typed=True)  # pyfakefs's paths must not stand in for real ones
+def _any_file_in(folder: Path) -> Path:
+    return folder / "file"
 
 
 def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:
