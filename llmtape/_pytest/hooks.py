@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from llmtape._errors import LLMTapeError
 from llmtape._pytest import fake_files, fixtures, modules, options
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded
 
@@ -166,9 +167,15 @@ def _finish_streams(loop: object) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    yield
-    if stage := item.config.stash[_STAGE]:
-        stage.raise_swallowed_miss()
+    try:
+        yield
+        if stage := item.config.stash[_STAGE]:
+            stage.raise_swallowed_miss()
+    except LLMTapeError as error:
+        from llmtape._tape.tracebacks import shorten
+
+        shorten(error)
+        raise
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,9 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
 
+from llmtape._errors import LLMTapeError
 from llmtape._tape.session import Session, open_tapes
+from llmtape._tape.tracebacks import shorten
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]
@@ -151,6 +153,9 @@ class Inside:
                     item = step(sent)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
+            except LLMTapeError as error:
+                shorten(error)
+                raise
             try:
                 step, sent = inner.send, (yield item)
             except GeneratorExit:
@@ -195,6 +200,7 @@ def relay(
                     step, sent = inner.athrow, error
         except BaseException as error:
             ending = error
+            shorten(error)
             raise
         finally:
             if at_end:

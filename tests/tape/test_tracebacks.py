@@ -178,3 +178,46 @@ def test_python_and_pytest_print_only_the_apps_frames(project):
         ("app.py", "test_ask"),
         ("app.py", "ask"),
     ]
+
+
+@needs_311
+async def test_a_generator_that_sends_later_adds_no_frame(clients):
+    @llmtape.tape
+    async def chunks():
+        yield await calls.ask_async(clients.async_gemini(), stream=True)
+
+    with pytest.raises(CassetteNotFoundError) as caught:
+        await anext(chunks())
+    assert names(caught.value) == ["chunks", "ask_async"]
+    with llmtape.tape() as tape:
+        with pytest.raises(CassetteNotFoundError) as caught:
+            calls.ask(clients.gemini(), stream=True)
+        assert names(caught.value) == ["ask"]
+        tape.misses.clear()
+
+
+MARKED = """
+    import contextlib, httpx, pytest
+
+    pytestmark = pytest.mark.llm_replay
+
+    def ask():
+        httpx.post("URL/v1/chat/completions", json={"model": "m", "messages": []})
+
+    def swallow():
+        with contextlib.suppress(Exception):
+            ask()
+
+    def test_raised():
+        ask()
+
+    def test_swallowed():
+        swallow()
+"""
+
+
+@needs_311
+def test_a_marked_tests_miss_ends_at_the_call(project, provider):
+    project.write("test_app.py", MARKED.replace("URL", provider.url))
+    printed = project.python("-m", "pytest", "--tb=short", "-p", "no:randomly", check=False).stdout
+    assert re.findall(r"(?m)^\S+:\d+: in (.+)", printed) == ["test_raised", "ask", "swallow", "ask"]
