@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from llmtape._errors import LLMTapeError
 from llmtape._pytest import fake_files, fixtures, modules, options
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded, takes_vcr_names
 
 if TYPE_CHECKING:
     from llmtape._pytest.stage import Stage
 
-STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
+_STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
 
 
 class _Hooks:
@@ -56,7 +57,7 @@ def pytest_load_initial_conftests(
 
 def _begin(config: pytest.Config, flags: Namespace, has_vcr_names: bool) -> None:
     state = config.stash[STATE] = State(config, flags, has_vcr_names)
-    config.stash[STAGE] = None
+    config.stash[_STAGE] = None
     if state.has_shared_names:
         config.pluginmanager.register(fixtures, "llmtape-fixtures")
     if has_vcr_names:
@@ -134,7 +135,7 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
         vcr = VcrOptions(request)
         if state.on_vcr_test and vcr.markers:
             state.on_vcr_test(request, vcr)
-    stage = stash[STAGE] = Stage(request.node, state, llmtape_config, vcr)
+    stage = stash[_STAGE] = Stage(request.node, state, llmtape_config, vcr)
     yield stage
     stage.close()
 
@@ -150,7 +151,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
         # A new list: the cases of a parametrized test share theirs.
         item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
     yield
-    if stage := item.config.stash[STAGE]:
+    if stage := item.config.stash[_STAGE]:
         stage.start()
 
 
@@ -175,7 +176,7 @@ def _uses_vcr_names(item: pytest.Item, state: State) -> bool:
 def pytest_fixture_setup(
     fixturedef: Any, request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
-    stage = request.config.stash[STAGE]
+    stage = request.config.stash[_STAGE]
     with stage.around_fixture(fixturedef.func, request) if stage else nullcontext():
         value = yield
     asyncio = sys.modules.get("asyncio")
@@ -192,9 +193,15 @@ def _finish_streams(loop: object) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    yield
-    if stage := item.config.stash[STAGE]:
-        stage.raise_swallowed_miss()
+    try:
+        yield
+        if stage := item.config.stash[_STAGE]:
+            stage.raise_swallowed_miss()
+    except LLMTapeError as error:
+        from llmtape._tape.tracebacks import shorten
+
+        shorten(error)
+        raise
 
 
 @pytest.hookimpl(wrapper=True)
@@ -202,13 +209,13 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    stage = item.config.stash[STAGE]
+    stage = item.config.stash[_STAGE]
     if "llmtape._tape.run" in sys.modules and not (stage and stage.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
     if stage:
         stage.error = stage.error or (call.excinfo and call.excinfo.value)
         if call.when == "teardown":
-            item.config.stash[STAGE] = None
+            item.config.stash[_STAGE] = None
             stage.finish()
     return report
 

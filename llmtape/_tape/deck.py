@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from llmtape._script.script import Script
 
 NO_RULES = Rules()
-_TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
+TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
 
 
 class Deck:
@@ -83,11 +83,11 @@ class Deck:
 
     def asked_for(self) -> set[Path]:
         """The cassettes of all requests so far, also those of the tapes inside and around."""
-        return {shelf.path(fingerprint) for shelf, fingerprint in self._orders}
+        return {shelf.path(fingerprint) for shelf, fingerprint in list(self._orders)}
 
     def is_cut_short(self) -> bool:
         """After a request that got no answer, as at a rate limit, later turns only seem unused."""
-        return any(order.has_failed or not order.used for order in self._orders.values())
+        return any(order.has_failed or not order.used for order in list(self._orders.values()))
 
     def has_failed_call(self) -> bool:
         return any(order.has_failed for order in list(self._orders.values()))
@@ -114,7 +114,7 @@ class Deck:
     def remember(self, query: Query) -> None:
         """Note a stored request that a later one may continue."""
         if self.mode != "replay":
-            turns = self._turns.setdefault(self.shelf, deque(maxlen=_TURNS_REMEMBERED))
+            turns = self._turns.setdefault(self.shelf, deque(maxlen=TURNS_REMEMBERED))
             if not (turns and turns[0].is_repeated_by(query)):
                 turns.appendleft(query)
 

@@ -226,9 +226,8 @@ class Exchange:
         miss = Diagnosis(lookup).miss()
         deck.run.journal.note("miss", miss=miss.to_json())
         error = CassetteNotFoundError(miss.message)
-        if (
-            deck is not self._session.deck
-        ):  # A trial run must not pay for what follows a tool's miss.
+        # A trial run must not pay for what follows a tool's miss.
+        if deck is not self._session.deck:
             self._session.stop_live_calls(error, around_too=False)
         raise error
 

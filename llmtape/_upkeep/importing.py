@@ -18,7 +18,7 @@ from llmtape._request.normalize import normalize
 from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import VERSION, canonical
 from llmtape._request.rules import Rules
-from llmtape._tape.deck import named_shelf
+from llmtape._tape.deck import TURNS_REMEMBERED, named_shelf
 from llmtape._tape.endpoints import address_of, listing
 from llmtape._tape.parts import Parts
 from llmtape._tape.routing import OTHER
@@ -33,7 +33,6 @@ _OTHER_ROUTE = re.compile(r"/v1\w*/(?:models|files|batches|uploads)\b")
 _SIGNING_IN = re.compile(r"oauth|/token/?$")
 _MOCKLLM_KEY = re.compile(rb"\[REDACTED_[A-Z]+_KEY\]")
 _BLANKED = ("[FILTERED]", "Bearer [REDACTED]")
-_TURNS_REMEMBERED = 128
 _KEY_VARIABLE = re.compile(
     r"((AZURE_)?OPENAI|ANTHROPIC|GEMINI|GOOGLE|CO|COHERE|VOYAGE|OLLAMA)_API_KEY"
     r"|AWS_(BEARER_TOKEN_BEDROCK|SESSION_TOKEN)"
@@ -138,7 +137,7 @@ def write(shelf: Shelf, calls: Iterable[NewCall], progress: Progress = iter) -> 
         by_path[shelf.path(call.query.fingerprint)].append(call)
     # cassetter sorts its file, so a conversation may be out of order.
     paths = sorted(by_path, key=lambda path: _place_in_conversation(by_path[path][0]))
-    earlier: deque[Query] = deque(maxlen=_TURNS_REMEMBERED)
+    earlier: deque[Query] = deque(maxlen=TURNS_REMEMBERED)
     for path in progress(paths):
         for query, answer in by_path[path]:
             with editing(shelf) as editor:

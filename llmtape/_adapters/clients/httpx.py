@@ -1,6 +1,5 @@
 """The adapter for httpx and httpx2. It stands in for the transport that a client picks."""
 
-import sys
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -18,9 +17,10 @@ from typing import Any
 
 from llmtape._adapters import calls, other_mocks, releases, routed
 from llmtape._adapters.calls import SdkCall
+from llmtape._adapters.clients import closers
 from llmtape._adapters.patch import Package, Target, apply, wrap
 from llmtape._errors import LLMTapeError
-from llmtape._http.messages import Answer, Failure, Outgoing
+from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import keys, routing, scope, streams, untaped
 from llmtape._tape.endpoints import SERVER_PATH, address_of
 from llmtape._tape.exchange import Exchange
@@ -40,8 +40,8 @@ def patch(library: ModuleType) -> None:
     pick = partial(_transport_for_url, library)
     table = [
         Target(module, "{,Async}Client._transport_for_url", pick, vital=True),
-        Target(module, "Client.{close,__exit__}", _closing),
-        Target(module, "AsyncClient.{aclose,__aexit__}", _closing_async),
+        Target(module, "Client.{close,__exit__}", closers.close),
+        Target(module, "AsyncClient.{aclose,__aexit__}", closers.close_async),
     ]
     apply(table, Package(library.__name__, library.__version__))
 
@@ -70,19 +70,6 @@ def _transport_for_url(library: Any, wrapped: Any, client: Any, args: Any, kwarg
     if not (routing.is_watching() or keys.placeholder_given):
         return transport
     return _Transport(library, client, transport)
-
-
-def _closing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    streams.finish(lambda stream: stream.client is client, sys.exc_info()[1])
-    return wrapped(*args, **kwargs)
-
-
-async def _closing_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        await streams.finish_async(lambda stream: stream.client is client, sys.exc_info()[1])
-    finally:
-        result = await wrapped(*args, **kwargs)
-    return result
 
 
 class _Transport:
@@ -212,10 +199,7 @@ class _Transport:
                 yield
         except self._library.TransportError as error:
             is_timeout = isinstance(error, self._library.TimeoutException)
-            failure: Failure = "timeout" if is_timeout else "connection"
-            instead = exchange.save(
-                Answer(failure=failure, raised=(type(error).__name__, str(error)))
-            )
+            instead = exchange.save(Answer.failed(error, is_timeout=is_timeout))
             raise
         except BaseException:
             exchange.cancel()
