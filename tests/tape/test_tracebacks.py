@@ -26,6 +26,8 @@ def names(error):
     return [
         each.name if TESTS in Path(each.filename).parents else f"{each.filename}:{each.name}"
         for each in traceback.extract_tb(error.__traceback__)[1:]
+        # Before Python 3.12, a comprehension in the tests has a frame of its own.
+        if each.name != "<listcomp>" or TESTS not in Path(each.filename).parents
     ]
 
 
@@ -43,7 +45,7 @@ async def test_an_async_miss_ends_at_the_await(clients, sdk, stream):
     with pytest.raises(CassetteNotFoundError) as caught:
         async with llmtape.tape():
             await calls.ask_async(clients.make_async(sdk), stream=stream)
-    assert [name for name in names(caught.value) if name != "<listcomp>"] == ["ask_async"]
+    assert names(caught.value) == ["ask_async"]
 
 
 @needs_311
