@@ -29,7 +29,6 @@ jobs:
           - readme
           - lint packages benchmarks
           - oldest releases
-          - newest
           - compat neighbours
           - clients mcp
           - node browser
@@ -48,13 +47,17 @@ jobs:
       - run: bash .ci/run ${{ matrix.steps }}
 
   core:
-    name: core suite on ${{ matrix.os }}
+    name: core suite on ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-latest, windows-latest]
+        include:
+          - { os: macos-latest, python: "3.13" }
+          - { os: windows-latest, python: "3.13" }
+          - { os: ubuntu-latest, python: "3.11" }
+          - { os: ubuntu-latest, python: "3.12" }
     env:
       PYTHONUTF8: "1"
     steps:
@@ -63,6 +66,6 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: ${{ matrix.python }}
       - run: python -m pip install -e ".[dev]"
       - run: python -m pytest -q -n auto
