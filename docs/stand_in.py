@@ -1,4 +1,4 @@
-"""A stand-in for OpenAI, so that you can follow the tutorial with no API key.
+"""A stand-in for OpenAI, so that you can follow the tutorial and the guides with no API key.
 
 It is not a model. It makes its answers up from the words in a request, and says so in each.
 """
@@ -8,6 +8,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 def answer(request):
+    return chat(request) if "messages" in request else response(request)
+
+
+def response(request):
+    text = {"type": "output_text", "text": f"A made-up answer to: {request['input']}"}
+    message = {"type": "message", "role": "assistant", "content": [text]}
+    return {"object": "response", "model": "stand-in", "status": "completed", "output": [message]}
+
+
+def chat(request):
     prompt, ticket = request["messages"][0]["content"], request["messages"][-1]["content"]
     if "broken" not in ticket:
         action = "reply"

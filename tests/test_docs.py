@@ -93,9 +93,11 @@ def test_the_stand_in_serves_the_sdk_and_says_that_it_makes_answers_up():
             with openai.OpenAI(base_url=env["OPENAI_BASE_URL"], api_key=env["OPENAI_API_KEY"]) as c:
                 messages = [{"role": "user", "content": "It is broken."}]
                 answer = c.chat.completions.create(model="gpt-4o-mini", messages=messages)
+                response = c.responses.create(model="gpt-4o-mini", input="Hi")
         finally:
             server.terminate()
     assert answer.model == "stand-in"
+    assert response.output_text == "A made-up answer to: Hi"
     assert answer.choices[0].message.content == '{"action": "refund", "made_up": true}'
 
 
