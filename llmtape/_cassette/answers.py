@@ -1,6 +1,7 @@
 """An answer as one entry of a cassette's `responses`, and back."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -65,8 +66,17 @@ def encode(
     return entry | ending, files
 
 
+def carried_over(source: Path, folder: Path, model: str | None) -> dict[str, str]:
+    """The metadata of an answer that is copied from the file `source` into `folder`.
+
+    The model is noted now: some answers don't name it, and the source may be deleted.
+    """
+    marks = {"carried_over": Path(os.path.relpath(source, folder)).as_posix()}
+    return marks | {"answered_by": model} if model else marks
+
+
 def is_carried_over(entry: dict[str, Any]) -> bool:
-    """Whether `accept` copied the answer from another request."""
+    """Whether `accept` or `migrate` copied the answer from another request."""
     return bool(entry.get("metadata", {}).get("carried_over"))
 
 

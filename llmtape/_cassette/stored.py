@@ -10,6 +10,7 @@ from llmtape._cassette import answers, conversation, document
 from llmtape._cassette.document import Cassette
 from llmtape._cassette.shelf import Shelf
 from llmtape._errors import CassetteError
+from llmtape._http.messages import Answer
 from llmtape._request.redact import Redactor
 from llmtape._request.request import VERSION, Request, fingerprint
 from llmtape._wire.interaction import Interaction
@@ -81,12 +82,8 @@ class Stored:
 
     def call(self, entry: dict[str, Any] | None = None) -> Interaction:
         """The request, with one of the cassette's answers or with none."""
-        request = self.request
-        call = Interaction(self.cassette.provider, request.method, request.path)
-        call.request = as_dict(request.body)
-        if entry is not None:
-            call.answer = answers.decode(entry, self.path)
-        return call
+        answer = None if entry is None else answers.decode(entry, self.path)
+        return as_call(self.cassette.provider, self.request, answer)
 
     def calls(self) -> list[Interaction]:
         return [self.call(entry) for entry in self.cassette.responses]
@@ -108,6 +105,12 @@ class Stored:
                 if original.get("metadata", {}).get("recorded_at") == metadata.get("recorded_at"):
                     return source._first_asked(original, seen | {path})
         return None
+
+
+def as_call(provider: str, request: Request, answer: Answer | None) -> Interaction:
+    call = Interaction(provider, request.method, request.path, answer=answer)
+    call.request = as_dict(request.body)
+    return call
 
 
 def readable(path: Path) -> Stored | None:

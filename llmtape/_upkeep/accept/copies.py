@@ -1,6 +1,5 @@
 """A recorded cassette's answers, filed under another request."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -61,11 +60,8 @@ class Copy:
         )
 
     def _marked(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """The model is noted now: some answers don't name it, and `prune` removes the source."""
-        source = Path(os.path.relpath(self.source.path, self.shelf.folder))
-        mark = {"carried_over": source.as_posix()}
-        if model := self.source.answered_by(entry):
-            mark["answered_by"] = model
+        model = self.source.answered_by(entry)
+        mark = answers.carried_over(self.source.path, self.shelf.folder, model)
         return entry | {"metadata": entry.get("metadata", {}) | mark}
 
     def _echoes(self, values: dict[str, str]) -> dict[str, str]:

@@ -4,16 +4,15 @@ The first run answers in order, as vcrpy did, so that the test gets through all 
 Only then can they be paired well. If that gives other pairs, the test runs again with those.
 """
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette.answers import kept_headers
+from llmtape._cassette.answers import carried_over, kept_headers
 from llmtape._cassette.shelf import Query
-from llmtape._cassette.stored import readable
+from llmtape._cassette.stored import as_call, readable
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request import diff, echo
@@ -31,7 +30,6 @@ from llmtape._upkeep.importing import NewCall, provider_of, sender_of
 from llmtape._upkeep.migrate.findings import Finding, Pairs
 from llmtape._wire.apis import identify
 from llmtape._wire.interaction import Interaction
-from llmtape._wire.loose import as_dict
 
 
 @dataclass(eq=False)
@@ -48,10 +46,7 @@ class _Recorded:
         return echo.swap(answer, echo.echoed(answer, self.query.values), query.values)
 
     def interaction(self) -> Interaction:
-        request, new = self.query.request, self.call.answer
-        read = Interaction(new.provider, request.method, request.path, answer=new.answer)
-        read.request = as_dict(request.body)
-        return read
+        return as_call(self.call.answer.provider, self.query.request, self.call.answer.answer)
 
 
 class _Asked(NamedTuple):
@@ -238,10 +233,8 @@ def _filed(deck: Deck, recorded: _Recorded, sent: Query | None = None) -> NewCal
     """Under the request that was sent, if that has changed."""
     request, new = recorded.query.request, recorded.call.answer
     if sent and not _is_exact(recorded, sent):
-        source = Path(os.path.relpath(recorded.file, deck.shelf.folder)).as_posix()
-        marks = {"carried_over": source}
-        if model := (read := recorded.interaction()).output.model or read.model:
-            marks["answered_by"] = model
+        call = recorded.interaction()
+        marks = carried_over(recorded.file, deck.shelf.folder, call.output.model or call.model)
         request = sent.request
         new = new._replace(answer=recorded.answer_to(sent), metadata=new.metadata | marks)
     return NewCall(_query(request, deck), new._replace(function_name=deck.origin.function_name))
