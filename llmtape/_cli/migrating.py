@@ -20,7 +20,6 @@ from llmtape._tape import process
 from llmtape._tape.notices import shown
 from llmtape._upkeep import importing
 from llmtape._upkeep.migrate import findings
-from llmtape._upkeep.migrate.config import ConfigChange
 from llmtape._upkeep.migrate.findings import Finding, Job
 
 _PLUGINS = ("llmtape._pytest.migrating", "no:recording", "no:vcr", "no:cassetter")
@@ -51,13 +50,11 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     It runs those tests, with no key and no network, and leaves the old cassettes as they are.
     PYTEST_ARGS choose the tests. Exits with 1 if one of them fails.
     """
-    moved = _with_old_cassettes(pytest_args)
-    root, carries = next(iter(moved.values())).root, True
+    moved, carries = _with_old_cassettes(pytest_args), True
     _say_differences(list(moved.values()))
     if (carried := sum(each.carried for each in moved.values())) and not (yes or dry_run):
         carries = ask(f"Carry over the answers of {count(carried, 'changed request')}?")
-    config = ConfigChange(root, {entry for each in moved.values() for entry in each.endpoints})
-    _write(list(moved.values()), config, carries, dry_run)
+    _write(list(moved.values()), carries, dry_run)
 
     results = moved if dry_run else _run("Replaying the new cassettes", Job(False), pytest_args)
     failed = _report(results, moved, carries, dry_run)
@@ -130,7 +127,10 @@ def _say_differences(moved: list[Finding]) -> None:
         )
 
 
-def _write(moved: list[Finding], config: ConfigChange, carries: bool, dry_run: bool) -> None:
+def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
+    from llmtape._upkeep.migrate.config import ConfigChange  # Other commands need no tomlkit.
+
+    config = ConfigChange(moved[0].root, {entry for each in moved for entry in each.endpoints})
     for error in dict.fromkeys(error for each in moved for error in each.unreadable):
         say(f"Skipped: {error}", fg="yellow")
     written: set[Path] = set()
@@ -185,18 +185,18 @@ def _say_failures(results: list[Finding], moved: _Findings, carries: bool) -> No
 
 
 def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
-    hosts = sorted({*result.refused_hosts, *old.other_hosts})
     if old.unreadable:
         yield "Its old cassette can't be read. Mend that and migrate again, or record the test."
-    elif recorded := [host for host in hosts if host in old.other_hosts]:
+    elif recorded := old.other_hosts:
         yield (
             f"Its old cassette has traffic that is no LLM call. To tape that too, add {recorded} "
             "to `endpoints` in llmtape's config, and migrate again."
         )
-    elif hosts:
+    elif hosts := result.refused_hosts:
         yield f"It tried to reach {', '.join(hosts)}, and has no recording of that."
     elif old.shelf and (not old.has_cassette or "DID NOT RAISE" in result.error):
-        yield from [] if old.has_cassette else ["It has no old cassette."]
+        if not old.has_cassette:
+            yield "It has no old cassette."
         yield (
             "If it expects the SDK's error for a missing key, which a tape suppresses, leave it "
             "untaped with @pytest.mark.llm_untaped."
