@@ -15,14 +15,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["llmtape"]):
-    from llmtape._cassette import answers, document, schema, stream, yaml_reader, yaml_subset
-    from llmtape._cassette.damage import Damage
+    from llmtape._cassette import answers, cassette_file, schema
+    from llmtape._cassette.format_error import Damage
+    from llmtape._cassette.streams import unpack
+    from llmtape._cassette.yaml import fast_reader, reader
     from llmtape._errors import LLMTapeError
     from llmtape._http.framing import AWS, JSON_LINES, SSE
     from llmtape._http.messages import Answer
+    from llmtape._providers.errors import grade
+    from llmtape._providers.parsed_call import Interaction
     from llmtape._request.redact import Redactor
-    from llmtape._wire.errors import grade
-    from llmtape._wire.interaction import Interaction
 
 GOLDEN = sorted(Path(__file__).parents[1].glob("tests/cassette/golden/**/*.yaml"))
 ROUTES = ["/v1/chat/completions", "/v1/responses", "/v1/messages", "/m:streamGenerateContent"]
@@ -61,12 +63,12 @@ def frames(data: bytes) -> None:
 
 def yaml(data: bytes) -> None:
     """The quick reader may decline a file, but never reads it otherwise than the full one."""
-    quick = yaml_subset.load(data)
+    quick = fast_reader.load(data)
     if quick is None:
         with suppress(Damage):
-            yaml_reader.load_general(data)
+            reader.load_general(data)
     else:
-        assert repr(quick) == repr(yaml_reader.load_general(data))
+        assert repr(quick) == repr(reader.load_general(data))
 
 
 def packed(data: bytes) -> None:
@@ -76,14 +78,14 @@ def packed(data: bytes) -> None:
     except (ValueError, RecursionError):
         return
     with suppress(Damage):
-        stream.unpack(value)
+        unpack.unpack(value)
 
 
 def seeds() -> dict[object, list[bytes]]:
-    entries = (entry for path in GOLDEN for entry in document.read(path).responses)
+    entries = (entry for path in GOLDEN for entry in cassette_file.read(path).responses)
     streams = [entry["stream"] for entry in entries if "stream" in entry]
-    bodies = [*map(stream.unpack, streams), SSE.write(ERROR, "error")]
-    framings = [*(stream.layout_of(each).framing for each in streams), SSE]
+    bodies = [*map(unpack.unpack, streams), SSE.write(ERROR, "error")]
+    framings = [*(unpack.layout_of(each).framing for each in streams), SSE]
     texts = [
         [event.data or "" for event in framing.events(each)]
         for framing, each in zip(framings, bodies, strict=True)

@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if llmtape was imported bef
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from llmtape._config import process as _process  # noqa: F401  (notes the working directory and the run)
 from llmtape._errors import (
     CassetteError,
     CassetteNotFoundError,
@@ -18,16 +19,15 @@ from llmtape._errors import (
     TapeUnsupportedError,
     TapeUnsupportedProviderError,
 )
-from llmtape._tape import process as _process  # noqa: F401  (notes the working directory and the run)
 
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
-    "Call": "llmtape._wire.call",
+    "Call": "llmtape._providers.call",
     "CallLog": "llmtape._tape.session",
     "LLMRecorder": "llmtape._api.recorder",
     "Tape": "llmtape._api.tape",
-    "TokenUsage": "llmtape._wire.usage",
-    "ToolCall": "llmtape._wire.terms",
+    "TokenUsage": "llmtape._providers.usage",
+    "ToolCall": "llmtape._providers.transcript",
     "allow_missing_keys": "llmtape._api.tape",
     "current": "llmtape._api.tape",
     "error": "llmtape._script.replies",
@@ -43,11 +43,11 @@ if _TYPE_CHECKING:
     from llmtape._api.serve import serve
     from llmtape._api.tape import Tape, allow_missing_keys, current, tape
     from llmtape._api.tool import tool
+    from llmtape._providers.call import Call
+    from llmtape._providers.transcript import ToolCall
+    from llmtape._providers.usage import TokenUsage
     from llmtape._script.replies import error, reply, tool_call
     from llmtape._tape.session import CallLog
-    from llmtape._wire.call import Call
-    from llmtape._wire.terms import ToolCall
-    from llmtape._wire.usage import TokenUsage
 else:
 
     def __getattr__(name: str) -> object:

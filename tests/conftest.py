@@ -14,7 +14,7 @@ from tests.support.loopback_only import sitecustomize as loopback_guard
 from tests.support.project import Project
 from tests.support.provider import Provider
 
-pytest_plugins = ["pytester"]
+pytest_plugins = ["pytester", "tests.support.runs"]
 
 OUTSIDE_SETTINGS = re.compile(
     r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|OLLAMA|CO|VOYAGE|XDG)_.*|.*_PROXY|SSL_CERT_DIR",

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from llmtape._cli.main import main
-from llmtape._tape.options import FILE_KEYS, MODES
+from llmtape._config.options import FILE_KEYS, MODES
 from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
 from tests.support.wire import failure, whole
 

@@ -23,10 +23,10 @@ seeded = settings(
 READ_UNDER_A_CAP = """
     import pathlib, resource, sys
     import llmtape, yaml
-    from llmtape._cassette import answers, document
+    from llmtape._cassette import answers, cassette_file
 
     def read_cassette(path):
-        for entry in document.read_for_replay(path).responses:
+        for entry in cassette_file.read_for_replay(path).responses:
             answers.decode(entry, path)
 
     with llmtape.tape(script=[]):

@@ -33,7 +33,7 @@ def test_no_package_reads_the_private_names_of_another():
         defined[package] |= own
         read[package] |= others
     ours = set().union(*defined.values())
-    assert "_read" in read["_wire"] & defined["_wire"]  # the search finds what it should
+    assert "_read" in read["_providers"] & defined["_providers"]  # the search finds what it should
     assert {p: names for p in read if (names := read[p] & ours - defined[p])} == {}
 
 

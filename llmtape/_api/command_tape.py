@@ -5,9 +5,10 @@ import os
 from typing import NamedTuple
 
 from llmtape._api.tape import open_session
-from llmtape._tape import process, scope
-from llmtape._tape.origin import Origin
-from llmtape._tape.run import current_run
+from llmtape._config import process
+from llmtape._config.owner import Origin
+from llmtape._run.run import current_run
+from llmtape._tape import scope
 from llmtape._tape.session import Session
 
 # It is no function of the project's, so `prune` never finds it gone.

@@ -9,9 +9,9 @@ from urllib.request import getproxies_environment
 from llmtape._adapters.server.answering import DUMMY_KEY
 from llmtape._adapters.server.listener import Listener
 from llmtape._adapters.server.upstreams import PROVIDERS, path_for
+from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
 from llmtape._tape import scope
-from llmtape._tape.settings import default_mode
 
 # The SDKs would send these too, or in place of the dummy.
 _OTHER_KEYS = ("ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY")

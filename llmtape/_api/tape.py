@@ -15,14 +15,15 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
+from llmtape._config import owner, process
+from llmtape._config.options import Options, from_code
+from llmtape._config.owner import Origin
+from llmtape._config.settings import default_mode, mode_from_environment
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._tape import origin, process, scope
-from llmtape._tape.options import Options, from_code
-from llmtape._tape.origin import Origin
+from llmtape._tape import scope
 from llmtape._tape.scope import Inside, Unstarted
 from llmtape._tape.session import Body, CallLog, Session
-from llmtape._tape.settings import default_mode, mode_from_environment
-from llmtape._tape.tracebacks import shorten
+from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
@@ -85,7 +86,7 @@ class Tape(CallLog):
             raise
 
     def _enter(self) -> CallLog:
-        session = open_session(self._options, origin.of_code(*self._site))
+        session = open_session(self._options, owner.of_code(*self._site))
         generators = scope.generators_around(sys._getframe(1))
         self._blocks.append(_Block(session, scope.entered.get(), generators))
         scope.entered.set(session)
@@ -177,7 +178,7 @@ def decorate(function: Any, options: Options) -> Any:
         return type(function)(decorate(function.__func__, options))
     if inspect.isclass(function) or not callable(function):
         raise TypeError(f"llmtape.tape decorates functions and methods, not {function!r}.")
-    source = origin.of_function(function)
+    source = owner.of_function(function)
     process.share_run()  # Only workers may call it.
     if os.environ.get("LLMTAPE_MODE", "").strip().lower() == "replay" and type(os) is ModuleType:
         install_adapters()  # to see the calls that come before the first tape
@@ -317,7 +318,7 @@ def open_session(
 
 def _refuse_a_first_tape() -> None:
     """It would see no config, and its import hook would break every import after the test."""
-    if "llmtape._adapters.patch" not in sys.modules and mode_from_environment() != "off":
+    if "llmtape._adapters.shared.patch" not in sys.modules and mode_from_environment() != "off":
         raise TapeUnsupportedError(
             "A program's first tape can't be entered under pyfakefs. Before pyfakefs starts, run "
             "`with llmtape.tape(): pass`, or use pytest's `fs` fixture."
@@ -325,7 +326,7 @@ def _refuse_a_first_tape() -> None:
 
 
 def install_adapters() -> None:
-    from llmtape._adapters.patch import install  # which `off` mode never imports
+    from llmtape._adapters.shared.patch import install  # which `off` mode never imports
 
     install()
 

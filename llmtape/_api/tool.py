@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from llmtape._config import owner
 from llmtape._errors import LLMTapeError
-from llmtape._tape import origin, scope
-from llmtape._tape.tracebacks import shorten
+from llmtape._tape import scope
+from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:
-    from llmtape._tape.tools.running import Tool
+    from llmtape._tools.running import Tool
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,7 +50,7 @@ def _decorate(function: Any, name: str | None, ignore: tuple[str, ...]) -> Any:
     _check(function)
     runs = function if inspect.isroutine(function) else type(function).__call__
     forms = function, runs, getattr(function, "func", None)
-    qualname = origin.of_function(function).qualname
+    qualname = owner.of_function(function).qualname
     if any(inspect.isgeneratorfunction(f) or inspect.isasyncgenfunction(f) for f in forms):
         raise TypeError(
             f"llmtape.tool can't tape {qualname}, which is a generator. Return a list instead."
@@ -103,7 +104,7 @@ class _Spec:
 
     def tool(self) -> "Tool":
         if self._tool is None:
-            from llmtape._tape.tools.running import Tool
+            from llmtape._tools.running import Tool
 
             self._tool = Tool(*self._parts)
         return self._tool

@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import jsontext, sidefiles, stream, stream_packer, vectors
-from llmtape._cassette.damage import Damage, under
-from llmtape._cassette.document import answer_error
+from llmtape._cassette import json_text, side_files, vectors
+from llmtape._cassette.cassette_file import answer_error
+from llmtape._cassette.format_error import Damage, under
+from llmtape._cassette.streams import pack, unpack
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
@@ -93,7 +94,7 @@ def _is_kept(name: str, patterns: Sequence[str]) -> bool:
 
 def _implied_type(kind: str, content: Any) -> str | None:
     if kind == "stream":
-        return stream.layout_of(content).framing.content_type.partition(";")[0]
+        return unpack.layout_of(content).framing.content_type.partition(";")[0]
     return WHOLE.content_type if kind == "body" else None
 
 
@@ -126,19 +127,19 @@ def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, b
     content, media_type = answer.content, answer.media_type
     try:
         if answer.framing is SSE:
-            slim, files = sidefiles.extract_base64(content)
-            packed = stream_packer.pack(slim)
-            stream.unpack(packed)  # refuses a stream that is over the limits
+            slim, files = side_files.extract_base64(content)
+            packed = pack.pack(slim)
+            unpack.unpack(packed)  # refuses a stream that is over the limits
             return "stream", packed, files
         if answer.framing.is_stream and version >= 3:
-            packed = stream_packer.pack(content, answer.framing)
-            if stream.unpack(packed) == content:  # not so if a frame is damaged or cut short
-                slim, files = sidefiles.extract_base64(jsontext.render(packed))
+            packed = pack.pack(content, answer.framing)
+            if unpack.unpack(packed) == content:  # not so if a frame is damaged or cut short
+                slim, files = side_files.extract_base64(json_text.render(packed))
                 return "stream", json.loads(slim) if files else packed, files
         elif media_type.endswith(("/json", "+json")) and not answer.is_file:
             slim, of_vectors = vectors.extract(content) if version >= 3 else (content, {})
-            slim, files = sidefiles.extract_base64(slim)
-            return "body", jsontext.parse(slim.decode()), of_vectors | files
+            slim, files = side_files.extract_base64(slim)
+            return "body", json_text.parse(slim.decode()), of_vectors | files
     except (ValueError, Damage):
         pass  # kept byte for byte, below
     if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
@@ -146,7 +147,7 @@ def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, b
             return "text", content.decode(), {}
         except UnicodeDecodeError:
             pass
-    name = sidefiles.name_for(content)
+    name = side_files.name_for(content)
     return "file", name, {name: content}
 
 
@@ -155,20 +156,20 @@ def _decode_content(entry: dict[str, Any], path: Path) -> tuple[str, bytes]:
     if kind == "stream" and "files" in entry and "framing" in entry[kind]:
         # Before the events are made: a frame's length and checksum cover its base64.
         with under(kind):
-            slim = jsontext.render(entry[kind])
+            slim = json_text.render(entry[kind])
         with under("files"):
-            entry = {kind: json.loads(sidefiles.restore_base64(slim, entry["files"], path))}
+            entry = {kind: json.loads(side_files.restore_base64(slim, entry["files"], path))}
     with under(kind):
         if kind == "body":
-            content = jsontext.render(entry[kind])
+            content = json_text.render(entry[kind])
         elif kind == "stream":
-            content = stream.unpack(entry[kind])
+            content = unpack.unpack(entry[kind])
         elif kind == "text":
             content = entry[kind].encode(errors="backslashreplace")
         else:
-            content = sidefiles.read(path, entry[kind])
+            content = side_files.read(path, entry[kind])
     if "files" in entry:
         with under("files"):
-            content = sidefiles.restore_base64(content, entry["files"], path)
+            content = side_files.restore_base64(content, entry["files"], path)
             content = vectors.restore(content, entry["files"], path)
     return kind, content

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from llmtape import _cache
-from llmtape._cassette.damage import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._util import cache_folder
 
 # Opening a named pipe would block. Windows has none in folders, and can't refuse links by a flag.
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -104,10 +104,12 @@ def writing_in(folder: Path) -> Iterator[None]:
     from filelock import FileLock
 
     # Folders share 256 lock files, so that these don't pile up.
-    stripe = _cache.key_for(os.path.realpath(folder))[:2]
-    lock = FileLock(_cache.make_folder(Path(_cache.cache_dir(), "locks")) / f"{stripe}.lock")
+    stripe = cache_folder.key_for(os.path.realpath(folder))[:2]
+    lock = FileLock(
+        cache_folder.make_folder(Path(cache_folder.cache_dir(), "locks")) / f"{stripe}.lock"
+    )
     with holding_lock():
-        with _cache.writing():
+        with cache_folder.writing():
             lock.acquire(poll_interval=0.002)
         try:
             yield

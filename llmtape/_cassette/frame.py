@@ -7,8 +7,9 @@ than the line reader and the schema. Any other file is left to those.
 import re
 from typing import Any
 
-from llmtape._cassette import schema, yaml_subset
-from llmtape._cassette.damage import Damage
+from llmtape._cassette import schema
+from llmtape._cassette.format_error import Damage
+from llmtape._cassette.yaml import fast_reader
 
 _HEAD = re.compile(
     r"cassette_version: ([23])\n"
@@ -46,7 +47,7 @@ def read(before: bytes, after: bytes) -> Parts | None:
     tail = head and _TAIL.fullmatch(rest.decode("latin-1"))
     if not (head and tail and answers.startswith(b"responses:\n- ")):
         return None
-    document = yaml_subset.load(answers + b"\n")
+    document = fast_reader.load(answers + b"\n")
     if document is None or len(document) != 1:
         return None
     responses = document["responses"]

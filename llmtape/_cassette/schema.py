@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from llmtape._cassette import sidefiles
-from llmtape._cassette.damage import Damage, under
+from llmtape._cassette import side_files
+from llmtape._cassette.format_error import Damage, under
 from llmtape._request.request import VERSION
 
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
@@ -134,8 +134,8 @@ def check_answer(entry: Any) -> None:
                 raise Damage(f"the header {name!r:.40} must be one line of text", "headers", name)
     if "file" in entry and "files" in entry:
         raise Damage("`files` belongs with `body` or `stream`, not with `file`", "files")
-    for name in sidefiles.named_by(entry):
-        if type(name) is not str or not sidefiles.NAME.fullmatch(name):
+    for name in side_files.named_by(entry):
+        if type(name) is not str or not side_files.NAME.fullmatch(name):
             cause = f"a side file's name is 12 hex digits and an extension, not {name!r:.60}"
             raise Damage(cause, "file" if "file" in entry else "files")
     if "metadata" in entry:

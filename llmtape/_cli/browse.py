@@ -9,19 +9,19 @@ from typing import Any
 import click
 
 from llmtape._cassette.answers import is_carried_over
-from llmtape._cassette.stored import Stored
-from llmtape._cassette.values.spelling import spelled, spelled_tool_call
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.python_values.spelling import spelled, spelled_tool_call
 from llmtape._cli import options
 from llmtape._cli.output import count, money, progress, say, say_json, say_table
+from llmtape._commands import listing
+from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._http.messages import TOOL
+from llmtape._providers.cost import Prices
+from llmtape._providers.lenient_json import as_dict, loads
 from llmtape._request.redact import Redactor
-from llmtape._tape.notices import shown
-from llmtape._tape.settings import Settings
-from llmtape._upkeep import listing
-from llmtape._upkeep.catalog import Catalog
-from llmtape._wire.cost import Prices
-from llmtape._wire.loose import as_dict, loads
+from llmtape._util.log import shown
 
 _REMEDIES = {
     "stale": "Refresh stale cassettes: llmtape run --mode refresh -- YOUR COMMAND",

@@ -7,18 +7,18 @@ import click
 
 from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_diff, say_json
+from llmtape._commands import importing
+from llmtape._commands.accept import copies
+from llmtape._commands.accept.pairing import Declined, LastRun, Pairing, working_choices
+from llmtape._commands.accept.plan import Plan
+from llmtape._commands.other_recorders import files_at
+from llmtape._compare.diff import describe, explain, mask_hint, suggest_masks
+from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._request.diff import describe, explain, mask_hint, suggest_masks
-from llmtape._tape.commands import llmtape_command
-from llmtape._tape.deck import named_shelf
-from llmtape._tape.miss import Miss
-from llmtape._tape.notices import shown
-from llmtape._tape.settings import Settings
-from llmtape._upkeep import importing
-from llmtape._upkeep.accept import copies
-from llmtape._upkeep.accept.pairing import Declined, LastRun, Pairing, working_choices
-from llmtape._upkeep.accept.plan import Plan
-from llmtape._upkeep.foreign import files_at
+from llmtape._run.miss import Miss
+from llmtape._run.shell_hints import llmtape_command
+from llmtape._tape.session_cassettes import named_shelf
+from llmtape._util.log import shown
 
 _MOST_CHOICES = 5
 _NO_CHOICE = "The cassettes that come near it don't fit it, or fit other requests too. Record it."

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, migrating, removing, reviewing, running, serving
+from llmtape._cli import browse, changes, migrate, removing, review, run, serve
 from llmtape._cli.output import say
 from llmtape._errors import LLMTapeError
 
@@ -40,12 +40,12 @@ for command in (
     browse.show,
     changes.diff,
     changes.accept,
-    reviewing.review,
-    running.run,
-    serving.serve,
+    review.review,
+    run.run,
+    serve.serve,
     removing.delete,
     removing.prune,
     changes.import_cassettes,
-    migrating.migrate,
+    migrate.migrate,
 ):
     main.add_command(command)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from llmtape._tape.options import MODES
-from llmtape._tape.settings import Settings
-from llmtape._upkeep.catalog import Catalog
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._config.options import MODES
+from llmtape._config.settings import Settings
 
 cassette_dir = click.option(
     "--cassette-dir",

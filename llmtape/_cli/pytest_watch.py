@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from llmtape._tape.run import current_run
+from llmtape._run.run import current_run
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:

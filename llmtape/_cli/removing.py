@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
-from llmtape._cassette.shelf import Shelf
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.tape_files import Shelf
 from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_json
-from llmtape._cli.running import Outcome, run_command
-from llmtape._tape import process
-from llmtape._tape.journal import Watch
-from llmtape._tape.notices import shown
-from llmtape._tape.run import run_folder
-from llmtape._tape.settings import project
-from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
-from llmtape._upkeep.summary import Summary
+from llmtape._cli.run import Outcome, run_command
+from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
+from llmtape._config import process
+from llmtape._config.settings import project
+from llmtape._run.journal import Watch
+from llmtape._run.run import run_folder
+from llmtape._run.summary import Summary
+from llmtape._util.log import shown
 
 
 @click.command()

@@ -9,9 +9,10 @@ import jinja2
 
 from llmtape._cli.output import money, safe
 from llmtape._cli.review_text import token_change
-from llmtape._upkeep.review import changes, words
-from llmtape._upkeep.review.report import STATUSES, Conversation, Report, Row
-from llmtape._upkeep.review.turns import Turn
+from llmtape._commands.review import changes
+from llmtape._commands.review.report import STATUSES, Conversation, Report, Row
+from llmtape._commands.review.turns import Turn
+from llmtape._compare import words
 
 _LONGEST = 20_000  # characters of one message
 _STATUS_LABELS = {

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from llmtape._cli.output import count, money, safe
-from llmtape._upkeep.review import changes, words
-from llmtape._upkeep.review.edits import Edit
-from llmtape._upkeep.review.report import Report, Totals
+from llmtape._commands.review import changes
+from llmtape._commands.review.edits import Edit
+from llmtape._commands.review.report import Report, Totals
+from llmtape._compare import words
 
 _MOST_EDITS = 10
 _MOST_LINES = 8  # of one answer

@@ -9,7 +9,7 @@ import pytest
 if TYPE_CHECKING:
     from llmtape._api.recorder import RecorderLog
     from llmtape._pytest.mock import Mock, Mocks
-    from llmtape._pytest.stage import Stage
+    from llmtape._pytest.per_test import Stage
 
 
 @pytest.fixture

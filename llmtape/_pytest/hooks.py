@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from llmtape._errors import LLMTapeError
-from llmtape._pytest import fake_files, fixtures, modules, options
+from llmtape._pytest import fixtures, options, pyfakefs, pytester
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded, takes_vcr_names
 
 if TYPE_CHECKING:
-    from llmtape._pytest.stage import Stage
+    from llmtape._pytest.per_test import Stage
 
 _STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
 
@@ -125,7 +125,7 @@ def llm_server() -> Generator[Any]:
 
 @pytest.fixture
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
-    from llmtape._pytest.stage import Stage
+    from llmtape._pytest.per_test import Stage
 
     stash, vcr = request.config.stash, None
     state = stash[STATE]
@@ -142,8 +142,8 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
-    modules.put_back()
-    fake_files.before(item)
+    pytester.put_back()
+    pyfakefs.before(item)
     state = item.config.stash[STATE]
     state.test = item.nodeid
     names = getattr(item, "fixturenames", None)
@@ -187,7 +187,7 @@ def pytest_fixture_setup(
 
 
 def _finish_streams(loop: object) -> None:
-    if streams := sys.modules.get("llmtape._tape.async_stream"):  # loaded once one is recorded
+    if streams := sys.modules.get("llmtape._exchange.async_streams"):  # loaded once one is recorded
         streams.finish_streams_of(loop)
 
 
@@ -198,7 +198,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
         if stage := item.config.stash[_STAGE]:
             stage.raise_swallowed_miss()
     except LLMTapeError as error:
-        from llmtape._tape.tracebacks import shorten
+        from llmtape._util.tracebacks import shorten
 
         shorten(error)
         raise
@@ -210,7 +210,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     stage = item.config.stash[_STAGE]
-    if "llmtape._tape.run" in sys.modules and not (stage and stage.session):
+    if "llmtape._run.run" in sys.modules and not (stage and stage.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
     if stage:
         stage.error = stage.error or (call.excinfo and call.excinfo.value)
@@ -226,7 +226,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
     passed = terminalreporter.stats.get("passed", ())
     unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
     # A worker or a child may have used llmtape, though this process has not.
-    if "llmtape._tape.run" in sys.modules or _has_journal(config.stash[STATE].run):
+    if "llmtape._run.run" in sys.modules or _has_journal(config.stash[STATE].run):
         from llmtape._pytest.summaries import report, report_half_recorded, report_live
 
         report(terminalreporter, config.stash[STATE], unchecked)
@@ -235,6 +235,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
 
 
 def _has_journal(run: str) -> bool:
-    from llmtape._cache import cache_dir, folder_of_run
+    from llmtape._util.cache_folder import cache_dir, folder_of_run
 
     return os.path.exists(folder_of_run(cache_dir(), run))

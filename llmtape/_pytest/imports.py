@@ -17,7 +17,7 @@ from traceback import walk_stack
 
 import pytest
 
-from llmtape._tape import process
+from llmtape._config import process
 
 _SDKS = {
     *("openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"),
@@ -59,7 +59,7 @@ class _SdkWatch:
         if not (self._is_used or _is_imported_for_llmtape() or self._has_signs):
             return False
         self._waiting.clear()
-        from llmtape._adapters.patch import install
+        from llmtape._adapters.shared.patch import install
 
         install()
         return True

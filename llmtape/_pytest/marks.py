@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from llmtape._config import owner, process
+from llmtape._config.options import ADDED_UP, Options, from_code, translated
+from llmtape._config.owner import Origin
+from llmtape._config.settings import default_mode, project
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
 from llmtape._request.redact import redact_text
-from llmtape._tape import origin, process
-from llmtape._tape.options import ADDED_UP, Options, from_code, translated
-from llmtape._tape.origin import Origin
 from llmtape._tape.session import Session
-from llmtape._tape.settings import default_mode, project
 
 PROVIDERS = ("openai", "anthropic", "gemini", "bedrock", "ollama", "langchain")
 _CONFIG = "llmtape_config"
@@ -166,14 +166,14 @@ class _CaseOrigin(Origin):
 def origin_of(item: pytest.Item) -> Origin:
     name = redact_text(".".join(_names_below_file(item)))
     function = getattr(item, "function", None)  # A doctest has none.
-    own = origin.of_function(function) if function else None
+    own = owner.of_function(function) if function else None
     case = _CaseOrigin(dotted(item.path), name, item.path.stem, own.file if own else "")
     case.function = own.function_name if own else item.name
     return case
 
 
 def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> Origin:
-    own = origin.of_function(function)
+    own = owner.of_function(function)
     if not own.module.startswith("_pytest."):
         return own
     # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
@@ -181,7 +181,7 @@ def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> O
     case = _CaseOrigin(
         dotted(node.path), ".".join([*names, "setup"]), node.path.stem, str(node.path)
     )
-    case.function = ".".join([origin.module_name(str(node.path)), *(names or ["module"])])
+    case.function = ".".join([owner.module_name(str(node.path)), *(names or ["module"])])
     return case
 
 

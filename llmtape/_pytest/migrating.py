@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from llmtape._adapters import loopback_only
+from llmtape._adapters.guard import loopback_only
+from llmtape._commands.migrate import findings
+from llmtape._commands.migrate.findings import Finding
+from llmtape._commands.migrate.old_calls import OldCalls
+from llmtape._config import process
+from llmtape._config.settings import project
+from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._pytest.state import STATE
 from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
-from llmtape._tape import process
-from llmtape._tape.deck import Deck
-from llmtape._tape.lookup import Hit, Lookup
 from llmtape._tape.session import Session
-from llmtape._tape.settings import project
-from llmtape._upkeep.migrate import findings
-from llmtape._upkeep.migrate.findings import Finding
-from llmtape._upkeep.migrate.old_calls import OldCalls
+from llmtape._tape.session_cassettes import Deck
 
 _LONGEST_NAME = 255  # of a file
 _NOT_CALLED = (

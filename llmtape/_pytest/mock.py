@@ -18,20 +18,20 @@ import wrapt
 from llmtape._adapters.sdks import gemini_legacy, langchain
 from llmtape._errors import ConfigError, RefusedError, ScriptExhaustedError, TapeUnsupportedError
 from llmtape._http.messages import Answer
+from llmtape._providers.apis.bedrock_invoke import INVOKE
+from llmtape._providers.call import Call, interaction_of
+from llmtape._providers.cost import total_cost
+from llmtape._providers.lenient_json import loads
+from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.transcript import ToolCall
+from llmtape._providers.usage import TokenUsage
 from llmtape._pytest.marks import PROVIDERS
+from llmtape._routing.missing_keys import PLACEHOLDER
 from llmtape._script import checks, content, replies
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render_fixed
 from llmtape._script.replies import Reply
 from llmtape._script.script import Script
-from llmtape._tape.keys import PLACEHOLDER
-from llmtape._wire.apis.bedrock_invoke import INVOKE
-from llmtape._wire.call import Call, interaction_of
-from llmtape._wire.cost import total_cost
-from llmtape._wire.interaction import Interaction
-from llmtape._wire.loose import loads
-from llmtape._wire.terms import ToolCall
-from llmtape._wire.usage import TokenUsage
 
 _NAMES = {"openai": "OpenAI", "other": "LLM"}  # where a capital letter is not enough
 _METHODS = {

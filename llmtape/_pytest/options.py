@@ -47,7 +47,7 @@ def add_shared(parser: pytest.Parser) -> None:
 
 
 def _mode(value: str) -> str:
-    from llmtape._tape.options import MODE_ALIASES, MODES
+    from llmtape._config.options import MODE_ALIASES, MODES
 
     if value.lower() not in (*MODES, *MODE_ALIASES):
         raise ArgumentTypeError(

@@ -8,20 +8,20 @@ from typing import Any
 
 import pytest
 
-from llmtape._cassette.names import safe_name
-from llmtape._cassette.shelf import Shelf
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.names import safe_name
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
+from llmtape._config.settings import Settings, default_mode
 from llmtape._errors import ConfigError, LLMTapeError
 from llmtape._pytest import marks
 from llmtape._pytest.state import State, Tally
-from llmtape._tape.deck import own_shelf, shelves_to_read
-from llmtape._tape.journal import Watch, flush_journals
-from llmtape._tape.notices import shown
-from llmtape._tape.run import run_folder
+from llmtape._run.journal import Watch, flush_journals
+from llmtape._run.run import run_folder
+from llmtape._run.summary import Summary
 from llmtape._tape.session import Session
-from llmtape._tape.settings import Settings, default_mode
-from llmtape._upkeep.catalog import Catalog
-from llmtape._upkeep.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
-from llmtape._upkeep.summary import Summary
+from llmtape._tape.session_cassettes import own_shelf, shelves_to_read
+from llmtape._util.log import shown
 
 _FILTERS = {
     "keyword": "-k",

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from llmtape._config import process
 from llmtape._errors import ConfigError
-from llmtape._pytest import imports, modules
-from llmtape._tape import process
+from llmtape._pytest import imports, pytester
 
 if TYPE_CHECKING:
     from llmtape._pytest.vcr_options import VcrOptions
@@ -48,8 +48,8 @@ class State:
         self._config = config
         self._patch = patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
-        config.add_cleanup(modules.remember)
-        modules.put_back()
+        config.add_cleanup(pytester.remember)
+        pytester.put_back()
         self.registry = Registry(config)
         self.test: str | None = None  # the id of the one that is running
         self.at_new_tape: list[Callable[[Session], None]] = []  # a test's own, before any call
@@ -66,7 +66,7 @@ class State:
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
-            from llmtape._tape.options import translated
+            from llmtape._config.options import translated
 
             mode = str(translated(self.record_flag))
             self._change(mode=mode)  # holds even if a test clears the environment
@@ -86,7 +86,7 @@ class State:
     def _refuse_untaped(self) -> bool:
         if _configured(self._config, "untaped") != "refuse":
             return False
-        from llmtape._tape.settings import default_mode
+        from llmtape._config.settings import default_mode
 
         with _as_usage_error():
             if default_mode() != "replay":
@@ -102,7 +102,7 @@ class State:
 
     def pin_cache(self) -> None:
         """Tests move the home folder, but all of a run's journals and locks must lie together."""
-        from llmtape._cache import cache_dir
+        from llmtape._util.cache_folder import cache_dir
 
         self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
         self._change(cache_dir=cache_dir())
@@ -116,7 +116,7 @@ class State:
 
     def command(self, tests: list[str], mode: str) -> str:
         """The command that runs these tests in a mode. With none, it runs what this session did."""
-        from llmtape._tape.commands import command_line
+        from llmtape._run.shell_hints import command_line
 
         words = list(map(self._as_typed, tests))
         if not tests:
@@ -162,7 +162,7 @@ def _configured(config: pytest.Config, key: str) -> object:
     files = (folder / name for folder in (start, *start.parents) for name in _CONFIG_FILES)
     if not any(os.access(f, os.R_OK) and key.encode() in f.read_bytes() for f in files):
         return None
-    from llmtape._tape.settings import project
+    from llmtape._config.settings import project
 
     with _as_usage_error():
         return project(str(start)).options.get(key)

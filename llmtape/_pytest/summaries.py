@@ -6,17 +6,17 @@ from typing import Any
 
 import pytest
 
+from llmtape._config import process
+from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
+from llmtape._providers.call import interaction_of
+from llmtape._providers.cost import Prices, total
 from llmtape._pytest.state import State, Tally
 from llmtape._request.redact import redact_text
-from llmtape._tape import process
-from llmtape._tape.journal import half_recorded
-from llmtape._tape.run import run_folder
+from llmtape._run.journal import half_recorded
+from llmtape._run.run import run_folder
+from llmtape._run.summary import Summary
 from llmtape._tape.session import Session
-from llmtape._tape.settings import default_mode
-from llmtape._upkeep.summary import Summary
-from llmtape._wire.call import interaction_of
-from llmtape._wire.cost import Prices, total
 
 _MOST_NAMED = 8  # tests in one command
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from llmtape._adapters import network
+from llmtape._adapters.guard import network
 from llmtape._errors import ConfigError
 from llmtape._request.credentials import is_credential_parameter
 

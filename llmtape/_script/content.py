@@ -7,10 +7,10 @@ from numbers import Real
 from typing import Any
 
 from llmtape._errors import ScriptError
+from llmtape._providers.lenient_json import loads
+from llmtape._providers.transcript import ToolCall
+from llmtape._providers.usage import TokenUsage
 from llmtape._script import checks
-from llmtape._wire.loose import loads
-from llmtape._wire.terms import ToolCall
-from llmtape._wire.usage import TokenUsage
 
 TOOL_CALL_KEYS = ("name", "arguments", "id")
 USAGE_KEYS = (*asdict(TokenUsage()), "input_tokens", "output_tokens")

@@ -9,15 +9,15 @@ from typing import Any
 
 from llmtape._errors import ScriptError, TapeUnsupportedError
 from llmtape._http.messages import Answer
+from llmtape._providers.api import Api, CalledTool, Embedding, Generation, Ranking, Rejection
+from llmtape._providers.apis.bedrock_invoke import INVOKE
+from llmtape._providers.call import Call, interaction_of
+from llmtape._providers.lenient_json import as_dict, dig
+from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.transcript import ToolCall, estimate_prompt, estimate_tokens
+from llmtape._providers.usage import TokenUsage
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
-from llmtape._wire.api import Api, CalledTool, Embedding, Generation, Ranking, Rejection
-from llmtape._wire.apis.bedrock_invoke import INVOKE
-from llmtape._wire.call import Call, interaction_of
-from llmtape._wire.interaction import Interaction
-from llmtape._wire.loose import as_dict, dig
-from llmtape._wire.terms import ToolCall, estimate_prompt, estimate_tokens
-from llmtape._wire.usage import TokenUsage
 
 AUTOMATIC = Reply(Content())  # answers an embedding, a count or a rerank from its input alone
 # A word with the space before it. Long runs are cut, so JSON and Chinese come in pieces too.

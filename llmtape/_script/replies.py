@@ -11,12 +11,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from llmtape._errors import ScriptError
+from llmtape._providers.call import Call
+from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.transcript import ToolCall
+from llmtape._providers.usage import TokenUsage
 from llmtape._script import checks, content
 from llmtape._script.content import Content
-from llmtape._wire.call import Call
-from llmtape._wire.interaction import Interaction
-from llmtape._wire.terms import ToolCall
-from llmtape._wire.usage import TokenUsage
 
 ERROR_KINDS = (
     "rate_limit",

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from llmtape._errors import ScriptError, ScriptExhaustedError, ScriptUnusedError
 from llmtape._http.messages import Answer
+from llmtape._providers.call import Call, interaction_of
+from llmtape._providers.parsed_call import Interaction
 from llmtape._request.redact import redact_text
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render
 from llmtape._script.replies import Reply, ScriptedError, as_reply, reply
-from llmtape._wire.call import Call, interaction_of
-from llmtape._wire.interaction import Interaction
 
 _SHOWN = 300  # characters of a message
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="

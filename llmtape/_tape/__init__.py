@@ -1,1 +1,1 @@
-"""The engine: scope, settings, and the decision to script, replay, record or miss."""
+"""Which tape is active, and how far it has played."""

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from llmtape._errors import LLMTapeError
 from llmtape._tape.session import Session, open_tapes
-from llmtape._tape.tracebacks import shorten
+from llmtape._util.tracebacks import shorten
 
 T = TypeVar("T")
 _AtEnd = Callable[[BaseException | None], Awaitable[None]]

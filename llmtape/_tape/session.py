@@ -8,18 +8,18 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from llmtape._tape import loops
-from llmtape._tape.options import Options
-from llmtape._tape.origin import Origin
-from llmtape._tape.settings import Settings
-from llmtape._tape.tracebacks import shorten
+from llmtape._config.options import Options
+from llmtape._config.owner import Origin
+from llmtape._config.settings import Settings
+from llmtape._util import event_loops
+from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:  # `off` mode never imports these
+    from llmtape._config.endpoints import Address
+    from llmtape._providers.call import Call
+    from llmtape._providers.usage import TokenUsage
     from llmtape._script.script import Script
-    from llmtape._tape.deck import Deck
-    from llmtape._tape.endpoints import Address
-    from llmtape._wire.call import Call
-    from llmtape._wire.usage import TokenUsage
+    from llmtape._tape.session_cassettes import Deck
 
 Body = Literal["block", "function", "function with a result"]  # what a tape was around
 
@@ -63,15 +63,15 @@ class CallLog:
     @property
     def usage(self) -> TokenUsage:
         """The tokens of all calls."""
-        from llmtape._wire.usage import TokenUsage
+        from llmtape._providers.usage import TokenUsage
 
         return sum((call.usage for call in self.calls), TokenUsage())
 
     @property
     def cost(self) -> float | None:
         """An estimate in dollars, or None if anything that was used has no known price."""
-        from llmtape._wire.call import interaction_of
-        from llmtape._wire.cost import total_cost
+        from llmtape._providers.call import interaction_of
+        from llmtape._providers.cost import total_cost
 
         return total_cost(map(interaction_of, self.calls))
 
@@ -120,7 +120,7 @@ class Session:
             self.scripts = (self._own_script, *self.scripts)
 
     def load_cassettes(self, name: str | None, origin: Origin) -> None:
-        from llmtape._tape.deck import Deck
+        from llmtape._tape.session_cassettes import Deck
 
         outer = next((session.deck for session in self._around if session.deck), None)
         self.deck = Deck(self.settings, name, origin, outer)
@@ -270,4 +270,4 @@ class ToolSession(Session):
 async def _close_dropped_generators() -> None:
     """The loop does that over its next turns. Until then, a stream in one still seems wanted."""
     for _ in range(100):
-        await loops.sleep(0)
+        await event_loops.sleep(0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from llmtape._cassette import answers, document
+from llmtape._cassette import answers, cassette_file
 from llmtape._http.messages import Answer
 from tests.support.wire import aws_frame
 
@@ -140,16 +140,16 @@ def cassette(path, *replies):
         "url": "POST api.openai.com/v1/chat/completions",
         "normalized": {"messages": [{"role": "user", "content": "Rain?"}], "model": "gpt-4o"},
     }
-    return document.Cassette(path, "openai", request, entries, {"function_name": "ask"}), files
+    return cassette_file.Cassette(path, "openai", request, entries, {"function_name": "ask"}), files
 
 
 def save(path, *replies):
-    document.write(*cassette(path, *replies))
+    cassette_file.write(*cassette(path, *replies))
     return path
 
 
 def replay(path):
-    return [answers.decode(entry, path) for entry in document.read_for_replay(path).responses]
+    return [answers.decode(entry, path) for entry in cassette_file.read_for_replay(path).responses]
 
 
 def edit(path, old, new):

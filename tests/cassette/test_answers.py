@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from llmtape._cassette import answers, document
+from llmtape._cassette import answers, cassette_file
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from tests.cassette.samples import PNG, edit, event, line_with, replay, save, streamed, whole
@@ -39,7 +39,7 @@ def test_headers_typed_by_hand_become_text(tmp_path):
 )
 def test_json_that_would_not_come_back_is_kept_as_text(tmp_path, content):
     path = save(tmp_path / "a.yaml", Answer(200, JSON, content))
-    assert document.read(path).responses[0]["text"] == content.decode()
+    assert cassette_file.read(path).responses[0]["text"] == content.decode()
     assert replay(path) == [Answer(200, JSON, content)]
 
 
@@ -83,7 +83,7 @@ def test_binary_data_goes_to_a_file_that_opens_as_it_is(tmp_path, answer):
 def test_base64_with_escaped_padding_goes_to_a_file_too(tmp_path):
     content = whole([base64.b64encode(PNG).decode()]).content.replace(b"=", b"\\u003d")
     path = save(tmp_path / "a.yaml", Answer(200, JSON, content))
-    assert list(document.side_files(document.read(path)).values()) == [PNG]
+    assert list(cassette_file.read_side_files(cassette_file.read(path)).values()) == [PNG]
     assert json.loads(replay(path)[0].content) == json.loads(content)
 
 
@@ -99,12 +99,12 @@ def test_a_missing_side_file_is_reported_at_its_line(tmp_path):
     with pytest.raises(CassetteError, match=f"line {line_with(path, 'file:')}: .*{image.name}"):
         replay(path)
     with pytest.raises(CassetteError, match="is missing"):
-        document.side_files(document.read(path))
+        cassette_file.read_side_files(cassette_file.read(path))
 
 
 def test_a_side_file_name_cannot_leave_the_folder(tmp_path):
     path = save(tmp_path / "inner" / "a.yaml", IMAGE)
-    edit(path, document.read(path).responses[0]["file"], "/../../outside.png")
+    edit(path, cassette_file.read(path).responses[0]["file"], "/../../outside.png")
     with pytest.raises(CassetteError, match="12 hex digits"):
         replay(path)
 

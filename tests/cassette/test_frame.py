@@ -4,7 +4,7 @@ import pytest
 import yaml
 from hypothesis import given
 
-from llmtape._cassette import document, frame, schema
+from llmtape._cassette import cassette_file, frame, schema
 from tests.cassette.samples import FINGERPRINT, mutations, seeded, st
 
 TIMES = {"recorded_at": "2026-01-02T03:04:05+00:00", "sdk_version": "openai==3.76.1"}
@@ -26,7 +26,7 @@ def files(tmp_path_factory):
     for fields, responses, function in USUAL:
         request = {"fingerprint": FINGERPRINT, **fields, "normalized": {"model": "m"}}
         metadata = {"function_name": function}
-        document.write(document.Cassette(path, "openai", request, responses, metadata))
+        cassette_file.write(cassette_file.Cassette(path, "openai", request, responses, metadata))
         contents.append(path.read_bytes().replace(b"\n  normalized:\n    model: m", b""))
     return contents
 

@@ -9,7 +9,7 @@ import pytest
 from botocore.eventstream import EventStreamBuffer
 from hypothesis import given
 
-from llmtape._cassette import answers, document
+from llmtape._cassette import answers, cassette_file
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from tests.cassette.samples import (
@@ -58,7 +58,7 @@ frames = st.one_of(
 
 
 def stored(path):
-    return document.read(path).responses[0]
+    return cassette_file.read(path).responses[0]
 
 
 def through_botocore(answer):
@@ -73,7 +73,7 @@ def through_botocore(answer):
 def test_any_frames_and_lines_come_back_byte_for_byte(tmp_path, blocks, pieces):
     said = [framed(*blocks), lines(*pieces)]
     path = save(tmp_path / "a.yaml", *said)
-    assert all("stream" in entry for entry in document.read(path).responses)
+    assert all("stream" in entry for entry in cassette_file.read(path).responses)
     assert replay(path) == said
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from llmtape._cassette import document
+from llmtape._cassette import cassette_file
 from tests.cassette.samples import GOLDEN, SAMPLES, SINCE_VERSION_3, replay, save
 
 
@@ -30,7 +30,7 @@ def test_a_file_formatted_by_prettier_replays_the_same():
 
 def test_a_version_1_file_reads_as_one_answer():
     path = GOLDEN / "version1.yaml"
-    cassette = document.read(path)
+    cassette = cassette_file.read(path)
     assert (cassette.version, cassette.extra) == (1, {})
     assert cassette.metadata == {"function_name": "app__ask"}
     assert cassette.responses[0]["metadata"] == {
@@ -43,5 +43,5 @@ def test_a_version_1_file_reads_as_one_answer():
         "id": "1e5",
         "text": "Take an umbrella: it rains\nall day.",
     }
-    assert document.read_for_replay(path) == cassette
-    assert document.read_request(path) is None
+    assert cassette_file.read_for_replay(path) == cassette
+    assert cassette_file.read_request(path) is None

@@ -6,8 +6,8 @@ import pytest
 import yaml
 from hypothesis import given
 
-from llmtape._cassette import answers, document
-from llmtape._cassette.damage import MAX_BYTES
+from llmtape._cassette import answers, cassette_file
+from llmtape._cassette.format_error import MAX_BYTES
 from llmtape._errors import CassetteError
 from tests.cassette.samples import (
     FINGERPRINT,
@@ -23,7 +23,7 @@ from tests.cassette.samples import (
     whole,
 )
 
-READERS = [document.read, document.read_for_replay]
+READERS = [cassette_file.read, cassette_file.read_for_replay]
 
 
 @pytest.fixture
@@ -31,23 +31,24 @@ def path(tmp_path):
     return save(tmp_path / "a.yaml", whole({"text": "Yes, 4 °C.\nAll day.", "usage": {}}))
 
 
-@pytest.mark.parametrize("read", [*READERS, document.read_request])
+@pytest.mark.parametrize("read", [*READERS, cassette_file.read_request])
 def test_a_missing_file_is_none(tmp_path, read):
     assert read(tmp_path / "no" / "a.yaml") is None
 
 
 def test_the_quick_reads_agree_with_the_full_one(path):
-    full = document.read(path)
-    assert document.read_request(path) == (full.request, 3)
+    full = cassette_file.read(path)
+    assert cassette_file.read_request(path) == (full.request, 3)
     del full.request["normalized"]
-    assert document.read_for_replay(path) == full
+    assert cassette_file.read_for_replay(path) == full
 
 
 def test_replay_of_an_untouched_file_does_not_import_yaml():
     code = (
-        "import sys, pathlib; from llmtape._cassette import answers, document;"
+        "import sys, pathlib; from llmtape._cassette import answers, cassette_file;"
         "path = pathlib.Path(sys.argv[1]);"
-        "answers.decode(document.read(path).responses[0], path); sys.exit('yaml' in sys.modules)"
+        "answers.decode(cassette_file.read(path).responses[0], path);"
+        "sys.exit('yaml' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, GOLDEN / "streams.yaml"], check=True)
 
@@ -104,18 +105,18 @@ def test_damage_is_reported_with_file_line_and_cause(path, read, old, new, cause
 def test_another_encoding_is_named(path, encoding):
     path.write_bytes(path.read_text(encoding="utf-8").encode(encoding))
     with pytest.raises(CassetteError, match="not UTF-8"):
-        document.read(path)
+        cassette_file.read(path)
 
 
 def test_a_file_over_the_size_limit_is_refused(path):
     os.truncate(path, MAX_BYTES + 1)
     with pytest.raises(CassetteError, match="size limit of 256 MB"):
-        document.read(path)
+        cassette_file.read(path)
 
 
 def test_a_folder_in_place_of_a_cassette_is_an_error(tmp_path):
     with pytest.raises(CassetteError, match=r"not a regular file|can't be read"):
-        document.read(tmp_path)
+        cassette_file.read(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -134,10 +135,10 @@ def test_a_folder_in_place_of_a_cassette_is_an_error(tmp_path):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_file_saved_another_way_gives_the_same(tmp_path, name, resave):
     path = save(tmp_path / "a.yaml", *SAMPLES[name])
-    before = document.read(path)
+    before = cassette_file.read(path)
     path.write_bytes(resave(path.read_text(encoding="utf-8")).encode())
-    assert document.read(path) == before
-    assert document.read_request(path) == (before.request, 3)
+    assert cassette_file.read(path) == before
+    assert cassette_file.read_request(path) == (before.request, 3)
     assert replay(path) == SAMPLES[name]
 
 
@@ -152,7 +153,7 @@ def test_a_mutated_cassette_reads_alike_every_way_or_gives_our_error(tmp_path, d
 
     path = tmp_path / "a.yaml"
     path.write_bytes(data)
-    full, quick, request = (attempt(read, path) for read in [*READERS, document.read_request])
+    full, quick, request = (attempt(read, path) for read in [*READERS, cassette_file.read_request])
     if full:
         assert repr(quick.responses) == repr(full.responses)
         assert request == ((full.request, full.version) if full.version > 1 else None)

@@ -5,8 +5,9 @@ import string
 import pytest
 from hypothesis import given
 
-from llmtape._cassette import document, stream
-from llmtape._cassette.stream_packer import pack
+from llmtape._cassette import cassette_file
+from llmtape._cassette.streams import unpack
+from llmtape._cassette.streams.pack import pack
 from llmtape._errors import CassetteError
 from llmtape._http.framing import SSE
 from tests.cassette.samples import (
@@ -48,13 +49,13 @@ def data_of(answer):
 def test_any_stream_of_compact_json_comes_back_byte_for_byte(tmp_path, blocks):
     answer = streamed(*blocks)
     path = save(tmp_path / "a.yaml", answer)
-    assert "stream" in document.read(path).responses[0]
+    assert "stream" in cassette_file.read(path).responses[0]
     assert replay(path) == [answer]
 
 
 def test_only_the_spacing_of_json_changes():
     packed = pack(b'event: e\ndata: {"b": 1, "a": [2, 3]   }\n\n')
-    assert stream.unpack(packed) == b'event: e\ndata: {"b":1,"a":[2,3]}\n\n'
+    assert unpack.unpack(packed) == b'event: e\ndata: {"b":1,"a":[2,3]}\n\n'
 
 
 def test_500_chunks_with_random_padding_take_under_10_kb(tmp_path):
@@ -82,7 +83,7 @@ def test_interleaved_tool_calls_each_read_in_one_place():
     packed = pack(content)
     assert packed["text"] == {"arguments": first, "arguments_2": second}
     assert len(packed["events"]) == 2
-    assert stream.unpack(packed) == content
+    assert unpack.unpack(packed) == content
 
 
 def test_text_reads_in_one_place_though_its_events_differ_in_shape():

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from llmtape._cassette import answers, document, vectors
+from llmtape._cassette import answers, cassette_file, vectors
 from llmtape._errors import CassetteError
 from tests.cassette.samples import GOLDEN, PNG, edit, replay, save, whole
 
@@ -89,7 +89,7 @@ def test_a_damaged_file_is_an_error(damage, cause, tmp_path):
     path = save(tmp_path / "a.yaml", whole(SHAPES["ollama"]))
     [file] = tmp_path.glob("*.vec")
     damage(file)
-    for read in replay, lambda path: document.side_files(document.read(path)):
+    for read in replay, lambda path: cassette_file.read_side_files(cassette_file.read(path)):
         with pytest.raises(CassetteError, match=rf"a\.yaml, line \d+: .*{file.name} {cause}"):
             read(path)
 

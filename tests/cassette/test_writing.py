@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmtape._cassette import disk, document, yaml_writer
-from llmtape._cassette.shelf import Shelf
+from llmtape._cassette import cassette_file, disk
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.yaml import writer
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from tests.cassette.samples import FINGERPRINT, cassette, edit, replay, save, seeded, values, whole
@@ -27,23 +28,23 @@ def test_unknown_keys_survive_at_every_level(tmp_path):
     edit(path, "request:\n", "owner: {team: search}\nrequest:\n  note: a\n")
     edit(path, "- body: {}\n  metadata:\n", "- body: {}\n  note: b\n  metadata:\n    note: c\n")
     edit(path, "ask}", "ask, note: [d, {e: f}]}")
-    before = document.read(path)
-    document.write(before)
-    assert document.read(path) == before
+    before = cassette_file.read(path)
+    cassette_file.write(before)
+    assert cassette_file.read(path) == before
     assert before.extra == {"owner": {"team": "search"}}
     assert path.read_text().count("note:") == 4
     assert path.read_text().endswith("metadata: {function_name: ask, note: [d, {e: f}]}\n")
 
 
-@pytest.mark.parametrize("read", [document.read_shared, document.read_for_replay])
+@pytest.mark.parametrize("read", [cassette_file.read_shared, cassette_file.read_for_replay])
 def test_an_edit_just_after_a_write_is_seen_though_size_and_time_are_the_same(tmp_path, read):
     path = save(tmp_path / "a.yaml", whole({"text": "rain"}), whole({"text": "fog"}))
-    assert read(path).responses == document.read(path).responses
+    assert read(path).responses == cassette_file.read(path).responses
     status = path.stat()
     edit(path, "rain", "snow")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert read(path).responses[0]["body"] == {"text": "snow"}
-    document.write(document.read_shared(path))
+    cassette_file.write(cassette_file.read_shared(path))
     assert replay(path) == [whole({"text": "snow"}), whole({"text": "fog"})]
     path.unlink()
     assert read(path) is None
@@ -53,10 +54,10 @@ def test_a_cassette_that_was_read_or_written_can_be_changed_in_place_and_written
     changed, _ = cassette(tmp_path / "a.yaml", whole({"n": 0}), whole({}))
     for number in (1, 2, 3):
         changed.responses[0]["body"]["n"] = number
-        document.write(changed)
+        cassette_file.write(changed)
         changed.responses[0]["body"]["n"] = "never written"
         assert replay(changed.path) == [whole({"n": number}), whole({})]
-        changed = changed if number == 1 else document.read(changed.path)
+        changed = changed if number == 1 else cassette_file.read(changed.path)
 
 
 @seeded(60)
@@ -64,14 +65,14 @@ def test_a_cassette_that_was_read_or_written_can_be_changed_in_place_and_written
 def test_a_cassette_that_grows_answer_by_answer_equals_one_written_at_once(tmp_path, steps):
     path, bodies = save(tmp_path / "a.yaml"), []
     for value, at, replaces in steps:
-        stored = document.read_shared(path)
+        stored = cassette_file.read_shared(path)
         entries = list(stored.responses)
         entries[at : at + replaces] = bodies[at : at + replaces] = [{"body": value}]
-        document.write(replace(stored, responses=entries))
-        assert document.read_shared(path) == document.read(path)
+        cassette_file.write(replace(stored, responses=entries))
+        assert cassette_file.read_shared(path) == cassette_file.read(path)
     whole_file = {"cassette_version": 3, "provider": "openai", "request": stored.request}
-    whole_file |= {"responses": bodies, "metadata": yaml_writer.OneLine(stored.metadata)}
-    assert path.read_bytes() == yaml_writer.dump(whole_file).encode()
+    whole_file |= {"responses": bodies, "metadata": writer.OneLine(stored.metadata)}
+    assert path.read_bytes() == writer.dump(whole_file).encode()
 
 
 def test_each_shelf_names_its_own_file_however_often_it_is_asked(tmp_path):
@@ -82,25 +83,25 @@ def test_each_shelf_names_its_own_file_however_often_it_is_asked(tmp_path):
 def test_only_side_files_that_no_answer_names_are_removed(tmp_path):
     other = save(tmp_path / "a.b.yaml", OLD)
     path = save(tmp_path / "a.yaml", OLD, NEW)
-    kept = document.read(path)
+    kept = cassette_file.read(path)
     del kept.responses[0]
-    document.write(kept)
+    cassette_file.write(kept)
     assert len(contents(tmp_path)) == 4
     assert (replay(path), replay(other)) == ([NEW], [OLD])
 
 
 def test_answers_are_copied_with_their_side_files(tmp_path):
-    copy = document.read(save(tmp_path / "a.yaml", OLD))
-    files = document.side_files(copy)
+    copy = cassette_file.read(save(tmp_path / "a.yaml", OLD))
+    files = cassette_file.read_side_files(copy)
     copy.path = tmp_path / "new" / "folder" / "b.yaml"
-    document.write(copy, files)
+    cassette_file.write(copy, files)
     assert replay(copy.path) == [OLD]
 
 
 def test_remove_takes_the_side_files_even_of_a_damaged_cassette(tmp_path):
     path = save(tmp_path / "a.yaml", OLD)
     edit(path, "request:", "<<<<<<< HEAD")
-    document.remove(path)
+    cassette_file.remove(path)
     assert contents(tmp_path) == {}
 
 
@@ -132,12 +133,12 @@ def test_what_a_killed_writer_leaves_is_cleaned_by_the_next(tmp_path):
     before = contents(tmp_path)
     code = """
 import os, pathlib, sys
-from llmtape._cassette import disk, document
-cassette = document.read(pathlib.Path(sys.argv[1]))
+from llmtape._cassette import disk, cassette_file
+cassette = cassette_file.read(pathlib.Path(sys.argv[1]))
 cassette.responses = [{"file": "0123456789ab.bin"}]
 replace = os.replace
 os.replace = lambda old, new: os._exit(9) if new == cassette.path else replace(old, new)
-document.write(cassette, {"0123456789ab.bin": b"new"})
+cassette_file.write(cassette, {"0123456789ab.bin": b"new"})
 """
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
     assert len(contents(tmp_path)) == len(before) + 2
@@ -180,7 +181,7 @@ def test_what_could_not_be_read_is_not_written(tmp_path, change, cause):
     bad, files = cassette(tmp_path / "a.yaml", OLD)
     bad.request |= change
     with pytest.raises(CassetteError, match=f"Can't write .*{cause}"):
-        document.write(bad, files)
+        cassette_file.write(bad, files)
     assert contents(tmp_path) == {}
 
 

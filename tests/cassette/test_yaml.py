@@ -2,8 +2,8 @@ import pytest
 import yaml
 from hypothesis import given
 
-from llmtape._cassette import yaml_reader, yaml_subset
-from llmtape._cassette.yaml_writer import OneLine, dump
+from llmtape._cassette.yaml import fast_reader, reader
+from llmtape._cassette.yaml.writer import OneLine, dump
 from tests.cassette.samples import AWKWARD, GOLDEN, SAMPLES, mutations, seeded, st, values
 
 documents = values.map(lambda value: dump({"a": value, "b": [value, {"c": 1}]}).encode())
@@ -12,7 +12,7 @@ goldens = st.sampled_from([(GOLDEN / f"{name}.yaml").read_bytes() for name in SA
 
 def assert_comes_back(document):
     data = dump(document).encode()
-    for load in (yaml_reader.load, yaml_reader.load_general, yaml.safe_load):
+    for load in (reader.load, reader.load_general, yaml.safe_load):
         assert repr(load(data)) == repr(document)  # repr tells 1 from 1.0, and shows key order
 
 
@@ -31,20 +31,20 @@ def test_awkward_text_comes_back_as_a_key_and_as_a_value():
 @seeded(400)
 @given(mutations(documents | goldens))
 def test_whatever_the_fast_reader_accepts_is_what_safe_load_gives(data):
-    fast = yaml_subset.load(data)
+    fast = fast_reader.load(data)
     if fast is not None:
-        assert repr(fast) == repr(yaml.safe_load(data)) == repr(yaml_reader.load_general(data))
+        assert repr(fast) == repr(yaml.safe_load(data)) == repr(reader.load_general(data))
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_fast_reader_accepts_what_the_writer_makes(name):
     data = (GOLDEN / f"{name}.yaml").read_text(encoding="utf-8").encode()
-    assert yaml_subset.load(data) == yaml.safe_load(data)
+    assert fast_reader.load(data) == yaml.safe_load(data)
 
 
 @pytest.mark.parametrize("typed", ["2024-01-01", "2024-01-01T10:00:00Z", "No", "12:30", "007"])
 def test_a_bare_word_that_yaml_versions_disagree_on_stays_text(typed):
-    assert yaml_reader.load(f"a: {typed}\n".encode()) == {"a": typed}
+    assert reader.load(f"a: {typed}\n".encode()) == {"a": typed}
 
 
 @pytest.mark.parametrize("text", ["1e3", "1E-7", "0o17", "+1", ".5", "-.inf", "Null", "TRUE"])

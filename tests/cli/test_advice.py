@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import llmtape
-from llmtape._tape import commands
+from llmtape._run import shell_hints
 from tests.cli.talking import converse, tool
 from tests.support import answers, wire
 from tests.support.calls import ask, send
@@ -352,7 +352,7 @@ def test_a_merge_conflict_in_a_script_is_named(tmp_path):
 
 
 def test_on_windows_the_advice_is_for_powershell(client, monkeypatch, cli, provider):
-    monkeypatch.setattr(commands, "_ON_WINDOWS", True)
+    monkeypatch.setattr(shell_hints, "_ON_WINDOWS", True)
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
     arguments = [r"src\app.py", "it's $5", "-a.b", "--n=1", "a,b", "@x"]
     monkeypatch.setattr(sys, "orig_argv", ["python", *arguments])

@@ -238,7 +238,7 @@ def test_delete_keeps_conversations_whole_and_scripts(client, record, cli, casse
 
 def test_a_whole_conversation_goes_without_a_rewrite(client, record, cli, cassettes, monkeypatch):
     record(converse, client, *"abcdef")
-    monkeypatch.delattr("llmtape._cassette.document.write")
+    monkeypatch.delattr("llmtape._cassette.cassette_file.write")
     cli("delete", "chat", "--yes")
     assert cassettes() == []
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from llmtape import ConfigError
-from llmtape._upkeep.migrate.config import ConfigChange
+from llmtape._commands.migrate.config import ConfigChange
 from tests.support import answers
 
 if sys.version_info >= (3, 11):
@@ -18,7 +18,7 @@ else:
     import tomli as tomllib
 
 CHAT = "https://api.openai.com/v1/chat/completions"
-# Plain httpx starts far sooner than an SDK. tests/compat/plugin has those, with the real vcrpy.
+# Plain httpx starts far sooner than an SDK. tests/compat/pytest has those, with the real vcrpy.
 PRELUDE = f"""
 import httpx
 import pytest

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 import llmtape
 from llmtape._cli import removing
 from llmtape._cli.main import main
-from llmtape._cli.running import Outcome
-from llmtape._tape.run import run_folder
-from llmtape._upkeep.summary import Summary
+from llmtape._cli.run import Outcome
+from llmtape._run.run import run_folder
+from llmtape._run.summary import Summary
 from tests.cli.talking import converse
 from tests.support import routes, wire
 

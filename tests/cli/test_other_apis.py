@@ -5,8 +5,8 @@ import ollama
 import pytest
 
 import llmtape
+from llmtape._compare.split_request import Parts, answer_form
 from llmtape._request.request import Request
-from llmtape._tape.parts import Parts, answer_form
 from tests.script.talks import CITY, NOVA, bedrock_client, said
 from tests.support import wire
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from llmtape._http.messages import Answer
-from llmtape._wire.cost import Prices, total_cost
-from llmtape._wire.interaction import Interaction
+from llmtape._providers.cost import Prices, total_cost
+from llmtape._providers.parsed_call import Interaction
 
 FLAT, TIERED, PER_REQUEST = "gpt-4o", "gemini-2.5-pro", "sonar"
 

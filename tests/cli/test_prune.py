@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from llmtape._cassette.names import safe_name
-from llmtape._cassette.shelf import Shelf
-from llmtape._tape import process
-from llmtape._upkeep.sources import Sources
+from llmtape._cassette.folder.names import safe_name
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._commands.sources import Sources
+from llmtape._config import process
 from tests.support.wire import failure
 
 HELPER = """

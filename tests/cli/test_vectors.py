@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import llmtape
-from llmtape._cassette.stored import Stored
+from llmtape._cassette.folder.view import Stored
 from tests.support import wire
 
 VECTORS = [[(row * 997 + n) / 4096 for n in range(1024)] for row in range(8)]

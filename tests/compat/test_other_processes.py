@@ -7,7 +7,7 @@ from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 import llmtape
-from tests.plugin.running import kept_modules, suite  # noqa: F401
+from tests.pytest.running import kept_modules, suite  # noqa: F401
 
 APP = """
     import fastapi, openai

@@ -7,7 +7,7 @@ import pytest
 
 import llmtape
 from llmtape import error, reply, tool_call
-from llmtape._wire.call import interaction_of
+from llmtape._providers.call import interaction_of
 from tests.script.apis import STATUS_ERRORS, status_of
 from tests.support.results import done, every
 

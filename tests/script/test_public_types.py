@@ -55,20 +55,6 @@ def test_a_logged_call_and_a_private_error_survive_pickling(clients):
     assert type(error) is RefusedError
 
 
-@pytest.mark.parametrize(
-    ("module", "name"),
-    [
-        ("_wire.terms", "ToolCall"),
-        ("_wire.usage", "TokenUsage"),
-        ("_wire.call", "Call"),
-        ("_tape.session", "CallLog"),
-        ("_errors", "CassetteNotFoundError"),
-    ],
-)
-def test_a_pickle_that_names_the_private_module_loads(module, name):
-    assert pickle.loads(f"cllmtape.{module}\n{name}\n.".encode()) is getattr(llmtape, name)
-
-
 def test_fields_hints_and_methods_can_be_inspected():
     call = dataclasses.replace(ToolCall("a", {}), id="1")
     assert dataclasses.asdict(call) == {"name": "a", "arguments": {}, "id": "1"}

@@ -4,8 +4,9 @@ import os
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters.patch import PYTHON, Target, apply
-from llmtape._tape import process, scope
+from llmtape._adapters.shared.patch import PYTHON, Target, apply
+from llmtape._config import process
+from llmtape._tape import scope
 
 
 def _with_settings(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary, ref
 import wrapt
 
 from llmtape._adapters.mcp import messages, servers, taped
-from llmtape._adapters.patch import wrap
+from llmtape._adapters.shared.patch import wrap
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import scope
 from llmtape._tape.session import Session

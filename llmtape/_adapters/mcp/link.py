@@ -19,8 +19,8 @@ from llmtape._adapters.mcp.messages import Fields
 from llmtape._adapters.mcp.servers import Server
 from llmtape._adapters.mcp.taped import Taped
 from llmtape._errors import LLMTapeError
-from llmtape._tape import notices
 from llmtape._tape.session import Session
+from llmtape._util import log
 
 _sent: ContextVar[list[Taped] | None] = ContextVar("llmtape mcp requests", default=None)
 
@@ -143,7 +143,7 @@ class Link(ObjectSendStream[Any]):
         if self._tape and token is None and not self._waiting:
             message = "The MCP server %s sent %s between requests. Replay will leave that out."
             said = self._server.name, notification["method"]
-            notices.warn_once(("between requests", *said), message, *said)
+            log.warn_once(("between requests", *said), message, *said)
 
     def _refuses(self, method: str) -> bool:
         """For a request from the server. Any waiting request may have caused it."""

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from llmtape._adapters.mcp import messages
 from llmtape._adapters.mcp.servers import Server
 from llmtape._request.redact import redact_text
-from llmtape._tape.notices import logger
+from llmtape._util.log import logger
 
 Opener = Callable[[], AbstractAsyncContextManager[Any]]
 _PATIENCE = 120  # seconds for a late start. The client's own timeout begins only after it.

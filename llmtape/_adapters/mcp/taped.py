@@ -11,13 +11,14 @@ from llmtape._adapters.mcp import messages
 from llmtape._adapters.mcp.messages import Fields
 from llmtape._adapters.mcp.servers import Server
 from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
+from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._request.redact import REDACTED
-from llmtape._tape import notices, scope
-from llmtape._tape.commands import rerun_command
-from llmtape._tape.exchange import Exchange
+from llmtape._run.shell_hints import rerun_command
+from llmtape._tape import scope
 from llmtape._tape.session import Session, ToolRun
-from llmtape._tape.tools import calls
+from llmtape._tools import calls
+from llmtape._util import log
 
 HANDSHAKE = ("initialize", "server/discover", "logging/setLevel")
 _SUBSCRIPTIONS = ("resources/subscribe", "subscriptions/listen")
@@ -138,7 +139,7 @@ class Taped:
         self._hide_secrets_after(replayed)
         if value != given or replayed.content != answer.content:
             message = "The MCP server %s gave a secret. Replay will give [REDACTED] in its place."
-            notices.warn_once(("secret result", self._server.name), message, self._server.name)
+            log.warn_once(("secret result", self._server.name), message, self._server.name)
         return answer
 
     def _is_temporary(self, error: Fields) -> bool:

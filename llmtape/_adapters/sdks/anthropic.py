@@ -5,11 +5,11 @@ import inspect
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls
-from llmtape._adapters.patch import Target, apply
-from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import signing_in, stainless
-from llmtape._tape import keys
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import Target, apply
+from llmtape._adapters.shared.releases import Sdk
+from llmtape._routing import missing_keys
 from llmtape._tape.scope import Inside
 
 _TAG = "llmtape"
@@ -23,10 +23,10 @@ _FOUNDRY, _GOOGLE_CLOUD = "{,Async}AnthropicFoundry", "{,Async}AnthropicGoogleCl
 
 def _any_project(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     """A client with no project takes that of its credentials. Offline, a copy makes do without."""
-    if not (client._base_url_deferred and keys.is_offline()):
+    if not (client._base_url_deferred and missing_keys.is_offline()):
         return wrapped(*args, **kwargs)
     stand_in = copy.copy(client)
-    stand_in._project = keys.PLACEHOLDER
+    stand_in._project = missing_keys.PLACEHOLDER
     stand_in._resolve_deferred_base_url()
     return getattr(stand_in, wrapped.__name__)(*args, **kwargs)
 
@@ -40,12 +40,12 @@ def _carrier(request: Any) -> Any:
 
 def _note_on_headers(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
     wrapped(*args, **kwargs)
-    setattr(_carrier(args[0]), _TAG, calls.current.get())
+    setattr(_carrier(args[0]), _TAG, sdk_call.current.get())
 
 
 def _note_on_request(wrapped: Any, request: Any, args: Any, kwargs: Any) -> None:
     wrapped(*args, **kwargs)
-    setattr(request, _TAG, calls.current.get())
+    setattr(request, _TAG, sdk_call.current.get())
 
 
 def _note_on_copy(wrapped: Any, request: Any, args: Any, kwargs: Any) -> Any:
@@ -63,17 +63,17 @@ def _pass_call_on(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _attempt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     call = vars(args[0]).pop(_TAG, None)
-    if call is None or call is calls.current.get():
+    if call is None or call is sdk_call.current.get():
         return wrapped(*args, **kwargs)
     if inspect.iscoroutinefunction(wrapped):
-        return calls.run_async(call, wrapped, args, kwargs)
+        return sdk_call.run_async(call, wrapped, args, kwargs)
     with Inside(call.session):
-        return calls.run(call, wrapped, args, kwargs)
+        return sdk_call.run(call, wrapped, args, kwargs)
 
 
 _TABLE = [
-    Target("anthropic", "{,Async}Anthropic._validate_headers", calls.validate_headers),
-    Target("anthropic", f"{_NEWER_CLOUDS}._validate_headers", calls.validate_headers, _CHECKED),
+    Target("anthropic", "{,Async}Anthropic._validate_headers", sdk_call.validate_headers),
+    Target("anthropic", f"{_NEWER_CLOUDS}._validate_headers", sdk_call.validate_headers, _CHECKED),
     Target("anthropic", f"{_CLOUDS}._prepare_request", signing_in.no_signing),
     Target("anthropic", f"{_NEWER_CLOUDS}._prepare_request", signing_in.no_signing, _CHECKED),
     Target("anthropic", f"{_FOUNDRY}.__init__", signing_in.constructor, _CHECKED),

@@ -4,10 +4,10 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import routed
-from llmtape._adapters.patch import Target, apply
 from llmtape._adapters.sdks import methods
-from llmtape._tape import keys, routing
+from llmtape._adapters.shared import packages
+from llmtape._adapters.shared.patch import Target, apply
+from llmtape._routing import missing_keys, router
 
 _HTTP = "cohere.core.http_client"
 _V1 = "{,Async}BaseCohere.{chat,chat_stream,generate,generate_stream,rerank}"
@@ -16,12 +16,12 @@ _V2 = "{,Async}V2Client.{chat,chat_stream,embed,rerank}"
 
 def _request(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """It calls itself to try again."""
-    with routed.retrying(routed.attempts.get() if kwargs.get("retries") else None):
+    with packages.retrying(packages.attempts.get() if kwargs.get("retries") else None):
         return wrapped(*args, **kwargs)
 
 
 async def _request_async(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    with routed.retrying(routed.attempts.get() if kwargs.get("retries") else None):
+    with packages.retrying(packages.attempts.get() if kwargs.get("retries") else None):
         return await wrapped(*args, **kwargs)
 
 
@@ -29,34 +29,34 @@ def _constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     try:
         return wrapped(*args, **kwargs)
     except Exception as error:
-        if "CO_API_KEY" not in str(error) or not keys.may_be_missing():
+        if "CO_API_KEY" not in str(error) or not missing_keys.may_be_missing():
             raise
-    return wrapped(*args, **kwargs | {"token": keys.give_placeholder()})
+    return wrapped(*args, **kwargs | {"token": missing_keys.give_placeholder()})
 
 
 def _get_token(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     """A key that is a function may sign in. The path is not known here, so chat's stands in."""
-    is_costly = callable(getattr(client, "_token", None)) and keys.is_offline()
-    if is_costly and routing.would_take("POST", f"{client.get_base_url()}/v2/chat", "cohere"):
-        return keys.give_placeholder()
+    is_costly = callable(getattr(client, "_token", None)) and missing_keys.is_offline()
+    if is_costly and router.would_take("POST", f"{client.get_base_url()}/v2/chat", "cohere"):
+        return missing_keys.give_placeholder()
     return wrapped(*args, **kwargs)
 
 
 def _aws_signer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Making one looks credentials up, which can mean a call to a metadata server."""
-    if args or kwargs.get("aws_access_key") or not keys.will_be_offline():
+    if args or kwargs.get("aws_access_key") or not missing_keys.will_be_offline():
         return wrapped(*args, **kwargs)
-    stand_ins = dict.fromkeys(("aws_access_key", "aws_secret_key"), keys.give_placeholder())
+    stand_ins = dict.fromkeys(("aws_access_key", "aws_secret_key"), missing_keys.give_placeholder())
     offline, live = wrapped(**kwargs | stand_ins), cache(partial(wrapped, **kwargs))
-    return lambda request: (offline if keys.is_offline() else live())(request)
+    return lambda request: (offline if missing_keys.is_offline() else live())(request)
 
 
 def patch(module: ModuleType) -> None:
-    package = routed.HttpxPackage(module, "5.13", ("x-fern-sdk-name", "cohere"))
+    package = packages.HttpxPackage(module, "5.13", ("x-fern-sdk-name", "cohere"))
     table = [
         Target(_HTTP, "HttpClient.request", _request),
         Target(_HTTP, "AsyncHttpClient.request", _request_async),
-        Target(_HTTP, "_retry_timeout{,_from_retries}", routed.no_retry_delay, since=None),
+        Target(_HTTP, "_retry_timeout{,_from_retries}", packages.no_retry_delay, since=None),
         Target("cohere.base_client", "{,Async}BaseCohere.__init__", _constructor, since=None),
         Target("cohere.core.client_wrapper", "BaseClientWrapper._get_token", _get_token, None),
         Target("cohere.aws_client", "map_request_to_bedrock", _aws_signer, since=None),

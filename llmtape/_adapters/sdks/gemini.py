@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls, sleeps
-from llmtape._adapters.calls import SdkCall
-from llmtape._adapters.clients import aiohttp_detour, httpx
-from llmtape._adapters.patch import Target, apply
-from llmtape._adapters.releases import Sdk
-from llmtape._adapters.sdks import methods, signing_in, stainless
+from llmtape._adapters.http import aiohttp_detour, httpx
+from llmtape._adapters.sdks import methods, signing_in, sleeps, stainless
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import Target, apply
+from llmtape._adapters.shared.releases import Sdk
+from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._errors import TapeUnsupportedError
-from llmtape._tape import keys
+from llmtape._routing import missing_keys
 
 _CHECKED = "3.12"  # has every target
 _API = "google.genai._api_client"
@@ -75,7 +75,7 @@ def _tag_given_request(call: SdkCall, args: Any, kwargs: Any) -> None:
 
 def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
     """False during a taped call only: a client built while it is false breaks outside the tape."""
-    call = calls.current.get()
+    call = sdk_call.current.get()
     if call is None or call.client is not api:
         return wrapped(*args, **kwargs)
     # In some releases that httpx client keeps connections that a later event loop can't use.
@@ -85,16 +85,16 @@ def _use_aiohttp(wrapped: Any, api: Any, args: Any, kwargs: Any) -> Any:
 
 def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Looking for default credentials can mean a call to a metadata server."""
-    if keys.will_be_offline():
-        return None, kwargs.get("project") or keys.give_placeholder()
+    if missing_keys.will_be_offline():
+        return None, kwargs.get("project") or missing_keys.give_placeholder()
     return wrapped(*args, **kwargs)
 
 
 def patch(module: ModuleType) -> None:
     sdk = Sdk(module, "google-genai", "gemini", oldest="1.30")
-    sync, _ = calls.layer("gemini", sdk.label, _tag_what_it_builds)
-    _, asynchronous = calls.layer("gemini", sdk.label, _prepare_async)
-    gaos_sync, gaos_asynchronous = calls.layer("gemini", sdk.label, _tag_given_request)
+    sync, _ = sdk_call.layer("gemini", sdk.label, _tag_what_it_builds)
+    _, asynchronous = sdk_call.layer("gemini", sdk.label, _prepare_async)
+    gaos_sync, gaos_asynchronous = sdk_call.layer("gemini", sdk.label, _tag_given_request)
     load_auth = "_load_auth" if hasattr(sys.modules.get(_API), "_load_auth") else "load_auth"
     async_calls = "BaseApiClient.{_async_request,async_upload_file,async_download_file}"
     table = [

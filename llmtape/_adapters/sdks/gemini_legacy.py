@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
-from llmtape._adapters.patch import wrap
+from llmtape._adapters.shared.patch import wrap
 from llmtape._errors import RefusedError
+from llmtape._exchange.exchange import Exchange
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer, Outgoing
 from llmtape._tape import scope
-from llmtape._tape.exchange import Exchange
 from llmtape._tape.session import Session
 
 _SDK = "google.generativeai"

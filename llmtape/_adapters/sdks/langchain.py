@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from inspect import isasyncgen, iscoroutine, isgenerator
 from typing import Any
 
-from llmtape._adapters.patch import wrap
+from llmtape._adapters.shared.patch import wrap
 from llmtape._tape import scope
 from llmtape._tape.scope import Inside
 

@@ -13,12 +13,14 @@ from typing import Any
 
 import wrapt
 
-from llmtape._adapters import calls
-from llmtape._adapters.calls import MethodCall, method_call
-from llmtape._adapters.patch import wrap
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import wrap
+from llmtape._adapters.shared.sdk_call import MethodCall, method_call
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._tape import notices, scope, untaped
-from llmtape._tape.tracebacks import shorten
+from llmtape._routing import untaped
+from llmtape._tape import scope
+from llmtape._util import log
+from llmtape._util.tracebacks import shorten
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
 _FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)
@@ -185,7 +187,7 @@ def _connecting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         )
         raise session.report(TapeUnsupportedError(message))
     untaped.check()
-    calls.refuse_keyless(getattr(instance, "_client", getattr(instance, "_api_client", None)))
+    sdk_call.refuse_keyless(getattr(instance, "_client", getattr(instance, "_api_client", None)))
     if session and session.intercepts:
-        notices.warn_once("socket", "A WebSocket session is not recorded. Replay will refuse it.")
+        log.warn_once("socket", "A WebSocket session is not recorded. Replay will refuse it.")
     return wrapped(*args, **kwargs)

@@ -3,18 +3,18 @@
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls
-from llmtape._adapters.patch import Target, apply, wrap
-from llmtape._adapters.releases import Sdk
 from llmtape._adapters.sdks import signing_in, stainless
 from llmtape._adapters.sdks.signing_in import no_token
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import Target, apply, wrap
+from llmtape._adapters.shared.releases import Sdk
 
 _CHECKED = "3.76"  # has every target
 _CLIENTS = "{,Async}{,Azure}OpenAI"
 _X509 = "{Sync,Async}X509WorkloadIdentityAuth"
 _TABLE = [
     Target("openai", f"{_CLIENTS}.__init__", signing_in.constructor),
-    Target("openai", f"{_CLIENTS}._validate_headers", calls.validate_headers),
+    Target("openai", f"{_CLIENTS}._validate_headers", sdk_call.validate_headers),
     Target("openai", "{,Async}AzureOpenAI._get_azure_ad_token", signing_in.no_azure_token),
     Target("openai", "{,Async}OpenAI._refresh_api_key", no_token, _CHECKED),
     Target("openai.auth._workload", "WorkloadIdentityAuth.get_token{,_async}", no_token, _CHECKED),
@@ -23,7 +23,7 @@ _TABLE = [
 ]
 
 
-def _skip_signing(call: calls.SdkCall, args: Any, kwargs: Any) -> None:
+def _skip_signing(call: sdk_call.SdkCall, args: Any, kwargs: Any) -> None:
     """A `provider=`, such as Bedrock, signs each request. Only such clients get the wrapper."""
     if getattr(call.client, "_provider_runtime", None):
         wrap(type(call.client), "_prepare_request", signing_in.no_signing)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from llmtape._adapters.patch import skipped_when
-from llmtape._tape import keys
+from llmtape._adapters.shared.patch import skipped_when
+from llmtape._routing import missing_keys
 
-no_token = skipped_when(keys.is_offline, keys.PLACEHOLDER)
-no_signing = skipped_when(keys.is_offline)
+no_token = skipped_when(missing_keys.is_offline, missing_keys.PLACEHOLDER)
+no_signing = skipped_when(missing_keys.is_offline)
 
 
 def constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -16,9 +16,11 @@ def constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     except Exception as error:
         is_about_key = "api key" in str(error).lower().replace("_", " ")
         is_absent = any(word in str(error).lower() for word in ("missing", "must be set", "no api"))
-        if kwargs.get("api_key") or not (is_about_key and is_absent and keys.may_be_missing()):
+        if kwargs.get("api_key") or not (
+            is_about_key and is_absent and missing_keys.may_be_missing()
+        ):
             raise
-    return wrapped(*args, **kwargs | {"api_key": keys.give_placeholder()})
+    return wrapped(*args, **kwargs | {"api_key": missing_keys.give_placeholder()})
 
 
 def no_azure_token(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:

@@ -1,14 +1,14 @@
 """The targets that the clients made by Stainless share: openai, anthropic and one of Gemini's."""
 
-from llmtape._adapters import calls, sleeps
-from llmtape._adapters.clients import httpx
-from llmtape._adapters.patch import Target, apply
-from llmtape._adapters.releases import Sdk
-from llmtape._adapters.sdks import methods
+from llmtape._adapters.http import httpx
+from llmtape._adapters.sdks import methods, sleeps
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import Target, apply
+from llmtape._adapters.shared.releases import Sdk
 
 
-def patch(sdk: Sdk, module: str, prepare: calls.Prepare | None = None) -> None:
-    sync, asynchronous = calls.layer(sdk.provider, sdk.label, prepare)
+def patch(sdk: Sdk, module: str, prepare: sdk_call.Prepare | None = None) -> None:
+    sync, asynchronous = sdk_call.layer(sdk.provider, sdk.label, prepare)
     base, resource = f"{module}._base_client", f"{module}._resource"
     retrying = "{Sync,Async}APIClient.{_sleep_for_retry,_retry_request}"  # A release has one.
     table = [

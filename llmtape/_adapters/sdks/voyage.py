@@ -8,11 +8,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from llmtape._adapters import calls
-from llmtape._adapters.clients import http1
-from llmtape._adapters.patch import Target, apply, skipped_when
-from llmtape._adapters.releases import Sdk
-from llmtape._tape import keys, scope
+from llmtape._adapters.http import http1
+from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import Target, apply, skipped_when
+from llmtape._adapters.shared.releases import Sdk
+from llmtape._routing import missing_keys
+from llmtape._tape import scope
 
 _REQUESTOR = "voyageai.api_resources.api_requestor"
 _METHODS = "{,Async}Client.{embed,contextualized_embed,multimodal_embed,rerank}"
@@ -41,7 +42,7 @@ def _method(sdk: Sdk, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _request(sdk: Sdk, wrapped: Any, requestor: Any, args: Any, kwargs: Any) -> Any:
     if not scope.taping():
-        calls.refuse_keyless(requestor)
+        sdk_call.refuse_keyless(requestor)
     call = _method_call.get() or http1.Sender(sdk.label, sdk.provider)
     return _with(http1.sender, call, wrapped, args, kwargs)
 
@@ -69,8 +70,8 @@ def _default_api_key(voyageai: Any, wrapped: Any, _: Any, args: Any, kwargs: Any
     try:
         return wrapped(*args, **kwargs)
     except voyageai.error.AuthenticationError:
-        if keys.may_be_missing():
-            return keys.give_placeholder()
+        if missing_keys.may_be_missing():
+            return missing_keys.give_placeholder()
         raise
 
 

@@ -10,14 +10,17 @@ from weakref import WeakSet
 
 from llmtape._adapters.server.connection import Connection, Refusal
 from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
+from llmtape._config.settings import default_mode
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
+from llmtape._exchange import streams
+from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer, Outgoing
+from llmtape._providers.apis import identify
 from llmtape._request.redact import redactor_for
-from llmtape._tape import notices, routing, scope, streams, untaped
-from llmtape._tape.exchange import Exchange
+from llmtape._routing import router, untaped
+from llmtape._tape import scope
 from llmtape._tape.session import Session
-from llmtape._tape.settings import default_mode
-from llmtape._wire.apis import identify
+from llmtape._util import log
 
 # Not the placeholder, which a client under llmtape refuses to send anywhere.
 DUMMY_KEY = "llmtape-dummy-key-for-replay"
@@ -55,7 +58,7 @@ class Answering:
             return client.refuse(refusal, found[0] if found else None)
         session = scope.innermost_open(self._home, self._strangers)
         if session is None and default_mode() != "off":
-            notices.warn_once(_NO_TAPE, "%s", _NO_TAPE)
+            log.warn_once(_NO_TAPE, "%s", _NO_TAPE)
             return client.write_error(400, _NO_TAPE, sent.provider)
         if session is None or not session.intercepts:
             untaped.count_if_asked()
@@ -63,7 +66,7 @@ class Answering:
         if sent.headers.get("upgrade", "").lower() == "websocket":
             return _refuse(client, sent, session, "A WebSocket session can't be taped.")
         with scope.Inside(session):
-            if routing.lets_out(session, sent.url):
+            if router.lets_out(session, sent.url):
                 return self._pass_on(client, sent)
             if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
                 return _refuse(client, sent, session, _UPLOAD)
@@ -94,7 +97,7 @@ class Answering:
         self, client: Connection, sent: Outgoing, exchange: Exchange
     ) -> Answer | None:
         try:
-            with routing.recording(sent.url):
+            with router.recording(sent.url):
                 live = self._upstreams.send(sent)
             if live.head.is_passed_on:
                 body = streams.Live(live.head, live.chunks(), live.close, self, ConnectionError)
@@ -110,10 +113,10 @@ class Answering:
         return exchange.save(answer) or answer
 
     def _pass_on(self, client: Connection, sent: Outgoing) -> None:
-        if sent.lacks_key and not routing.is_server(sent.url):
+        if sent.lacks_key and not router.is_server(sent.url):
             return client.write_error(400, _HAS_DUMMY_KEY, sent.provider)
         was_closing, client.close_connection = client.close_connection, True
-        with suppress(*NETWORK_ERRORS), routing.sending(sent.url):
+        with suppress(*NETWORK_ERRORS), router.sending(sent.url):
             with closing(self._upstreams.send(sent)) as live:
                 client.write_chunks(live.head, live.chunks())
             client.close_connection = was_closing
@@ -175,5 +178,5 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
 
 def _failure(error: Exception) -> Answer:
     cause = getattr(error, "reason", None) or error.__cause__ or error
-    notices.logger.warning("The server got no answer from the provider: %s", cause)
+    log.logger.warning("The server got no answer from the provider: %s", cause)
     return Answer.failed(cause, is_timeout=isinstance(cause, TimeoutError))

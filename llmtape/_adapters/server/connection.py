@@ -10,8 +10,8 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from llmtape._adapters.clients import http1
-from llmtape._cassette.damage import MAX_BYTES
+from llmtape._adapters.http import http1
+from llmtape._cassette.format_error import MAX_BYTES
 from llmtape._http.messages import Answer
 
 _LOOPBACK = r"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from llmtape._adapters.server.answering import Answering
 from llmtape._adapters.server.connection import Connection
 from llmtape._errors import ConfigError
-from llmtape._tape import streams
+from llmtape._exchange import streams
 
 _POLL = 0.05  # seconds until the listening thread sees that it must stop
 _GRACE = 2  # seconds for a miss to be reported, or a cassette to be written

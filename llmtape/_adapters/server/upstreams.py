@@ -11,10 +11,10 @@ from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from llmtape._adapters.clients.http1 import joined
+from llmtape._adapters.http.http1 import joined
+from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import ConfigError
 from llmtape._http.messages import Answer, Outgoing
-from llmtape._tape.endpoints import SERVER_PATH, address_of
 
 NETWORK_ERRORS = (OSError, HTTPException)
 # These describe one connection, so they are never passed on.

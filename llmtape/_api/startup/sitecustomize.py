@@ -55,7 +55,7 @@ def _enter_the_commands_tape() -> None:
 
 def _stay_off_the_network() -> None:
     try:
-        from llmtape._adapters.loopback_only import enforce
+        from llmtape._adapters.guard.loopback_only import enforce
     except ImportError:
         return
     enforce()

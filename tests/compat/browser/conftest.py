@@ -1,1 +1,1 @@
-from tests.review.world import cli, world  # noqa: F401
+from tests.commands.world import cli, world  # noqa: F401

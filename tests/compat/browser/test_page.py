@@ -7,7 +7,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 
-from tests.review.world import change_everything
+from tests.commands.world import change_everything
 
 HOSTILE = '<script>document.title="ran"</script><img src="http://127.0.0.1:9/x"></details>'
 

@@ -17,7 +17,9 @@ from tests.support.provider import KEY
 from tests.support.results import done
 
 PARIS = "<answer>\nIt is Paris.\n</answer>"
-OLD_CASSETTE = Path(__file__).parents[2] / "tape/version2/cassettes/conversation_61f908fdbc07.yaml"
+OLD_CASSETTE = (
+    Path(__file__).parents[2] / "cassette/version2/cassettes/conversation_61f908fdbc07.yaml"
+)
 MODELS = {
     "chat": ("openai/gpt-test", "/v1", {"model_type": "chat"}),
     "responses": ("openai/gpt-test", "/v1", {"model_type": "responses"}),

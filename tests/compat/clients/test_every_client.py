@@ -25,7 +25,7 @@ from botocore.config import Config
 from google import genai
 
 import llmtape
-from llmtape._tape import notices
+from llmtape._util import log
 from tests.support import wire
 from tests.support.provider import KEY
 
@@ -136,7 +136,7 @@ def attempt(send, url):
 @pytest.fixture(autouse=True)
 def any_answer(provider, monkeypatch):
     provider.queue(wire.whole({}))
-    monkeypatch.setattr(notices, "_said", set())
+    monkeypatch.setattr(log, "_said", set())
 
 
 @pytest.fixture(params=["replay", "script", "mock"])

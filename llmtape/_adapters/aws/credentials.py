@@ -1,0 +1,100 @@
+"""Bedrock clients look for credentials at their first live call, not when they are built.
+
+botocore's search can run a program, sign in, or wait for the instance metadata service.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
+
+from llmtape._adapters.aws.bedrock import SERVICES
+from llmtape._routing import missing_keys
+
+# langchain-aws builds a client for Bedrock's management API beside each model's.
+_PUT_OFF_FOR = (*SERVICES, "bedrock")
+_building: ContextVar[object] = ContextVar("llmtape aws session", default=None)
+
+
+class LateCredentials:
+    method = "llmtape"
+
+    def __init__(self, look_up: Callable[[], Any]) -> None:
+        self._look_up, self._lock = look_up, threading.Lock()
+        self._credentials: Any = None
+
+    def get_deferred_property(self, name: str) -> Callable[[], Any]:
+        return lambda: getattr(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        with self._lock:
+            self._credentials = self._credentials or _found(self._look_up())
+        return getattr(self._credentials, name)
+
+
+class LateAsyncCredentials:
+    method = "llmtape"
+    account_id = None  # Bedrock's endpoints do not depend on it.
+
+    def __init__(self, look_up: Callable[[], Any]) -> None:
+        self._look_up = look_up
+
+    def get_deferred_property(self, name: str) -> Callable[[], None]:
+        return lambda: None
+
+    async def get_account_id(self) -> None:
+        return None
+
+    async def get_frozen_credentials(self) -> Any:
+        return await _found(await self._look_up()).get_frozen_credentials()
+
+
+def _found(credentials: Any) -> Any:
+    if credentials is None:
+        raise import_module("botocore.exceptions").NoCredentialsError()
+    return credentials
+
+
+@contextmanager
+def _building_client(session: Any, args: Any, kwargs: Any) -> Iterator[None]:
+    service = args[0] if args else kwargs.get("service_name")
+    is_put_off = (
+        service in _PUT_OFF_FOR and not _are_at_hand(session) and missing_keys.may_be_missing()
+    )
+    token = _building.set(session if is_put_off else None)
+    try:
+        yield
+    finally:
+        _building.reset(token)
+
+
+def _are_at_hand(session: Any) -> bool:
+    """Those in the environment are taken now, as a test may remove them before the first call."""
+    in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
+    has_profile = session.instance_variables().get("profile")  # which goes before them
+    return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
+
+
+def create_client(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    with _building_client(session, args, kwargs):
+        return wrapped(*args, **kwargs)
+
+
+async def create_client_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    with _building_client(session, args, kwargs):
+        return await wrapped(*args, **kwargs)
+
+
+def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    return LateCredentials(wrapped) if _building.get() is session else wrapped(*args, **kwargs)
+
+
+async def get_credentials_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    if _building.get() is session:
+        return LateAsyncCredentials(wrapped)
+    return await wrapped(*args, **kwargs)

@@ -1,0 +1,1 @@
+"""Refusing traffic that must not go out."""

@@ -1,0 +1,85 @@
+"""The adapter for aiohttp. It stands in for the connection that a connector gives a request."""
+
+import pkgutil
+import sys
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from llmtape._adapters.http import closers, http1
+from llmtape._adapters.shared import other_mocks
+from llmtape._adapters.shared.patch import Target, apply
+from llmtape._config.endpoints import address_of
+from llmtape._routing import router
+
+# What `aiohttp_connection` builds on.
+_PARTS = (
+    "aiohttp.client_proto:ResponseHandler.set_response_params",
+    "aiohttp.connector:Connection.add_callback",
+    "aiohttp:ClientRequest.send",
+    "aiohttp:ClientResponse.start",
+    "aiohttp:StreamReader._wait",
+)
+
+
+def patch(aiohttp: ModuleType) -> None:
+    library = http1.Library(
+        "aiohttp", aiohttp.__version__, "aiohttp.connector", "ClientSession._request"
+    )
+    table = [
+        Target("aiohttp", "BaseConnector.connect", partial(_connect, library), vital=True),
+        Target("aiohttp", "ClientSession.close", closers.close_async),
+    ]
+    apply(table, library)
+    for part in _PARTS:
+        try:
+            pkgutil.resolve_name(part)
+        except (ImportError, AttributeError):
+            library.lacks(part.replace(":", "."))
+
+
+def _connect(library: http1.Library, wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
+    if not router.is_watching():
+        return wrapped(*args, **kwargs)
+    given = dict(zip(("req", "traces", "timeout"), args, strict=False)) | kwargs
+    return _connection(library, connector, given, partial(wrapped, *args, **kwargs))
+
+
+async def _connection(
+    library: http1.Library, connector: Any, given: dict[str, Any], connect: Any
+) -> Any:
+    request = given["req"]
+    method, url = request.method, str(request.url)
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        if not other_mocks.will_answer("aiohttp.connector"):
+            router.refuse_without_adapter("A WebSocket", address_of(url))
+    elif route := library.route(method, url, request.headers):
+        from llmtape._adapters.http import aiohttp_connection
+
+        sender, timeout = http1.sender.get() or http1.Sender(library.label), given["timeout"]
+        content, seconds = await _content(request), timeout.sock_read or timeout.total
+        exchange = sender.exchange(route, method, url, request.headers.items(), content, seconds)
+        return aiohttp_connection.make(connector, request, exchange, connect, seconds)
+    with router.sending(url):
+        return await connect()
+
+
+async def _content(request: Any) -> bytes:
+    """A body that can be read only once is replaced with its bytes."""
+    payloads, body = sys.modules["aiohttp.payload"], request.body
+    if not isinstance(body, payloads.Payload):
+        return bytes(body or b"")
+    chunks: list[bytes] = []
+
+    async def write(chunk: bytes, **_: object) -> None:
+        chunks.append(bytes(chunk))
+
+    await body.write(SimpleNamespace(write=write))
+    content = b"".join(chunks)
+    if not isinstance(body, payloads.BytesPayload):
+        again = payloads.BytesPayload(content, content_type=body.content_type)
+        if hasattr(request, "update_body"):  # since 3.12
+            await request.update_body(again)
+        else:
+            request.body = again
+    return content

@@ -1,0 +1,1 @@
+"""Carrying a tape into threads, pools and processes."""

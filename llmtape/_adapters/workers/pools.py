@@ -1,0 +1,129 @@
+"""A pool's worker runs each task, and its initializer, for the tape that handed it over.
+
+A thread enters that tape. Another process or interpreter can't: see `processes.py`.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import GeneratorType, ModuleType
+from typing import Any
+
+from llmtape._adapters.shared.patch import PYTHON, Target, Wrapper, apply
+from llmtape._adapters.workers import processes
+from llmtape._adapters.workers.threads import run_in, starting_pool
+from llmtape._tape.scope import Inside, carried, entered, in_generators
+from llmtape._tape.session import Session
+
+
+def _runner(pool: object) -> tuple[Callable[..., Any], object] | None:
+    """The function that runs a task for the tape, and its first argument. None if none must."""
+    kinds = {kind.__name__ for kind in type(pool).__mro__}
+    if "InterpreterPoolExecutor" in kinds or not kinds & {"ThreadPool", "ThreadPoolExecutor"}:
+        return (processes.run, orders) if (orders := processes.orders()) else None
+    if (session := carried()) is None:
+        return None
+    return (run_in if session is entered.get() else _run_in_lost_block), session
+
+
+def _run_in_lost_block(session: Session, task: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a block in a generator whose step has another context, which lacks the tape.
+
+    The task may run in a copy of that context, as with `asyncio.to_thread`. So here too the tape
+    is found on the stack.
+    """
+    in_generators[sys._getframe()] = [(session, sys._getframe())]
+    try:
+        return run_in(session, task, *args, **kwargs)
+    finally:
+        del in_generators[sys._getframe()]
+
+
+def _submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    # The task stays an argument of its own: an interpreter takes functions that don't pickle.
+    runner = _runner(pool) if args and callable(args[0]) else None
+    return wrapped(*runner or (), *args, **kwargs)
+
+
+def _initializing(position: int) -> Wrapper:
+    """For a constructor that takes `initializer` at this position, and then `initargs`."""
+
+    def wrapper(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+        initializer = _argument(args, kwargs, position, "initializer")
+        if callable(initializer) and (runner := _runner(pool)):
+            initargs = _argument(args, kwargs, position + 1, "initargs") or ()
+            initargs = runner[1], initializer, *initargs
+            args, kwargs = _replaced(args, kwargs, position, "initializer", runner[0])
+            args, kwargs = _replaced(args, kwargs, position + 1, "initargs", initargs)
+        return wrapped(*args, **kwargs)
+
+    return wrapper
+
+
+def _apply(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    if callable(task := _argument(args, kwargs, 0, "func")) and (runner := _runner(pool)):
+        args, kwargs = _replaced(args, kwargs, 0, "func", partial(runner[0], runner[1], task))
+    return wrapped(*args, **kwargs)
+
+
+def _generate_tasks(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    """Behind `map`, `imap` and the like. A thread of the pool iterates over the app's input."""
+    if runner := _runner(pool):
+        args, kwargs = _replaced(args, kwargs, 1, "func", partial(runner[0], runner[1], args[1]))
+    return _bound(wrapped(*args, **kwargs))
+
+
+def _map(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """With a `buffersize`, tasks are submitted as the results are read."""
+    results = wrapped(*args, **kwargs)
+    return _bound(results) if kwargs.get("buffersize") else results
+
+
+def _taking_callbacks(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """They run in this process, in a thread of the pool."""
+    return wrapped(*map(_bound, args), **{key: _bound(value) for key, value in kwargs.items()})
+
+
+def _bound(value: Any) -> Any:
+    if (session := carried()) is None:
+        return value
+    if isinstance(value, GeneratorType):
+        return Inside(session).generator(value)
+    return partial(run_in, session, value) if callable(value) else value
+
+
+def _argument(args: Any, kwargs: Any, position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def _replaced(args: Any, kwargs: Any, position: int, name: str, value: Any) -> tuple[Any, Any]:
+    if position < len(args):
+        return (*args[:position], value, *args[position + 1 :]), kwargs
+    return args, kwargs | {name: value}
+
+
+_EXECUTOR_INIT, _POOL_INIT = _initializing(2), _initializing(1)
+_TABLES: dict[str, dict[str, Callable[..., Any]]] = {
+    "concurrent.futures": {"Future.add_done_callback": _taking_callbacks, "Executor.map": _map},
+    "concurrent.futures.thread": {
+        "ThreadPoolExecutor.__init__": _EXECUTOR_INIT,
+        "ThreadPoolExecutor._adjust_thread_count": starting_pool,
+        "ThreadPoolExecutor.submit": _submit,
+    },
+    "concurrent.futures.process": {
+        "ProcessPoolExecutor.__init__": _EXECUTOR_INIT,
+        "ProcessPoolExecutor.submit": _submit,
+    },
+    "multiprocessing.pool": {
+        "Pool.__init__": _POOL_INIT,
+        "ThreadPool.__init__": starting_pool,
+        "Pool.apply_async": _apply,
+        "Pool._guarded_task_generation": _generate_tasks,
+        "ApplyResult.__init__": _taking_callbacks,
+    },
+}
+
+
+def patch(package: ModuleType) -> None:
+    module = package.__name__
+    apply([Target(module, name, wrapper) for name, wrapper in _TABLES[module].items()], PYTHON)

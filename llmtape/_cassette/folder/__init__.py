@@ -1,0 +1,1 @@
+"""The files of a tape, and of a whole cassette folder."""

@@ -1,0 +1,230 @@
+"""Changing a shelf so that no answer and no conversation is lost."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmtape._cassette import answers, cassette_file, continued, disk
+from llmtape._cassette.cassette_file import Cassette
+from llmtape._cassette.continued import exact_fingerprint
+from llmtape._cassette.folder.index import TapeIndex, folder_index
+from llmtape._cassette.folder.tape_files import Found, Query, Shelf
+from llmtape._errors import CassetteError
+from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
+from llmtape._request import echo
+from llmtape._request.normalize import api_version
+from llmtape._request.request import Request
+
+_ROOM_NEEDED = 64 * 1024  # bytes
+_Entry = dict[str, Any]
+
+
+def check_depth(body: object) -> None:
+    """Find out before a call is paid for. The cassette around a request takes a few levels."""
+    level: list[Any] = [[body]]
+    for _ in range(MAX_DEPTH - 1):
+        inner = [item for items in level for item in items if isinstance(item, dict | list)]
+        if not inner:
+            return
+        level = [item.values() if isinstance(item, dict) else item for item in inner]
+    raise CassetteError(f"Can't record this request: its {TOO_DEEP}. Nothing was sent.")
+
+
+def check_writable(folder: Path) -> None:
+    """Find out before a call is paid for, and without making the folder."""
+    existing = next((p for p in (folder, *folder.parents) if os.path.exists(p)), folder)
+    if disk.has_fake_files():
+        problem = "pyfakefs would lose the answer, so record with pyfakefs paused or left out"
+    elif not existing.is_dir():
+        problem = f"{existing} is not a folder"
+    elif not os.access(existing, os.W_OK | os.X_OK):
+        problem = f"{existing} is read-only"
+    elif shutil.disk_usage(existing).free < _ROOM_NEEDED:
+        problem = "the disk is full"
+    else:
+        return
+    raise CassetteError(f"Can't record into {folder}: {problem}. Nothing was sent.")
+
+
+@contextmanager
+def editing(shelf: Shelf) -> Iterator["Editor"]:
+    with disk.writing_in(shelf.folder), shelf.indexed() as index:
+        yield Editor(shelf, index)
+
+
+class Editor:
+    """A shelf that nobody else is changing."""
+
+    def __init__(self, shelf: Shelf, index: TapeIndex) -> None:
+        self.shelf, self.index = shelf, index
+
+    def write(self, cassette: Cassette, files: Mapping[str, bytes]) -> None:
+        name = cassette.path.name
+        self.index.reread(name)
+        old = self.index.sections.get(name)
+        if old and exact_fingerprint(old) != exact_fingerprint(cassette.request):
+            self._release_later_turns(name)
+        cassette_file.write(cassette, files)
+        self._changed(name)
+
+    def remove(self, path: Path) -> None:
+        self._release_later_turns(path.name)
+        cassette_file.remove(path)
+        self._changed(path.name)
+
+    def move_aside(self, path: Path) -> None:
+        """Free a file name that a dropped rule gave to what is now another request.
+
+        The cassette is filed under no rule, where any rule will find it.
+        """
+        request, cassette = self.index.intact_request(path.name), cassette_file.read(path)
+        if not (request and cassette):
+            return
+        exact = exact_fingerprint(cassette.request)
+        own = [answer for answer in cassette.responses if "sent" not in answer]
+        if own and not self.shelf.path(exact).exists():
+            section = continued.store({"fingerprint": exact}, request, None)
+            moved = replace(cassette, path=self.shelf.path(exact), request=section, responses=own)
+            self.write(moved, cassette_file.read_side_files(cassette))
+
+    def _release_later_turns(self, name: str) -> None:
+        """Write a request into those that continue it."""
+        for later in self.index.continuing(name):
+            request = self.index.whole_request(later)
+            try:
+                cassette = cassette_file.read(self.shelf.folder / later)
+            except CassetteError:
+                continue  # It is broken already, and must stay as it is.
+            if request and cassette:
+                whole = continued.store(cassette.request, request, None)
+                cassette_file.write(replace(cassette, request=whole))
+                self._changed(later)
+
+    def _changed(self, name: str) -> None:
+        folder_index(self.shelf.folder).changed(self.shelf.stem, name)
+
+
+class NewAnswer(NamedTuple):
+    answer: Answer  # redacted
+    metadata: dict[str, Any]
+    provider: str
+    function_name: str
+    keep_headers: Sequence[str]
+
+    @classmethod
+    def of(
+        cls,
+        sent: Outgoing,
+        answer: Answer,
+        function: str,
+        keep_headers: Sequence[str],
+        at: datetime | None,
+        **times: int | None,
+    ) -> "NewAnswer":
+        metadata = {
+            "recorded_at": at and at.isoformat(timespec="seconds"),
+            "sdk_version": sent.sdk_version or None,
+            "api_version": None
+            if sent.is_tool
+            else api_version(sent.url, sent.headers, sent.content),
+        }
+        known = {key: value for key, value in (metadata | times).items() if value is not None}
+        return cls(answer, known, sent.provider, function, keep_headers)
+
+
+class Draft:
+    """A cassette for a query, with the answers it has so far, about to take one more."""
+
+    def __init__(self, editor: Editor, query: Query, elsewhere: Found | None, mend: bool) -> None:
+        """`elsewhere` lends the earlier answers. `mend` may replace an old or unreadable file."""
+        self._editor, self._query = editor, query
+        self.path: Path = editor.shelf.path(query.fingerprint)
+        try:
+            own = editor.shelf.match(self.path.name, query, editor.index)
+            self._is_taken = own is None and self.path.exists()
+        except CassetteError:
+            if not mend:
+                raise
+            own, self._is_taken = None, False
+        self.base = own or elsewhere
+        self._version = own.cassette.version if own and not mend else query.request.version
+        # `record` starts afresh: from then on this cassette serves all that the rules make equal.
+        self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
+        self.entries: list[_Entry] = list(self.base.answers) if self.base else []
+
+    def decode(self, at: int) -> Answer:
+        """An answer so far, with the query's masked values."""
+        assert self.base
+        answer = answers.decode(self.entries[at], self.base.cassette.path)
+        return echo.swap(answer, self.base.values, self._query.values)
+
+    def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[Query]) -> None:
+        """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
+        query, base = self._query, self.base
+        del self.entries[replaced : replaced + 1]
+        files: dict[str, bytes] = {}
+        echoes = echo.echoed(new.answer, query.values)
+        if base and self.entries:
+            if base.cassette.path != self.path:
+                files |= cassette_file.read_side_files(base.cassette)
+            if query.values:
+                self._update_echoes(base, files, echoes)
+            self._mark_sent(exact_fingerprint(base.cassette.request))
+        entry, new_files = answers.encode(new.answer, new.keep_headers, self._version)
+        self.entries.insert(at, entry | {"metadata": new.metadata})
+
+        old = cassette_file.read_shared(base.cassette.path) if base else None
+        section = query.section(old.request if old else {}, echoes)
+        section.pop("settles_tie", None)
+        section |= {"settles_tie": True} if self.settles_tie else {}
+        cassette = Cassette(
+            self.path,
+            new.provider,
+            continued.store(section, query.request, self._continued(earlier)),
+            self.entries,
+            (old.metadata if old else {}) | {"function_name": new.function_name},
+            old.extra if old else {},
+            self._version,
+        )
+        if self._is_taken:
+            self._editor.move_aside(self.path)
+        self._editor.write(cassette, files | new_files)
+
+    def _update_echoes(self, base: Found, files: dict[str, bytes], echoes: dict[str, str]) -> None:
+        """The query's request will be stored, so each kept answer must echo its masked values."""
+        for at, entry in enumerate(self.entries):
+            answer = self.decode(at)
+            echoes |= echo.echoed(answer, self._query.values)
+            if base.values != self._query.values:
+                rewritten, new_files = answers.encode(answer, ["*"], self._version)
+                # It may now be stored in another way, such as a stream in place of a side file.
+                rest = {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
+                self.entries[at] = rewritten | rest
+                files |= new_files
+
+    def _mark_sent(self, stored: str) -> None:
+        """A kept answer names the request that it was recorded for, unless that is the query's."""
+        for at, entry in enumerate(self.entries):
+            sent = entry.get("sent", stored)
+            if sent != self._query.exact and "sent" not in entry:
+                self.entries[at] = entry | {"sent": sent}
+            elif sent == self._query.exact and "sent" in entry:
+                self.entries[at] = {key: value for key, value in entry.items() if key != "sent"}
+
+    def _continued(self, earlier: Iterable[Query]) -> tuple[str, Request] | None:
+        """The latest request that this one extends, if it is stored just as it was sent."""
+        index = self._editor.index
+        for query in earlier:
+            if continued.extends(self._query.request, query.request):
+                name = self._editor.shelf.path(query.fingerprint).name
+                index.reread(name)
+                stored = index.intact_request(name) and exact_fingerprint(index.sections[name])
+                if stored == query.exact and name != self.path.name:
+                    return query.fingerprint, query.request
+        return None

@@ -1,0 +1,196 @@
+"""The cassettes of one tape, and finding the one that answers a request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmtape._cassette import cassette_file, disk
+from llmtape._cassette.cassette_file import Cassette
+from llmtape._cassette.continued import Section, exact_fingerprint
+from llmtape._cassette.folder.index import FolderIndex, TapeIndex, folder_index, recorded_under
+from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
+from llmtape._request.clock import Readings
+from llmtape._request.request import Request, fingerprint
+from llmtape._request.rules import Rules
+
+_LABELS = ("fingerprint", "exact", "rules", "echoes")
+
+
+class Query:
+    """A request, as today's rules see it."""
+
+    def __init__(self, request: Request, rules: Rules, oldest: int = 2) -> None:
+        self.request, self.rules = request, rules
+        self.versions = range(oldest, request.version + 1)  # of the files that may serve it
+        self.fingerprint, self.after_rules, self.values = rules.apply(request)
+
+    @cached_property
+    def exact(self) -> str:
+        """The fingerprint before the rules."""
+        return fingerprint(self.request) if self.rules else self.fingerprint
+
+    def is_repeated_by(self, other: "Query") -> bool:
+        return self.fingerprint == other.fingerprint and self.exact == other.exact
+
+    def section(self, old: Section, echoes: dict[str, str]) -> Section:
+        """A cassette's fingerprint and rules, and whatever other keys `old` has."""
+        section: Section = {"fingerprint": self.fingerprint}
+        if self.rules:
+            section |= {"exact": self.exact, "rules": self.rules.describe()}
+        if echoes:
+            section["echoes"] = echoes
+        return section | {key: value for key, value in old.items() if key not in _LABELS}
+
+
+class Found(NamedTuple):
+    cassette: Cassette
+    answers: list[dict[str, Any]]  # those that hold for the query
+    values: dict[str, str]  # the masked values that the answers may repeat
+    contested: bool = False  # others match too, and this one won by being exact
+
+
+class Regrouped(NamedTuple):
+    stored: Query
+    current_values: dict[str, str]  # under the stored request's placeholders
+    stored_values: dict[str, str]  # under the current request's
+
+
+class Shelf(NamedTuple):
+    folder: Path
+    stem: str
+
+    @classmethod
+    def of(cls, cassette: Path) -> "Shelf":
+        match = CASSETTE_NAME.fullmatch(cassette.name)
+        return cls(cassette.parent, match["stem"] if match else cassette.stem)
+
+    def path(self, fingerprint: str) -> Path:
+        # With `/`, pathlib would parse the folder's path again for every request.
+        return _any_file_in(self.folder).with_name(file_name(self.stem, fingerprint))
+
+    def paths(self) -> list[Path]:
+        with self._folder_index() as index:
+            return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
+
+    def routes(self) -> Iterator[tuple[str, str]]:
+        """Each cassette's provider and URL. The folder is listed anew only at the end."""
+        with self._folder_index() as index:
+            known = [self.folder / name for name in index.names(self.stem)]
+        yield from filter(None, map(cassette_file.read_route, known))
+        yield from filter(None, map(cassette_file.read_route, set(self.paths()).difference(known)))
+
+    def is_empty(self) -> bool:
+        with self._folder_index() as index:
+            return not index.names(self.stem)
+
+    def neighbours(self) -> list["Shelf"]:
+        """The other tapes that have cassettes in this folder."""
+        with self._folder_index() as index:
+            return [Shelf(self.folder, stem) for stem in index.stems() if stem != self.stem]
+
+    def handwritten(self) -> Path | None:
+        files = (self.folder / f"{self.stem}{suffix}" for suffix in (".yaml", ".yml"))
+        return next(filter(Path.is_file, files), None)
+
+    @contextmanager
+    def indexed(self, *, recheck: bool = False) -> Iterator[TapeIndex]:
+        with self._folder_index() as index:
+            yield index.tape(self.stem, recheck=recheck)
+
+    def find(self, query: Query, *, recheck: bool = False) -> list[Found]:
+        """Cassettes whose request equals the query's under its rules. Several are no answer."""
+        cassette = cassette_file.read_for_replay(self.path(query.fingerprint))
+        direct = _by_its_labels(cassette, query) if cassette else None
+        if direct and not _yields_to_exact(direct, query):
+            return [direct]
+        with self.indexed(recheck=recheck) as index:
+            names = index.matching(query.fingerprint, query.rules)
+            found = [match for name in names if (match := self.match(name, query, index))]
+        found += [direct] if direct else []
+        own = [each for each in found if _is_filed_as(each.cassette, query)]
+        exact = [each for each in found if exact_fingerprint(each.cassette.request) == query.exact]
+        if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], query)):
+            return own or found
+        best = max(exact, key=lambda each: len(each.answers))
+        return [best._replace(contested=bool(query.rules))]
+
+    def with_other_readings(self, query: Query) -> Iterator["Regrouped"]:
+        """Stored requests that differ from the query only in which clock readings are equal."""
+        if "datetime" not in query.rules.mask:
+            return
+        ours = Readings.of(query.after_rules, query.values)
+        with self.indexed() as index:
+            names = index.matching(ours.outline, query.rules) if len(ours.placeholders) > 1 else []
+            requests = [index.intact_request(name) for name in names if index.versions[name] >= 3]
+        for stored in (Query(request, query.rules) for request in requests if request):
+            theirs = Readings.of(stored.after_rules, stored.values)
+            if stored.fingerprint != query.fingerprint and ours.agree_with(theirs):
+                yield Regrouped(stored, ours.values_for(theirs), theirs.values_for(ours))
+
+    def has_version2(self) -> bool:
+        with self.indexed() as index:
+            return index.has_version2
+
+    def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
+        """One cassette, if its stored request equals the query's under today's rules."""
+        index.reread(name)
+        cassette = cassette_file.read_shared(self.folder / name)
+        if cassette is None or name not in index.sections or cassette.version not in query.versions:
+            return None
+        if found := _by_its_labels(cassette, query):
+            return found
+        request = index.intact_request(name)
+        if request and (matched := query.rules.apply(request)).fingerprint == query.fingerprint:
+            return Found(cassette, _holding(cassette, query.rules), matched.values)
+        return None
+
+    @contextmanager
+    def _folder_index(self) -> Iterator[FolderIndex]:
+        index = folder_index(self.folder)
+        with disk.holding_lock(), index.lock:
+            yield index
+
+
+@lru_cache(maxsize=256, typed=True)  # pyfakefs's paths must not stand in for real ones
+def _any_file_in(folder: Path) -> Path:
+    return folder / "file"
+
+
+def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:
+    """A match that the stored fingerprints prove, with no need for the stored request."""
+    stored = cassette.request
+    if cassette.version not in query.versions:
+        return None
+    if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
+        return Found(cassette, cassette.responses, stored.get("echoes", {}))
+    if exact_fingerprint(stored) == query.exact:
+        return Found(cassette, _holding(cassette, query.rules), query.values)
+    return None
+
+
+def _yields_to_exact(found: Found, query: Query) -> bool:
+    """A cassette that was recorded to settle a tie leaves the others their own requests."""
+    stored = found.cassette.request
+    return bool(stored.get("settles_tie")) and exact_fingerprint(stored) != query.exact
+
+
+def _is_filed_as(cassette: Cassette, query: Query) -> bool:
+    label = cassette.request["fingerprint"], cassette.request.get("rules", {})
+    return label == (query.fingerprint, query.rules.describe())
+
+
+def _holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:
+    """The answers that still hold.
+
+    One marked `sent` was recorded for another request, which the rules made equal to the stored
+    one. It holds only while none of those rules is dropped.
+    """
+    then, now = cassette.request.get("rules", {}), rules.describe()
+    if then.get("normalize") in (None, now.get("normalize")) and all(
+        rule in now.get(kind, ()) for kind in ("ignore", "mask") for rule in then.get(kind, ())
+    ):
+        return cassette.responses
+    marked = (at for at, answer in enumerate(cassette.responses) if "sent" in answer)
+    return cassette.responses[: next(marked, None)]

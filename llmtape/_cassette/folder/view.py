@@ -1,0 +1,141 @@
+"""A cassette, read as the calls that it holds."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from llmtape._cassette import answers, cassette_file, continued
+from llmtape._cassette.cassette_file import Cassette
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._errors import CassetteError
+from llmtape._http.messages import Answer
+from llmtape._providers.lenient_json import as_dict
+from llmtape._providers.parsed_call import Interaction
+from llmtape._request.redact import Redactor
+from llmtape._request.request import VERSION, Request, fingerprint
+
+_VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+
+
+class Stored:
+    def __init__(self, path: Path) -> None:
+        cassette = cassette_file.read(path)
+        if cassette is None:
+            raise CassetteError(f"{path} is missing.")
+        self.path = path
+        self.cassette: Cassette = cassette
+
+    @property
+    def function(self) -> str:
+        return str(self.cassette.metadata.get("function_name", ""))
+
+    @property
+    def carried_from(self) -> set[Path]:
+        """The cassettes that `accept` copied its answers from."""
+        marks = (entry.get("metadata", {}).get("carried_over") for entry in self.cassette.responses)
+        return {Path(os.path.normpath(self.path.parent / m)) for m in marks if isinstance(m, str)}
+
+    @property
+    def inside(self) -> set[Path]:
+        """The cassettes of the calls that were made inside this tool, as by a sub-agent."""
+        lists = (entry.get("metadata", {}).get("inside", ()) for entry in self.cassette.responses)
+        names = (str(name) for names in lists for name in names)
+        return {Path(os.path.normpath(self.path.parent / name)) for name in names}
+
+    @cached_property
+    def continues(self) -> Path | None:
+        """The cassette of the turn before, if this one leaves that out."""
+        earlier = self.cassette.request.get("continues")
+        return Shelf.of(self.path).path(earlier) if earlier else None
+
+    @cached_property
+    def whole_request(self) -> Request | None:
+        """The request with its earlier turns. None if one of those is gone."""
+        section = self.cassette.request
+        if self.cassette.version == 1:
+            url = f"POST {_VERSION1_PATHS.get(self.cassette.provider, '/')}"
+            return Request(url, (), section["normalized"])
+        if "continues" not in section:
+            return continued.restore(section, None, self.cassette.version)
+        with Shelf.of(self.path).indexed() as index:
+            return index.whole_request(self.path.name)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether the request is whole, and still the one that was recorded."""
+        request, exact = self.whole_request, continued.exact_fingerprint(self.cassette.request)
+        return self.cassette.version > 1 and request is not None and fingerprint(request) == exact
+
+    @cached_property
+    def request(self) -> Request:
+        """As much of the request as is left."""
+        section = self.cassette.request
+        return self.whole_request or Request(section["url"], (), section["normalized"])
+
+    @cached_property
+    def upgraded(self) -> Request:
+        """The request as it would be stored today."""
+        is_todays = self.cassette.version == VERSION
+        return self.request if is_todays else Redactor().upgraded(self.request)
+
+    def call(self, entry: dict[str, Any] | None = None) -> Interaction:
+        """The request, with one of the cassette's answers or with none."""
+        answer = None if entry is None else answers.decode(entry, self.path)
+        return as_call(self.cassette.provider, self.request, answer)
+
+    def calls(self) -> list[Interaction]:
+        return [self.call(entry) for entry in self.cassette.responses]
+
+    def answered_by(self, entry: dict[str, Any]) -> str | None:
+        """The model that gave an answer. After `accept`, the request may name another one."""
+        if isinstance(noted := entry.get("metadata", {}).get("answered_by"), str):
+            return noted
+        return self.call(entry).output.model or self._first_asked(entry, {self.path})
+
+    def _first_asked(self, entry: dict[str, Any], seen: set[Path]) -> str | None:
+        """The model in the request that an answer was recorded for, if that is still there."""
+        if not answers.is_carried_over(entry):
+            return self.call().model
+        metadata = entry["metadata"]
+        path = Path(os.path.normpath(self.path.parent / str(metadata["carried_over"])))
+        if path not in seen and (source := readable(path)):
+            for original in source.cassette.responses:
+                if original.get("metadata", {}).get("recorded_at") == metadata.get("recorded_at"):
+                    return source._first_asked(original, seen | {path})
+        return None
+
+
+def as_call(provider: str, request: Request, answer: Answer | None) -> Interaction:
+    call = Interaction(provider, request.method, request.path, answer=answer)
+    call.request = as_dict(request.body)
+    return call
+
+
+def readable(path: Path) -> Stored | None:
+    try:
+        return Stored(path)
+    except CassetteError:
+        return None
+
+
+def ancestors(
+    cassettes: Iterable[Stored], read: Callable[[Path], Stored | None] = readable
+) -> set[Path]:
+    """The cassettes that these were copied from, at any remove."""
+    found: set[Path] = set()
+    waiting = list(cassettes)
+    while waiting:
+        earlier = waiting.pop().carried_from - found
+        found |= earlier
+        waiting += filter(None, map(read, earlier))
+    return found
+
+
+def latest(
+    cassettes: list[Stored], read: Callable[[Path], Stored | None] = readable
+) -> list[Stored]:
+    """A copy stands for the cassettes that it descends from."""
+    copied = ancestors(cassettes, read)
+    return [stored for stored in cassettes if stored.path not in copied] or cassettes

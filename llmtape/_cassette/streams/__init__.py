@@ -1,0 +1,1 @@
+"""A stream's events as short, readable YAML, and back."""

@@ -1,0 +1,159 @@
+"""Any YAML as JSON values, built straight from the parser's events, or damage with its line."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from llmtape._cassette.format_error import Damage
+from llmtape._cassette.yaml import fast_reader
+from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
+
+INVALID = "not valid YAML"
+# Joined by hand, the two sides make a request that neither fingerprint fits.
+MERGE_CONFLICT = (
+    "the file has the merge markers of a merge conflict. To mend it for free, take your side's "
+    "file whole: `git checkout HEAD -- FILE`, or `git rm FILE` if only the other branch has it. "
+    "Then run your code again, and `llmtape accept`"
+)
+
+# A bare word is text unless YAML 1.1 and 1.2 agree that it is not. So `no` and dates stay text.
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+    **{word: float(word.replace(".", "")) for word in [".inf", "-.inf", ".nan"]},
+}
+_NUMBER = r"[-+]?(?:0|[1-9][0-9]*)|((?:[-+]?[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][0-9]+)?)"
+_MERGE_MARKER = r"(?m)^(?:<{7,}|={7,}|>{7,}|\|{7,})(?: |$)"
+_FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
+_SURROGATE = r"\\(?:u|U0000)[dD][89a-fA-F]"
+_BINARY = "tag:yaml.org,2002:binary"
+# vcrpy writes these too. What they tag is read as plain data, and no object is built.
+_VCRPY_TAG = r"tag:yaml\.org,2002:(?:binary|python/(?:str|unicode|tuple|object/new:_io\.BytesIO))"
+
+
+def load(data: bytes) -> Any:
+    return fast_reader.load(data) or load_general(data)
+
+
+def load_general(data: bytes) -> Any:
+    return _build(_text(data), {})
+
+
+def load_foreign(data: bytes) -> Any:
+    """Another recorder's file, which may hold bytes."""
+    return _build(_text(data), {}, has_tags=True)
+
+
+def line_of(data: bytes, keys: Sequence[str | int]) -> int:
+    """The line of the value that `keys` lead to, or of the nearest value around it."""
+    lines: dict[tuple[str | int, ...], int] = {tuple(keys[:n]): 0 for n in range(1, len(keys) + 1)}
+    _build(_text(data), lines)
+    return max([1, *lines.values()])
+
+
+def _text(data: bytes) -> str:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError as error:
+        is_cut = error.reason == "unexpected end of data"
+        cause = "the file is cut short" if is_cut else "the file is not UTF-8; save it as UTF-8"
+        raise Damage(cause, line=data.count(b"\n", 0, error.start) + 1) from None
+    if found := re.search(_MERGE_MARKER, text):
+        cause = MERGE_CONFLICT
+    elif found := re.search(_FORBIDDEN, text):
+        cause = f"YAML allows the character U+{ord(found[0]):04X} only as an escape in UTF-8 text"
+    else:
+        return text
+    raise Damage(cause, line=text.count("\n", 0, found.start()) + 1)
+
+
+def _events(text: str) -> Iterator[Any]:
+    import yaml
+
+    # libyaml refuses a lone surrogate, which JSON allows.
+    has_libyaml = yaml.__with_libyaml__ and not re.search(_SURROGATE, text)
+    parser: Any = yaml.CBaseLoader(text) if has_libyaml else yaml.BaseLoader(text)
+    try:
+        yield from iter(parser.get_event, None)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml, looking ahead, met its own limit first
+            raise Damage(TOO_DEEP, line=line) from None
+        cause = f"{INVALID}: {error.problem}"
+        if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
+            cause = f"{INVALID}: indent with spaces, not tabs"
+        if error.context and error.context_mark:
+            cause += f" ({error.context} from line {error.context_mark.line + 1})"
+        raise Damage(cause, line=line) from None
+    except (ValueError, OverflowError) as error:  # an escape past U+10FFFF, without libyaml
+        raise Damage(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
+
+
+def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = False) -> Any:
+    """Build the one document in `text`, and fill in the line of each path in `lines`."""
+    match_number = re.compile(_NUMBER).fullmatch
+    documents: list[Any] = []
+    node: Any = documents
+    parents: list[Any] = []
+    path: list[str | int] = []  # to `node`, after the document's number
+    key: str | None = None
+
+    for event in _events(text):
+        kind = type(event).__name__
+        if kind in ("MappingEndEvent", "SequenceEndEvent"):
+            node = parents.pop()
+            path.pop()
+            continue
+        if kind.startswith(("Stream", "Document")):
+            continue
+        line = event.start_mark.line + 1
+        if event.anchor is not None:
+            raise Damage("YAML anchors and aliases are not allowed; write the value out", line=line)
+        if event.tag is not None and not (has_tags and re.fullmatch(_VCRPY_TAG, event.tag)):
+            raise Damage(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
+        if node is documents and documents:
+            raise Damage("a second YAML document starts here", line=line)
+
+        is_key = key is None and type(node) is dict
+        if is_key:
+            if kind != "ScalarEvent":
+                raise Damage("a key must be text; put quotes around text in braces", line=line)
+            key = event.value
+            if key in node:
+                raise Damage(f"duplicate key {key!r:.80}", line=line)
+        place = len(node) if key is None else key
+        if lines and lines.get(here := (*path, place)[1:]) == 0:
+            lines[here] = line
+        if is_key:
+            continue
+
+        if kind != "ScalarEvent":
+            value: Any = {} if kind == "MappingStartEvent" else []
+        elif event.tag == _BINARY:
+            try:
+                value = b64decode(event.value)
+            except ValueError:
+                raise Damage("this !!binary value is no base64", line=line) from None
+        elif event.style or event.tag:
+            value = event.value
+        elif number := match_number(event.value):
+            try:
+                value = float(event.value) if number[1] else int(event.value)
+            except ValueError:
+                raise Damage("this number has too many digits", line=line) from None
+        else:
+            value = _WORDS.get(event.value, event.value)
+
+        if key is None:
+            node.append(value)
+        else:
+            node[key], key = value, None
+        if kind != "ScalarEvent":
+            if len(parents) == MAX_DEPTH:
+                raise Damage(TOO_DEEP, line=line)
+            parents.append(node)
+            path.append(place)
+            node = value
+    return documents[0] if documents else None

@@ -1,0 +1,143 @@
+"""The command `review`."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cli import options, review_text
+from llmtape._cli import run as running
+from llmtape._cli.output import progress, say, say_diff, say_json
+from llmtape._commands.review.report import Files, Report
+from llmtape._commands.review.revision import check_out
+from llmtape._config import process
+from llmtape._config.settings import Settings
+from llmtape._errors import CassetteError, LLMTapeError
+from llmtape._request.redact import Redactor
+from llmtape._run import scratch as trial
+from llmtape._run.journal import last_run_folder
+from llmtape._run.summary import Summary
+from llmtape._util.log import shown
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[REV | --live -- COMMAND]")
+@click.option("--check", is_flag=True, help="Exit with 1 if behaviour differs.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a page with old and new side by side.",
+)
+@click.option("--live", is_flag=True, help="Ask the model again, and change no cassette.")
+@options.cassette_dir
+@options.as_json
+def review(
+    words: tuple[str, ...],
+    check: bool,
+    markdown: bool,
+    html: Path | None,
+    live: bool,
+    cassette_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Show how the answers differ from those in a git revision, HEAD by default.
+
+    With --live it runs a command against the real model, and compares that with the cassettes.
+    """
+    if markdown and as_json:
+        raise click.UsageError("Give either --markdown or --json.")
+    if not words if live else len(words) > 1:
+        raise click.UsageError("Give one revision, or --live and then -- and a command.")
+    if html and not html.parent.is_dir():  # before a live run is paid for
+        raise click.UsageError(f"Can't write {html}: there is no folder {html.parent}.")
+    catalog, exit_code = options.catalog(cassette_dir), 0
+    with tempfile.TemporaryDirectory(prefix="llmtape-review-") as scratch:
+        if live:
+            report, exit_code = _live(words, catalog, cassette_dir, Path(scratch).resolve())
+        else:
+            report = _since(words[0] if words else "HEAD", catalog, Path(scratch).resolve())
+    if as_json:
+        say_json(review_text.as_json(report))
+    elif markdown:
+        say(review_text.markdown(report))
+    else:
+        _say(report)
+    if html:
+        _write_page(report, html)
+    click.get_current_context().exit(1 if check and report.counts()["behaviour"] else exit_code)
+
+
+def _since(revision: str, catalog: Catalog, scratch: Path) -> Report:
+    old = Catalog(check_out(revision, catalog.folder, scratch))
+    if not (old.paths or catalog.paths):
+        raise CassetteError(f"There are no cassettes in {shown(catalog.folder)}, now or then.")
+    last_run = last_run_folder(catalog.folder)
+    report, used = Report(revision, "now"), Summary(last_run).used if last_run else set()
+    try:
+        report.compare(_files(old), _files(catalog), _redactor(), used, progress)
+    except CassetteError as error:
+        message = str(error).replace(str(old.folder), f"{revision}:{shown(catalog.folder)}")
+        raise CassetteError(message) from None
+    return report
+
+
+def _live(
+    command: Sequence[str], catalog: Catalog, cassette_dir: Path | None, scratch: Path
+) -> tuple[Report, int]:
+    def name(folder: Path, stem: str) -> str:
+        return catalog.name(folder.resolve() / stem)
+
+    # Read each cassette now, so that a damaged one stops the review before any call is paid for.
+    Report("", "").compare(_files(catalog), {}, _redactor(), set(), progress)
+    more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
+    outcome = running.run_command(
+        run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
+    )
+    if outcome.was_interrupted:
+        raise click.Abort
+    new, old = {}, dict(_files(catalog))
+    for shelf, paths in Catalog(scratch).shelves.items():
+        real = trial.real_shelf(shelf, scratch)
+        new[name(*real)], old[name(*real)] = paths, real.paths()
+    report = Report("the cassettes", "the model today", is_live=True)
+    report.compare(old, new, _redactor(), set(), progress)
+    for miss in {(m.shelf, m.fingerprint): m for m in outcome.summary.misses}.values():
+        if miss.request.is_tool:
+            report.add_missed_tool(name(*miss.shelf), miss)
+    if not report.conversations:
+        raise LLMTapeError("The command got no answer from a model, so there is nothing to review.")
+    if outcome.exit_code:
+        say(f"The command exited with {outcome.exit_code}.", err=True, fg="yellow")
+    return report, outcome.exit_code or int(outcome.summary.has_unsaved_answer)
+
+
+def _files(catalog: Catalog) -> Files:
+    return {catalog.name(shelf.folder / shelf.stem): p for shelf, p in catalog.shelves.items()}
+
+
+def _redactor() -> Redactor:
+    return Redactor(Settings({}).redact)
+
+
+def _say(report: Report) -> None:
+    for title, lines in review_text.sections(report).items():
+        say(f"{title}:", bold=True)
+        if title == "Behaviour":
+            say_diff(lines)
+        else:
+            say("\n".join(f"  {line}" for line in lines))
+        say()
+    say(review_text.summary(report), bold=True)
+
+
+def _write_page(report: Report, path: Path) -> None:
+    from llmtape._cli.review_page import render  # Jinja is slow to import.
+
+    try:
+        path.write_text(render(report), encoding="utf-8")
+    except OSError as error:
+        raise LLMTapeError(f"Can't write {path}: {error.strerror}.") from None
+    say(f"Wrote {path}", err=True)

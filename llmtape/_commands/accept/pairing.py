@@ -1,0 +1,234 @@
+"""The last run's misses, and which recorded cassette each is the changed form of."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.tape_files import Query, Shelf
+from llmtape._cassette.folder.view import Stored, ancestors, latest, readable
+from llmtape._compare import answer_fits, diff
+from llmtape._compare.split_request import answer_form, dialogue
+from llmtape._errors import CassetteError
+from llmtape._request.rules import Rules
+from llmtape._run.journal import last_run_folder
+from llmtape._run.miss import Miss
+from llmtape._run.summary import Summary
+
+_NOT_A_CHANGE = {
+    "used up": "It was sent more often than it has answers. Record it, or set repeat=True.",
+    "tied": "Several cassettes match it. Delete all but one.",
+}
+
+
+class LastRun:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.misses: list[Miss] = []
+        self.used: set[Path] = set()
+        self.entered: dict[Shelf, str] = {}
+        self._intact = cache(_intact)
+        self._shelves: dict[Shelf, list[Stored]] = {}
+        self._ruled: dict[tuple[Path, Rules], Query] = {}
+        folder = last_run_folder(catalog.folder)
+        self.exists = folder is not None
+        if folder is None:
+            return
+        run = Summary(folder)
+        self.used, self.entered = run.used, run.entered
+        distinct = {(miss.shelf, miss.fingerprint): miss for miss in run.misses}.values()
+        self.misses = [m for m in distinct if m.shelf.folder.is_relative_to(catalog.folder)]
+
+    def on(self, shelf: Shelf) -> list[Stored]:
+        """The cassettes whose request is whole and as it was recorded."""
+        if shelf not in self._shelves:
+            paths = self.catalog.shelves.get(shelf) or shelf.paths()
+            self._shelves[shelf] = [stored for path in paths if (stored := self._intact(path))]
+        return self._shelves[shelf]
+
+    def unused(self, shelf: Shelf) -> list[Stored]:
+        return [stored for stored in self.on(shelf) if stored.path not in self.used]
+
+    def ancestors(self, cassettes: Iterable[Stored]) -> set[Path]:
+        return ancestors(cassettes, self._intact)
+
+    def latest(self, cassettes: list[Stored]) -> list[Stored]:
+        return latest(cassettes, self._intact)
+
+    def query(self, stored: Stored, rules: Rules) -> Query:
+        if (stored.path, rules) not in self._ruled:
+            self._ruled[stored.path, rules] = Query(stored.upgraded, rules)
+        return self._ruled[stored.path, rules]
+
+    def differences(self, miss: Miss, stored: Stored) -> list[diff.Difference]:
+        return diff.differences(self.query(stored, miss.rules).after_rules, miss.query.after_rules)
+
+    def nearest(self, miss: Miss, *, unused: bool = False) -> Stored | None:
+        on = self.unused if unused else self.on
+        candidates = [
+            (stored, self.query(stored, miss.rules).after_rules)
+            for shelf in miss.shelves
+            for stored in on(shelf)
+            if answer_fits.is_comparable(miss.request, stored.request)
+        ]
+        return diff.nearest(miss.query.after_rules, candidates)[0][0] if candidates else None
+
+
+def _intact(path: Path) -> Stored | None:
+    stored = readable(path)
+    return stored if stored and stored.is_intact else None
+
+
+class Declined(NamedTuple):
+    reason: str
+    choices: Sequence[Stored] = ()  # that the user may name, the nearest first
+
+
+class Pairing:
+    """`named` is the one cassette that the user has chosen, if any."""
+
+    def __init__(self, run: LastRun, named: Path | None) -> None:
+        self._run = run
+        self._by_dialogue: dict[tuple[Shelf, Rules], dict[object, list[Stored]]] = {}
+        self.pairs: dict[Miss, Stored] = {}
+        self.declined: dict[Miss, Declined] = {}
+        self.answered: set[Miss] = set()  # since the run
+        misses = [miss for miss in run.misses if self._is_open(miss)]
+        if named:
+            self._pair_named(misses, named)
+            return
+        for miss in misses:
+            self._pair(miss)
+        self._drop_rivals()
+
+    def _is_open(self, miss: Miss) -> bool:
+        try:
+            found = [found for shelf in miss.shelves for found in shelf.find(miss.query)]
+        except CassetteError as error:
+            self.declined[miss] = Declined(str(error))
+            return False
+        if miss.kind in _NOT_A_CHANGE:
+            self.declined[miss] = Declined(_NOT_A_CHANGE[miss.kind])
+            return False
+        if found:
+            self.answered.add(miss)
+        return not found
+
+    def _pair(self, miss: Miss) -> None:
+        candidates = self._run.latest(self._same_elsewhere(miss)) or self._closest(miss)
+        if len(candidates) == 1:
+            self._take(miss, candidates[0])
+        else:
+            self.declined[miss] = self._why_not(miss, candidates)
+
+    def _take(self, miss: Miss, stored: Stored) -> None:
+        if reason := answer_fits.why_unfit(stored, miss.request):
+            self.declined[miss] = Declined(f"{reason} Record it.")
+        else:
+            self.pairs[miss] = stored
+
+    def _why_not(self, miss: Miss, candidates: list[Stored]) -> Declined:
+        if candidates:
+            requests = [(c, self._run.query(c, miss.rules).after_rules) for c in candidates]
+            ranked = [stored for stored, _ in diff.nearest(miss.query.after_rules, requests)]
+            return Declined(f"{len(ranked)} cassettes fit it equally well. Name one:", ranked)
+        nearest = self._run.nearest(miss, unused=True)
+        with miss.shelf.indexed() as index:
+            if index.unreadable:  # as after a merge. Once it is mended, it may serve for free.
+                return Declined("\n".join(map(str, index.unreadable.values())))
+        if nearest is None:
+            return Declined("Its tape has no cassette that the run left unused. Record it.")
+        if reason := answer_fits.why_unfit(nearest, miss.request):
+            return Declined(f"{reason} Record it.")
+        return Declined(
+            "A message or other input changed. If the answer still fits, name its cassette:",
+            [nearest],
+        )
+
+    def _drop_rivals(self) -> None:
+        """Of two requests that replace one cassette, one is new, and nothing says which."""
+        wanted: dict[Stored, set[str]] = defaultdict(set)
+        for miss, stored in self.pairs.items():
+            wanted[stored].add(miss.query.fingerprint)
+        for miss, stored in list(self.pairs.items()):
+            if len(wanted[stored]) > 1:
+                del self.pairs[miss]
+                self.declined[miss] = self._rivalry(stored, len(wanted[stored]))
+
+    def _pair_named(self, misses: list[Miss], path: Path) -> None:
+        advised = [miss for miss in misses if miss.suggested == str(path)]
+        usable = self._run.on if advised else self._run.unused
+        stored = next((s for s in usable(Shelf.of(path)) if s.path == path), None)
+        name = self._run.catalog.name(path)
+        if stored is None:
+            state = "was used by the last run" if path in self._run.used else "can't be copied"
+            raise CassetteError(f"{name} {state}, so it stays as it is.")
+        fits = {miss: self._same_elsewhere(miss) + self._same_dialogue(miss) for miss in misses}
+        rivals = (
+            advised
+            or [miss for miss in misses if stored in fits[miss]]
+            or [
+                miss
+                for miss in misses
+                if Shelf.of(path) in miss.shelves
+                and answer_form(miss.request) == answer_form(stored.upgraded)
+                and not fits[miss]
+            ]
+        )
+        if len(rivals) > 1:
+            nearest = [m for m in rivals if self._run.nearest(m, unused=True) is stored]
+            rivals = nearest or rivals
+        if misses and not rivals:
+            raise CassetteError(f"No miss of the last run could take the answers of {name}.")
+        self.declined.clear()
+        if len(rivals) == 1:
+            self._take(rivals[0], stored)
+        else:
+            self.declined = dict.fromkeys(rivals, self._rivalry(stored, len(rivals)))
+
+    def _same_elsewhere(self, miss: Miss) -> list[Stored]:
+        """The very request, in another tape."""
+        if miss.kind not in ("renamed", "empty"):
+            return []
+        return [
+            stored
+            for stored in self._same_dialogue(miss, self._run.catalog.shelves)
+            if self._run.query(stored, miss.rules).fingerprint == miss.query.fingerprint
+        ]
+
+    def _closest(self, miss: Miss) -> list[Stored]:
+        ruled = {s: self._run.query(s, miss.rules).after_rules for s in self._same_dialogue(miss)}
+        return self._run.latest(answer_fits.closest(miss.query.after_rules, ruled))
+
+    def _same_dialogue(self, miss: Miss, shelves: Iterable[Shelf] | None = None) -> list[Stored]:
+        said = dialogue(miss.request, miss.rules)
+        shelves = miss.shelves if shelves is None else shelves
+        return [s for shelf in shelves for s in self._dialogues(shelf, miss.rules).get(said, ())]
+
+    def _dialogues(self, shelf: Shelf, rules: Rules) -> dict[object, list[Stored]]:
+        key = shelf, rules
+        if key not in self._by_dialogue:
+            self._by_dialogue[key] = defaultdict(list)
+            # An answer that the run used is taken, also where an older copy of it lies.
+            hit = (stored for stored in self._run.on(shelf) if stored.path in self._run.used)
+            taken = self._run.ancestors(hit)
+            for stored in self._run.unused(shelf):
+                if stored.path not in taken:
+                    self._by_dialogue[key][dialogue(stored.upgraded, rules)].append(stored)
+        return self._by_dialogue[key]
+
+    def _rivalry(self, stored: Stored, count: int) -> Declined:
+        name = self._run.catalog.name(stored.path)
+        return Declined(f"{count} different requests could each be the changed form of {name}.")
+
+
+def working_choices(run: LastRun, miss: Miss, declined: Declined, most: int) -> list[Stored]:
+    """Those that `accept` would give to this miss, if the user named them."""
+    working = []
+    for stored in declined.choices[:most]:
+        with suppress(CassetteError):
+            working += [stored] if miss in Pairing(run, stored.path).pairs else []
+    return working

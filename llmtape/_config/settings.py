@@ -1,0 +1,136 @@
+"""A tape's options, from the environment, code and the config files, in that order."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from llmtape._config import process
+from llmtape._config.options import ADDED_UP, FILE_KEYS, MODES, Options, checked
+from llmtape._errors import ConfigError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_INNERMOST_WINS = ("normalize", "repeat", "record_errors", "pace", "untaped", "run_tools", "mcp")
+_ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
+
+
+def mode_from_environment() -> str | None:
+    mode = process.state.mode or os.environ.get("LLMTAPE_MODE", "").strip()
+    if mode == process.TRIAL_MODE:
+        if process.state.trial_dir:
+            return "record"
+        raise ConfigError(
+            f"This process runs under `llmtape review --live`, but did not get {process.TRIAL_DIR}."
+            " Pass all LLMTAPE_* variables on to it."
+        )
+    if mode and mode.lower() not in MODES:
+        raise ConfigError(f"LLMTAPE_MODE must be one of {', '.join(MODES)}, not {mode!r}.")
+    return mode.lower() or None
+
+
+def default_mode() -> str:
+    """The mode of a tape that names none and has none around it."""
+    return mode_from_environment() or project().options.get("mode") or Settings.mode
+
+
+class Settings:
+    mode: str = "replay"
+    ignore: tuple[str, ...] = ()
+    mask: tuple[str | re.Pattern[str], ...] = ()
+    match: tuple[str, ...] = ()
+    redact: tuple[str | re.Pattern[str], ...] = ()
+    keep_headers: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()
+    untaped: str | None = None
+    also: tuple[str | os.PathLike[str], ...] = ()
+    normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    repeat: bool = False
+    record_errors: bool = False
+    run_tools: bool = False
+    mcp: bool = False
+    pace: float = 0
+    max_age_days: float = 30
+
+    def __init__(self, own: Options, outer: Settings | None = None) -> None:
+        self.root, in_files = project()
+        values = vars(self)
+        values |= in_files
+        if outer:
+            values |= {key: getattr(outer, key) for key in ADDED_UP + _INNERMOST_WINS}
+        for key, value in own.items():
+            values[key] = getattr(self, key) + value if key in ADDED_UP else value
+
+        self._mode_in_code: str | None = (outer and outer._mode_in_code) or own.get("mode")
+        self.pinned: bool = own.get("mode") == "replay" or bool(outer and outer.pinned)
+        mode = mode_from_environment() or self._mode_in_code or self.mode
+        self.mode = "replay" if self.pinned and mode != "off" else mode
+
+        folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
+        self.cassette_dir = _folder(self.root, os.fspath(folder))
+
+    def pin(self) -> None:
+        self.pinned, self.mode = True, "replay"
+
+
+@lru_cache(maxsize=64)
+def _folder(root: Path, folder: str) -> Path:
+    return root / os.path.normpath(root / os.path.expanduser(folder))
+
+
+class Project(NamedTuple):
+    root: Path
+    options: Options
+
+
+def project(start_dir: str | None = None) -> Project:
+    return _load(start_dir or process.state.start_dir)
+
+
+@cache
+def _load(start_dir: str) -> Project:
+    from pathlib import Path  # slow to import, and `off` mode may never need it
+
+    start = Path(start_dir)
+    folders = (start, *start.parents)
+    root = next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)
+    shared, own = root / "pyproject.toml", root / ".llmtape.toml"
+    in_shared = _table(_table(_read(shared), "tool", shared), "llmtape", shared)
+    options = checked(in_shared, FILE_KEYS, str(shared))
+    return Project(root, options | checked(_own_keys(own), FILE_KEYS, str(own)))
+
+
+def _own_keys(path: Path) -> dict[str, Any]:
+    """Keys stand bare, under [llmtape] as in llmtape 0.1, or as copied from pyproject.toml."""
+    document = _read(path)
+    tables = _table(_table(document, "tool", path), "llmtape", path)
+    tables |= _table(document, "llmtape", path)
+    return tables | {k: v for k, v in document.items() if k not in ("tool", "llmtape")}
+
+
+def _table(parent: dict[str, Any], key: str, path: Path) -> dict[str, Any]:
+    table = parent.get(key, {})
+    if not isinstance(table, dict):
+        raise ConfigError(f"{path}: {key} must be a table, not {table!r}.")
+    return table
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8. Save it with that encoding.") from None
+    except (OSError, RecursionError, tomllib.TOMLDecodeError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return document

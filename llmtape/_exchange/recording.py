@@ -1,0 +1,197 @@
+"""One live call, from the decision to record it until its answer is saved or dropped."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+
+from llmtape._cassette import answers
+from llmtape._cassette.folder.editing import Draft, NewAnswer, editing
+from llmtape._cassette.folder.tape_files import Found
+from llmtape._errors import CassetteError
+from llmtape._exchange.lookup import Lookup
+from llmtape._http.framing import SSE
+from llmtape._http.messages import Answer
+from llmtape._providers.errors import Grade, error_in, grade, is_download
+from llmtape._providers.parsed_call import Interaction
+from llmtape._request import credentials
+from llmtape._request.request import VERSION
+from llmtape._run.journal import note_last_error
+from llmtape._tape.session import Session
+from llmtape._util.log import logger
+
+_ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
+_OF_A_TOOL = "a timeout or a failed connection"
+
+
+class Recording:
+    def __init__(self, session: Session, lookup: Lookup, logged: Interaction) -> None:
+        self.session, self.timeout = session, lookup.sent.patience
+        self._lookup, self._logged = lookup, logged
+        self._redactor = lookup.redactor
+        self._started = time.perf_counter()
+        self._first_chunk_ms: int | None = None
+        self._has_ended = False
+        self._inside: list[Path] = []
+        lookup.order.start(self)
+
+    def may_never_end(self, head: Answer) -> bool:
+        """A feed of events, such as an agent session's, stays open after each turn."""
+        sent = self._lookup.sent
+        is_feed = sent.method == "GET" or "/sessions" in sent.path
+        has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
+        return head.framing is SSE and is_feed and not (has_end or self._logged.api)
+
+    def signed(self, headers: Mapping[str, str]) -> None:
+        """For a client that signs only a live request. AWS's errors may quote its credentials."""
+        secrets = credentials.sent_in(self._lookup.sent.url, credentials.headers_with_any(headers))
+        self._redactor = self._redactor.with_secrets(secrets)
+
+    def chunk_arrived(self) -> None:
+        if self._first_chunk_ms is None:
+            self._first_chunk_ms = self._milliseconds()
+
+    def as_replayed(self, answer: Answer) -> Answer:
+        return self._redactor.restored(self._redactor.answer(answer))
+
+    def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
+        """End with what has arrived. Returns another recorder's answer, if that one came first."""
+        lookup, self._inside = self._lookup, list(inside)
+        answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
+        self._logged.answer, self._has_ended = answer, True
+        with lookup.deck.lock:
+            if lookup.sent.is_tool:
+                lost = {re.compile(re.escape(value)) for value in self._redactor.lost_in(answer)}
+                lookup.deck.secrets += lost.difference(lookup.deck.secrets)
+            slot = lookup.order.used
+            try:
+                return self._save(answer, slot)
+            finally:
+                self._end(slot)
+
+    def drop(self, arrived: Answer, reason: str | None = None) -> None:
+        """End with nothing saved, unless it has ended already."""
+        if not self._has_ended:
+            self._logged.answer, self._has_ended = arrived, True
+            if reason:
+                logger.warning("%s was not saved: %s.", self._lookup.path, reason)
+            with self._lookup.deck.lock:
+                self._end(self._lookup.order.used)
+
+    def _end(self, slot: int) -> None:
+        lookup = self._lookup
+        lookup.order.end(self)
+        if lookup.order.used == slot:
+            lookup.deck.note_unanswered(lookup.path, slot, live=True)
+
+    def _save(self, answer: Answer, slot: int) -> Answer | None:
+        lookup, deck, path = self._lookup, self._lookup.deck, self._lookup.path
+        saves_errors, is_known = deck.settings.record_errors, self._logged.api is not None
+        if not saves_errors and (error := error_in(answer, is_known)) and error.is_temporary:
+            status = f", status {answer.status}" if answer.status >= 400 else ""
+            self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
+            return None
+        new, outdated, elsewhere = self._as_stored(answer), lookup.order.outdated, lookup.found
+        replaces = deck.mode == "record" or outdated is not None
+        if outdated and outdated.cassette.version == VERSION:
+            elsewhere = elsewhere or outdated
+        with editing(deck.shelf) as editor:
+            # `record` takes over a cassette that other rules or other clock readings have named.
+            others = [o for o in lookup.other_forms() if o.in_own_tape()] if replaces else []
+            regrouped = [other for other in others if other.query.request.version >= 3]
+            elsewhere = (lookup.in_own_tape() if replaces else None) or elsewhere
+            elsewhere = elsewhere or (regrouped[0].lent() if regrouped else None)
+            draft = Draft(editor, lookup.query, elsewhere, mend=replaces)
+            draft.settles_tie |= bool(lookup.tied)
+            draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
+            # With record_errors, a failure is what the user came for.
+            ours = Grade.WHOLE if saves_errors else self._grade(answer)
+            if slot < len(draft.entries) and deck.run.is_marked("recorded", path, slot):
+                # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
+                if not (lookup.sent.is_poll and ours >= Grade.UNFINISHED):
+                    return self._give_way(draft, slot)
+                if answer.left:
+                    logger.warning(
+                        "%s held another turn's events, which are now replaced. To replay each "
+                        "turn, put one tape around them all.",
+                        path,
+                    )
+            elif slot < len(draft.entries) and not replaces:
+                return self._give_way(draft, slot)
+            elif self._has_better(ours, [draft.base, outdated, *(o.found for o in others)], slot):
+                logger.warning(
+                    "%s keeps its answer: the new one is an error, or is not complete. To record "
+                    "that, give the tape record_errors=True.",
+                    path,
+                )
+                return None
+            place = min(lookup.order.place_for(self), len(draft.entries))
+            draft.save(new, place, slot, deck.earlier_turns())
+            deck.run.mark("recorded", path, slot)
+            # Left there, they would answer whenever the readings fall their way.
+            for other in regrouped:
+                if not deck.run.is_marked("recorded", other.path, 0):
+                    editor.remove(other.path)
+        lookup.order.recorded(self)
+        deck.remember(lookup.query)
+        deck.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
+        note_last_error(path, None)
+        return None
+
+    def _give_way(self, draft: Draft, slot: int) -> Answer:
+        lookup = self._lookup
+        first = lookup.redactor.restored(draft.decode(slot))
+        if first.framing.is_stream:
+            logger.warning(
+                "%s was recorded by another run at the same moment, and keeps that answer. This "
+                "run has read its own, so its later turns may miss in replay.",
+                lookup.path,
+            )
+        else:
+            self._logged.answer = first
+        lookup.order.recorded(self, by_us=False)
+        lookup.deck.run.journal.note_answer("recorded", lookup.path, slot)
+        return first
+
+    def _has_better(self, ours: Grade, cassettes: list[Found | None], slot: int) -> bool:
+        """Also in an older file, which the new one would hide."""
+        if ours is Grade.WHOLE:
+            return False
+        stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
+        with suppress(CassetteError):
+            if old := self._lookup.version1_match():
+                stored.append((old.cassette.responses, old.cassette.path))
+            said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
+            return any(self._grade(answer) > ours for answer in said)
+        return False
+
+    def _grade(self, answer: Answer) -> Grade:
+        is_file = is_download(self._lookup.sent.method, self._lookup.sent.path, answer)
+        return grade(replace(answer, is_file=is_file), self._logged.api is not None)
+
+    def _explain_temporary(self, error: str) -> None:
+        note_last_error(self._lookup.path, error)
+        logger.warning(
+            "%s was not saved: the call ended in a temporary error (%s). If a test expects that, "
+            "record it with record_errors=True.",
+            self._lookup.path,
+            error,
+        )
+
+    def _as_stored(self, answer: Answer) -> NewAnswer:
+        lookup, deck = self._lookup, self._lookup.deck
+        times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
+        redacted, now = self._redactor.answer(answer), datetime.now(timezone.utc)
+        function, kept = deck.origin.function_name, deck.settings.keep_headers
+        new = NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
+        if self._inside:
+            paths = (Path(os.path.relpath(path, lookup.path.parent)) for path in self._inside)
+            new.metadata["inside"] = sorted(path.as_posix() for path in paths)
+        return new
+
+    def _milliseconds(self) -> int:
+        return round((time.perf_counter() - self._started) * 1000)

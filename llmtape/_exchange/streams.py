@@ -1,0 +1,235 @@
+"""A live response on its way to the app and, once it is complete, to the cassette.
+
+Each chunk reaches the app as it arrives. What the app leaves unread is read for it: when it closes
+the stream or the client, before the next live call, when the tape exits, or as the program ends.
+"""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, Generic, Literal, TypeVar
+
+from llmtape._cassette import disk
+from llmtape._errors import LLMTapeError
+from llmtape._exchange.recording import Recording
+from llmtape._http.messages import Answer, named
+from llmtape._providers.apis import has_last_event
+
+Chunks = TypeVar("Chunks")
+Closed = TypeVar("Closed")
+_IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
+
+
+@dataclass
+class Live(Generic[Chunks, Closed]):
+    """A response whose body is still arriving, as an adapter hands it over."""
+
+    head: Answer  # the status and the headers
+    chunks: Chunks
+    close: Callable[[], Closed]
+    client: object  # whose closing would cut the stream
+    network_error: type[Exception]  # the base of what `chunks` raises if the connection fails
+
+
+class Stream:
+    """What sync and async share. An abandoned stream is one that the app will read no more."""
+
+    def __init__(self, recording: Recording, live: Live[Any, Any]) -> None:
+        self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
+        self.thread, self.client = threading.get_ident(), live.client
+        self._recording, self._session, self._head = recording, recording.session, live.head
+        self._network_error = live.network_error
+        self.may_never_end = recording.may_never_end(live.head)
+        self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
+        self._chunks: list[bytes] = []
+        self._error: Exception | None = None  # for the app, after the last chunk
+        self.is_begun = False
+        self._session.add_stream(self)
+        _open.add(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("reading", "abandoned")
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """Read the rest, if sync code can. `error` is what is being raised just now."""
+        raise NotImplementedError
+
+    async def finish_async(self, error: BaseException | None = None) -> None:
+        """Read the rest, if this event loop can."""
+        self.finish(error)
+
+    def abandon(self) -> None:
+        """While the tape lasts the rest can wait, as its exit will tell whether this was Ctrl-C."""
+        if self.is_open:
+            self.state = "abandoned"
+            if self._session.exited:
+                self.finish()
+
+    def outlives_tape(self, error: BaseException | None, is_block: bool) -> bool:
+        """A function may have returned it. After a block, one that was begun is read ahead."""
+        if self.state == "abandoned" or is_interruption(error):
+            return False
+        return self.idle_since is None or (not self.is_begun if is_block else error is None)
+
+    def break_off(self, error: BaseException) -> None:
+        """No more can be read. That does no harm after the last event."""
+        if not self.is_open or self._has_last_event():
+            self._save()
+        elif self.may_never_end and not isinstance(error, Exception | KeyboardInterrupt):
+            self._save_so_far()
+        elif isinstance(error, self._network_error):
+            self._error = error
+            self._save(cut=True, raised=named(error))
+        else:
+            self._end("dropped")
+            interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")
+            self._error = error if isinstance(error, Exception) else interrupted
+            reason = f"its stream broke off or was cancelled ({type(error).__name__})"
+            self._recording.drop(self._answer(cut=True), reason)
+
+    def _needs_more(self, deadline: float) -> bool:
+        """While the rest is read. SDKs stop at the last event, so a server may not end the body."""
+        if not self.is_open or self._has_last_event():
+            self._save()
+        elif self.may_never_end:
+            self._save_so_far()
+        elif time.monotonic() > deadline:
+            self.break_off(TimeoutError())
+        return self.is_open
+
+    def _save_so_far(self) -> None:
+        self._error = LLMTapeError(
+            "This stream has no end, so it was saved and closed when it seemed to be done with. "
+            "Read it inside its tape."
+        )
+        self._save(left="waiting" if self.idle_since is None else "reading")
+
+    def _arrived(self, chunk: bytes) -> None:
+        if self._head.framing.is_stream:
+            self._recording.chunk_arrived()
+        self._chunks.append(chunk)
+
+    def _has_last_event(self) -> bool:
+        return has_last_event(b"".join(self._chunks[-16:]))
+
+    def _answer(self, **ending: Any) -> Answer:
+        return replace(self._head, content=b"".join(self._chunks), **ending)
+
+    def _save(self, **ending: Any) -> None:
+        if not self.is_open:
+            return
+        self._end("saved")
+        try:
+            self._recording.save(self._answer(**ending))
+        except LLMTapeError as error:
+            # Raised here, an SDK could take it for a broken connection and pay again.
+            self._session.report(error)
+            if all(session.exited for session in self._session.chain()):
+                raise
+
+    def _end(self, state: Literal["saved", "dropped"]) -> None:
+        self.state = state
+        _open.discard(self)
+
+
+class SyncStream(Stream):
+    def __init__(self, recording: Recording, live: Live[Iterator[bytes], None]) -> None:
+        self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
+        super().__init__(recording, live)
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self.is_begun:
+            return
+        self.is_begun, given = True, 0
+        while given < len(self._chunks) or self.is_open:
+            if given == len(self._chunks):
+                self._pull(given)
+                continue
+            given += 1
+            yield self._chunks[given - 1]
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        unwinding = sys.exc_info()[1]
+        if isinstance(unwinding, GeneratorExit) and not self._has_last_event():
+            self.abandon()
+        else:
+            self.finish(unwinding)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if error and is_interruption(error):
+            self.break_off(error)
+        elif self.is_open and disk.is_locked_by_this_thread():
+            # The garbage collector called us in the middle of a look-up, whose lock a save needs.
+            threading.Thread(target=self.finish).start()
+        else:
+            deadline = time.monotonic() + self._recording.timeout
+            while self._needs_more(deadline):
+                self._pull(len(self._chunks))
+
+    def _pull(self, have: int) -> None:
+        with self._lock:
+            if not self.is_open or len(self._chunks) > have:
+                return
+            self.idle_since = None
+            try:
+                chunk = next(self._source, None)
+            except BaseException as error:
+                self.break_off(error)
+                if isinstance(error, Exception):
+                    return
+                raise
+            finally:
+                self.idle_since = time.monotonic()
+            self._save() if chunk is None else self._arrived(chunk)
+
+    def _end(self, state: Literal["saved", "dropped"]) -> None:
+        super()._end(state)
+        self._close()
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Ctrl-C or a cancelled task, which must not wait for a stream."""
+    return error is not None and not isinstance(error, (Exception, GeneratorExit, SystemExit))
+
+
+def is_abandoned(stream: Stream) -> bool:
+    """These are finished before a live call, lest they use up the client's connections."""
+    return stream.state == "abandoned" and stream.idle_since is not None
+
+
+def is_idle(stream: Stream) -> bool:
+    """These are finished while we wait for another recorder, which may be waiting for one."""
+    is_paused = time.monotonic() - (stream.idle_since or inf) > _IDLE
+    return is_abandoned(stream) or (is_paused and not stream.may_never_end)
+
+
+_open: set[Stream] = set()
+
+
+def finish(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+    for stream in filter(which, list(_open)):
+        stream.finish(error)
+
+
+async def finish_async(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+    for stream in filter(which, list(_open)):
+        await stream.finish_async(error)
+
+
+@atexit.register
+def _finish_all() -> None:
+    for stream in list(_open):
+        stream.finish()
+        stream.break_off(SystemExit())
+
+
+if hasattr(os, "register_at_fork"):  # the connections are the parent's
+    os.register_at_fork(after_in_child=_open.clear)

@@ -1,0 +1,230 @@
+"""What llmtape knows about one API, and the replies that it is asked to write."""
+
+import base64
+import hashlib
+import json
+import math
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from llmtape._errors import ScriptError
+from llmtape._http.framing import SSE, Framing, compact
+from llmtape._http.messages import Answer
+from llmtape._providers.errors import events_in
+from llmtape._providers.lenient_json import Json, dicts, loads
+from llmtape._providers.transcript import Output, Transcript
+from llmtape._providers.usage import TokenUsage
+
+Vector = Sequence[float]
+
+CREATED = 1767225600  # 2026-01-01 00:00 UTC
+SIGNATURE = base64.b64encode(b"scripted by llmtape").decode()
+_MOST_LIKELY = 20  # tokens for one place; no provider gives more
+_STATUSES = {"auth": 401, "not_found": 404, "rate_limit": 429, "server": 500, "overloaded": 503}
+
+
+class Chunk(Json):
+    """An event that carries a piece of the reply. `cut_after` counts these."""
+
+
+class CalledTool(NamedTuple):
+    """A tool call, with its arguments as pieces of JSON text."""
+
+    name: str
+    pieces: list[str]
+    id: str
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    def parsed(self) -> Json:
+        try:
+            arguments = json.loads(self.text)
+        except ValueError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            raise ScriptError(
+                f"The arguments of the tool call {self.name!r} are not a JSON object. "
+                "This API has no way to send that."
+            )
+        return arguments
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A reply, fitted to one request. Each text is in the pieces that a stream would carry."""
+
+    request: Json
+    model: str
+    id: str  # what follows the provider's prefix
+    thinking: list[str]
+    text: list[str]
+    refusal: list[str]
+    tool_calls: list[CalledTool]
+    finish_reason: str  # "stop", "length" or "content_filter"
+    usage: TokenUsage
+    thinking_tokens: int
+    cut_after: int | None
+
+    @property
+    def is_stopped_before_answer(self) -> bool:
+        """By a filter or a limit. Providers then leave the answer out, and send no empty text."""
+        return self.finish_reason != "stop" and not (self.text or self.refusal or self.tool_calls)
+
+    @property
+    def words(self) -> list[str]:
+        """The text or the refusal. A reply never has both."""
+        return self.text or self.refusal
+
+    @property
+    def has_text_block(self) -> bool:
+        """A reply with nothing else in it has an empty one."""
+        has_other = self.thinking or self.tool_calls or self.is_stopped_before_answer
+        return bool(self.words or not has_other)
+
+    def tool_call_id(self, prefix: str, index: int) -> str:
+        return self.tool_calls[index].id or f"{prefix}{self.id}_{index}"
+
+
+@dataclass(frozen=True)
+class Embedding:
+    request: Json
+    model: str
+    texts: list[str]
+    given: Sequence[Vector]  # one for each text, or none
+    tokens: int
+    tokens_each: list[int]
+
+    def vectors(self, size: int, usual_sizes: Mapping[str, int]) -> Sequence[Vector]:
+        """With no `size`, the first key that is part of the model's name gives it."""
+        size = size or next(usual for key, usual in usual_sizes.items() if key in self.model)
+        return self.given or [_vector(text, size) for text in self.texts]
+
+
+class Ranking(NamedTuple):
+    request: Json
+    scores: Sequence[float]  # one for each document
+
+
+class Rejection(NamedTuple):
+    """An error that the provider answers with."""
+
+    kind: str
+    model: str | None
+    id: str
+    retry_after: float | None
+
+    @property
+    def status(self) -> int:
+        """As most providers send it."""
+        return _STATUSES.get(self.kind, 400)
+
+    def worded(self, template: str) -> str:
+        return template.format(model=self.model)
+
+
+def likely_tokens(chosen: str, wanted: int) -> list[tuple[str, float]]:
+    """Made-up tokens and log probabilities, likeliest first. The chosen one is always there."""
+    others = [(f"<alt{n}>", math.log(0.008 / 2**n)) for n in range(1, min(wanted, _MOST_LIKELY))]
+    # Rounded, as the last digit of a logarithm differs between platforms.
+    return [(token, round(log, 6)) for token, log in [(chosen, math.log(0.99)), *others]]
+
+
+def float32(vector: Vector) -> bytes:
+    return struct.pack(f"<{len(vector)}f", *vector)
+
+
+def _vector(text: str, size: int) -> Vector:
+    """Unit length, from the text alone, and in float32 so that both encodings agree."""
+    noise = hashlib.shake_256(text.encode(errors="surrogatepass")).digest(2 * size)
+    values = [value + 0.5 for value in struct.unpack(f"<{size}h", noise)]
+    length = math.sqrt(sum(value * value for value in values))
+    return struct.unpack(f"<{size}f", float32([value / length for value in values]))
+
+
+def json_events(answer: Answer) -> list[Json]:
+    return [item for event in events_in(answer) for item in dicts(loads(event.data or ""))]
+
+
+@dataclass(frozen=True)
+class Api:
+    provider: str
+    name: str
+    path: str  # a pattern for the end of a POST's path
+    dialogue_fields: tuple[str, ...]  # those of the body that hold what was said, not its setup
+    read_request: Callable[[Json], Transcript]
+    read_answer: Callable[[list[Json]], Output]  # from events; a whole answer is one event
+    # Status, headers and body. Only an API that scripts answer needs it.
+    write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]] | None = None
+    needs_sender: bool = False  # others use the path too, so it counts only from its own client
+    id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
+    seller: str | None = None  # whose prices apply, where the model's name does not tell
+    has_price: Callable[[Json], bool] = lambda request: True  # whether list prices can cover it
+    # Whether a request pays for nothing but the text that the readers see. If so, that text
+    # can stand in for a usage that was not reported.
+    bills_only_text: Callable[[Json], bool] = lambda request: False
+
+    # An API has the first two, or one of the others. With none, a script can't answer it.
+    write_whole: Callable[[Generation], Json] | None = None
+    write_stream: Callable[[Generation], Iterator[Json]] | None = None
+    write_embedding: Callable[[Embedding], Json] | None = None
+    write_count: Callable[[int], Json] | None = None
+    write_ranking: Callable[[Ranking], Json] | None = None
+    usage_headers: Callable[[TokenUsage], dict[str, str]] = lambda usage: {}  # of a whole answer
+
+    framing: Framing = SSE
+    events: Callable[[Answer], list[Json]] = json_events  # what `read_answer` is given
+    # The data and the name with which an event of `write_stream` is sent.
+    named: Callable[[Json], tuple[Json, str | None]] = lambda event: (event, event.get("type"))
+    streams_by_default: bool = False
+    stream_paths: tuple[str, ...] = ()  # endings that ask for a stream, as the body's `stream` does
+    last_event: str | None = None  # the data after which a stream has nothing more to say
+
+    def is_stream(self, path: str, request: Json) -> bool:
+        asked = request.get("stream")
+        by_body = self.streams_by_default if asked is None else bool(asked)
+        return by_body or path.endswith(self.stream_paths)
+
+    def json_answer(self, body: Json, id: str, status: int = 200) -> Answer:
+        return Answer(status, self._headers("application/json", id), compact(body).encode())
+
+    def generated(self, reply: Generation, streamed: bool) -> Answer:
+        assert self.write_whole and self.write_stream
+        cut = reply.cut_after is not None
+        if not streamed:
+            if cut:
+                return Answer(failure="connection")
+            answer = self.json_answer(self.write_whole(reply), reply.id)
+            answer.headers |= self.usage_headers(reply.usage)
+            return answer
+        events = _up_to_chunk(list(self.write_stream(reply)), reply.cut_after)
+        blocks = [self.framing.write(compact(data), name) for data, name in map(self.named, events)]
+        if self.last_event and not cut:
+            blocks.append(self.framing.write(self.last_event))
+        headers = self._headers(self.framing.content_type, reply.id)
+        return Answer(200, headers, b"".join(blocks), cut=cut)
+
+    def rejected(self, error: Rejection) -> Answer:
+        assert self.write_error
+        status, headers, body = self.write_error(error)
+        answer = self.json_answer(body, error.id, status)
+        if error.retry_after is not None:
+            answer.headers["retry-after"] = str(math.ceil(error.retry_after))
+        answer.headers |= headers
+        return answer
+
+    def _headers(self, content_type: str, id: str) -> dict[str, str]:
+        headers = {"content-type": content_type}
+        return headers | {self.id_header[0]: self.id_header[1] + id} if self.id_header else headers
+
+
+def _up_to_chunk(events: list[Json], wanted: int | None) -> list[Json]:
+    if wanted is None:
+        return events
+    places = [place for place, event in enumerate(events) if isinstance(event, Chunk)]
+    if not places:
+        return events[:1]
+    return events[: places[:wanted][-1] + 1 if wanted else places[0]]

@@ -1,0 +1,157 @@
+"""Ollama's own API. Its OpenAI-compatible routes are read as OpenAI's."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from llmtape._errors import ScriptError
+from llmtape._http.framing import JSON_LINES
+from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection
+from llmtape._providers.apis.openai import logprobs
+from llmtape._providers.lenient_json import Json, count, dicts, dig, string, strings
+from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, inputs, tool_call
+from llmtape._providers.usage import TokenUsage
+
+_CREATED = "2026-01-01T00:00:00Z"
+_SIZES = {"minilm": 384, "mxbai": 1024, "bge-": 1024, "": 768}  # of embeddings
+_ERRORS = {
+    "rate_limit": "too many requests",
+    "auth": "unauthorized",
+    "server": "model runner has unexpectedly stopped",
+    "invalid_request": "invalid request",
+    "context_length": "the input length exceeds the context length",
+    "not_found": "model '{model}' not found",
+    "overloaded": "server busy, please try again",
+}
+
+
+def _read_chat(body: Json) -> Transcript:
+    system, messages = [], []
+    for message in dicts(body.get("messages")):
+        role, text = string(message, "role"), string(message, "content")
+        if role == "system":
+            system.append(text)
+        elif role == "tool":
+            messages.append(Message(role, tool_results=[text]))
+        else:
+            messages.append(Message(role, text, _tool_calls(message)))
+    tools = [string(tool, "function", "name") for tool in dicts(body.get("tools"))]
+    return Transcript("\n".join(system), messages, tools)
+
+
+def _read_inputs(body: Json) -> Transcript:
+    transcript = inputs(strings(body.get("input", body.get("prompt"))))
+    transcript.system = string(body, "system")
+    return transcript
+
+
+def _read_answer(events: list[Json]) -> Output:
+    last = events[-1] if events else {}
+    return Output(
+        "".join(string(e, "message", "content") or string(e, "response") for e in events),
+        [call for event in events for call in _tool_calls(event.get("message"))],
+        TokenUsage(count(last, "prompt_eval_count"), count(last, "eval_count")),
+        string(last, "model"),
+    )
+
+
+def _tool_calls(message: object) -> list[ToolCall]:
+    return [
+        tool_call(string(c, "function", "name"), dig(c, "function", "arguments"), string(c, "id"))
+        for c in dicts(dig(message, "tool_calls"))
+    ]
+
+
+def _write_whole(reply: Generation, is_chat: bool) -> Json:
+    thinking, text = "".join(reply.thinking), reply.words
+    return _event(reply, is_chat, text, thinking=thinking, tool_calls=_calls(reply)) | _done(reply)
+
+
+def _write_stream(reply: Generation, is_chat: bool) -> Iterator[Json]:
+    event = partial(_event, reply, is_chat)
+    yield from (Chunk(event([], thinking=piece)) for piece in reply.thinking)
+    yield from (Chunk(event([piece])) for piece in reply.words)
+    yield from (Chunk(event([], tool_calls=[call])) for call in _calls(reply))
+    yield event([]) | _done(reply)
+
+
+def _event(reply: Generation, is_chat: bool, pieces: list[str], **others: object) -> Json:
+    text, given = "".join(pieces), {name: value for name, value in others.items() if value}
+    said: Json = {"response": text, **given}
+    if is_chat:
+        said = {"message": {"role": "assistant", "content": text, **given}}
+    elif reply.tool_calls:
+        raise ScriptError("A tool call can't answer Ollama's generate, which has no tools.")
+    if text and reply.request.get("logprobs"):
+        said["logprobs"] = logprobs(reply, pieces)
+    return {"model": reply.model, "created_at": _CREATED, **said, "done": False}
+
+
+def _calls(reply: Generation) -> list[Json]:
+    return [
+        {
+            "id": reply.tool_call_id("call_", index),
+            "function": {"index": index, "name": call.name, "arguments": call.parsed()},
+        }
+        for index, call in enumerate(reply.tool_calls)
+    ]
+
+
+def _done(reply: Generation) -> Json:
+    return {
+        "done": True,
+        "done_reason": "length" if reply.finish_reason == "length" else "stop",
+        # In nanoseconds. Apps divide by these.
+        "total_duration": 3_000_000,
+        "load_duration": 1_000_000,
+        "prompt_eval_count": reply.usage.prompt_tokens,
+        "prompt_eval_duration": 1_000_000,
+        "eval_count": reply.usage.completion_tokens,
+        "eval_duration": 1_000_000,
+    }
+
+
+def _write_embeddings(reply: Embedding) -> Json:
+    vectors = reply.vectors(count(reply.request, "dimensions"), _SIZES)
+    return {"model": reply.model, "embeddings": vectors, "prompt_eval_count": reply.tokens}
+
+
+def _write_one_embedding(reply: Embedding) -> Json:
+    return {"embedding": next(iter(reply.vectors(0, _SIZES)), [])}
+
+
+def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
+    return error.status, {}, {"error": error.worded(_ERRORS[error.kind])}
+
+
+_api = partial(
+    Api,
+    "ollama",
+    read_answer=_read_answer,
+    write_error=_write_error,
+    needs_sender=True,
+    # Its models have the names of hosted ones, whose prices don't apply.
+    has_price=lambda body: False,
+)
+_generation = partial(_api, framing=JSON_LINES, streams_by_default=True)
+APIS = (
+    _generation(
+        "chat",
+        "/api/chat",
+        ("messages",),
+        _read_chat,
+        write_whole=partial(_write_whole, is_chat=True),
+        write_stream=partial(_write_stream, is_chat=True),
+    ),
+    _generation(
+        "generate",
+        "/api/generate",
+        ("prompt", "suffix", "images", "context"),
+        _read_inputs,
+        write_whole=partial(_write_whole, is_chat=False),
+        write_stream=partial(_write_stream, is_chat=False),
+    ),
+    _api("embed", "/api/embed", ("input",), _read_inputs, write_embedding=_write_embeddings),
+    _api(
+        "embed", "/api/embeddings", ("prompt",), _read_inputs, write_embedding=_write_one_embedding
+    ),
+)

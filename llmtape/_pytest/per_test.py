@@ -1,0 +1,160 @@
+"""One test's tape, mocks and network guard, and the tapes of the fixtures that outlive it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from llmtape._api.recorder import RecorderLog
+from llmtape._api.tape import install_adapters, open_session
+from llmtape._config import process
+from llmtape._config.owner import Origin
+from llmtape._config.settings import default_mode
+from llmtape._pytest import marks
+from llmtape._pytest.state import State
+from llmtape._tape import scope
+from llmtape._tape.session import Session
+
+if TYPE_CHECKING:
+    from llmtape._pytest.mock import Mocks
+    from llmtape._pytest.vcr_options import VcrOptions
+
+
+class Stage:
+    """Set up before all other fixtures. Its tape starts after those that outlive the test."""
+
+    def __init__(
+        self, item: pytest.Item, state: State, llmtape_config: object, vcr: "VcrOptions | None"
+    ) -> None:
+        self._item, self._state = item, state
+        self.error: BaseException | None = None  # with which the test did not pass
+        self._log = RecorderLog()
+        self._defaults = marks.checked_config(llmtape_config)
+        self._of_vcr = vcr.of_the_tape() if vcr and vcr.markers else None
+        self._choice = marks.choose(item, self._defaults, self._of_vcr)
+        self._is_started = self._is_stale = False
+        self._undo = ExitStack()
+
+        names = getattr(item, "fixturenames", ())
+        self._mocks = self._new_mocks() if "_llmtape_mocks" in names else None
+        is_taped = self._choice.is_marked or (state.has_shared_names and "llm_recorder" in names)
+        # Made now, so that a wrong option is an error of this fixture and of no other.
+        self.session = self._new_session() if is_taped or self._mocks else None
+        if (hosts := marks.allowed_hosts(item, self._defaults)) is not None:
+            from llmtape._adapters.guard.network import guard
+
+            self._undo.enter_context(guard(hosts))
+        elif vcr:
+            is_offline = self.session.offline if self.session else default_mode() == "replay"
+            self._undo.enter_context(vcr.guard(is_recording=not is_offline))
+        if item.get_closest_marker("llm_untaped") and process.state.missing_keys == "allowed":
+            self._undo.callback(process.change(missing_keys="allowed during imports"))
+
+    def recorder(self) -> RecorderLog:
+        self.session = self.session or self._new_session()  # asked for with `getfixturevalue`
+        self.start()
+        return self._log
+
+    def mocks(self) -> "Mocks":
+        if self._mocks is None:  # asked for with `getfixturevalue`
+            self._mocks = self._new_mocks()
+            self.session = self.session or self._new_session()
+            self.start()
+            self.session.use_mocks(self._mocks)
+            install_adapters()
+            self._undo.enter_context(self._choice.handed_down(self.session))
+        return self._mocks
+
+    def start(self) -> None:
+        if self._is_started or self.session is None:
+            return
+        self._is_started = True
+        if self._is_stale:
+            self.session = self._new_session()
+        self._undo.enter_context(self._choice.in_force())
+        self._undo.enter_context(scope.falling_back_on(self.session))
+        self._undo.enter_context(self._choice.handed_down(self.session))
+        # Threads that outlive the test keep its tape this way, and so don't go out live.
+        self._undo.callback(_leave, self.session, scope.entered.get())
+        scope.entered.set(self.session)
+
+    @contextmanager
+    def around_fixture(
+        self, function: Callable[..., Any], request: pytest.FixtureRequest
+    ) -> Iterator[None]:
+        """In the test's tape, a wider fixture's cassettes would depend on which test runs first."""
+        if request.scope == "function" or self.session is None:
+            self.start()
+            yield
+            return
+        self._is_stale = True  # It may set variables, or enter a tape around the test's.
+        choice = marks.choose(request.node, self._defaults, self._of_vcr)
+        origin = marks.origin_of_fixture(function, request.node)
+        for key in ("name", "script"):
+            choice.options.pop(key, None)
+        with ExitStack() as set_up:
+            if scope.entered.get() is self.session:  # after `getfixturevalue`
+                set_up.callback(scope.entered.reset, scope.entered.set(None))
+            set_up.enter_context(_fixtures_tape(choice, origin))
+            teardown = ExitStack()
+            request.addfinalizer(teardown.close)  # Finalizers run in reverse.
+            yield
+            request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, origin)))
+
+    def raise_swallowed_miss(self) -> None:
+        if self._log.misses and not self._mocks:
+            raise self._log.misses[0]
+
+    def close(self) -> None:
+        with self._undo:
+            if self._mocks:
+                self._log.misses.clear()  # As in pytest-mockllm, a caught error stays caught.
+            if self.session:
+                self.session.exit(self.error)
+
+    def finish(self) -> None:
+        """Once the outcome of the teardown is known too."""
+        if self.session is None:
+            return
+        if self.session.deck and self._choice.rewrites and self.error is None:
+            from llmtape._commands.prune import remove_unasked
+
+            remove_unasked(self.session.deck)
+        for callback in self._state.at_tape_end:
+            callback(self._item, self.session)
+
+    def _new_session(self) -> Session:
+        with self._choice.in_force():
+            origin = marks.origin_of(self._item)
+            session = open_session(self._choice.options, origin, self._log, self._mocks)
+        for callback in self._state.at_new_tape:
+            callback(session)
+        return session
+
+    def _new_mocks(self) -> "Mocks":
+        from llmtape._pytest.mock import Mocks
+
+        mocks = Mocks(self._state.is_on("llm_strict"))
+        for provider in marks.mocked_providers(self._item):
+            mocks.get(provider)  # Active from the start, for the fixtures that come before it.
+        return mocks
+
+
+def _leave(session: Session, previous: Session | None) -> None:
+    if scope.entered.get() is session:
+        scope.entered.set(previous)
+
+
+@contextmanager
+def _fixtures_tape(choice: marks.Choice, origin: Origin) -> Iterator[None]:
+    """It is not entered, or a server that the fixture starts would carry the tape for good."""
+    with choice.in_force(), scope.falling_back_on(None):
+        session = open_session(choice.options, origin)
+        with scope.falling_back_on(session), choice.handed_down(session):
+            try:
+                yield
+            except BaseException as error:
+                session.exit(error)
+                raise
+            session.exit(None)

@@ -1,0 +1,1 @@
+"""Whether a tape takes a request, or it goes out."""

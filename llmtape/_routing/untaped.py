@@ -1,0 +1,122 @@
+"""LLM calls that no tape takes: whether they may go out, and saying that they did."""
+
+import os
+import sys
+import sysconfig
+from functools import cache
+from traceback import walk_stack
+
+from llmtape._config import process
+from llmtape._config.endpoints import Address, listing
+from llmtape._config.settings import default_mode, mode_from_environment, project
+from llmtape._errors import TapeUnsupportedError
+from llmtape._request.redact import redact_text
+from llmtape._routing import missing_keys
+from llmtape._run.run import current_run
+from llmtape._run.shell_hints import running_test
+from llmtape._tape import scope
+from llmtape._tape.session import Session, open_offline
+from llmtape._util import log
+
+_STRICTEST_FIRST = ("refuse", "warn", "allow")
+
+
+def is_watched() -> bool:
+    """Whether a call outside any tape matters just now."""
+    state = process.state
+    is_run = bool(state.mode or os.environ.get("LLMTAPE_MODE") or state.counts_live)
+    return is_run or state.refuses_untaped or bool(open_offline)
+
+
+def policy() -> str:
+    """What happens to a call outside any tape."""
+    tapes = _offline_tapes()
+    if missing_keys.works_for_tape:  # That is the tape's own refusal, which no setting loosens.
+        return "refuse"
+    default = "refuse" if process.state.refuses_untaped else "warn"
+    if tapes:
+        return min((t.settings.untaped or default for t in tapes), key=_STRICTEST_FIRST.index)
+    if process.state.refuses_untaped or mode_from_environment() == "replay":
+        return str(project().options.get("untaped", default))
+    return "allow"
+
+
+def is_refused_by_choice(session: Session | None) -> bool:
+    chosen = [tape.settings.untaped for tape in ([session] if session else _offline_tapes())]
+    return "refuse" in (chosen or [project().options.get("untaped")])
+
+
+def endpoints(session: Session | None) -> tuple[str, ...]:
+    if session:
+        return session.settings.endpoints
+    of_tapes = (entry for tape in _offline_tapes() for entry in tape.settings.endpoints)
+    return *project().options.get("endpoints", ()), *of_tapes
+
+
+def check(address: Address | None = None) -> None:
+    """For an LLM request that is about to go out. Where a tape takes it, this does nothing."""
+    verdict = refuse(address)
+    if verdict == "allow":
+        count()
+    elif verdict == "warn":
+        count(
+            f"{_place_in_app()}: an LLM call went out live, as it is outside any tape. Put "
+            '@llmtape.tape on the function that makes it. Or set untaped to "refuse" or "allow".'
+        )
+
+
+def refuse(address: Address | None) -> str | None:
+    """The first half of `check`, for before an SDK signs in. Returns the policy, if one applies."""
+    if scope.taping() or not is_watched() or (address and address.is_our_server):
+        return None
+    if scope.active() or default_mode() == "off":
+        return "allow" if process.state.counts_live else None
+    entry = listing(endpoints(None), address) if address else None
+    verdict = "allow" if entry and entry.lets_out else policy()
+    if verdict == "refuse":
+        raise _refusal()
+    return verdict
+
+
+def count(warning: str | None = None) -> None:
+    """Note a live call for the run's summary. Each warning is logged once."""
+    if warning := warning and redact_text(warning):
+        log.warn_once(warning, "%s", warning)
+    current_run().journal.note("live", warning=warning, test=redact_text(running_test()))
+
+
+def count_if_asked() -> None:
+    """For a call that needs no warning."""
+    if process.state.counts_live:
+        count()
+
+
+def _offline_tapes() -> list[Session]:
+    return [tape for tape in (ref() for ref in list(open_offline)) if tape and tape.is_running]
+
+
+def _refusal() -> TapeUnsupportedError:
+    if missing_keys.works_for_tape:
+        return TapeUnsupportedError(
+            "An LLM call was refused: a replaying or scripted tape handed this work to another "
+            "process or interpreter, which that tape can't reach. Put @llmtape.tape on the "
+            "function that the worker runs, and record it or give it a script. Or use threads."
+        )
+    return TapeUnsupportedError(
+        "An LLM call was made outside any tape, and refused because this run only replays. "
+        "Put @llmtape.tape on the function that makes it, and record it."
+    )
+
+
+def _place_in_app() -> str:
+    """The innermost line that is not a library's. It is only shown, and decides nothing."""
+    for frame, line in walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
+        if not (file.startswith(_libraries()) or "site-packages" in file):
+            return f"{file}:{line}"
+    return "A library's thread"
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    return sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<frozen"

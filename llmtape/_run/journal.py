@@ -1,0 +1,243 @@
+"""What the tapes of a run did, for `llmtape diff`, `accept`, `prune` and the summaries.
+
+A run's folder holds one journal for each process, with a JSON object on each line:
+
+    entered     folder, stem, function, file   a tape was entered (once for each process)
+    replayed    path, index                    that answer of that cassette was given
+    recorded    path, index
+    unanswered  path, index, live, tapes,      that answer was asked for, and not given or saved
+                mode
+    ran tools   shelves                        `run_tools` ran a tool that these tapes may hold
+    miss        miss                           the fields of a `Miss`
+    live        warning, test                  an LLM call went out, and no tape took it
+    failed      command, message               an error of the tape around a whole process
+    left out    test                           pytest skipped or deselected it, under `prune`
+"""
+
+import atexit
+import json
+import os
+import shutil
+import time
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from json.encoder import encode_basestring_ascii as _quoted
+from pathlib import Path
+from typing import Any
+
+from llmtape._cassette.disk import has_fake_files
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._config.owner import Origin
+from llmtape._errors import CassetteError
+from llmtape._util import cache_folder
+from llmtape._util.log import shown
+
+_KEPT_FOR = 7 * 24 * 3600  # seconds
+_SEAL = "whole"  # in the run's folder
+_SIGNPOST = ".llmtape-prune"  # in the project's root and its cassette folder
+GUESTS = "guests"  # in the run's folder: the journals of processes that a signpost led there
+
+
+class Watch:
+    """Lets a prune be sure that the journals hold every use of a project's cassettes.
+
+    Signposts lead each process to the run's folder, whatever its environment. A process that can't
+    write its journal removes a signpost or the seal, which takes no space.
+    """
+
+    def __init__(self, run_folder: Path, *places: Path) -> None:
+        self._text, self._files = str(run_folder), [run_folder / _SEAL]
+        self._files += {place.resolve() / _SIGNPOST for place in places if place.is_dir()}
+        # As for `--llm-prune` inside `llmtape prune`, which still needs its own files.
+        self._outer = [file for file in self._files if _pointed_at(file) == self._text]
+        with suppress(OSError, CassetteError):
+            cache_folder.make_folder(run_folder / GUESTS)
+            for file in self._files:
+                if file not in self._outer:
+                    file.write_bytes(os.fsencode(self._text))
+
+    def end(self) -> bool:
+        """Whether nothing went wrong."""
+        ours = [file for file in self._files if _pointed_at(file) == self._text]
+        for file in set(ours).difference(self._outer):
+            file.unlink(missing_ok=True)
+        return ours == self._files
+
+
+class Journal:
+    """It is kept if it can be written: replay must not depend on that."""
+
+    def __init__(self, cache_dir: Path, run_folder: Path) -> None:
+        self._cache_dir, self._folder = cache_dir, run_folder
+        self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
+        self._signposts: list[Path] = []
+        self._waiting: list[str] = []
+        self._entered: set[tuple[Shelf, Origin]] = set()
+        self._cassette_dirs: set[Path] = set()
+        self.given: set[str] = set()  # the cassettes that have answered in this process
+        _journals.add(self)
+
+    def entered(self, root: Path, cassette_dir: Path, shelf: Shelf, origin: Origin) -> None:
+        if cassette_dir not in self._cassette_dirs and not has_fake_files():
+            self._join(root, cassette_dir)
+        if (shelf, origin) not in self._entered:
+            self._entered.add((shelf, origin))
+            place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
+            code = f'"function": {_quoted(origin.function_name)}, "file": {_quoted(origin.file)}'
+            # It goes out with the tape's first answer or at its exit, which saves a write.
+            self._waiting.append(f'{{"event": "entered", {place}, {code}}}\n')
+
+    def note(self, event: str, **fields: object) -> None:
+        self._append(f"{json.dumps({'event': event, **fields})}\n")
+
+    def note_answer(self, event: str, path: Path, index: int) -> None:
+        self.given.add(str(path))
+        # This is on the path of every hit, where `json.dumps` would cost as much as the write.
+        self._append(f'{{"event": "{event}", "path": {_quoted(str(path))}, "index": {index}}}\n')
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._append("")
+
+    def _join(self, root: Path, cassette_dir: Path) -> None:
+        for signpost in root / _SIGNPOST, cassette_dir / _SIGNPOST:
+            if watching := _pointed_at(signpost):
+                self._signposts.append(signpost)
+                # A new dict, as another thread may be going through the old one.
+                self._descriptors = {Path(watching): None} | self._descriptors
+        with suppress(OSError, CassetteError):
+            pointer = _pointer(self._cache_dir, cassette_dir)
+            cache_folder.make_folder(pointer.parent)
+            pointer.write_text(self._folder.name)
+        self._cassette_dirs.add(cassette_dir)
+
+    def _append(self, line: str) -> None:
+        if has_fake_files():
+            self._waiting.append(line)
+            return
+        waiting, self._waiting = self._waiting, []
+        data = ("".join(waiting) + line).encode()
+        for folder, descriptor in self._descriptors.items():
+            try:
+                written = os.write(self._open(folder) if descriptor is None else descriptor, data)
+                if written < len(data):
+                    raise OSError
+            except (OSError, CassetteError):
+                self._warn_prune(folder)
+
+    def _open(self, folder: Path) -> int:
+        if folder == self._folder and not folder.exists():
+            _remove_old_runs(folder.parent)
+            cache_folder.make_folder(folder)
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        file = (folder if folder == self._folder else folder / GUESTS) / f"{os.getpid()}.jsonl"
+        descriptor = self._descriptors[folder] = os.open(file, flags, 0o600)
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        return descriptor
+
+    def _warn_prune(self, folder: Path) -> None:
+        signs = [
+            file for file in (folder / _SEAL, *self._signposts) if _pointed_at(file) == str(folder)
+        ]
+        for file in signs:
+            with suppress(OSError):
+                file.unlink(missing_ok=True)
+                return
+        if signs:
+            raise CassetteError(
+                f"A prune is watching this run, but its journal in {folder} can't be written. "
+                f"If none is running, delete {signs[-1]}."
+            )
+
+
+_journals: weakref.WeakSet[Journal] = weakref.WeakSet()
+
+
+@atexit.register
+def flush_journals() -> None:
+    """Lines wait while a test fakes the file system."""
+    for journal in list(_journals):
+        journal.flush()
+
+
+def last_run_folder(cassette_dir: Path) -> Path | None:
+    """The folder of the latest run that entered a tape with this `cassette_dir`."""
+    cache_dir = Path(cache_folder.cache_dir())
+    name = _pointed_at(_pointer(cache_dir, cassette_dir))
+    return cache_dir / "runs" / name if name else None
+
+
+def note_last_error(cassette: Path, error: str | None) -> None:
+    """So that a later run's miss can say why the cassette is not there. None takes it back."""
+    note = _pointer(Path(cache_folder.cache_dir()), cassette)
+    with suppress(OSError):
+        note.write_text(error) if error else note.unlink()
+
+
+def last_error(cassette: Path) -> str | None:
+    return _pointed_at(_pointer(Path(cache_folder.cache_dir()), cassette))
+
+
+def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
+    """A line that was not written whole, as by a process that was killed, is the event `torn`."""
+    flush_journals()
+    for journal in sorted(folder.glob("*.jsonl")):
+        with journal.open("rb") as lines:
+            for line in lines:
+                try:
+                    yield json.loads(line)
+                except ValueError:
+                    yield {"event": "torn"}
+
+
+def still_unanswered(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those that no retry and no other process made good."""
+    given, failed = set(), []
+    for event in events:
+        if event["event"] == "unanswered":
+            failed.append(event)
+        elif event["event"] == "recorded":
+            given.add((event["path"], event["index"]))
+    return [event for event in failed if (event["path"], event["index"]) not in given]
+
+
+def half_recorded(folder: Path) -> str | None:
+    """The notice for a run that saved some answers and not others."""
+    events = list(read_journal(folder))
+    shelves = {Shelf.of(Path(each["path"])) for each in still_unanswered(events) if each["live"]}
+    if not (shelves and any(event["event"] == "recorded" for event in events)):
+        return None
+    mode = "refresh" if any(each.get("mode") == "refresh" for each in events) else "record-missing"
+    return "\n".join(
+        [
+            "These tapes were left half recorded, as some answers were not saved. Replay may miss:",
+            *(f"  {shown(shelf.folder / shelf.stem)}" for shelf in sorted(shelves)),
+            f"To pay only for the rest, run again in the mode {mode}.",
+        ]
+    )
+
+
+def _pointed_at(file: Path) -> str | None:
+    try:
+        return os.fsdecode(file.read_bytes())
+    except OSError:
+        return None
+
+
+def _pointer(cache_dir: Path, path: Path) -> Path:
+    return cache_dir / "last" / cache_folder.key_for(os.path.realpath(path))
+
+
+def _remove_old_runs(runs: Path) -> None:
+    """At most once a day, by the disk's clock: tests often set the process's own."""
+    stamp = runs.with_name("swept")
+    with suppress(OSError):
+        last = stamp.stat().st_mtime if stamp.exists() else 0
+        if abs(time.time() - last) < 24 * 3600:
+            return
+        stamp.touch()
+        oldest_kept = stamp.stat().st_mtime - _KEPT_FOR
+        for entry in [*runs.iterdir(), *runs.with_name("last").iterdir()]:
+            if entry.stat().st_mtime < oldest_kept:
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

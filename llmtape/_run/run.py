@@ -1,0 +1,85 @@
+"""A run: the processes that record together. LLMTAPE_RUN names it, and children inherit that."""
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+from llmtape._config import process
+from llmtape._errors import CassetteError
+from llmtape._run.journal import Journal, half_recorded
+from llmtape._util import cache_folder
+from llmtape._util.log import logger
+
+_REAL = Path()  # Under pyfakefs `Path(...)` is a fake, which stops working after its test.
+
+
+class Run:
+    def __init__(self, cache_dir: str, name: str) -> None:
+        self.folder = _REAL / cache_folder.folder_of_run(cache_dir, name)
+        self.journal = Journal(_REAL / cache_dir, self.folder)
+        self.name = name
+        self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to
+        self.tools: dict[Path, object] = {}  # the code of the first tool that each cassette served
+
+    def marker(self, *key: object) -> Path:
+        """A file that the run's processes can use to tell each other something."""
+        return self.folder / cache_folder.key_for((self.name, *map(str, key)))
+
+    def mark(self, *key: object) -> None:
+        cache_folder.make_folder(self.folder)
+        with cache_folder.writing():
+            self.marker(*key).touch()
+
+    def claim(self, owner: str, *key: object) -> bool:
+        """Whether `owner` was the first in the run to ask for this key."""
+        with suppress(OSError, CassetteError):
+            cache_folder.make_folder(self.folder)
+            with self.marker(*key).open("a+") as claims:
+                print(owner, file=claims, flush=True)
+                claims.seek(0)
+                return claims.readline() == f"{owner}\n"
+        return False
+
+    def is_marked(self, *key: object) -> bool:
+        return os.path.exists(self.marker(*key))
+
+
+_run = lru_cache(maxsize=4)(Run)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_run.cache_clear)
+
+
+def current_run() -> Run:
+    name = os.environ.get("LLMTAPE_RUN")
+    if not name:
+        name = os.environ["LLMTAPE_RUN"] = process.state.run
+        if process.state.cache_dir:
+            os.environ.setdefault("LLMTAPE_CACHE_DIR", process.state.cache_dir)
+    if "IPython" in sys.modules and (cell := _ipython_cell()) is not None:
+        name = os.environ["LLMTAPE_RUN"] = f"{name.partition('/')[0]}/{cell}"
+    return _run(cache_folder.cache_dir(), name)
+
+
+@cache
+def end_with_half_recorded(run_folder: Path) -> None:
+    """pytest and `llmtape run` say it in their own summaries."""
+    if not (process.state.pytest_command or os.environ.get("LLMTAPE_RUN_OWNER")):
+        atexit.register(_say_half_recorded, run_folder)
+
+
+def _say_half_recorded(run_folder: Path) -> None:
+    if notice := half_recorded(run_folder):
+        logger.warning("%s", notice)
+
+
+def run_folder(name: str) -> Path:
+    return _run(cache_folder.cache_dir(), name).folder
+
+
+def _ipython_cell() -> int | None:
+    get_shell = getattr(sys.modules["IPython"], "get_ipython", None)
+    return getattr(get_shell and get_shell(), "execution_count", None)

@@ -1,0 +1,97 @@
+"""What a run did, from its journal."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.view import Stored
+from llmtape._errors import CassetteError
+from llmtape._providers.cost import Prices, total
+from llmtape._run.journal import GUESTS, read_journal, still_unanswered
+from llmtape._run.miss import Miss
+
+
+class Total(NamedTuple):
+    calls: int
+    tokens: int
+    dollars: float | None  # None if any call has no known price
+
+
+class Summary:
+    """Folders are resolved, so two links to one cassette give the same path."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self._folder, real = run_folder, cache(Path.resolve)
+        self.entered: dict[Shelf, str] = {}  # with a function that entered it
+        self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
+        self.misses: list[Miss] = []
+        self.live: list[tuple[str | None, str]] = []  # each call's warning and test
+        self.failures: dict[str, list[str]] = defaultdict(list)  # by the id of a `CommandTape`
+        self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
+        self.files: dict[str, set[str]] = defaultdict(set)  # of each function that entered a tape
+        events = list(read_journal(run_folder))
+        self.has_unsaved_answer = any(event["live"] for event in still_unanswered(events))
+        self.is_torn = any(event["event"] == "torn" for event in events)
+        for event in events:
+            if event["event"] == "entered":
+                self.files[event["function"]].add(event.get("file", ""))
+                self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
+            elif event["event"] == "live":
+                self.live.append((event["warning"], event["test"]))
+            elif event["event"] == "failed":
+                self.failures[event["command"]].append(event["message"])
+            elif event["event"] == "left out":
+                self.left_out.add(event["test"])
+            elif event["event"] == "miss" and "miss" in event:  # 0.2 wrote other fields
+                self.misses.append(Miss.from_json(event["miss"]))
+            elif event["event"] in ("replayed", "recorded"):
+                self._given[event["event"]][event["path"], event["index"]] += 1
+        paths = (Path(path) for given in self._given.values() for path, _ in given)
+        self.used: set[Path] = {real(path.parent) / path.name for path in paths}
+        # A call that got no answer ends a conversation early, so its later turns only seem unused.
+        # A later success proves nothing: it may be another conversation's, and not a retry.
+        tapes = (tape for event in events for tape in event.get("tapes", ()))
+        self.cut_short = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
+        self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
+        tapes = (tape for event in events for tape in event.get("shelves", ()))
+        self.ran_tools = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
+
+    def add_use_beside(self, since: float) -> None:
+        """Count what other runs have used too: a child with a clean environment is one.
+
+        The tapes that they entered don't count, as nothing says that they passed or were whole.
+        """
+        guests = Summary(self._folder / GUESTS)
+        self.is_torn |= guests.is_torn
+        self._add_use(guests)
+        for other in self._folder.parent.glob("*"):
+            with suppress(OSError):  # Old runs are swept away at any time.
+                times = (journal.stat().st_mtime for journal in other.glob("*.jsonl"))
+                if other != self._folder and max(times, default=0) > since:
+                    self._add_use(Summary(other))
+
+    def _add_use(self, other: "Summary") -> None:
+        self.used |= other.used
+        self.cut_short |= other.cut_short
+        self.ran_tools |= other.ran_tools
+
+    def total(self, source: str) -> Total:
+        """Of the model calls that were "replayed" or "recorded", as their cassettes tell."""
+        tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(Stored)
+        calls = self._given[source].total()
+        prices: list[float | None] = []
+        for (path, index), times in sorted(self._given[source].items()):
+            try:
+                stored = read(Path(path))
+                call = stored.call(stored.cassette.responses[index])
+            except (CassetteError, IndexError):  # changed since, as in a temporary folder
+                prices.append(None)
+                continue
+            calls -= times * stored.request.is_tool
+            tokens += times * call.usage.total_tokens
+            price = price_list.of(call)
+            prices.append(price and times * price)
+        return Total(calls, tokens, total(prices))

@@ -1,0 +1,71 @@
+"""What all tools share, whether they are functions or on an MCP server.
+
+A call is a request with the body `{"arguments": ...}`. Its answer has `returned` or `raised`.
+"""
+
+import json
+from typing import Any
+from urllib.parse import quote_plus
+from weakref import WeakKeyDictionary
+
+from llmtape._cassette import json_text
+from llmtape._http.messages import TOOL, Answer, Outgoing
+from llmtape._run.shell_hints import rerun_command
+from llmtape._tape.session import Session
+from llmtape._util import log
+
+# The engine tells by the status what never replaces a result, and what is temporary.
+_RAISED, _TEMPORARY = 422, 503
+_first_replayed: WeakKeyDictionary[Session, str] = WeakKeyDictionary()  # by the outermost tape
+
+
+def are_taped(session: Session) -> bool:
+    """Otherwise tools simply run. Inside a tool that really runs, a replayed one would be stale."""
+    return uses_cassettes(session) and not (session.settings.run_tools or session.is_in_tool)
+
+
+def uses_cassettes(session: Session) -> bool:
+    deck = session.deck
+    return deck is not None and not (deck.mode == "replay" and deck.handwritten_script())
+
+
+def outgoing(provider: str, name: str, arguments: Any) -> Outgoing:
+    path = "/" + quote_plus(name, safe="/:@", errors="backslashreplace")
+    content = json_text.render({"arguments": arguments})
+    return Outgoing(provider, TOOL, f"tool://{path}", path, {}, content)
+
+
+def returned(result: Any) -> Answer:
+    return _answer(200, {"returned": result})
+
+
+def raised(error: Any, *, is_temporary: bool) -> Answer:
+    return _answer(_TEMPORARY if is_temporary else _RAISED, {"raised": error})
+
+
+def outcome_of(answer: Answer) -> tuple[str, Any]:
+    """The word `returned` or `raised`, and the value. Raises ValueError for an edited answer."""
+    body = json.loads(answer.content or "null")
+    if not (isinstance(body, dict) and list(body) in (["returned"], ["raised"])):
+        raise ValueError("its `body` must have either `returned` or `raised`")
+    return body.popitem()
+
+
+def note_replayed(session: Session, name: str) -> None:
+    _first_replayed.setdefault(session.chain()[-1], name)
+
+
+def note_running(session: Session, name: str) -> None:
+    if (replayed := _first_replayed.get(session.chain()[-1])) and session.deck:
+        log.warn_once(
+            ("side effects", session.deck.run.name, session.deck.shelf),
+            "The tool %s runs for real after %s was replayed, so it won't see what that would "
+            "have changed. To record all tools together:\n  %s",
+            name,
+            replayed,
+            rerun_command("record", session.settings),
+        )
+
+
+def _answer(status: int, body: dict[str, Any]) -> Answer:
+    return Answer(status, {"content-type": "application/json"}, json_text.render(body))

@@ -1,0 +1,1 @@
+"""Logging, tracebacks, event loops and the cache folder."""

@@ -1,0 +1,149 @@
+"""Clients that can't be taped are refused, before any name is looked up."""
+
+import asyncio
+import contextlib
+import http.client
+import socket
+import urllib.request
+from urllib.parse import urlsplit
+
+import pytest
+import websockets.asyncio.client
+import websockets.sync.client
+
+import llmtape
+from llmtape._config import endpoints
+from tests.support import wire
+from tests.support.clients import http_library
+
+BODY = b'{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
+CHAT = "/v1/chat/completions"
+
+
+def by_urllib(url):
+    with urllib.request.urlopen(url + CHAT, BODY) as response:
+        return response.status
+
+
+def by_http_client(url):
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request("POST", CHAT, BODY)
+        return connection.getresponse().status
+
+
+def by_websocket(url):
+    with websockets.sync.client.connect(url.replace("http", "ws")):
+        pass
+
+
+def by_async_websocket(url):
+    async def connect():
+        await websockets.asyncio.client.connect(url.replace("http", "ws"))
+
+    asyncio.run(connect())
+
+
+CLIENTS = [by_urllib, by_http_client, by_websocket, by_async_websocket]
+
+
+@pytest.fixture
+def lookups(public_url, monkeypatch):
+    """The names that were looked up."""
+    names, real = [], socket.getaddrinfo
+
+    def getaddrinfo(host, *args, **kwargs):
+        names.append(host)
+        return real(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    return names
+
+
+@pytest.fixture
+def known(monkeypatch):
+    """The made-up name counts as a provider's."""
+    monkeypatch.setitem(endpoints._PROVIDERS, "openai", r"provider\.test")
+
+
+@pytest.mark.parametrize("send", CLIENTS)
+@pytest.mark.parametrize("options", [{}, {"script": []}], ids=["replay", "script"])
+@pytest.mark.parametrize("how", ["known", "listed"])
+def test_it_is_refused_even_if_the_app_catches_that(
+    send, options, how, public_url, lookups, provider, request
+):
+    listed = {"endpoints": ["provider.test/v1/*"]} if how == "listed" else {}
+    if how == "known":
+        request.getfixturevalue("known")
+    with (
+        pytest.raises(llmtape.TapeUnsupportedError, match=r'endpoints=\["!provider.test:\d+"\]'),
+        llmtape.tape(**options, **listed),
+        contextlib.suppress(Exception),
+    ):
+        send(public_url)
+    assert (lookups, provider.requests) == ([], [])
+
+
+@pytest.mark.parametrize("send", [by_urllib, by_http_client])
+@pytest.mark.parametrize(
+    "options", [{"mode": "record"}, {"mode": "off"}, {"endpoints": "!provider.test"}]
+)
+def test_it_goes_out_where_it_may(send, options, public_url, known, caplog):
+    with llmtape.tape(**options):
+        assert send(public_url) == 200
+    assert ("can't be recorded" in caplog.text) == (options == {"mode": "record"})
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(scheme, provider, lookups):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({scheme: provider.url}))
+    with (
+        pytest.raises(llmtape.TapeUnsupportedError, match="urllib or http"),
+        llmtape.tape(),
+    ):
+        opener.open(f"{scheme}://provider.test{CHAT}", BODY)
+    assert (lookups, provider.requests) == ([], [])
+
+
+@pytest.mark.parametrize("send", [by_urllib, by_http_client])
+def test_a_local_host_is_reached_with_a_warning(send, provider, caplog):
+    with llmtape.tape():
+        assert send(provider.url) == 200
+    assert ["went out live" in message for message in caplog.messages] == [True]
+
+
+def test_other_traffic_is_left_alone(provider, public_url, known, caplog):
+    provider.queue(wire.whole({}))
+    with llmtape.tape(endpoints="localhost/v1/*"):
+        traces = http_library("openai").post(f"{public_url}/v1/traces/ingest", json={})
+        socket.create_connection(("localhost", provider.server_address[1])).close()
+    assert (traces.status_code, caplog.messages) == (200, [])
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        *("api.openai.com", "eu.api.openai.com", "team.openai.azure.com", "api.anthropic.com"),
+        *("generativelanguage.googleapis.com", "us-east5-aiplatform.googleapis.com", "api.x.ai"),
+        *("bedrock-runtime.eu-west-1.amazonaws.com", "api.cohere.com", "api.voyageai.com"),
+        "vpce-1.bedrock-agent-runtime.us-east-1.vpce.amazonaws.com",
+    ],
+)
+def test_providers_are_known_by_their_hosts(host):
+    assert endpoints.Address(host, 443).provider
+    assert not endpoints.Address(f"{host}.example.com", 443).provider
+
+
+@pytest.mark.parametrize("host", ["s3.us-east-1.amazonaws.com", "oauth2.googleapis.com"])
+def test_a_providers_other_services_are_not(host):
+    assert not endpoints.Address(host, 443).provider
+
+
+@pytest.mark.parametrize("options", [{}, {"script": []}, {"endpoints": "!provider.test"}])
+def test_an_unknown_path_at_a_providers_host_is_not_reached_in_silence(
+    options, provider, public_url, known, caplog
+):
+    provider.queue(wire.whole({}))
+    with llmtape.tape(**options):
+        http_library("openai").post(f"{public_url}/v1/images/generations", json={})
+    assert len(provider.requests) == 1
+    assert ("/v1/images/generations went out live" in caplog.text) != ("endpoints" in options)

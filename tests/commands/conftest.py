@@ -1,0 +1,1 @@
+from tests.commands.world import cli, world  # noqa: F401

@@ -1,0 +1,114 @@
+"""`review --live`: the model is asked again, and no cassette changes."""
+
+import json
+import sys
+
+import pytest
+
+from tests.commands.world import response, use
+
+APP = """
+    import json, os, sys, httpx2, llmtape
+
+    @llmtape.tool
+    def refund(order):
+        print(order, file=open("ran", "a"), flush=True)
+        return "Refunded."
+
+    def send(messages):
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        return httpx2.post(url, json={"model": "m", "messages": messages}).json()
+
+    def talk(question):
+        messages = [{"role": "user", "content": question}]
+        while calls := (message := send(messages)["choices"][0]["message"]).get("tool_calls"):
+            try:
+                result = refund(**json.loads(calls[0]["function"]["arguments"]))
+            except Exception:  # as a framework would
+                result = "It failed."
+            messages += [message, {"role": "tool", "tool_call_id": calls[0]["id"], "content": result}]
+
+    for question in sys.argv[1:]:
+        try:
+            with llmtape.tape(question, mode="replay" if question == "pinned" else None):
+                talk(question)
+        except llmtape.LLMTapeError:
+            pass
+"""  # noqa: E501
+A7 = use("refund", order="A7")
+
+
+@pytest.fixture
+def live(project, provider):
+    """Records three tapes, and gives a function that reviews some of them."""
+    project.write("app.py", APP.replace('"replay" if', '"record" if'))
+    provider.queue(*map(response, [A7, "Done.", "Hello.", "Fixed."]))
+    project.python(
+        "app.py", "order", "greet", "pinned", env=provider.env | {"LLMTAPE_MODE": "record"}
+    )
+    project.write("app.py", APP)
+
+    def files():
+        return {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
+
+    def live(questions, *turns, code=0, command=("app.py",)):
+        before, sent = files(), len(provider.requests)
+        provider.queue(*map(response, turns))
+        words = "review", "--live", "--check", "--json", "--", sys.executable, *command, *questions
+        done = project.python("-m", "llmtape", *words, env=provider.env, check=False)
+        assert done.returncode == code, done.stderr
+        assert files() == before  # No cassette was written, and no tool ran.
+        assert len(provider.requests) - sent == len(turns)
+        calls = json.loads(done.stdout)["calls"] if done.stdout else []
+        return [(c["tape"], c["status"], *(x["text"] for x in c["changes"])) for c in calls], done
+
+    return live
+
+
+def test_a_model_that_has_not_drifted_passes(live):
+    found, _ = live(["order", "pinned"], A7, "All done.")
+    assert found == [("order", "same"), ("order", "reworded", "is reworded")]
+
+
+def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live):
+    found, _ = live(["order", "greet"], use("refund", order="B1"), "Hello.", code=1)
+    assert found == [
+        ("greet", "same"),
+        ("order", "behaviour", "calls a tool with another argument"),
+        ("order", "behaviour", "ends after 1 turn, not 2"),
+        ("order", "behaviour", "calls a tool that has no recording, and ends there"),
+    ]
+
+
+def test_a_command_that_asks_no_model_does_not_pass(live):
+    assert "nothing to review" in live(["pinned"], code=1)[1].stderr
+
+
+def test_a_command_that_fails_does_not_pass(live, project):
+    project.write("fails.py", "import app, sys; sys.exit(3)")
+    found, done = live(["greet"], "Hello.", code=3, command=["-B", "fails.py"])
+    assert found == [("greet", "same")] and "exited with 3" in done.stderr
+
+
+def test_nothing_is_pruned_meanwhile(live):
+    prune = "-m", "llmtape", "prune", "--all", "--yes", "--", sys.executable, "app.py"
+    _, done = live(["greet", "pinned"], "Hello.", code=1, command=prune)
+    assert "Nothing is deleted" in done.stderr
+
+
+def test_a_process_that_gets_only_the_mode_records_over_nothing(live):
+    as_tox_does = "import os; del os.environ['LLMTAPE_TRIAL_DIR']; import llmtape; "
+    program = as_tox_does + "llmtape.tape('greet').__enter__()"
+    _, done = live([], code=1, command=["-c", program])
+    assert "Pass all LLMTAPE_* variables on" in done.stderr
+
+
+def test_a_script_beside_the_cassettes_answers_as_usual(live, project):
+    project.write(".cassettes/scripted.yaml", "- Hello.")
+    assert live(["scripted", "greet"], "Hello.")[0] == [("greet", "same")]
+
+
+def test_llmtape_run_as_the_command_hides_no_missed_tool(live):
+    run = "-m", "llmtape", "run", "--", sys.executable, "app.py"
+    found, _ = live(["order"], use("refund", order="B1"), code=1, command=run)
+    assert ("order", "behaviour", "calls a tool that has no recording, and ends there") in found

@@ -1,1 +1,0 @@
-from tests.plugin.running import kept_modules, suite  # noqa: F401

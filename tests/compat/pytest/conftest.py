@@ -1,0 +1,1 @@
+from tests.pytest.running import kept_modules, suite  # noqa: F401

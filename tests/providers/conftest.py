@@ -1,0 +1,1 @@
+from tests.script.conftest import api, is_async, streamed, sync_talk, talk  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.review.world import cli, world  # noqa: F401
