@@ -16,14 +16,14 @@ import atheris
 
 with atheris.instrument_imports(include=["llmtape"]):
     from llmtape._cassette import answers, cassette_file, schema
-    from llmtape._cassette.format_error import Damage
+    from llmtape._cassette.format_error import FormatError
     from llmtape._cassette.streams import unpack
     from llmtape._cassette.yaml import fast_reader, reader
     from llmtape._errors import LLMTapeError
     from llmtape._http.framing import AWS, JSON_LINES, SSE
     from llmtape._http.messages import Answer
     from llmtape._providers.errors import grade
-    from llmtape._providers.parsed_call import Interaction
+    from llmtape._providers.parsed_call import ParsedCall
     from llmtape._request.redact import Redactor
 
 GOLDEN = sorted(Path(__file__).parents[1].glob("tests/cassette/golden/**/*.yaml"))
@@ -37,7 +37,7 @@ def body(data: bytes, framing) -> None:
     assert b"".join(framing.split(data)) == data
     answer = Answer(200, {"content-type": framing.content_type}, data)
     grade(answer, is_known_api=len(data) % 2 == 0)
-    assert Interaction("openai", "POST", ROUTES[len(data) % 4], answer=answer).output.outcome
+    assert ParsedCall("openai", "POST", ROUTES[len(data) % 4], answer=answer).output.outcome
     with suppress(LLMTapeError):
         REDACTOR.answer(answer)
     entry, files = answers.encode(answer)
@@ -65,7 +65,7 @@ def yaml(data: bytes) -> None:
     """The quick reader may decline a file, but never reads it otherwise than the full one."""
     quick = fast_reader.load(data)
     if quick is None:
-        with suppress(Damage):
+        with suppress(FormatError):
             reader.load_general(data)
     else:
         assert repr(quick) == repr(reader.load_general(data))
@@ -77,7 +77,7 @@ def packed(data: bytes) -> None:
         value = json.loads(data)
     except (ValueError, RecursionError):
         return
-    with suppress(Damage):
+    with suppress(FormatError):
         unpack.unpack(value)
 
 

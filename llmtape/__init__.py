@@ -23,7 +23,7 @@ from llmtape._errors import (
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
     "Call": "llmtape._providers.call",
-    "CallLog": "llmtape._tape.session",
+    "CallLog": "llmtape._tape.call_log",
     "LLMRecorder": "llmtape._api.recorder",
     "Tape": "llmtape._api.tape",
     "TokenUsage": "llmtape._providers.usage",
@@ -47,7 +47,7 @@ if _TYPE_CHECKING:
     from llmtape._providers.transcript import ToolCall
     from llmtape._providers.usage import TokenUsage
     from llmtape._script.replies import error, reply, tool_call
-    from llmtape._tape.session import CallLog
+    from llmtape._tape.call_log import CallLog
 else:
 
     def __getattr__(name: str) -> object:

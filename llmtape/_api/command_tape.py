@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from llmtape._api.tape import open_session
 from llmtape._config import process
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._run.run import current_run
 from llmtape._tape import scope
 from llmtape._tape.session import Session
 
 # It is no function of the project's, so `prune` never finds it gone.
-ORIGIN = Origin("__main__", "command", "__main__")
+OWNER = TapeOwner("__main__", "command", "__main__")
 
 
 class CommandTape(NamedTuple):
@@ -31,7 +31,7 @@ class CommandTape(NamedTuple):
 def enter_for_life() -> Session:
     given = CommandTape(*json.loads(os.environ[process.COMMAND_TAPE]))
     process.change(start_dir=given.root, command=given.command)
-    session = open_session({"name": given.name}, ORIGIN)
+    session = open_session({"name": given.name}, OWNER)
     # The process may end in any way, so the command learns of an error at once.
     session.on_report = lambda error: current_run().journal.note(
         "failed", command=given.id, message=str(error).partition("\n")[0]

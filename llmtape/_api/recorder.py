@@ -10,7 +10,7 @@ from pathlib import Path
 from llmtape._api.tape import Tape
 from llmtape._config.options import from_code, translated
 from llmtape._errors import ConfigError
-from llmtape._tape.session import CallLog
+from llmtape._tape.call_log import CallLog
 
 _LEGACY_MODES = {"auto": "once", "record": "record", "replay": "replay", "none": "off"}
 

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from llmtape._config import owner, process
 from llmtape._config.options import Options, from_code
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import default_mode, mode_from_environment
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._tape import scope
-from llmtape._tape.scope import Inside, Unstarted
-from llmtape._tape.session import Body, CallLog, Session
+from llmtape._tape.call_log import CallLog
+from llmtape._tape.scope import InTape, Unstarted
+from llmtape._tape.session import Body, Session
 from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:
@@ -225,7 +226,7 @@ def _is_off(options: Options) -> bool:
 
 def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
     try:
-        with Inside(session):
+        with InTape(session):
             result = function(*args, **kwargs)
     except BaseException as error:
         session.exit(error, "function")
@@ -261,12 +262,12 @@ def _continue(session: Session, result: Any) -> Any:
         return _generator(session, result)
     if isinstance(result, CoroutineType):
         return _coroutine(session, Unstarted(result))
-    return Inside(session).async_generator(result, partial(session.async_exit, body="function"))
+    return InTape(session).async_generator(result, partial(session.async_exit, body="function"))
 
 
 def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
     try:
-        result = yield from Inside(session).generator(inner)
+        result = yield from InTape(session).generator(inner)
     except BaseException as error:
         session.exit(error, "function")
         raise
@@ -276,7 +277,7 @@ def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
 
 async def _coroutine(session: Session, held: Unstarted) -> Any:
     try:
-        with Inside(session):
+        with InTape(session):
             result = await held.coroutine
     except GeneratorExit as error:  # closed from outside, so it can't await
         session.exit(error, "function")
@@ -291,7 +292,7 @@ async def _coroutine(session: Session, held: Unstarted) -> Any:
 
 
 def open_session(
-    options: Options, origin: Origin, log: CallLog | None = None, mocks: "Script | None" = None
+    options: Options, owner: TapeOwner, log: CallLog | None = None, mocks: "Script | None" = None
 ) -> Session:
     if type(os) is not ModuleType:  # pyfakefs has put a stand-in there
         _refuse_a_first_tape()
@@ -306,8 +307,8 @@ def open_session(
         if session.scripts:
             process.share_run()
         else:
-            session.load_cassettes(options.get("name"), origin)
-        if session.settings.mcp and session.deck:
+            session.load_cassettes(options.get("name"), owner)
+        if session.settings.mcp and session.cassettes:
             from llmtape._adapters.mcp.hooks import check
 
             check()

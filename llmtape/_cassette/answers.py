@@ -10,7 +10,7 @@ from typing import Any
 
 from llmtape._cassette import json_text, side_files, vectors
 from llmtape._cassette.cassette_file import answer_error
-from llmtape._cassette.format_error import Damage, under
+from llmtape._cassette.format_error import FormatError, under
 from llmtape._cassette.streams import pack, unpack
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
@@ -109,7 +109,7 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
         if "error" in entry:
             return Answer(failure=entry["error"], raised=raised)
         kind, content = _decode_content(entry, path)
-    except Damage as damage:
+    except FormatError as damage:
         raise answer_error(damage, entry, path) from None
     implied = _implied_type(kind, entry[kind])
     headers = {"content-type": implied} if implied else {}
@@ -140,7 +140,7 @@ def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, b
             slim, of_vectors = vectors.extract(content) if version >= 3 else (content, {})
             slim, files = side_files.extract_base64(slim)
             return "body", json_text.parse(slim.decode()), of_vectors | files
-    except (ValueError, Damage):
+    except (ValueError, FormatError):
         pass  # kept byte for byte, below
     if not media_type.startswith(("audio/", "image/", "video/")) and b"\0" not in content:
         try:

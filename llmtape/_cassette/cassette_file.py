@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from llmtape._cassette import disk, frame, schema, side_files
-from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 from llmtape._cassette.yaml import fast_reader, reader, writer
 from llmtape._errors import CassetteError
 from llmtape._request.request import VERSION
@@ -67,7 +67,7 @@ def read_for_replay(path: Path) -> Cassette | None:
             return Cassette(path, *parts)
         document = fast_reader.load(data[:start] + data[end:])
         if document and document.get("cassette_version") in (2, 3):
-            with suppress(Damage):  # the whole file gives the right line
+            with suppress(FormatError):  # the whole file gives the right line
                 return _cassette(path, document, needs_normalized=False)
     return _parse(path, data)
 
@@ -89,7 +89,7 @@ def read_request(path: Path) -> tuple[dict[str, Any], int] | None:
         return None
     head = fast_reader.load(data[: data.find(_RESPONSES) + 1])
     if head and head.get("cassette_version") in (2, 3):
-        with suppress(Damage):  # the whole file gives the right line
+        with suppress(FormatError):  # the whole file gives the right line
             schema.check_request(head.get("request"), VERSION, needs_normalized=True)
             return head["request"], head["cassette_version"]
     cassette = _parse(path, data)
@@ -104,9 +104,9 @@ def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
         named = {name for entry in cassette.responses for name in side_files.named_by(entry)}
         files = {name: files[name] for name in named if name in files}
         if any(len(content) > MAX_BYTES for content in [written.data, *files.values()]):
-            raise Damage(f"it {TOO_LARGE}")
+            raise FormatError(f"it {TOO_LARGE}")
         _write_atomically(path, written.data, files, named)
-    except Damage as damage:
+    except FormatError as damage:
         raise CassetteError(f"Can't write {path}: {damage.cause}") from None
     except OSError as error:
         raise CassetteError(f"Can't write {path}: {error.strerror or error}") from error
@@ -135,12 +135,12 @@ def read_side_files(cassette: Cassette) -> dict[str, bytes]:
             files |= {
                 name: side_files.read(cassette.path, name) for name in side_files.named_by(entry)
             }
-        except Damage as damage:
+        except FormatError as damage:
             raise answer_error(damage, entry, cassette.path) from None
     return files
 
 
-def answer_error(damage: Damage, entry: dict[str, Any], path: Path) -> CassetteError:
+def answer_error(damage: FormatError, entry: dict[str, Any], path: Path) -> CassetteError:
     """The error for damage in one answer, at the line where the file has that answer."""
     try:
         data = _read_bytes(path) or b""
@@ -155,12 +155,12 @@ def answer_error(damage: Damage, entry: dict[str, Any], path: Path) -> CassetteE
 def _read_bytes(path: Path) -> bytes | None:
     try:
         data = disk.read(path)
-    except Damage as damage:
+    except FormatError as damage:
         raise damage.error(path) from None
     if data is None:
         return None
     if data.startswith(disk.LFS_POINTER):
-        raise Damage(f"the file {disk.IS_LFS_POINTER}").error(path)
+        raise FormatError(f"the file {disk.IS_LFS_POINTER}").error(path)
     data = data.removeprefix(b"\xef\xbb\xbf")
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
@@ -183,14 +183,14 @@ def _can_skip(section: bytes) -> bool:
 def _parse(path: Path, data: bytes) -> Cassette:
     try:
         return _cassette(path, reader.load(data), needs_normalized=True)
-    except Damage as damage:
+    except FormatError as damage:
         last_line = data.rstrip().count(b"\n") + 1
         if damage.cause == schema.CUT_SHORT or _ends_early(data, damage, last_line):
-            raise Damage(schema.CUT_SHORT).error(path, last_line) from None
+            raise FormatError(schema.CUT_SHORT).error(path, last_line) from None
         raise damage.error(path, damage.line or reader.line_of(data, damage.keys)) from None
 
 
-def _ends_early(data: bytes, damage: Damage, last_line: int) -> bool:
+def _ends_early(data: bytes, damage: FormatError, last_line: int) -> bool:
     """Whether a syntax error, or a file with hardly a line, is better explained by a cut."""
     if damage.line is None:
         return bool(data) and b"cassette_version: ".startswith(data)
@@ -204,7 +204,7 @@ def _ends_early(data: bytes, damage: Damage, last_line: int) -> bool:
 def _cassette(path: Path, document: Any, needs_normalized: bool) -> Cassette:
     version = schema.check_version(document)
     if document.get("metadata") is None:
-        raise Damage(schema.CUT_SHORT)
+        raise FormatError(schema.CUT_SHORT)
     if version == 1:
         _upgrade(document)
     schema.check_document(document, needs_normalized)
@@ -216,7 +216,7 @@ def _upgrade(document: dict[str, Any]) -> None:
     """Give a version 1 document today's layout."""
     schema.check_shape(document, {"response": (dict,), "metadata": (dict,)}, "the cassette")
     if "raw" not in document.get("response", {}):
-        raise Damage("a version 1 cassette needs `response.raw`", "response")
+        raise FormatError("a version 1 cassette needs `response.raw`", "response")
     metadata = document["metadata"]
     timing = {
         k: metadata.pop(k) for k in ("recorded_at", "sdk_version", "latency_ms") if k in metadata
@@ -258,7 +258,7 @@ def _dump(document: dict[str, Any]) -> bytes:
     try:
         return writer.dump(document).encode()
     except ValueError as error:  # an integer with more digits than Python converts
-        raise Damage(str(error)) from None
+        raise FormatError(str(error)) from None
 
 
 def _drafts(path: Path) -> tuple[Path, Path]:

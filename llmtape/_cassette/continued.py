@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 
 Section = dict[str, Any]
 
@@ -17,7 +17,7 @@ def exact_fingerprint(section: Section) -> str:
     return exact
 
 
-def extends(request: Request, earlier: Request) -> bool:
+def extends(request: StoredRequest, earlier: StoredRequest) -> bool:
     history = _history(earlier.body)
     if history is None or _history(request.body) != history:
         return False
@@ -26,7 +26,9 @@ def extends(request: Request, earlier: Request) -> bool:
     return len(new) > len(old) and new[len(old) - 1] == old[-1] and _same(new[: len(old)], old)
 
 
-def store(section: Section, request: Request, earlier: tuple[str, Request] | None) -> Section:
+def store(
+    section: Section, request: StoredRequest, earlier: tuple[str, StoredRequest] | None
+) -> Section:
     """`section` with `request` in it. `earlier` is one that it extends, with its fingerprint."""
     stored = {key: value for key, value in section.items() if key not in _WRITTEN_HERE}
     stored["url"] = request.url
@@ -48,7 +50,7 @@ def store(section: Section, request: Request, earlier: tuple[str, Request] | Non
     return stored
 
 
-def restore(section: Section, earlier: Request | None, version: int) -> Request | None:
+def restore(section: Section, earlier: StoredRequest | None, version: int) -> StoredRequest | None:
     """The whole request, given the one that it continues. None if the two don't fit."""
     body = section.get("normalized")
     if "continues" in section:
@@ -60,7 +62,7 @@ def restore(section: Section, earlier: Request | None, version: int) -> Request 
         kept = {k: v for k, v in earlier.body.items() if k not in section.get("dropped", ())}
         body = kept | body | {history: earlier.body[history] + body[history]}
     headers = tuple(sorted(section.get("headers", {}).items()))
-    return Request(section["url"], tuple(section.get("betas", ())), body, headers, version)
+    return StoredRequest(section["url"], tuple(section.get("betas", ())), body, headers, version)
 
 
 def _history(body: object) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 from llmtape._util import cache_folder
 
 # Opening a named pipe would block. Windows has none in folders, and can't refuse links by a flag.
@@ -36,9 +36,9 @@ def read(path: Path) -> bytes | None:
                 return start
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
-                raise Damage(f"{path.name} is not a regular file")
+                raise FormatError(f"{path.name} is not a regular file")
             if status.st_size > MAX_BYTES:
-                raise Damage(f"{path.name} {TOO_LARGE}")
+                raise FormatError(f"{path.name} {TOO_LARGE}")
             os.lseek(descriptor, 0, os.SEEK_SET)
             return os.read(descriptor, status.st_size)
         finally:
@@ -47,8 +47,10 @@ def read(path: Path) -> bytes | None:
         return None
     except OSError as error:
         if os.path.islink(path):
-            raise Damage(f"{path.name} is a symbolic link; put the file itself there") from None
-        raise Damage(f"{path.name} can't be read: {error.strerror}") from None
+            raise FormatError(
+                f"{path.name} is a symbolic link; put the file itself there"
+            ) from None
+        raise FormatError(f"{path.name} can't be read: {error.strerror}") from None
 
 
 def has_fake_files() -> bool:

@@ -10,7 +10,7 @@ MAX_EVENTS = 1_000_000
 TOO_LARGE = f"is over the size limit of {MAX_BYTES >> 20} MB"
 
 
-class Damage(Exception):
+class FormatError(Exception):
     """A problem at a line, or at the value that `keys` lead to. Callers add the file."""
 
     def __init__(self, cause: str, *keys: str | int, line: int | None = None) -> None:
@@ -32,5 +32,5 @@ class under:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, Damage):
+        if isinstance(error, FormatError):
             error.keys = (*self.keys, *error.keys)

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from llmtape._cassette import schema
-from llmtape._cassette.format_error import Damage
+from llmtape._cassette.format_error import FormatError
 from llmtape._cassette.yaml import fast_reader
 
 _HEAD = re.compile(
@@ -55,7 +55,7 @@ def read(before: bytes, after: bytes) -> Parts | None:
         for entry in responses:
             if type(entry) is not dict or len(entry) != 1 or "body" not in entry:
                 schema.check_answer(entry)
-    except Damage:
+    except FormatError:
         return None
     if "metadata" in responses[-1]:
         return None

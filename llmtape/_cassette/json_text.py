@@ -4,7 +4,7 @@ import json
 from math import inf
 from typing import Any
 
-from llmtape._cassette.format_error import Damage
+from llmtape._cassette.format_error import FormatError
 from llmtape._http.rewrite import MAX_DEPTH
 
 _DEEPEST = MAX_DEPTH - 10  # leaves room for the cassette around the value
@@ -34,7 +34,7 @@ def render(value: Any) -> bytes:
     try:
         return to_bytes(_encode(value))
     except ValueError:
-        raise Damage("JSON has no .inf or .nan") from None
+        raise FormatError("JSON has no .inf or .nan") from None
 
 
 def to_bytes(json_text: str) -> bytes:

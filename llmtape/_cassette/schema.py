@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from llmtape._cassette import side_files
-from llmtape._cassette.format_error import Damage, under
+from llmtape._cassette.format_error import FormatError, under
 from llmtape._request.request import VERSION
 
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
@@ -65,27 +65,29 @@ _TYPE_NAMES = {
 
 def check_shape(value: Any, shape: Shape, what: str, required: tuple[str, ...] = ()) -> None:
     if type(value) is not dict:
-        raise Damage(f"{what} must be a mapping")
+        raise FormatError(f"{what} must be a mapping")
     for key, item in value.items():
         if key in shape and type(item) not in shape[key]:
-            raise Damage(f"`{key}` must be {_TYPE_NAMES[shape[key][0]]}, not {item!r:.40}", key)
+            raise FormatError(
+                f"`{key}` must be {_TYPE_NAMES[shape[key][0]]}, not {item!r:.40}", key
+            )
     for key in required:
         if key not in value:
-            raise Damage(f"{what} has no `{key}`")
+            raise FormatError(f"{what} has no `{key}`")
 
 
 def check_version(document: Any) -> int:
     if document is None:
-        raise Damage("the file is empty")
+        raise FormatError("the file is empty")
     check_shape(document, {}, "a cassette", required=("cassette_version",))
     version = document["cassette_version"]
     if type(version) is not int or version < 1:
-        raise Damage(
+        raise FormatError(
             f"`cassette_version` must be 1, 2 or 3, not {version!r:.40}", "cassette_version"
         )
     if version > VERSION:
         cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
-        raise Damage(cause, "cassette_version")
+        raise FormatError(cause, "cassette_version")
     return version
 
 
@@ -116,13 +118,15 @@ def check_request(request: Any, version: int, needs_normalized: bool) -> None:
 def check_answer(entry: Any) -> None:
     check_shape(entry, _ANSWER, "an answer")
     if len(_CONTENTS.intersection(entry)) != 1:
-        raise Damage("an answer needs exactly one of `body`, `stream`, `text`, `file` and `error`")
+        raise FormatError(
+            "an answer needs exactly one of `body`, `stream`, `text`, `file` and `error`"
+        )
     if not 100 <= entry.get("status", 200) <= 999:
-        raise Damage("`status` must be an HTTP status code", "status")
+        raise FormatError("`status` must be an HTTP status code", "status")
     if entry.get("error", "timeout") not in ("timeout", "connection"):
-        raise Damage("`error` must be `timeout` or `connection`", "error")
+        raise FormatError("`error` must be `timeout` or `connection`", "error")
     if entry.get("left", "reading") not in ("reading", "waiting"):
-        raise Damage("`left` must be `reading` or `waiting`", "left")
+        raise FormatError("`left` must be `reading` or `waiting`", "left")
     if "exception" in entry:
         with under("exception"):
             check_shape(entry["exception"], _EXCEPTION, "`exception`", required=tuple(_EXCEPTION))
@@ -131,13 +135,15 @@ def check_answer(entry: Any) -> None:
     if "headers" in entry:
         for name, value in entry["headers"].items():
             if type(value) not in (str, int, float, bool) or not f"{name}{value}".isprintable():
-                raise Damage(f"the header {name!r:.40} must be one line of text", "headers", name)
+                raise FormatError(
+                    f"the header {name!r:.40} must be one line of text", "headers", name
+                )
     if "file" in entry and "files" in entry:
-        raise Damage("`files` belongs with `body` or `stream`, not with `file`", "files")
+        raise FormatError("`files` belongs with `body` or `stream`, not with `file`", "files")
     for name in side_files.named_by(entry):
         if type(name) is not str or not side_files.NAME.fullmatch(name):
             cause = f"a side file's name is 12 hex digits and an extension, not {name!r:.60}"
-            raise Damage(cause, "file" if "file" in entry else "files")
+            raise FormatError(cause, "file" if "file" in entry else "files")
     if "metadata" in entry:
         with under("metadata"):
             check_shape(entry["metadata"], _METADATA, "`metadata`")
@@ -148,9 +154,9 @@ def _check_texts(section: dict[str, Any], keys: tuple[str, ...]) -> None:
         if items := section.get(key):
             for item in items.values() if type(items) is dict else items:
                 if type(item) is not str:
-                    raise Damage(f"each item of `{key}` must be text, not {item!r:.40}", key)
+                    raise FormatError(f"each item of `{key}` must be text, not {item!r:.40}", key)
 
 
 def _check_fingerprint(section: dict[str, Any], key: str) -> None:
     if not _FINGERPRINT.fullmatch(section[key]):
-        raise Damage(f"`{key}` must be `sha256:` and 64 hex digits", key)
+        raise FormatError(f"`{key}` must be `sha256:` and 64 hex digits", key)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import disk
-from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 
 NAME = re.compile(r"[0-9a-f]{12}\.[a-z][a-z0-9]{0,4}")
 VECTORS = "vec"  # the extension
@@ -59,7 +59,7 @@ def named_in(path: Path) -> set[str]:
     """
     try:
         data = disk.read(path) or b""
-    except Damage:
+    except FormatError:
         return set()
     ends = re.finditer(rb"\.(?<=[ '\"\[,][0-9a-f]{12}\.)[a-z][a-z0-9]{0,4}", data)
     return {data[end.start() - 12 : end.end()].decode() for end in ends}
@@ -69,15 +69,15 @@ def read(cassette: Path, name: str) -> bytes:
     path = path_of(cassette, name)
     data = disk.read(path)
     if data is None:
-        raise Damage(f"the side file {path.name} is missing; restore it, or record again")
+        raise FormatError(f"the side file {path.name} is missing; restore it, or record again")
     if not name.startswith(hashlib.sha256(data).hexdigest()[:12]):
         if not data:
-            raise Damage(f"the side file {path.name} is empty; restore it, or record again")
+            raise FormatError(f"the side file {path.name} is empty; restore it, or record again")
         if data.startswith(disk.LFS_POINTER):
-            raise Damage(f"the side file {path.name} {disk.IS_LFS_POINTER}")
+            raise FormatError(f"the side file {path.name} {disk.IS_LFS_POINTER}")
         if holds_vectors(name):
             cause = "is damaged or cut short; restore it, or record again"
-            raise Damage(f"the side file {path.name} {cause}")
+            raise FormatError(f"the side file {path.name} {cause}")
         _warn_of_change(path)
     return data
 
@@ -120,7 +120,7 @@ def restore_base64(content: bytes, names: list[str], cassette: Path) -> bytes:
         text = _base64(read(cassette, name), is_url_safe=bool(match[1]))
         size += len(text)
         if size > MAX_BYTES:
-            raise Damage(f"the answer {TOO_LARGE}")
+            raise FormatError(f"the answer {TOO_LARGE}")
         return text
 
     return re.sub(_MARKER, swap, content)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import json_text, side_files
-from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 
 # As in `embedding`, `embeddings`, Vertex's `imageEmbedding` and Titan's `embeddingsByType`.
 _FIELD = re.compile(r"embeddings?(?:ByType)?$", re.IGNORECASE)
@@ -50,10 +50,10 @@ def restore(content: bytes, names: list[str], cassette: Path) -> bytes:
         nonlocal size
         if (number := int(match[1])) >= len(texts):
             file = side_files.path_of(cassette, name).name
-            raise Damage(f"the side file {file} has no vector {number}")
+            raise FormatError(f"the side file {file} has no vector {number}")
         size += len(texts[number])
         if size > MAX_BYTES:
-            raise Damage(f"the answer {TOO_LARGE}")
+            raise FormatError(f"the answer {TOO_LARGE}")
         return texts[number]
 
     return _MARKER.sub(swap, content)

@@ -10,7 +10,7 @@ import click
 
 from llmtape._cassette.answers import is_carried_over
 from llmtape._cassette.folder.catalog import Catalog
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled, spelled_tool_call
 from llmtape._cli import options
 from llmtape._cli.output import count, money, progress, say, say_json, say_table
@@ -131,7 +131,7 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
     NAME is a name, a path, a hash, or any pattern that only one cassette matches.
     """
     catalog = options.catalog(cassette_dir)
-    stored = Stored(_the_one(catalog, name))
+    stored = CassetteView(_the_one(catalog, name))
     call = stored.call()
     facts = {
         "name": catalog.name(stored.path),
@@ -168,7 +168,7 @@ def _the_one(catalog: Catalog, name: str) -> Path:
     raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
 
 
-def _answer(stored: Stored, entry: dict[str, Any]) -> dict[str, Any]:
+def _answer(stored: CassetteView, entry: dict[str, Any]) -> dict[str, Any]:
     call = stored.call(entry)
     assert call.answer
     history = {

@@ -17,7 +17,7 @@ from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._run.miss import Miss
 from llmtape._run.shell_hints import llmtape_command
-from llmtape._tape.session_cassettes import named_shelf
+from llmtape._tape.session_cassettes import named_files
 from llmtape._util.log import shown
 
 _MOST_CHOICES = 5
@@ -68,7 +68,7 @@ def accept(
     plan = Plan(run, pattern, progress)
     declined = [_refusal(run, miss, why) for miss, why in plan.declined.items()]
     for change in plan.changes:
-        tapes = sorted({name(copy.shelf.folder / copy.shelf.stem) for copy in change.copies})
+        tapes = sorted({name(copy.files.folder / copy.files.stem) for copy in change.copies})
         where = ", ".join(tapes) if len(tapes) <= 5 else count(len(tapes), "tape")
         say(f"In {count(len(change.copies), 'cassette')} of {where}:", err=as_json, bold=True)
         say_diff(change.lines, err=as_json)
@@ -101,14 +101,14 @@ def _comparison(run: LastRun, pairing: Pairing, miss: Miss) -> dict[str, Any]:
     nearest = pairing.pairs.get(miss)
     if not (nearest or is_answered) and miss.kind == "changed":
         nearest = run.nearest(miss)
-    before = nearest and run.query(nearest, miss.rules).after_rules
+    before = nearest and run.key(nearest, miss.rules).after_rules
     return {
         **_who(run, miss),
         "kind": miss.kind,
         "answered": is_answered,
         "nearest": nearest and run.catalog.name(nearest.path),
         "differences": describe(run.differences(miss, nearest)) if nearest else [],
-        "masks": suggest_masks(before, miss.query.after_rules) if before else [],
+        "masks": suggest_masks(before, miss.key.after_rules) if before else [],
         "message": miss.message,
     }
 
@@ -128,9 +128,7 @@ def _refusal(run: LastRun, miss: Miss, why: Declined) -> dict[str, Any]:
     choices = [
         {
             "name": run.catalog.name(stored.path),
-            "differences": explain(
-                run.query(stored, miss.rules).after_rules, miss.query.after_rules
-            ),
+            "differences": explain(run.key(stored, miss.rules).after_rules, miss.key.after_rules),
         }
         for stored in working_choices(run, miss, why, _MOST_CHOICES)
     ]
@@ -149,7 +147,7 @@ def _say_refusal(
 
 
 def _who(run: LastRun, miss: Miss) -> dict[str, str]:
-    tape = run.catalog.name(miss.shelf.folder / miss.shelf.stem)
+    tape = run.catalog.name(miss.files.folder / miss.files.stem)
     return {"function": miss.function, "tape": tape, "test": miss.test}
 
 
@@ -183,10 +181,10 @@ def import_cassettes(
         raise click.BadParameter("it is empty.", param_hint="--name")
     catalog = options.catalog(cassette_dir)
     settings = Settings({})
-    shelf = importing.shelf_named(name, catalog.folder, settings.root)
-    job = importing.Import(shelf, settings, progress(list(files_at(paths))))
+    files = importing.files_named(name, catalog.folder, settings.root)
+    job = importing.Import(files, settings, progress(list(files_at(paths))))
     if not dry_run:
-        importing.write(shelf, job.calls, progress)
+        importing.write(files, job.calls, progress)
     calls = len(job.calls)
     for warning in job.warnings:
         say(warning, err=True, fg="yellow")
@@ -200,5 +198,5 @@ def import_cassettes(
         say(f"Skipped {number:,}: {reason}.")
     done = "Would import" if dry_run else "Imported"
     say(f"{done} {count(calls, 'call')} into {count(len(job.cassettes), 'cassette')}.")
-    if calls and not dry_run and shelf == named_shelf(catalog.folder, name):
+    if calls and not dry_run and files == named_files(catalog.folder, name):
         say(f"They answer in llmtape.tape({name!r}).")

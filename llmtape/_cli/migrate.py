@@ -67,7 +67,7 @@ def _with_old_cassettes(pytest_args: Sequence[str]) -> _Findings:
     moved = _run("Running the tests on their old cassettes", Job(True), pytest_args)
     if not moved:
         raise LLMTapeError(_NO_TESTS)
-    if not any(each.shelf or each.outcome != "failed" for each in moved.values()):
+    if not any(each.files or each.outcome != "failed" for each in moved.values()):
         _say_failures(list(moved.values()), moved, carries=True)
         raise LLMTapeError("No test could be started, so nothing was changed.")
     if again := {test: each.better_pairs for test, each in moved.items() if each.better_pairs}:
@@ -135,12 +135,12 @@ def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
         say(f"Skipped: {error}", fg="yellow")
     written: set[Path] = set()
     for each in moved:
-        if shelf := each.shelf:  # Tests that share a `name` share a shelf.
+        if files := each.files:  # Tests that share a `name` share a tape.
             calls = each.as_sent if carries else each.as_recorded
-            calls = [call for call in calls if shelf.path(call.query.fingerprint) not in written]
-            written.update(shelf.path(call.query.fingerprint) for call in calls)
+            calls = [call for call in calls if files.path(call.key.fingerprint) not in written]
+            written.update(files.path(call.key.fingerprint) for call in calls)
             if not dry_run:
-                importing.write(shelf, calls)
+                importing.write(files, calls)
     if written:
         folder = shown(Path(os.path.commonpath([path.parent for path in written])))
         carried = sum(each.carried for each in moved) if carries else 0
@@ -162,7 +162,7 @@ def _report(results: _Findings, moved: _Findings, carries: bool, dry_run: bool) 
         for each in (each for each in results.values() if each.declined):
             each.outcome = "failed"
     _say_failures(list(results.values()), moved, carries)
-    left = Counter(e.error for e in moved.values() if e.outcome == "skipped" and not e.shelf)
+    left = Counter(e.error for e in moved.values() if e.outcome == "skipped" and not e.files)
     for why, number in left.items():
         say(f"Not moved: {count(number, 'test')}. {why}", fg="yellow")
     for note in dict.fromkeys(note for each in results.values() for note in each.notes):
@@ -194,7 +194,7 @@ def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
         )
     elif hosts := result.refused_hosts:
         yield f"It tried to reach {', '.join(hosts)}, and has no recording of that."
-    elif old.shelf and (not old.has_cassette or "DID NOT RAISE" in result.error):
+    elif old.files and (not old.has_cassette or "DID NOT RAISE" in result.error):
         if not old.has_cassette:
             yield "It has no old cassette."
         yield (

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from llmtape._cassette.folder.catalog import Catalog
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cli import options
 from llmtape._cli.output import confirm, count, progress, say, say_json
 from llmtape._cli.run import Outcome, run_command
 from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
 from llmtape._config import process
 from llmtape._config.settings import project
-from llmtape._run.journal import Watch
+from llmtape._run.prune_guard import PruneGuard
 from llmtape._run.run import run_folder
 from llmtape._run.summary import Summary
 from llmtape._util.log import shown
@@ -63,7 +63,7 @@ def prune(
     gone. Handwritten files stay.
     """
     started, name = time.time(), process.new_run_id()
-    watch = Watch(run_folder(name), project().root, options.catalog(cassette_dir).folder)
+    watch = PruneGuard(run_folder(name), project().root, options.catalog(cassette_dir).folder)
     try:
         outcome = run_command(
             name, command, mode, cassette_dir, keep_stdout_clear=as_json, watch_pytest=True
@@ -84,7 +84,7 @@ def prune(
 def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path, str], list[str]]:
     """What to delete, and a note on each kind of unused cassette that stays."""
     # pytest tells only the names of the tests that it left out.
-    names = {shelf: function.rpartition(".")[2] for shelf, function in run.entered.items()}
+    names = {files: function.rpartition(".")[2] for files, function in run.entered.items()}
     tests = {s for s, name in names.items() if name.startswith("test") and name in s.stem}
     verdict = Verdict(run)
     verdict.judge(
@@ -98,7 +98,7 @@ def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path
         if every and run.left_out:
             notes.append("Some tests were skipped or filtered out. --all takes their cassettes.")
         return every, notes
-    shared = {path for path in verdict.in_doubt if Shelf.of(path) in run.entered}
+    shared = {path for path in verdict.in_doubt if TapeFiles.of(path) in run.entered}
     needed_by = "a skipped or filtered test" if run.left_out else "code in another file"
     for kept, why in (
         (shared, f"that {needed_by} may need"),

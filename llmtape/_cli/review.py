@@ -8,16 +8,16 @@ import click
 
 from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cli import options, review_text
-from llmtape._cli import run as running
 from llmtape._cli.output import progress, say, say_diff, say_json
+from llmtape._cli.run import run_command
 from llmtape._commands.review.report import Files, Report
 from llmtape._commands.review.revision import check_out
 from llmtape._config import process
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError, LLMTapeError
 from llmtape._request.redact import Redactor
-from llmtape._run import scratch as trial
 from llmtape._run.journal import last_run_folder
+from llmtape._run.scratch import real_files
 from llmtape._run.summary import Summary
 from llmtape._util.log import shown
 
@@ -93,20 +93,20 @@ def _live(
     # Read each cassette now, so that a damaged one stops the review before any call is paid for.
     Report("", "").compare(_files(catalog), {}, _redactor(), set(), progress)
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
-    outcome = running.run_command(
+    outcome = run_command(
         run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
     )
     if outcome.was_interrupted:
         raise click.Abort
     new, old = {}, dict(_files(catalog))
-    for shelf, paths in Catalog(scratch).shelves.items():
-        real = trial.real_shelf(shelf, scratch)
+    for files, paths in Catalog(scratch).tapes.items():
+        real = real_files(files, scratch)
         new[name(*real)], old[name(*real)] = paths, real.paths()
     report = Report("the cassettes", "the model today", is_live=True)
     report.compare(old, new, _redactor(), set(), progress)
-    for miss in {(m.shelf, m.fingerprint): m for m in outcome.summary.misses}.values():
+    for miss in {(m.files, m.fingerprint): m for m in outcome.summary.misses}.values():
         if miss.request.is_tool:
-            report.add_missed_tool(name(*miss.shelf), miss)
+            report.add_missed_tool(name(*miss.files), miss)
     if not report.conversations:
         raise LLMTapeError("The command got no answer from a model, so there is nothing to review.")
     if outcome.exit_code:
@@ -115,7 +115,7 @@ def _live(
 
 
 def _files(catalog: Catalog) -> Files:
-    return {catalog.name(shelf.folder / shelf.stem): p for shelf, p in catalog.shelves.items()}
+    return {catalog.name(files.folder / files.stem): p for files, p in catalog.tapes.items()}
 
 
 def _redactor() -> Redactor:

@@ -10,7 +10,7 @@ import jinja2
 from llmtape._cli.output import money, safe
 from llmtape._cli.review_text import token_change
 from llmtape._commands.review import changes
-from llmtape._commands.review.report import STATUSES, Conversation, Report, Row
+from llmtape._commands.review.report import STATUSES, Conversation, Report, TurnRow
 from llmtape._commands.review.turns import Turn
 from llmtape._compare import words
 
@@ -70,7 +70,7 @@ def _tags(conversation: Conversation) -> list[str]:
     return [conversation.status, *dict.fromkeys(k for k in kinds if k in changes.BEHAVIOUR)]
 
 
-def _lines(row: Row) -> Iterator[Line]:
+def _lines(row: TurnRow) -> Iterator[Line]:
     if row.turn is None:
         yield _line("tool", None, row.changes[0].new)
         return

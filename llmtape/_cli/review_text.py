@@ -7,7 +7,7 @@ from typing import Any
 
 from llmtape._cli.output import count, money, safe
 from llmtape._commands.review import changes
-from llmtape._commands.review.edits import Edit
+from llmtape._commands.review.edits import RequestChange
 from llmtape._commands.review.report import Report, Totals
 from llmtape._compare import words
 
@@ -101,7 +101,7 @@ def _requests(report: Report) -> Iterator[str]:
         yield f"and {count(len(edits) - _MOST_EDITS, 'more edit')}"
 
 
-def _edit(edit: Edit) -> str:
+def _edit(edit: RequestChange) -> str:
     if edit.is_prose:
         return f'"{words.cut(words.in_line(edit.old, edit.new), 1000)}"'
     return f"{edit.old} -> {edit.new}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from llmtape._api.command_tape import ORIGIN
+from llmtape._api.command_tape import OWNER
 from llmtape._api.tape import open_session
 from llmtape._cli import options, run
 from llmtape._cli.output import say
@@ -54,7 +54,7 @@ def serve(
         undo.callback(_restore, {key: os.environ.get(key) for key in variables})
         undo.callback(process.change(command=typed, counts_live=True))
         os.environ.update(variables)
-        session = open_session(given, ORIGIN)
+        session = open_session(given, OWNER)
         session.on_report = lambda error: say(f"Error: {error}", err=True, fg="red")
         code, ending = 0, None
         try:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Progress
-from llmtape._cassette.folder.editing import Draft, NewAnswer, editing
+from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.names import safe_name
-from llmtape._cassette.folder.tape_files import Query, Shelf
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._commands.other_recorders import ForeignCall, decompressed, read_calls
-from llmtape._compare.split_request import Parts
+from llmtape._compare.split_request import SplitRequest
 from llmtape._config.endpoints import address_of, listing
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._http.messages import Outgoing
+from llmtape._http.messages import SentRequest
 from llmtape._providers.apis import identify
 from llmtape._providers.errors import error_in
 from llmtape._request import credentials
@@ -26,7 +26,7 @@ from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import VERSION, canonical
 from llmtape._request.rules import Rules
 from llmtape._routing.router import OTHER
-from llmtape._tape.session_cassettes import TURNS_REMEMBERED, named_shelf
+from llmtape._tape.session_cassettes import TURNS_REMEMBERED, named_files
 
 _SDKS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "google-genai-sdk"}
 _OTHER_ROUTE = re.compile(r"/v1\w*/(?:models|files|batches|uploads)\b")
@@ -43,7 +43,7 @@ _PARAMETRIZED_TEST = re.compile(r"(?P<module>[^/\[]+)/(?P<test>[^/\[]+\[.*\])", 
 class NewCall(NamedTuple):
     """Normalized and redacted, and not yet in a cassette."""
 
-    query: Query
+    key: MatchKey
     answer: NewAnswer
 
     @classmethod
@@ -53,7 +53,7 @@ class NewCall(NamedTuple):
         request, redactor = normalize(sent, _redactor(sent, settings), settings.match)
         answer, kept = redactor.answer(decompressed(foreign.answer)), settings.keep_headers
         return cls(
-            Query(request, Rules()), NewAnswer.of(sent, answer, "", kept, foreign.recorded_at)
+            MatchKey(request, Rules()), NewAnswer.of(sent, answer, "", kept, foreign.recorded_at)
         )
 
 
@@ -66,16 +66,16 @@ class _Read(NamedTuple):
 class Import:
     """Every file is read before anything is written, and no cassette is replaced."""
 
-    def __init__(self, shelf: Shelf, settings: Settings, files: Iterable[Path]) -> None:
-        self._shelf, self._settings = shelf, settings
+    def __init__(self, files: TapeFiles, settings: Settings, sources: Iterable[Path]) -> None:
+        self._files, self._settings = files, settings
         self.skipped: Counter[str] = Counter()
         self.warnings: list[str] = []
         self._read: dict[str, list[_Read]] = defaultdict(list)  # by fingerprint
-        for file in files:
+        for file in sources:
             for number, foreign in enumerate(read_calls(file), 1):
                 self._take(foreign, file, number)
         self.calls = [call for same in self._read.values() for call in self._kept(same)]
-        self.cassettes = list(map(shelf.path, self._read))
+        self.cassettes = list(map(files.path, self._read))
 
     def _take(self, foreign: ForeignCall, file: Path, number: int) -> None:
         if not (provider := provider_of(foreign.sent, self._settings)):
@@ -85,24 +85,24 @@ class Import:
             call = NewCall.of(foreign, provider, self._settings)
         except ValueError as error:
             raise CassetteError(f"{file}: interaction {number}: {error}.") from None
-        if self._is_there(call.query, _as_sent(foreign, provider)):
+        if self._is_there(call.key, _as_sent(foreign, provider)):
             self.skipped["the tape has that request already"] += 1
             return
         api = identify(foreign.sent.method, foreign.sent.path, provider)
         failure = error_in(call.answer.answer, api is not None)
         read = _Read(file, call, bool(failure and failure.is_temporary))
-        self._read[call.query.fingerprint].append(read)
-        if any(mark in canonical([call.query.request.body]) for mark in _BLANKED):
+        self._read[call.key.fingerprint].append(read)
+        if any(mark in canonical([call.key.request.body]) for mark in _BLANKED):
             self.warnings.append(
                 f"{file}: interaction {number} had a part of its request blanked out. "
                 "It will match only if `redact` or `ignore` names that field."
             )
 
-    def _is_there(self, query: Query, sent: Outgoing) -> bool:
-        forms = [query]
+    def _is_there(self, key: MatchKey, sent: SentRequest) -> bool:
+        forms = [key]
         if not self._settings.match:
-            forms.append(Query(normalize(sent, _redactor(sent, self._settings, 2))[0], Rules()))
-        return self._shelf.path(query.fingerprint).exists() or any(map(self._shelf.find, forms))
+            forms.append(MatchKey(normalize(sent, _redactor(sent, self._settings, 2))[0], Rules()))
+        return self._files.path(key.fingerprint).exists() or any(map(self._files.find, forms))
 
     def _kept(self, same: list[_Read]) -> list[NewCall]:
         """Of one request's calls. An error that no better answer follows is what a test expects."""
@@ -121,50 +121,50 @@ class Import:
         return [read.call for read in kept]
 
 
-def shelf_named(name: str, folder: Path, root: Path) -> Shelf:
+def files_named(name: str, folder: Path, root: Path) -> TapeFiles:
     """A slash divides folders, except in the parameters of a test, as in `test_a[org/model]`."""
     found = _PARAMETRIZED_TEST.fullmatch(name)
     if found and os.path.isfile(root / f"{found['module'].replace('.', '/')}.py"):
         module = safe_name(found["module"], case_matters=False)
-        return Shelf(folder / module, safe_name(found["test"]))
-    return named_shelf(folder, name)
+        return TapeFiles(folder / module, safe_name(found["test"]))
+    return named_files(folder, name)
 
 
-def write(shelf: Shelf, calls: Iterable[NewCall], progress: Progress = iter) -> None:
+def write(files: TapeFiles, calls: Iterable[NewCall], progress: Progress = iter) -> None:
     """Identical requests keep the order of their answers."""
     by_path: dict[Path, list[NewCall]] = defaultdict(list)
     for call in calls:
-        by_path[shelf.path(call.query.fingerprint)].append(call)
+        by_path[files.path(call.key.fingerprint)].append(call)
     # cassetter sorts its file, so a conversation may be out of order.
     paths = sorted(by_path, key=lambda path: _place_in_conversation(by_path[path][0]))
-    earlier: deque[Query] = deque(maxlen=TURNS_REMEMBERED)
+    earlier: deque[MatchKey] = deque(maxlen=TURNS_REMEMBERED)
     for path in progress(paths):
-        for query, answer in by_path[path]:
-            with editing(shelf) as editor:
-                draft = Draft(editor, query, None, mend=False)
+        for key, answer in by_path[path]:
+            with editing(files) as editor:
+                draft = CassetteUpdate(editor, key, None, mend=False)
                 draft.save(answer, len(draft.entries), len(draft.entries), earlier)
-        earlier.appendleft(query)
+        earlier.appendleft(key)
 
 
 def _place_in_conversation(call: NewCall) -> tuple[str, int]:
-    parts = Parts.of(call.query.request)
+    parts = SplitRequest.of(call.key.request)
     opening = [value[:1] for value in parts.said.values() if isinstance(value, list)]
     return canonical(opening), parts.turns
 
 
-def _as_sent(foreign: ForeignCall, provider: str) -> Outgoing:
+def _as_sent(foreign: ForeignCall, provider: str) -> SentRequest:
     content = _MOCKLLM_KEY.sub(REDACTED.encode(), foreign.sent.content)
     return replace(foreign.sent, provider=provider, content=content)
 
 
-def _redactor(sent: Outgoing, settings: Settings, version: int = VERSION) -> Redactor:
+def _redactor(sent: SentRequest, settings: Settings, version: int = VERSION) -> Redactor:
     secrets = list(credentials.sent_in(sent.url, credentials.headers_with_any(sent.headers)))
     # A recorder that drops the key's header leaves the key wherever a body repeats it.
     secrets += [key for name, key in os.environ.items() if _KEY_VARIABLE.fullmatch(name)]
     return Redactor(settings.redact, secrets, version)
 
 
-def provider_of(sent: Outgoing, settings: Settings) -> str | None:
+def provider_of(sent: SentRequest, settings: Settings) -> str | None:
     """None if it is no LLM call, and `endpoints` does not list it either."""
     package, address = _package_of(sent), address_of(sent.url)
     api = identify(sent.method, sent.path, package)
@@ -176,12 +176,12 @@ def provider_of(sent: Outgoing, settings: Settings) -> str | None:
     return None if _SIGNING_IN.search(sent.path) else _sdk_of(sent) or address.provider
 
 
-def sender_of(sent: Outgoing) -> str | None:
+def sender_of(sent: SentRequest) -> str | None:
     """The provider whose package sent it, if one did."""
     return _package_of(sent) or _sdk_of(sent)
 
 
-def _package_of(sent: Outgoing) -> str | None:
+def _package_of(sent: SentRequest) -> str | None:
     """By the host as well as the agent, since boto3 also calls S3, and these paths are common."""
     agent, owner = sent.headers.get("user-agent", ""), address_of(sent.url).provider
     if owner == "bedrock":
@@ -191,7 +191,7 @@ def _package_of(sent: Outgoing) -> str | None:
     return owner if owner in ("cohere", "voyage") and "OpenAI" not in agent else None
 
 
-def _sdk_of(sent: Outgoing) -> str | None:
+def _sdk_of(sent: SentRequest) -> str | None:
     """For an SDK's other routes, such as images and files. A filter may have dropped the agent."""
     headers = sent.headers
     names = headers.get("user-agent", "") + headers.get("x-goog-api-client", "")

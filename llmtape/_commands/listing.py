@@ -6,13 +6,13 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from llmtape._cassette import answers
-from llmtape._cassette.folder.tape_files import Shelf
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.age import age_in_days
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices, total
 from llmtape._request.redact import Redactor, redact_text
-from llmtape._util.log import age_in_days
 
 _PROMPT_START = 80  # characters
 _LONGEST_KEY = 400
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 def row(path: Path, prices: Prices) -> Row:
     try:
-        stored = Stored(path)
+        stored = CassetteView(path)
         calls, carried = stored.calls(), _carried_over(stored)
     except CassetteError as error:
         return Row(error=str(error))
@@ -59,7 +59,7 @@ def row(path: Path, prices: Prices) -> Row:
     )
 
 
-def _carried_over(stored: Stored) -> list[str | None]:
+def _carried_over(stored: CassetteView) -> list[str | None]:
     """For each answer that `accept` copied, the model that gave it."""
     return list(map(stored.answered_by, filter(answers.is_carried_over, stored.cassette.responses)))
 
@@ -68,7 +68,7 @@ def _models(carried: list[str | None]) -> tuple[str, ...]:
     return tuple(_REDACTOR.value(model) for model in dict.fromkeys(carried) if model)
 
 
-def _oldest(stored: Stored) -> float | None:
+def _oldest(stored: CassetteView) -> float | None:
     """The age in days of the oldest answer that says when it was recorded."""
     ages = map(age_in_days, stored.cassette.responses)
     return max((age for age in ages if age is not None), default=None)
@@ -83,7 +83,7 @@ def problems(
     path: Path, max_age_days: float, redactor: Redactor, carried_over: bool = False
 ) -> Iterator[Problem]:
     try:
-        stored = Stored(path)
+        stored = CassetteView(path)
         cassette = stored.cassette
         found = _secrets(stored, redactor)
         carried = _carried_over(stored) if carried_over else []
@@ -101,7 +101,7 @@ def problems(
         yield from _request_problems(stored)
 
 
-def _secrets(stored: Stored, redactor: Redactor) -> list[str]:
+def _secrets(stored: CassetteView, redactor: Redactor) -> list[str]:
     section, path = stored.cassette.request, stored.path
     found = redactor.places_of_secrets(section["normalized"], "normalized")
     # As parts of a body, the URL and the headers would be taken for those of a tool's server.
@@ -116,14 +116,14 @@ def _secrets(stored: Stored, redactor: Redactor) -> list[str]:
     return found or _REDACTOR.places_of_secrets(path.read_text("utf-8"))
 
 
-def _request_problems(stored: Stored) -> Iterator[Problem]:
-    section, shelf = stored.cassette.request, Shelf.of(stored.path)
-    if shelf.path(section["fingerprint"]) != stored.path:
+def _request_problems(stored: CassetteView) -> Iterator[Problem]:
+    section, files = stored.cassette.request, TapeFiles.of(stored.path)
+    if files.path(section["fingerprint"]) != stored.path:
         yield Problem("edited", "its fingerprint does not fit its file name")
     if stored.is_intact:
         return
     if earlier := stored.continues:
-        with shelf.indexed() as index:
+        with files.indexed() as index:
             if not index.whole_request(earlier.name):
                 state = "is not whole" if earlier.exists() else "is missing"
                 yield Problem("gap", f"it continues {earlier.name}, which {state}")

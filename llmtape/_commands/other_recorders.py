@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, Damage
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 from llmtape._cassette.yaml import reader
 from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,7 +31,7 @@ _Message = dict[str, Any]
 
 
 class ForeignCall(NamedTuple):
-    sent: Outgoing  # its provider is not known yet
+    sent: SentRequest  # its provider is not known yet
     answer: Answer  # its content may be compressed still
     recorded_at: datetime | None
 
@@ -50,7 +50,7 @@ def files_at(paths: Iterable[Path]) -> Iterator[Path]:
 def _load(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise Damage(f"the file {TOO_LARGE}")
+            raise FormatError(f"the file {TOO_LARGE}")
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         data = re.sub(rb"\r\n?", b"\n", data)
         if path.suffix.lower() == ".toml":
@@ -58,7 +58,7 @@ def _load(path: Path) -> Any:
         if path.suffix.lower() == ".json":
             return json.loads(data)
         return reader.load_foreign(data)
-    except Damage as damage:
+    except FormatError as damage:
         raise damage.error(path) from None
     except (OSError, ValueError, RecursionError) as error:
         raise CassetteError(f"{path}: {error}") from None
@@ -143,7 +143,9 @@ def _foreign_call(interaction: _Message) -> ForeignCall:
             raise ValueError(f"`{key}` must be text")
     address_of(url.strip())  # refuses a port that is no number
     path = urlsplit(url.strip()).path
-    outgoing = Outgoing("", request["method"].upper(), url.strip(), path, _headers(request), sent)
+    outgoing = SentRequest(
+        "", request["method"].upper(), url.strip(), path, _headers(request), sent
+    )
     return ForeignCall(outgoing, answer, _time(interaction, headers))
 
 

@@ -11,7 +11,7 @@ from llmtape._cassette.cassette_file import read_route
 from llmtape._cassette.folder.catalog import Catalog, Progress
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.index import TapeIndex
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.folder.view import ancestors, readable
 from llmtape._commands.sources import Sources
 from llmtape._config import process
@@ -19,7 +19,7 @@ from llmtape._config.settings import project
 from llmtape._errors import CassetteError, ConfigError
 from llmtape._http.messages import TOOL
 from llmtape._run.summary import Summary
-from llmtape._tape.session_cassettes import Deck
+from llmtape._tape.session_cassettes import SessionCassettes
 
 JOURNAL_IN_DOUBT = "the run's journal could not be written in full, so some uses may be unknown"
 
@@ -28,8 +28,8 @@ class Coverage(NamedTuple):
     """What a front end knows of the code that the run may have left out."""
 
     is_whole: bool  # all that calls the tapes that were entered has run
-    own_tapes: Set[Shelf]  # each belongs to one test, which ran
-    kept_tapes: Set[Shelf] = frozenset()  # a test that was skipped or cut short reads them
+    own_tapes: Set[TapeFiles]  # each belongs to one test, which ran
+    kept_tapes: Set[TapeFiles] = frozenset()  # a test that was skipped or cut short reads them
     test_files: Set[str] = frozenset()  # the folders of those whose every test was collected
     tests: Set[str] = frozenset()  # the test functions whose every case ran
 
@@ -47,29 +47,29 @@ class Verdict:
         self.in_doubt: set[Path] = set()  # not used either, but other code may need them
 
     def judge(self, catalog: Catalog, coverage: Coverage) -> None:
-        run, shelves = self._run, {shelf: shelf.paths() for shelf in sorted(self._run.entered)}
-        if any(shelf.folder.is_relative_to(catalog.folder) for shelf in run.entered):
-            shelves |= catalog.shelves  # Otherwise the run says nothing about this folder.
+        run, tapes = self._run, {files: files.paths() for files in sorted(self._run.entered)}
+        if any(files.folder.is_relative_to(catalog.folder) for files in run.entered):
+            tapes |= catalog.tapes  # Otherwise the run says nothing about this folder.
         # A folder outside the project may serve code that can't be seen from here.
         sees_callers = catalog.folder.is_relative_to(self._root)
-        for shelf in (shelf for shelf in shelves if shelf not in run.cut_short):
-            paths = [path for path in shelves[shelf] if path not in run.used]
-            if shelf in run.ran_tools:  # The next run may be without `run_tools`.
+        for files in (files for files in tapes if files not in run.cut_short):
+            paths = [path for path in tapes[files] if path not in run.used]
+            if files in run.ran_tools:  # The next run may be without `run_tools`.
                 paths = [path for path in paths if not _is_tool(path)]
             self.in_doubt.update(paths)
-            if shelf in coverage.kept_tapes:
+            if files in coverage.kept_tapes:
                 continue
-            are_gone = (self._is_gone(shelf, _function(path)) for path in paths)
-            if shelf in run.entered:
+            are_gone = (self._is_gone(files, _function(path)) for path in paths)
+            if files in run.entered:
                 self.unused |= {p: "not used" for p in paths if self._is_spare(p, coverage)}
-            elif sees_callers and paths == shelves[shelf] and all(are_gone):
+            elif sees_callers and paths == tapes[files] and all(are_gone):
                 self.unused |= {path: f"{_function(path)} is gone" for path in paths}
-            if sees_callers and shelf.folder.name in coverage.test_files:
+            if sees_callers and files.folder.name in coverage.test_files:
                 # Its case is gone, or the test needs the cassette no more.
                 self.unused |= {p: "not used" for p in paths if _function(p) in coverage.tests}
         self.in_doubt -= self.unused.keys()
         if self.unused or self.in_doubt:
-            self._keep_with_tools(path for paths in shelves.values() for path in paths)
+            self._keep_with_tools(path for paths in tapes.values() for path in paths)
 
     def _keep_with_tools(self, paths: Iterable[Path]) -> None:
         """Replay never reaches the calls inside a tool, but `run_tools` needs them."""
@@ -86,7 +86,7 @@ class Verdict:
         """For an unused cassette of a tape that the run entered."""
         if path in self._replaced():  # by `accept`. It lives on in the copy that the run used.
             return True
-        is_covered = coverage.is_whole or Shelf.of(path) in coverage.own_tapes
+        is_covered = coverage.is_whole or TapeFiles.of(path) in coverage.own_tapes
         return is_covered and not self._has_unrun_file(_function(path))
 
 
@@ -102,11 +102,13 @@ def _function(path: Path) -> str:
     return stored.function if stored and stored.cassette.version > 1 else ""
 
 
-def remove_unasked(deck: Deck) -> None:
+def remove_unasked(cassettes: SessionCassettes) -> None:
     """What the mode `rewrite` does once a test has passed. Other tests may share a `name`."""
-    if deck.mode == "record" and not (deck.name or deck.recorded or deck.is_cut_short()):
-        unasked = set(deck.shelf.paths()) - deck.asked_for()
-        remove(path for path in unasked if not deck.run.is_marked("recorded", path, 0))
+    if cassettes.mode == "record" and not (
+        cassettes.name or cassettes.recorded or cassettes.is_cut_short()
+    ):
+        unasked = set(cassettes.files.paths()) - cassettes.asked_for()
+        remove(path for path in unasked if not cassettes.run.is_marked("recorded", path, 0))
 
 
 def remove(paths: Iterable[Path], progress: Progress = iter) -> None:
@@ -115,13 +117,13 @@ def remove(paths: Iterable[Path], progress: Progress = iter) -> None:
         raise ConfigError(
             "Nothing is deleted under `llmtape review --live`, which uses no cassette."
         )
-    by_shelf: dict[Shelf, set[str]] = defaultdict(set)
+    by_tape: dict[TapeFiles, set[str]] = defaultdict(set)
     for path in paths:
-        by_shelf[Shelf.of(path)].add(path.name)
-    for shelf, names in by_shelf.items():
-        with editing(shelf) as editor:
+        by_tape[TapeFiles.of(path)].add(path.name)
+    for files, names in by_tape.items():
+        with editing(files) as editor:
             in_order = _last_turns_first(names, editor.index)
-            for path in progress([shelf.folder / name for name in in_order]):
+            for path in progress([files.folder / name for name in in_order]):
                 editor.remove(path)
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from llmtape._cassette.folder.names import safe_name
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._config.owner import module_name
 
 _NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
@@ -30,16 +30,16 @@ class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
 
-    def is_gone(self, shelf: Shelf, function_name: str) -> bool:
+    def is_gone(self, files: TapeFiles, function_name: str) -> bool:
         parts, splits = function_name.split("."), _splits(function_name)
         if not splits or parts[0] == "__main__":  # a notebook, or python -c
             return False
-        files = [(file, names) for module, names in splits for file in self._modules[module]]
-        if any(_may_define(file, names) for file, names in files):
+        modules = [(file, names) for module, names in splits for file in self._modules[module]]
+        if any(_may_define(file, names) for file, names in modules):
             return False
-        if not files and self._is_installed(parts[0]):
+        if not modules and self._is_installed(parts[0]):
             return False
-        return not self._may_be_read(shelf, splits)
+        return not self._may_be_read(files, splits)
 
     def has_unrun_file(self, function_name: str, ran: Iterable[str]) -> bool:
         """Whether a file defines it where it entered no tape, as b/main.py may beside a/main.py.
@@ -48,9 +48,9 @@ class Sources:
         """
         entered = Counter(map(module_name, set(map(os.path.realpath, ran))))
         for module, names in _splits(function_name):
-            files = {file.resolve() for file in self._modules[module] if not self._is_copy(file)}
-            if len(files) > entered[module] and (
-                sum(_may_define(file, names) for file in files) > entered[module]
+            sources = {file.resolve() for file in self._modules[module] if not self._is_copy(file)}
+            if len(sources) > entered[module] and (
+                sum(_may_define(file, names) for file in sources) > entered[module]
             ):
                 return True
         return False
@@ -59,12 +59,12 @@ class Sources:
         folders = file.relative_to(self._root).parts[:-1]
         return any(name == "build" or name.startswith(".") for name in folders)
 
-    def _may_be_read(self, shelf: Shelf, splits: list[tuple[str, list[str]]]) -> bool:
+    def _may_be_read(self, files: TapeFiles, splits: list[tuple[str, list[str]]]) -> bool:
         """By another function, through `also=` or the same `name=`."""
-        stem = re.sub(r"-[0-9a-f]{8}$", "", shelf.stem)
-        if any(word in (stem, shelf.stem, shelf.folder.name) for word in self._also_words):
+        stem = re.sub(r"-[0-9a-f]{8}$", "", files.stem)
+        if any(word in (stem, files.stem, files.folder.name) for word in self._also_words):
             return True
-        if any(_is_named_after(shelf, module, ".".join(names)) for module, names in splits):
+        if any(_is_named_after(files, module, ".".join(names)) for module, names in splits):
             return False
         # The rest of a name may be computed, as in f"case-{number}".
         word = re.search(r"[^\W\d_]+", stem)
@@ -102,7 +102,9 @@ class Sources:
     def _also_words(self) -> set[str]:
         """The last part of each name or path that an `also` lists."""
         entries = re.findall(r"""["']([^"'\n]+)["']""", " ".join(_ALSO.findall(self._text)))
-        return {Shelf.of(Path(f"{e.rstrip('/').removesuffix('.yaml')}.yaml")).stem for e in entries}
+        return {
+            TapeFiles.of(Path(f"{e.rstrip('/').removesuffix('.yaml')}.yaml")).stem for e in entries
+        }
 
 
 def _splits(function_name: str) -> list[tuple[str, list[str]]]:
@@ -111,12 +113,12 @@ def _splits(function_name: str) -> list[tuple[str, list[str]]]:
     return [(".".join(parts[:at]), parts[at:]) for at in range(1, len(parts))]
 
 
-def _is_named_after(shelf: Shelf, module: str, qualname: str) -> bool:
+def _is_named_after(files: TapeFiles, module: str, qualname: str) -> bool:
     """A test's folder has its file's whole path, and its stem ends in its parameters and a hash."""
-    if not f".{shelf.folder.name}".endswith(f".{safe_name(module, case_matters=False)}"):
+    if not f".{files.folder.name}".endswith(f".{safe_name(module, case_matters=False)}"):
         return False
     with_parameters = rf"{re.escape(qualname)}_.*-[0-9a-f]{{8}}"
-    return shelf.stem == safe_name(qualname) or bool(re.fullmatch(with_parameters, shelf.stem))
+    return files.stem == safe_name(qualname) or bool(re.fullmatch(with_parameters, files.stem))
 
 
 def _may_define(file: Path, names: list[str]) -> bool:

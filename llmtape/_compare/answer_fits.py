@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._compare import diff
 from llmtape._compare.split_request import answer_form, api
 from llmtape._errors import CassetteError
 from llmtape._providers.apis import model_in
 from llmtape._providers.lenient_json import as_dict, dicts, dig
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Output
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 from llmtape._request.schemas import answer_schema, forced_tools, tool_schemas
 from llmtape._request.sdk_fields import folded
 
@@ -54,12 +54,14 @@ _PROVIDERS_TOOL = re.compile(rb'"type": ?"(?:bash_)?(\w+?)_(?:call|tool_result|t
 _GEMINIS_TOOLS = {b'"webSearchQueries"': "googleSearch", b'"executableCode"': "codeExecution"}
 
 
-def is_comparable(sent: Request, stored: Request) -> bool:
+def is_comparable(sent: StoredRequest, stored: StoredRequest) -> bool:
     """A tool's call is only ever the changed form of a call of that tool."""
     return sent.url == stored.url or not (sent.is_tool or stored.is_tool)
 
 
-def closest(sent: Request, candidates: Mapping[Stored, Request]) -> list[Stored]:
+def closest(
+    sent: StoredRequest, candidates: Mapping[CassetteView, StoredRequest]
+) -> list[CassetteView]:
     """A cassette is ruled out by one that has only some of its differences."""
     differences = {
         stored: {(each.path, repr(each.old)) for each in diff.differences(request, sent)}
@@ -69,7 +71,7 @@ def closest(sent: Request, candidates: Mapping[Stored, Request]) -> list[Stored]
     return [stored for stored, own in differences.items() if not own > fewest]
 
 
-def why_unfit(stored: Stored, request: Request) -> str | None:
+def why_unfit(stored: CassetteView, request: StoredRequest) -> str | None:
     """Why the request could never get the cassette's answers. Only what has changed is checked."""
     try:
         return next(misfits(stored.upgraded, stored.calls(), request), None)
@@ -77,7 +79,9 @@ def why_unfit(stored: Stored, request: Request) -> str | None:
         return str(error)
 
 
-def misfits(recorded: Request, calls: Iterable[Interaction], request: Request) -> Iterator[str]:
+def misfits(
+    recorded: StoredRequest, calls: Iterable[ParsedCall], request: StoredRequest
+) -> Iterator[str]:
     old, new = as_dict(recorded.body), as_dict(request.body)
     if answer_form(recorded) != answer_form(request):
         yield "It asks for another form of answer: a stream, or another API."
@@ -102,7 +106,7 @@ def misfits(recorded: Request, calls: Iterable[Interaction], request: Request) -
             yield from _against_setting(call.output, name, before.get(name), now.get(name))
 
 
-def _model(request: Request) -> object:
+def _model(request: StoredRequest) -> object:
     return dig(request.body, "model") or model_in(unquote(request.path))
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from unicodedata import normalize
 
 from llmtape._request.masks import BUILT_IN
-from llmtape._request.request import Request, canonical
+from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules, spell_path
 from llmtape._request.schemas import property_orders
 
@@ -49,7 +49,7 @@ class Difference:
     is_order: bool = False  # of a schema's properties, whose names `old` and `new` list
 
 
-def differences(old: Request, new: Request) -> list[Difference]:
+def differences(old: StoredRequest, new: StoredRequest) -> list[Difference]:
     found = []
     if old.url != new.url:
         found.append(Difference(("url",), old.url, new.url, in_body=False))
@@ -59,7 +59,7 @@ def differences(old: Request, new: Request) -> list[Difference]:
     return [*found, *headers, *_compare(old.body, new.body, ()), *_reordered(old, new)]
 
 
-def _reordered(old: Request, new: Request) -> Iterator[Difference]:
+def _reordered(old: StoredRequest, new: StoredRequest) -> Iterator[Difference]:
     before = property_orders(old.body)
     for path, names in property_orders(new.body).items() if new.version >= 3 else ():
         was = [name for name in before.get(path, ()) if name in names]
@@ -89,7 +89,7 @@ def describe(differences: Iterable[Difference]) -> list[str]:
     return lines
 
 
-def suggest_masks(old: Request, new: Request) -> list[str]:
+def suggest_masks(old: StoredRequest, new: StoredRequest) -> list[str]:
     """The fewest built-in masks that make two different requests equal, if any do."""
 
     def are_equal(masks: Iterable[str]) -> bool:
@@ -104,7 +104,7 @@ def suggest_masks(old: Request, new: Request) -> list[str]:
     return list(next(filter(are_equal, choices)))
 
 
-def explain(old: Request, new: Request) -> list[str]:
+def explain(old: StoredRequest, new: StoredRequest) -> list[str]:
     """The differences, and the mask that would hide them if there is one."""
     lines = describe(differences(old, new))
     if lines and (masks := suggest_masks(old, new)):
@@ -168,7 +168,9 @@ def _pair(few: list[Any], places: range, many: list[Any], others: range) -> Iter
     yield from ((None, skipped) for skipped in range(start, others.stop))
 
 
-def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tuple[T, float]]:
+def nearest(
+    target: StoredRequest, candidates: Iterable[tuple[T, StoredRequest]]
+) -> list[tuple[T, float]]:
     """Best first. Distances far down a long list are estimates."""
     rough = [(how_far(target, request, _FAR), label, request) for label, request in candidates]
     rough.sort(key=itemgetter(0))
@@ -177,7 +179,7 @@ def nearest(target: Request, candidates: Iterable[tuple[T, Request]]) -> list[tu
     return finalists + [(label, max(at, finalists[-1][1])) for at, label, _ in rough[_FINALISTS:]]
 
 
-def how_far(a: Request, b: Request, limit: float = inf) -> float:
+def how_far(a: StoredRequest, b: StoredRequest, limit: float = inf) -> float:
     total = _SETTING * ((a.betas != b.betas) + (a.headers != b.headers))
     if a.url != b.url:
         total += _SETTING if _route(a) == _route(b) else _OTHER_ROUTE
@@ -208,7 +210,7 @@ def distance(a: Any, b: Any, limit: float = inf) -> float:
     return total
 
 
-def _route(request: Request) -> tuple[str, str]:
+def _route(request: StoredRequest) -> tuple[str, str]:
     """The kind of call, apart from host and model. Gemini's streams have a route of their own."""
     last = request.path.rpartition("/")[2].rpartition(":")[2]
     return request.method, last.lower().removeprefix("stream")

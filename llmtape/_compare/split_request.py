@@ -7,7 +7,7 @@ from llmtape._providers.api import Api
 from llmtape._providers.apis import identify_stored
 from llmtape._providers.lenient_json import as_dict
 from llmtape._request.masks import Masker
-from llmtape._request.request import Request, canonical
+from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules
 
 _HISTORIES = ("messages", "input", "contents", "chat_history")
@@ -15,12 +15,12 @@ _WHOLE_BODY = ""
 Masks = tuple[str, ...]
 
 
-class Parts(NamedTuple):
+class SplitRequest(NamedTuple):
     setup: dict[str, Any]  # the address, the leading system messages, the tools and the settings
     said: dict[str, Any]  # by field of the body
 
     @classmethod
-    def of(cls, request: Request) -> "Parts":
+    def of(cls, request: StoredRequest) -> "SplitRequest":
         setup: dict[str, Any] = {
             "url": request.url,
             "betas": list(request.betas),
@@ -42,39 +42,39 @@ class Parts(NamedTuple):
                 setup["body"][field] = value
         return cls(setup, said)
 
-    def request(self) -> Request:
+    def request(self) -> StoredRequest:
         body = dict(self.setup["body"])
         for field, value in self.said.items():
             body[field] = body.get(field, []) + value if isinstance(value, list) else value
         betas, headers = tuple(self.setup["betas"]), tuple(sorted(self.setup["header"].items()))
-        return Request(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body), headers)
+        return StoredRequest(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body), headers)
 
     @property
     def turns(self) -> int:
         return sum(len(value) for value in self.said.values() if isinstance(value, list))
 
 
-def api(request: Request) -> str:
+def api(request: StoredRequest) -> str:
     """Requests of one API lay their setup out alike."""
     known = _known(request)
     return f"{known.provider} {known.name}" if known else request.path
 
 
-def _known(request: Request) -> Api | None:
+def _known(request: StoredRequest) -> Api | None:
     return identify_stored(request.method, request.path, as_dict(request.body))
 
 
-def counted(request: Request, rules: Rules) -> Parts:
+def counted(request: StoredRequest, rules: Rules) -> SplitRequest:
     """The parts without the fields that are ignored."""
-    return Parts.of(Rules(rules.ignore).apply(request).request if rules.ignore else request)
+    return SplitRequest.of(Rules(rules.ignore).apply(request).request if rules.ignore else request)
 
 
-def dialogue(request: Request, rules: Rules) -> tuple[str, ...]:
+def dialogue(request: StoredRequest, rules: Rules) -> tuple[str, ...]:
     """Equal for requests that differ only in their setup."""
     return *answer_form(request), masked(counted(request, rules).said, rules.mask)[0]
 
 
-def answer_form(request: Request) -> tuple[str, ...]:
+def answer_form(request: StoredRequest) -> tuple[str, ...]:
     """Requests that differ in this can't read each other's answers."""
     body, known = as_dict(request.body), _known(request)
     action = request.path.rpartition("/")[2].rpartition(":")[2]

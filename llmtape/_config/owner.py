@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 
-class Origin(NamedTuple):
+class TapeOwner(NamedTuple):
     module: str  # the same whether the file is imported or run
     qualname: str
     imported_as: str  # llmtape 0.1 named its files after this
@@ -19,7 +19,7 @@ class Origin(NamedTuple):
         return f"{self.module}.{self.qualname}"
 
 
-def of_function(function: Callable[..., Any]) -> Origin:
+def of_function(function: Callable[..., Any]) -> TapeOwner:
     import inspect  # slow to import, so not before it is needed
 
     function = inspect.unwrap(function)
@@ -30,14 +30,14 @@ def of_function(function: Callable[..., Any]) -> Origin:
     namespace = getattr(named, "__globals__", None) or getattr(
         sys.modules.get(module), "__dict__", {}
     )
-    return _origin(namespace.get("__file__"), named.__qualname__, module)
+    return _owner(namespace.get("__file__"), named.__qualname__, module)
 
 
 @lru_cache(maxsize=256)
-def of_code(code: CodeType, file: str | None, module: str) -> Origin:
+def of_code(code: CodeType, file: str | None, module: str) -> TapeOwner:
     """The origin of a `with` block."""
     qualname = code.co_qualname if sys.version_info >= (3, 11) else _qualname_in_source(code)
-    return _origin(file, qualname, module)
+    return _owner(file, qualname, module)
 
 
 def _qualname_in_source(code: CodeType) -> str:
@@ -60,9 +60,9 @@ def _qualname_in_source(code: CodeType) -> str:
     return ".".join(names) if names[-1:] == [code.co_name] else code.co_name
 
 
-def _origin(file: str | None, qualname: str, imported_as: str) -> Origin:
+def _owner(file: str | None, qualname: str, imported_as: str) -> TapeOwner:
     plain = qualname.replace("<locals>.", "").replace("<", "").replace(">", "")
-    return Origin(module_name(file), plain, imported_as, file or "")
+    return TapeOwner(module_name(file), plain, imported_as, file or "")
 
 
 @lru_cache(maxsize=256)

@@ -67,15 +67,15 @@ class Settings:
             values[key] = getattr(self, key) + value if key in ADDED_UP else value
 
         self._mode_in_code: str | None = (outer and outer._mode_in_code) or own.get("mode")
-        self.pinned: bool = own.get("mode") == "replay" or bool(outer and outer.pinned)
+        self.replay_only: bool = own.get("mode") == "replay" or bool(outer and outer.replay_only)
         mode = mode_from_environment() or self._mode_in_code or self.mode
-        self.mode = "replay" if self.pinned and mode != "off" else mode
+        self.mode = "replay" if self.replay_only and mode != "off" else mode
 
         folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
         self.cassette_dir = _folder(self.root, os.fspath(folder))
 
     def pin(self) -> None:
-        self.pinned, self.mode = True, "replay"
+        self.replay_only, self.mode = True, "replay"
 
 
 @lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from typing import Literal
 
 from llmtape._exchange import streams
 from llmtape._exchange.recording import Recording
-from llmtape._exchange.streams import Live, Stream, is_interruption
+from llmtape._exchange.streams import LiveResponse, Stream, is_interruption
 from llmtape._util import event_loops
 
 
@@ -36,7 +36,7 @@ class AsyncStream(Stream):
     """Under asyncio a task of its own reads the rest, so no caller's cancellation can cut that."""
 
     def __init__(
-        self, recording: Recording, live: Live[AsyncIterator[bytes], Awaitable[None]]
+        self, recording: Recording, live: LiveResponse[AsyncIterator[bytes], Awaitable[None]]
     ) -> None:
         self._source, self._close, self._lock = (
             self._read(live.chunks),

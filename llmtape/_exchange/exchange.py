@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
+from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
 from llmtape._config import process
 from llmtape._config.endpoints import address_of
@@ -20,14 +21,14 @@ from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._exchange import streams
 from llmtape._exchange.lookup import Contested, Hit, Lookup
 from llmtape._exchange.recording import Recording
-from llmtape._exchange.streams import Live
-from llmtape._http.messages import Answer, Outgoing
-from llmtape._providers.call import Call, interaction_of
+from llmtape._exchange.streams import LiveResponse
+from llmtape._http.messages import Answer, SentRequest
+from llmtape._providers.call import Call, parsed
 from llmtape._request.normalize import local_port
 from llmtape._request.redact import redactor_for
 from llmtape._routing import missing_keys
+from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._run.shell_hints import rerun_command
-from llmtape._tape.cursor import Claim, claims
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import NO_RULES
 from llmtape._util import event_loops, log
@@ -42,14 +43,16 @@ _POLL = 0.01  # seconds between looks at another recorder's progress
 class _Busy(NamedTuple):
     """Another tape is recording this request. `claim` is None if it is in another process."""
 
-    claim: Claim | None
+    claim: RecordingLock | None
 
 
 _Decision = Answer | Awaitable[Answer] | _Busy | None
 
 
 class Exchange:
-    def __init__(self, session: Session, sent: Outgoing, retried: "Exchange | None" = None) -> None:
+    def __init__(
+        self, session: Session, sent: SentRequest, retried: "Exchange | None" = None
+    ) -> None:
         """`retried` is the attempt before, if the client's own retry loop sends this one."""
         self._session, self._sent = session, sent
         self._wait_until = time.monotonic() + sent.patience
@@ -118,12 +121,12 @@ class Exchange:
         self.cancel()
         return self._reported(error)
 
-    def tee(self, live: Live[Iterator[bytes], None]) -> streams.SyncStream:
+    def tee(self, live: LiveResponse[Iterator[bytes], None]) -> streams.SyncStream:
         """The body to give the app. It records what passes through."""
         assert self.recording
         return streams.SyncStream(self.recording, live)
 
-    def tee_async(self, live: Live[AsyncIterator[bytes], Awaitable[None]]) -> "AsyncStream":
+    def tee_async(self, live: LiveResponse[AsyncIterator[bytes], Awaitable[None]]) -> "AsyncStream":
         from llmtape._exchange.async_streams import AsyncStream
 
         assert self.recording
@@ -184,75 +187,79 @@ class Exchange:
                 self._session.settings.redact, self._sent.url, self._sent.headers
             )
             error.args = (redactor.text(str(error)),)
-        if (deck := self._session.deck) and not self.recording:
+        if (cassettes := self._session.cassettes) and not self.recording:
             with suppress(CassetteError):
-                deck.note_unanswered(deck.shelf.folder, 0, live=False)
+                cassettes.note_unanswered(cassettes.files.folder, 0, live=False)
         return self._session.report(error)
 
     def _decide(self) -> _Decision:
-        deck = self._session.deck
-        if self._error_for_retries or deck is None:
+        cassettes = self._session.cassettes
+        if self._error_for_retries or cassettes is None:
             return self._error_for_retries or self._from_scripts(self._session.scripts)
-        if self._sent.is_tool and deck.recorded:
-            deck = deck.recorded
+        if self._sent.is_tool and cassettes.recorded:
+            cassettes = cassettes.recorded
         try:
-            return self._from_cassettes(Lookup(deck, self._sent, deck.rules_for(self._sent)))
+            return self._from_cassettes(
+                Lookup(cassettes, self._sent, cassettes.rules_for(self._sent))
+            )
         except Contested:
             pass
-        return self._from_cassettes(Lookup(deck, self._sent, NO_RULES))
+        return self._from_cassettes(Lookup(cassettes, self._sent, NO_RULES))
 
     def _from_cassettes(self, lookup: Lookup) -> _Decision:
-        deck, order = lookup.deck, lookup.order
+        cassettes, cursor = lookup.cassettes, lookup.cursor
         may_wait = time.monotonic() < self._wait_until
-        if deck.mode != "replay":
+        if cassettes.mode != "replay":
             _warn_of_second_port(lookup)
-        with deck.lock:
-            if order.is_recording and deck.mode != "replay":
+        with cassettes.lock:
+            if cursor.is_recording and cassettes.mode != "replay":
                 self._check_may_send()
                 self._record(lookup)  # beside an identical call of this tape
                 return None
-            if claims and may_wait and (rival := order.rival(lookup.path)):
+            if held_locks and may_wait and (rival := cursor.rival(lookup.path)):
                 return _Busy(rival)
             if hit := lookup.replay():
                 return self._replayed(lookup, hit)
             # One of several that are tied may have the very name that a new cassette needs.
-            if deck.mode != "replay" and all(f.cassette.path != lookup.path for f in lookup.tied):
+            if cassettes.mode != "replay" and all(
+                f.cassette.path != lookup.path for f in lookup.tied
+            ):
                 return self._claim_and_record(lookup.for_recording(), may_wait)
             if hit := lookup.replay(recheck=True):
                 return self._replayed(lookup, hit)
             if process.state.old_cassettes and (hit := process.state.old_cassettes(lookup)):
                 return self._replayed(lookup, hit)
-        if script := deck.handwritten_script():
+        if script := cassettes.handwritten_script():
             return self._from_scripts([script])
-        from llmtape._exchange.explain_miss import Diagnosis
+        from llmtape._exchange.explain_miss import MissExplainer
 
-        miss = Diagnosis(lookup).miss()
-        deck.run.journal.note("miss", miss=miss.to_json())
+        miss = MissExplainer(lookup).miss()
+        cassettes.run.journal.note("miss", miss=miss.to_json())
         error = CassetteNotFoundError(miss.message)
         # A trial run must not pay for what follows a tool's miss.
-        if deck is not self._session.deck:
+        if cassettes is not self._session.cassettes:
             self._session.stop_live_calls(error, around_too=False)
         raise error
 
     def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
         self._check_may_send()
-        check_writable(lookup.deck.shelf.folder)
-        check_depth(lookup.query.request.body)
-        if lookup.order.is_recording:  # in another form
+        check_writable(lookup.cassettes.files.folder)
+        check_depth(lookup.key.request.body)
+        if lookup.cursor.is_recording:  # in another form
             self._record(lookup)
             return None
         try:
-            if not lookup.order.claim(lookup.deck.run, lookup.path) and may_wait:
+            if not lookup.cursor.claim(lookup.cassettes.run, lookup.path) and may_wait:
                 return _Busy(None)
             found = lookup.found
             if hit := lookup.replay():  # The last holder may have finished since we looked.
                 return self._replayed(lookup, hit)
             lookup.found = lookup.found or found
-            lookup.deck.note_first_recording()
+            lookup.cassettes.note_first_recording()
             self._record(lookup)
             return None
         finally:
-            lookup.order.end(None)
+            lookup.cursor.end(None)
 
     def _check_may_send(self) -> None:
         if earlier := self._session.stopped_by():
@@ -265,17 +272,17 @@ class Exchange:
     def _record(self, lookup: Lookup) -> None:
         call = self._log(self._new_call(), "recorded")
         self.cassette = lookup.path
-        lookup.deck.used.append(self.cassette)
-        self.recording = Recording(self._session, lookup, interaction_of(call))
+        lookup.cassettes.used.append(self.cassette)
+        self.recording = Recording(self._session, lookup, parsed(call))
 
     def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
         self._log(self._new_call(), "replayed", hit.answer)
-        self.cassette, settings = hit.path, lookup.deck.settings
-        lookup.deck.used.append(hit.path)
+        self.cassette, settings = hit.path, lookup.cassettes.settings
+        lookup.cassettes.used.append(hit.path)
         self._note_redirect(hit.answer)
-        lookup.deck.run.journal.note_answer("replayed", hit.path, hit.position)
+        lookup.cassettes.run.journal.note_answer("replayed", hit.path, hit.position)
         if settings.mode != "refresh":  # which replays only what it has found or made fresh
-            log.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
+            age.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
         if settings.pace and hit.answer.framing.is_stream:
             times = (hit.entry.get("metadata", {}).get(k) for k in ("first_chunk_ms", "latency_ms"))
             first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
@@ -314,7 +321,7 @@ class Exchange:
         return Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
 
     def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
-        call.source, interaction_of(call).answer = source, answer
+        call.source, parsed(call).answer = source, answer
         if not self._sent.is_tool:
             self._session.add_call(call)
         return call
@@ -322,7 +329,7 @@ class Exchange:
 
 def _warn_of_second_port(lookup: Lookup) -> None:
     port = local_port(lookup.sent.url)
-    if lookup.deck.run.ports.setdefault(lookup.path, port) != port:
+    if lookup.cassettes.run.ports.setdefault(lookup.path, port) != port:
         log.warn_once(
             ("ports", lookup.path),
             "%s is asked for through two local ports, which count as one server. If they are "

@@ -10,14 +10,14 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from llmtape._cassette import answers
-from llmtape._cassette.folder.editing import Draft, NewAnswer, editing
-from llmtape._cassette.folder.tape_files import Found
+from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
+from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._errors import CassetteError
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
-from llmtape._providers.errors import Grade, error_in, grade, is_download
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.errors import Completeness, completeness, error_in, is_download
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
 from llmtape._request.request import VERSION
 from llmtape._run.journal import note_last_error
@@ -29,7 +29,7 @@ _OF_A_TOOL = "a timeout or a failed connection"
 
 
 class Recording:
-    def __init__(self, session: Session, lookup: Lookup, logged: Interaction) -> None:
+    def __init__(self, session: Session, lookup: Lookup, logged: ParsedCall) -> None:
         self.session, self.timeout = session, lookup.sent.patience
         self._lookup, self._logged = lookup, logged
         self._redactor = lookup.redactor
@@ -37,7 +37,7 @@ class Recording:
         self._first_chunk_ms: int | None = None
         self._has_ended = False
         self._inside: list[Path] = []
-        lookup.order.start(self)
+        lookup.cursor.start(self)
 
     def may_never_end(self, head: Answer) -> bool:
         """A feed of events, such as an agent session's, stays open after each turn."""
@@ -63,11 +63,11 @@ class Recording:
         lookup, self._inside = self._lookup, list(inside)
         answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
         self._logged.answer, self._has_ended = answer, True
-        with lookup.deck.lock:
+        with lookup.cassettes.lock:
             if lookup.sent.is_tool:
                 lost = {re.compile(re.escape(value)) for value in self._redactor.lost_in(answer)}
-                lookup.deck.secrets += lost.difference(lookup.deck.secrets)
-            slot = lookup.order.used
+                lookup.cassettes.secrets += lost.difference(lookup.cassettes.secrets)
+            slot = lookup.cursor.used
             try:
                 return self._save(answer, slot)
             finally:
@@ -79,40 +79,40 @@ class Recording:
             self._logged.answer, self._has_ended = arrived, True
             if reason:
                 logger.warning("%s was not saved: %s.", self._lookup.path, reason)
-            with self._lookup.deck.lock:
-                self._end(self._lookup.order.used)
+            with self._lookup.cassettes.lock:
+                self._end(self._lookup.cursor.used)
 
     def _end(self, slot: int) -> None:
         lookup = self._lookup
-        lookup.order.end(self)
-        if lookup.order.used == slot:
-            lookup.deck.note_unanswered(lookup.path, slot, live=True)
+        lookup.cursor.end(self)
+        if lookup.cursor.used == slot:
+            lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 
     def _save(self, answer: Answer, slot: int) -> Answer | None:
-        lookup, deck, path = self._lookup, self._lookup.deck, self._lookup.path
-        saves_errors, is_known = deck.settings.record_errors, self._logged.api is not None
+        lookup, cassettes, path = self._lookup, self._lookup.cassettes, self._lookup.path
+        saves_errors, is_known = cassettes.settings.record_errors, self._logged.api is not None
         if not saves_errors and (error := error_in(answer, is_known)) and error.is_temporary:
             status = f", status {answer.status}" if answer.status >= 400 else ""
             self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
             return None
-        new, outdated, elsewhere = self._as_stored(answer), lookup.order.outdated, lookup.found
-        replaces = deck.mode == "record" or outdated is not None
+        new, outdated, elsewhere = self._as_stored(answer), lookup.cursor.outdated, lookup.found
+        replaces = cassettes.mode == "record" or outdated is not None
         if outdated and outdated.cassette.version == VERSION:
             elsewhere = elsewhere or outdated
-        with editing(deck.shelf) as editor:
+        with editing(cassettes.files) as editor:
             # `record` takes over a cassette that other rules or other clock readings have named.
             others = [o for o in lookup.other_forms() if o.in_own_tape()] if replaces else []
-            regrouped = [other for other in others if other.query.request.version >= 3]
+            regrouped = [other for other in others if other.key.request.version >= 3]
             elsewhere = (lookup.in_own_tape() if replaces else None) or elsewhere
             elsewhere = elsewhere or (regrouped[0].lent() if regrouped else None)
-            draft = Draft(editor, lookup.query, elsewhere, mend=replaces)
+            draft = CassetteUpdate(editor, lookup.key, elsewhere, mend=replaces)
             draft.settles_tie |= bool(lookup.tied)
             draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
             # With record_errors, a failure is what the user came for.
-            ours = Grade.WHOLE if saves_errors else self._grade(answer)
-            if slot < len(draft.entries) and deck.run.is_marked("recorded", path, slot):
+            ours = Completeness.WHOLE if saves_errors else self._completeness(answer)
+            if slot < len(draft.entries) and cassettes.run.is_marked("recorded", path, slot):
                 # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
-                if not (lookup.sent.is_poll and ours >= Grade.UNFINISHED):
+                if not (lookup.sent.is_poll and ours >= Completeness.UNFINISHED):
                     return self._give_way(draft, slot)
                 if answer.left:
                     logger.warning(
@@ -129,20 +129,20 @@ class Recording:
                     path,
                 )
                 return None
-            place = min(lookup.order.place_for(self), len(draft.entries))
-            draft.save(new, place, slot, deck.earlier_turns())
-            deck.run.mark("recorded", path, slot)
+            place = min(lookup.cursor.place_for(self), len(draft.entries))
+            draft.save(new, place, slot, cassettes.earlier_turns())
+            cassettes.run.mark("recorded", path, slot)
             # Left there, they would answer whenever the readings fall their way.
             for other in regrouped:
-                if not deck.run.is_marked("recorded", other.path, 0):
+                if not cassettes.run.is_marked("recorded", other.path, 0):
                     editor.remove(other.path)
-        lookup.order.recorded(self)
-        deck.remember(lookup.query)
-        deck.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
+        lookup.cursor.recorded(self)
+        cassettes.remember(lookup.key)
+        cassettes.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         note_last_error(path, None)
         return None
 
-    def _give_way(self, draft: Draft, slot: int) -> Answer:
+    def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer:
         lookup = self._lookup
         first = lookup.redactor.restored(draft.decode(slot))
         if first.framing.is_stream:
@@ -153,25 +153,27 @@ class Recording:
             )
         else:
             self._logged.answer = first
-        lookup.order.recorded(self, by_us=False)
-        lookup.deck.run.journal.note_answer("recorded", lookup.path, slot)
+        lookup.cursor.recorded(self, by_us=False)
+        lookup.cassettes.run.journal.note_answer("recorded", lookup.path, slot)
         return first
 
-    def _has_better(self, ours: Grade, cassettes: list[Found | None], slot: int) -> bool:
+    def _has_better(
+        self, ours: Completeness, cassettes: list[MatchingCassette | None], slot: int
+    ) -> bool:
         """Also in an older file, which the new one would hide."""
-        if ours is Grade.WHOLE:
+        if ours is Completeness.WHOLE:
             return False
         stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
         with suppress(CassetteError):
             if old := self._lookup.version1_match():
                 stored.append((old.cassette.responses, old.cassette.path))
             said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
-            return any(self._grade(answer) > ours for answer in said)
+            return any(self._completeness(answer) > ours for answer in said)
         return False
 
-    def _grade(self, answer: Answer) -> Grade:
+    def _completeness(self, answer: Answer) -> Completeness:
         is_file = is_download(self._lookup.sent.method, self._lookup.sent.path, answer)
-        return grade(replace(answer, is_file=is_file), self._logged.api is not None)
+        return completeness(replace(answer, is_file=is_file), self._logged.api is not None)
 
     def _explain_temporary(self, error: str) -> None:
         note_last_error(self._lookup.path, error)
@@ -183,10 +185,10 @@ class Recording:
         )
 
     def _as_stored(self, answer: Answer) -> NewAnswer:
-        lookup, deck = self._lookup, self._lookup.deck
+        lookup, cassettes = self._lookup, self._lookup.cassettes
         times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
         redacted, now = self._redactor.answer(answer), datetime.now(timezone.utc)
-        function, kept = deck.origin.function_name, deck.settings.keep_headers
+        function, kept = cassettes.owner.function_name, cassettes.settings.keep_headers
         new = NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
         if self._inside:
             paths = (Path(os.path.relpath(path, lookup.path.parent)) for path in self._inside)

@@ -26,7 +26,7 @@ _IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a s
 
 
 @dataclass
-class Live(Generic[Chunks, Closed]):
+class LiveResponse(Generic[Chunks, Closed]):
     """A response whose body is still arriving, as an adapter hands it over."""
 
     head: Answer  # the status and the headers
@@ -39,7 +39,7 @@ class Live(Generic[Chunks, Closed]):
 class Stream:
     """What sync and async share. An abandoned stream is one that the app will read no more."""
 
-    def __init__(self, recording: Recording, live: Live[Any, Any]) -> None:
+    def __init__(self, recording: Recording, live: LiveResponse[Any, Any]) -> None:
         self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
         self.thread, self.client = threading.get_ident(), live.client
         self._recording, self._session, self._head = recording, recording.session, live.head
@@ -139,7 +139,7 @@ class Stream:
 
 
 class SyncStream(Stream):
-    def __init__(self, recording: Recording, live: Live[Iterator[bytes], None]) -> None:
+    def __init__(self, recording: Recording, live: LiveResponse[Iterator[bytes], None]) -> None:
         self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
         super().__init__(recording, live)
 

@@ -10,7 +10,7 @@ TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
 
 
 @dataclass(slots=True)
-class Outgoing:
+class SentRequest:
     """A request at the moment when it would leave the process."""
 
     provider: str

@@ -3,7 +3,7 @@
 from typing import Any
 
 from llmtape._providers.cost import total_cost
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall
 from llmtape._providers.usage import TokenUsage
 
@@ -26,7 +26,7 @@ class Call:
         kwargs: dict[str, Any] | None,
     ) -> None:
         self.provider = provider
-        self._read = Interaction(provider, method, path, content, content_type, kwargs)
+        self._read = ParsedCall(provider, method, path, content, content_type, kwargs)
 
     @property
     def endpoint(self) -> str:
@@ -89,6 +89,6 @@ class Call:
         return f"<Call {' '.join(filter(None, words))}>"
 
 
-def interaction_of(call: Call) -> Interaction:
+def parsed(call: Call) -> ParsedCall:
     """What llmtape itself reads and fills in. It is no attribute, which users would come to use."""
     return call._read

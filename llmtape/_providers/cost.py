@@ -10,7 +10,7 @@ from typing import Any
 
 from llmtape._errors import ConfigError
 from llmtape._providers import apis
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Charge, estimate_prompt, estimate_tokens
 from llmtape._providers.usage import TokenUsage
 
@@ -25,7 +25,7 @@ _LIKE_TEXT = (
 )
 
 
-def total_cost(calls: Iterable[Interaction]) -> float | None:
+def total_cost(calls: Iterable[ParsedCall]) -> float | None:
     """The estimated dollars, or None if any call has no known price."""
     return total([_cost(call) for call in calls])
 
@@ -35,12 +35,12 @@ def total(prices: list[float | None]) -> float | None:
     return None if None in prices else sum(filter(None, prices), 0.0)
 
 
-def _cost(call: Interaction) -> float | None:
+def _cost(call: ParsedCall) -> float | None:
     charges = _charges(call)
     return None if charges is None else total([_price(charge, call) for charge in charges])
 
 
-def _charges(call: Interaction) -> Sequence[Charge] | None:
+def _charges(call: ParsedCall) -> Sequence[Charge] | None:
     """Empty for a free call. None where the answer does not tell what was used."""
     answer, api, output = call.answer, call.api, call.output
     if answer is None or answer.failure or answer.exception is not None or answer.status >= 400:
@@ -64,7 +64,7 @@ def _charges(call: Interaction) -> Sequence[Charge] | None:
     return [charges[0]._replace(usage=TokenUsage(estimate_prompt(call.transcript), said))]
 
 
-def _price(charge: Charge, call: Interaction) -> float | None:
+def _price(charge: Charge, call: ParsedCall) -> float | None:
     assert call.api
     # The response names the model behind an alias or an Azure deployment.
     models = [charge.model] if charge.model else [call.output.model, call.model]
@@ -138,7 +138,7 @@ class Prices:
     def __init__(self) -> None:
         self._probes: dict[object, list[float | None]] = {}
 
-    def of(self, call: Interaction) -> float | None:
+    def of(self, call: ParsedCall) -> float | None:
         """As `total_cost`, but also None if genai-prices is not installed."""
         charges = _charges(call)
         try:
@@ -146,7 +146,7 @@ class Prices:
         except ConfigError:
             return None
 
-    def _price(self, charge: Charge, call: Interaction) -> float | None:
+    def _price(self, charge: Charge, call: ParsedCall) -> float | None:
         used = charge.usage
         is_cached = used.cache_read_tokens or used.cache_write_tokens
         is_short = 0 < used.input_tokens <= _SHORT and used.output_tokens >= 0

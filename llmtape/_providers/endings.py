@@ -6,7 +6,7 @@ from typing import Literal
 
 from llmtape._http.framing import AWS
 from llmtape._providers.lenient_json import count, dicts
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 
 Ending = Literal["refusal", "cut-off"]
 _NAMES: dict[str, Ending] = {
@@ -24,7 +24,7 @@ _FIELD = re.compile(
 _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
 
 
-def ending_of(call: Interaction) -> tuple[Ending | None, str]:
+def ending_of(call: ParsedCall) -> tuple[Ending | None, str]:
     """The ending, and the words of a refusal where the API keeps them apart from the text."""
     answer, api = call.answer, call.api
     if not (answer and api):

@@ -69,7 +69,7 @@ _FIELDS_OF_A_FAILURE = re.compile(
 )
 
 
-class Grade(IntEnum):
+class Completeness(IntEnum):
     """How well a call went. An answer never takes the place of a better one."""
 
     ERROR = 0
@@ -111,22 +111,26 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
     return next(filter(None, map(_error_event, events[-2:])), None)
 
 
-def grade(answer: Answer, is_known_api: bool) -> Grade:
+def completeness(answer: Answer, is_known_api: bool) -> Completeness:
     if error_in(answer, is_known_api):
-        return Grade.ERROR
+        return Completeness.ERROR
     # Only 307 and 308 repeat the POST. The others lead to a GET, such as of a sign-in page.
     if 300 <= answer.status < 400:
-        return Grade.WHOLE if answer.status in (307, 308) or not is_known_api else Grade.NO_ANSWER
+        return (
+            Completeness.WHOLE
+            if answer.status in (307, 308) or not is_known_api
+            else Completeness.NO_ANSWER
+        )
     if answer.is_file or answer.status == 204:
-        return Grade.WHOLE
+        return Completeness.WHOLE
     if not answer.content.strip() or answer.media_type == "text/html":
-        return Grade.NO_ANSWER
+        return Completeness.NO_ANSWER
     events = events_in(answer)
     if answer.left:  # A feed has no last event, but one that gave none was left too early.
-        return Grade.WHOLE if any(event.data for event in events) else Grade.NO_ANSWER
+        return Completeness.WHOLE if any(event.data for event in events) else Completeness.NO_ANSWER
     if answer.framing.is_stream or len(events) > 1:
         has_ended = any(_ENDING.search(event.data or "") for event in reversed(events))
-        return Grade.WHOLE if has_ended else Grade.UNFINISHED
+        return Completeness.WHOLE if has_ended else Completeness.UNFINISHED
     fields = {
         key: value
         for item in dicts(loads(answer.content))
@@ -134,9 +138,9 @@ def grade(answer: Answer, is_known_api: bool) -> Grade:
         if value or key in _SEARCH_RESULTS
     }
     if is_known_api and all(map(_FIELDS_OF_A_FAILURE.fullmatch, fields)):
-        return Grade.NO_ANSWER
+        return Completeness.NO_ANSWER
     has_failed = "error" in fields or fields.get("status") == "failed"
-    return Grade.UNFINISHED if has_failed else Grade.WHOLE
+    return Completeness.UNFINISHED if has_failed else Completeness.WHOLE
 
 
 def events_in(answer: Answer) -> list[Event]:

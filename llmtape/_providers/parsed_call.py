@@ -15,7 +15,7 @@ from llmtape._providers.usage import TokenUsage
 
 
 @dataclass(eq=False, repr=False)
-class Interaction:
+class ParsedCall:
     """Nothing is parsed until it is read. Users see it through a `Call`."""
 
     provider: str

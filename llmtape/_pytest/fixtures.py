@@ -9,17 +9,17 @@ import pytest
 if TYPE_CHECKING:
     from llmtape._api.recorder import RecorderLog
     from llmtape._pytest.mock import Mock, Mocks
-    from llmtape._pytest.per_test import Stage
+    from llmtape._pytest.per_test import PerTest
 
 
 @pytest.fixture
-def llm_recorder(_llmtape: Stage) -> RecorderLog:
+def llm_recorder(_llmtape: PerTest) -> RecorderLog:
     """Replay or record the test's LLM calls. Gives the log of its tape."""
     return _llmtape.recorder()
 
 
 @pytest.fixture
-def _llmtape_mocks(_llmtape: Stage) -> Mocks:
+def _llmtape_mocks(_llmtape: PerTest) -> Mocks:
     return _llmtape.mocks()
 
 

@@ -18,9 +18,9 @@ from llmtape._pytest import fixtures, options, pyfakefs, pytester
 from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded, takes_vcr_names
 
 if TYPE_CHECKING:
-    from llmtape._pytest.per_test import Stage
+    from llmtape._pytest.per_test import PerTest
 
-_STAGE: "pytest.StashKey[Stage | None]" = pytest.StashKey()  # of the test that is running
+_PER_TEST: "pytest.StashKey[PerTest | None]" = pytest.StashKey()  # of the test that is running
 
 
 class _Hooks:
@@ -57,7 +57,7 @@ def pytest_load_initial_conftests(
 
 def _begin(config: pytest.Config, flags: Namespace, has_vcr_names: bool) -> None:
     state = config.stash[STATE] = State(config, flags, has_vcr_names)
-    config.stash[_STAGE] = None
+    config.stash[_PER_TEST] = None
     if state.has_shared_names:
         config.pluginmanager.register(fixtures, "llmtape-fixtures")
     if has_vcr_names:
@@ -125,7 +125,7 @@ def llm_server() -> Generator[Any]:
 
 @pytest.fixture
 def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generator[Any]:
-    from llmtape._pytest.per_test import Stage
+    from llmtape._pytest.per_test import PerTest
 
     stash, vcr = request.config.stash, None
     state = stash[STATE]
@@ -135,9 +135,9 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
         vcr = VcrOptions(request)
         if state.on_vcr_test and vcr.markers:
             state.on_vcr_test(request, vcr)
-    stage = stash[_STAGE] = Stage(request.node, state, llmtape_config, vcr)
-    yield stage
-    stage.close()
+    per_test = stash[_PER_TEST] = PerTest(request.node, state, llmtape_config, vcr)
+    yield per_test
+    per_test.close()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -151,8 +151,8 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
         # A new list: the cases of a parametrized test share theirs.
         item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
     yield
-    if stage := item.config.stash[_STAGE]:
-        stage.start()
+    if per_test := item.config.stash[_PER_TEST]:
+        per_test.start()
 
 
 def _is_marked(item: pytest.Item, state: State) -> bool:
@@ -176,8 +176,8 @@ def _uses_vcr_names(item: pytest.Item, state: State) -> bool:
 def pytest_fixture_setup(
     fixturedef: Any, request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
-    stage = request.config.stash[_STAGE]
-    with stage.around_fixture(fixturedef.func, request) if stage else nullcontext():
+    per_test = request.config.stash[_PER_TEST]
+    with per_test.around_fixture(fixturedef.func, request) if per_test else nullcontext():
         value = yield
     asyncio = sys.modules.get("asyncio")
     # Not `isinstance`, which would wake a lazy proxy.
@@ -195,8 +195,8 @@ def _finish_streams(loop: object) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     try:
         yield
-        if stage := item.config.stash[_STAGE]:
-            stage.raise_swallowed_miss()
+        if per_test := item.config.stash[_PER_TEST]:
+            per_test.raise_swallowed_miss()
     except LLMTapeError as error:
         from llmtape._util.tracebacks import shorten
 
@@ -209,14 +209,14 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    stage = item.config.stash[_STAGE]
-    if "llmtape._run.run" in sys.modules and not (stage and stage.session):
+    per_test = item.config.stash[_PER_TEST]
+    if "llmtape._run.run" in sys.modules and not (per_test and per_test.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
-    if stage:
-        stage.error = stage.error or (call.excinfo and call.excinfo.value)
+    if per_test:
+        per_test.error = per_test.error or (call.excinfo and call.excinfo.value)
         if call.when == "teardown":
-            item.config.stash[_STAGE] = None
-            stage.finish()
+            item.config.stash[_PER_TEST] = None
+            per_test.finish()
     return report
 
 

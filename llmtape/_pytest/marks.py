@@ -10,7 +10,7 @@ import pytest
 
 from llmtape._config import owner, process
 from llmtape._config.options import ADDED_UP, Options, from_code, translated
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import default_mode, project
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
@@ -153,7 +153,7 @@ def _checked(given: dict[str, Any], source: str, normalizers: Mapping[str, Any])
     )
 
 
-class _CaseOrigin(Origin):
+class _CaseOwner(TapeOwner):
     """Filed under a test's file and parameters, while its cassettes name the true function."""
 
     function: str
@@ -163,22 +163,22 @@ class _CaseOrigin(Origin):
         return self.function
 
 
-def origin_of(item: pytest.Item) -> Origin:
+def owner_of(item: pytest.Item) -> TapeOwner:
     name = redact_text(".".join(_names_below_file(item)))
     function = getattr(item, "function", None)  # A doctest has none.
     own = owner.of_function(function) if function else None
-    case = _CaseOrigin(dotted(item.path), name, item.path.stem, own.file if own else "")
+    case = _CaseOwner(dotted(item.path), name, item.path.stem, own.file if own else "")
     case.function = own.function_name if own else item.name
     return case
 
 
-def origin_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> Origin:
+def owner_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> TapeOwner:
     own = owner.of_function(function)
     if not own.module.startswith("_pytest."):
         return own
     # pytest's own wrapper of setUpClass, setup_module and the like, whose name may change.
     names = _names_below_file(node)
-    case = _CaseOrigin(
+    case = _CaseOwner(
         dotted(node.path), ".".join([*names, "setup"]), node.path.stem, str(node.path)
     )
     case.function = ".".join([owner.module_name(str(node.path)), *(names or ["module"])])

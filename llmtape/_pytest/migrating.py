@@ -18,7 +18,7 @@ from llmtape._pytest.state import STATE
 from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
 from llmtape._tape.session import Session
-from llmtape._tape.session_cassettes import Deck
+from llmtape._tape.session_cassettes import SessionCassettes
 
 _LONGEST_NAME = 255  # of a file
 _NOT_CALLED = (
@@ -44,10 +44,10 @@ class _Migration:
         self._folder, self._job = folder, findings.load_job(folder)
         self._finding = Finding("", project().root)
         self._old: OldCalls | None = None
-        self._deck: Deck | None = None
+        self._cassettes: SessionCassettes | None = None
         state = config.stash[STATE]
         state.on_vcr_test = self._begin
-        state.at_new_tape.append(self._note_deck)
+        state.at_new_tape.append(self._note_cassettes)
         # Whatever the project's own flags and settings say.
         os.environ["LLMTAPE_MODE"] = "replay"
         process.change(mode="replay", old_cassettes=self._answer)
@@ -75,11 +75,11 @@ class _Migration:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._finding, self._old, self._deck = Finding(item.nodeid, project().root), None, None
+        self._finding, self._old, self._cassettes = Finding(item.nodeid, project().root), None, None
         loopback_only.refused.clear()
         result = yield
-        if self._old and self._deck:
-            self._old.conclude(self._deck)
+        if self._old and self._cassettes:
+            self._old.conclude(self._cassettes)
         self._finding.refused_hosts = sorted(set(loopback_only.refused))
         findings.save(self._finding, self._folder)
         return result
@@ -105,12 +105,16 @@ class _Migration:
 
     def _answer(self, lookup: Lookup) -> Hit | None:
         """Only for the test's own tape: one in a wider fixture or in the app has other names."""
-        return self._old.answer(lookup) if self._old and lookup.deck is self._deck else None
+        return (
+            self._old.answer(lookup) if self._old and lookup.cassettes is self._cassettes else None
+        )
 
-    def _note_deck(self, session: Session) -> None:
-        self._deck = deck = session.deck
-        if deck and self._finding.has_cassette:  # A pool in `also` may have another test's answer.
-            deck.shelves = [deck.shelf]
+    def _note_cassettes(self, session: Session) -> None:
+        self._cassettes = cassettes = session.cassettes
+        if (
+            cassettes and self._finding.has_cassette
+        ):  # A pool in `also` may have another test's answer.
+            cassettes.tapes = [cassettes.files]
 
 
 def _old_cassettes(request: pytest.FixtureRequest, vcr: VcrOptions) -> list[Path]:

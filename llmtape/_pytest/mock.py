@@ -19,10 +19,10 @@ from llmtape._adapters.sdks import gemini_legacy, langchain
 from llmtape._errors import ConfigError, RefusedError, ScriptExhaustedError, TapeUnsupportedError
 from llmtape._http.messages import Answer
 from llmtape._providers.apis.bedrock_invoke import INVOKE
-from llmtape._providers.call import Call, interaction_of
+from llmtape._providers.call import Call, parsed
 from llmtape._providers.cost import total_cost
 from llmtape._providers.lenient_json import loads
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall
 from llmtape._providers.usage import TokenUsage
 from llmtape._pytest.marks import PROVIDERS
@@ -156,7 +156,7 @@ class Mock:
     @property
     def cost(self) -> float | None:
         """An estimate in dollars, or None if the price of a model is unknown."""
-        return total_cost(interaction_of(entry._call) for entry in self.calls)
+        return total_cost(parsed(entry._call) for entry in self.calls)
 
     def _answer(self, call: Call, timeout: float | None) -> Answer:
         with self._lock:
@@ -166,10 +166,10 @@ class Mock:
             entry.update(self._arguments(call))
             entry._call = call
             self.calls.append(entry)
-            answer, entry["outcome"] = self._choose(interaction_of(call), number, timeout)
+            answer, entry["outcome"] = self._choose(parsed(call), number, timeout)
             return answer
 
-    def _choose(self, call: Interaction, number: int, timeout: float | None) -> tuple[Answer, str]:
+    def _choose(self, call: ParsedCall, number: int, timeout: float | None) -> tuple[Answer, str]:
         if purpose(call) != "generate":
             return render_fixed(AUTOMATIC, call, number, timeout), "success"
         if (error := self._error) and self.call_count >= error.after_calls:
@@ -195,7 +195,7 @@ class Mock:
     def _arguments(self, call: Call) -> dict[str, Any]:
         return {"model": call.model, **call.kwargs}
 
-    def _fitted(self, content: Content, call: Interaction) -> Content:
+    def _fitted(self, content: Content, call: ParsedCall) -> Content:
         return content
 
 
@@ -212,7 +212,7 @@ class LangChainMock(Mock):
     def _arguments(self, call: Call) -> dict[str, Any]:
         return super()._arguments(call) | (langchain.chat_model_call.get() or {})
 
-    def _fitted(self, content: Content, call: Interaction) -> Content:
+    def _fitted(self, content: Content, call: ParsedCall) -> Content:
         """Some models ask for structured output as a tool call. JSON text serves them too."""
         if call.transcript.forced_tools and not content.tool_calls:
             value = loads(content.text)
@@ -257,7 +257,7 @@ class Mocks(Script):
                 f"This {call.provider} call was refused, as the test mocks only "
                 f"{' and '.join(self._active)}. {advice}"
             )
-        asked = interaction_of(call)
+        asked = parsed(call)
         try:
             purpose(asked)
         except TapeUnsupportedError:
@@ -305,7 +305,7 @@ def _response(
     return _Response(said, checks.seconds("latency_ms", latency_ms) / 1000, model)
 
 
-def _failed(error: _Error, call: Interaction, number: int) -> Answer:
+def _failed(error: _Error, call: ParsedCall, number: int) -> Answer:
     answer = render_fixed(replies.error(error.kind), call, number, None)
     if error.kind == "timeout" and call.provider == "gemini" and call.api:
         # Its SDK has no error of its own for a timeout, but its server has a deadline.

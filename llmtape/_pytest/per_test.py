@@ -9,7 +9,7 @@ import pytest
 from llmtape._api.recorder import RecorderLog
 from llmtape._api.tape import install_adapters, open_session
 from llmtape._config import process
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import default_mode
 from llmtape._pytest import marks
 from llmtape._pytest.state import State
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from llmtape._pytest.vcr_options import VcrOptions
 
 
-class Stage:
+class PerTest:
     """Set up before all other fixtures. Its tape starts after those that outlive the test."""
 
     def __init__(
@@ -90,17 +90,17 @@ class Stage:
             return
         self._is_stale = True  # It may set variables, or enter a tape around the test's.
         choice = marks.choose(request.node, self._defaults, self._of_vcr)
-        origin = marks.origin_of_fixture(function, request.node)
+        owner = marks.owner_of_fixture(function, request.node)
         for key in ("name", "script"):
             choice.options.pop(key, None)
         with ExitStack() as set_up:
             if scope.entered.get() is self.session:  # after `getfixturevalue`
                 set_up.callback(scope.entered.reset, scope.entered.set(None))
-            set_up.enter_context(_fixtures_tape(choice, origin))
+            set_up.enter_context(_fixtures_tape(choice, owner))
             teardown = ExitStack()
             request.addfinalizer(teardown.close)  # Finalizers run in reverse.
             yield
-            request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, origin)))
+            request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, owner)))
 
     def raise_swallowed_miss(self) -> None:
         if self._log.misses and not self._mocks:
@@ -117,17 +117,17 @@ class Stage:
         """Once the outcome of the teardown is known too."""
         if self.session is None:
             return
-        if self.session.deck and self._choice.rewrites and self.error is None:
+        if self.session.cassettes and self._choice.rewrites and self.error is None:
             from llmtape._commands.prune import remove_unasked
 
-            remove_unasked(self.session.deck)
+            remove_unasked(self.session.cassettes)
         for callback in self._state.at_tape_end:
             callback(self._item, self.session)
 
     def _new_session(self) -> Session:
         with self._choice.in_force():
-            origin = marks.origin_of(self._item)
-            session = open_session(self._choice.options, origin, self._log, self._mocks)
+            owner = marks.owner_of(self._item)
+            session = open_session(self._choice.options, owner, self._log, self._mocks)
         for callback in self._state.at_new_tape:
             callback(session)
         return session
@@ -147,10 +147,10 @@ def _leave(session: Session, previous: Session | None) -> None:
 
 
 @contextmanager
-def _fixtures_tape(choice: marks.Choice, origin: Origin) -> Iterator[None]:
+def _fixtures_tape(choice: marks.Choice, owner: TapeOwner) -> Iterator[None]:
     """It is not entered, or a server that the fixture starts would carry the tape for good."""
     with choice.in_force(), scope.falling_back_on(None):
-        session = open_session(choice.options, origin)
+        session = open_session(choice.options, owner)
         with scope.falling_back_on(session), choice.handed_down(session):
             try:
                 yield

@@ -10,17 +10,18 @@ import pytest
 
 from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cassette.folder.names import safe_name
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
 from llmtape._config.settings import Settings, default_mode
 from llmtape._errors import ConfigError, LLMTapeError
 from llmtape._pytest import marks
 from llmtape._pytest.state import State, Tally
-from llmtape._run.journal import Watch, flush_journals
+from llmtape._run.journal import flush_journals
+from llmtape._run.prune_guard import PruneGuard
 from llmtape._run.run import run_folder
 from llmtape._run.summary import Summary
 from llmtape._tape.session import Session
-from llmtape._tape.session_cassettes import own_shelf, shelves_to_read
+from llmtape._tape.session_cassettes import own_files, tapes_to_read
 from llmtape._util.log import shown
 
 _FILTERS = {
@@ -43,11 +44,11 @@ class Pruning(Tally):
         self._collected = 0
         self._lines: list[str] = []
         state.at_tape_end.append(self._note_tape)
-        self._watch: Watch | None = None
+        self._watch: PruneGuard | None = None
         if not self.is_worker:
             with suppress(ConfigError):  # which each taped test will report
                 settings = Settings({})
-                self._watch = Watch(self._run, settings.root, settings.cassette_dir)
+                self._watch = PruneGuard(self._run, settings.root, settings.cassette_dir)
                 config.add_cleanup(self._watch.end)  # type: ignore[arg-type]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -57,7 +58,7 @@ class Pruning(Tally):
         self.notes["collected"].append(self._collected)
         files = {marks.dotted(item.path) for item in session.items}
         self.notes["files"] += (safe_name(name, case_matters=False) for name in files)
-        self.notes["tests"] += {marks.origin_of(item).function_name for item in session.items}
+        self.notes["tests"] += {marks.owner_of(item).function_name for item in session.items}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
@@ -83,18 +84,18 @@ class Pruning(Tally):
     def _note_tape(self, item: pytest.Item, session: Session) -> None:
         if not session.intercepts:  # Its cassettes were left unread.
             self._note_skipped(item)
-        elif deck := session.deck:
-            self.notes["folders"].append(str(deck.settings.cassette_dir))
-            self.notes["own tapes"] += _as_text([] if deck.name else [deck.shelf])
+        elif cassettes := session.cassettes:
+            self.notes["folders"].append(str(cassettes.settings.cassette_dir))
+            self.notes["own tapes"] += _as_text([] if cassettes.name else [cassettes.files])
 
     def _note_skipped(self, item: pytest.Item) -> None:
-        case = marks.origin_of(item)
+        case = marks.owner_of(item)
         self.notes["skipped"].append(case.function_name)
         with suppress(ConfigError):  # A skipped test's markers may be wrong.
             options = marks.choose(item, {}).options
             settings = Settings(options)
-            own = own_shelf(settings.cassette_dir, options.get("name"), case)
-            self.notes["kept tapes"] += _as_text(shelves_to_read(settings, own))
+            own = own_files(settings.cassette_dir, options.get("name"), case)
+            self.notes["kept tapes"] += _as_text(tapes_to_read(settings, own))
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -141,7 +142,9 @@ class Pruning(Tally):
 
     def _prune(self, run: Summary) -> list[str]:
         notes, verdict = self.notes, Verdict(run)
-        own, kept = ({Shelf(Path(f), s) for f, s in notes[k]} for k in ("own tapes", "kept tapes"))
+        own, kept = (
+            {TapeFiles(Path(f), s) for f, s in notes[k]} for k in ("own tapes", "kept tapes")
+        )
         for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, notes["folders"])}):
             serves_other_suites = not catalog.folder.is_relative_to(self._config.rootpath.resolve())
             folders = {f"{path.parent.name}." for path in catalog.paths}
@@ -158,5 +161,5 @@ class Pruning(Tally):
         return lines
 
 
-def _as_text(shelves: Iterable[Shelf]) -> list[tuple[str, str]]:
-    return [(str(shelf.folder.resolve()), shelf.stem) for shelf in shelves]
+def _as_text(tapes: Iterable[TapeFiles]) -> list[tuple[str, str]]:
+    return [(str(files.folder.resolve()), files.stem) for files in tapes]

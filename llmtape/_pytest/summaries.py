@@ -9,7 +9,7 @@ import pytest
 from llmtape._config import process
 from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
-from llmtape._providers.call import interaction_of
+from llmtape._providers.call import parsed
 from llmtape._providers.cost import Prices, total
 from llmtape._pytest.state import State, Tally
 from llmtape._request.redact import redact_text
@@ -40,7 +40,7 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     if accepts := sorted({f"  {miss.accept_command}" for miss in misses if miss.accept_command}):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
         terminal.line("\n".join(accepts))
-    if any(miss.is_pinned for miss in misses):
+    if any(miss.is_replay_only for miss in misses):
         terminal.line('A tape with llm_replay or mode="replay" records only without it.')
     missed_in = sorted({miss.test for miss in misses})
     if hidden := sorted({miss.test for miss in misses if not miss.child} & (unchecked - failed)):
@@ -89,7 +89,7 @@ class Stats(Tally):
     def _note_mocked(self, item: pytest.Item, session: Session) -> None:
         """The run's journal has only the calls that met a cassette."""
         self.notes["mocked"] += [
-            (call.usage.total_tokens, self._prices.of(interaction_of(call)))
+            (call.usage.total_tokens, self._prices.of(parsed(call)))
             for call in session.log.calls
             if call.source == "scripted" and call.outcome == "success"
         ]

@@ -44,8 +44,8 @@ def vcr(request: pytest.FixtureRequest) -> object:
     """As llm_recorder in a test that is marked `vcr`, and None in any other."""
     if not request.node.get_closest_marker("vcr"):
         return None
-    stage = request.getfixturevalue("_llmtape")
-    return stage.recorder() if stage.session else None
+    per_test = request.getfixturevalue("_llmtape")
+    return per_test.recorder() if per_test.session else None
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from hashlib import sha256
 from itertools import combinations, permutations
 from typing import NamedTuple
 
-from llmtape._request.request import Request, spelled
+from llmtape._request.request import StoredRequest, spelled
 
 _PLACEHOLDER = re.compile(r"\\u00ab(\d+):datetime\\u00bb")  # as `spelled` writes it
 _TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AP])M\b)?(?P<zone>Z| ?[+-][\d:]+)?")
@@ -24,7 +24,7 @@ class Readings(NamedTuple):
     values: dict[str, str]  # by placeholder, those of the other masks too
 
     @classmethod
-    def of(cls, after_rules: Request, values: dict[str, str]) -> "Readings":
+    def of(cls, after_rules: StoredRequest, values: dict[str, str]) -> "Readings":
         text = spelled(after_rules)
         found = [f"«{number}:datetime»" for number in _PLACEHOLDER.findall(text)]
         outline = sha256(_PLACEHOLDER.sub("«»", text).encode()).digest()

@@ -1,4 +1,4 @@
-"""Turns an HTTP request into the `Request` that is matched and stored.
+"""Turns an HTTP request into the `StoredRequest` that is matched and stored.
 
 Whatever differs between machines, accounts and SDK releases is taken out.
 """
@@ -10,11 +10,11 @@ from itertools import count
 from typing import Any
 from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, unquote, urlsplit
 
-from llmtape._http.messages import Outgoing
+from llmtape._http.messages import SentRequest
 from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
 from llmtape._request.credentials import is_credential_parameter
 from llmtape._request.redact import Redactor, has_needless_escape
-from llmtape._request.request import Request, canonical, map_texts, parse_json
+from llmtape._request.request import StoredRequest, canonical, map_texts, parse_json
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
 _UPLOAD_HEADERS = ("x-goog-upload-command", "x-goog-upload-offset")
@@ -78,8 +78,8 @@ _USERS_FIELDS = frozenset({"contents", "messages", "instances", "input", "labels
 
 
 def normalize(
-    sent: Outgoing, redactor: Redactor, match: Sequence[str] = ()
-) -> tuple[Request, Redactor]:
+    sent: SentRequest, redactor: Redactor, match: Sequence[str] = ()
+) -> tuple[StoredRequest, Redactor]:
     """By the redactor's version. The redactor that comes back knows the request's secrets."""
     url, headers, version = sent.url, sent.headers, redactor.version
     if "?" in url:
@@ -87,7 +87,7 @@ def normalize(
     body, redactor = _read_body(headers, sent.content, redactor)
     betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     if sent.is_tool:
-        return Request(
+        return StoredRequest(
             f"{sent.method} {redactor.value(sent.path)}", (), body, (), version
         ), redactor
     if type(body) is dict:
@@ -107,7 +107,7 @@ def normalize(
                 body = map_texts(body, _without_region, _USERS_FIELDS)
     counted = _counted_headers(headers, redactor, match) if version >= 3 else ()
     address = normalize_url(sent.method, url, redactor, "port" in match)
-    return Request(address, betas, body, counted, version), redactor
+    return StoredRequest(address, betas, body, counted, version), redactor
 
 
 def local_port(url: str) -> int | None:

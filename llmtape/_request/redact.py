@@ -27,7 +27,7 @@ from llmtape._http.rewrite import (
     within_depth,
 )
 from llmtape._request import credentials, sdk_fields
-from llmtape._request.request import VERSION, Request, canonical, parse_json
+from llmtape._request.request import VERSION, StoredRequest, canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class Redactor:
         name = self.value({"model": model[1]})["model"]
         return f"{self.value(address[: model.start(1)])}{name}{self.value(address[model.end() :])}"
 
-    def upgraded(self, stored: Request) -> Request:
+    def upgraded(self, stored: StoredRequest) -> StoredRequest:
         """A stored request in today's form, to compare with one of today or to copy."""
         body = self.knowing(stored.body).value(stored.body)
         return replace(stored, body=body, version=VERSION)

@@ -12,7 +12,7 @@ from llmtape._request.schemas import property_orders
 
 # The format that cassettes are written in. A request is made and compared by the rules of one
 # version, so a file goes on matching as it did when it was written. Each rule that differs
-# between versions tests `version`, on the `Request` or on the `Redactor`.
+# between versions tests `version`, on the `StoredRequest` or on the `Redactor`.
 VERSION = 3
 
 # How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.
@@ -21,7 +21,7 @@ _EXPONENT = re.compile(r"\+(?<=\de\+)")
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class StoredRequest:
     """Normalized and redacted, before any matching rule."""
 
     url: str  # "POST api.openai.com/v1/chat/completions?sorted=query"
@@ -60,11 +60,11 @@ def canonical(container: dict[str, Any] | list[Any]) -> str:
     return text
 
 
-def fingerprint(request: Request) -> str:
+def fingerprint(request: StoredRequest) -> str:
     return "sha256:" + sha256(spelled(request).encode()).hexdigest()
 
 
-def spelled(request: Request) -> str:
+def spelled(request: StoredRequest) -> str:
     """One text for all that counts."""
     url, body = request.url, request.body
     if "&" in url:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from llmtape._errors import ConfigError
 from llmtape._http.rewrite import within_depth
 from llmtape._request.masks import Masker, mask_source
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 
 _Steps = tuple[str, ...]  # of a path to ignore
 Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
@@ -21,7 +21,7 @@ _GONE: Any = object()
 
 class Matched(NamedTuple):
     fingerprint: str
-    request: Request  # after the rules
+    request: StoredRequest  # after the rules
     values: dict[str, str]  # what each placeholder stands for in this request
 
 
@@ -71,7 +71,7 @@ class Rules:
         }
         return {name: value for name, value in description.items() if value}
 
-    def apply(self, request: Request) -> Matched:
+    def apply(self, request: StoredRequest) -> Matched:
         values = {}
         if self.normalize and isinstance(request.body, dict) and not request.is_tool:
             try:
@@ -125,7 +125,7 @@ def spell_path(steps: Iterable[str | int]) -> str:
     return ".".join(str(step).replace(".", "\\.") for step in steps)
 
 
-def without(request: Request, paths: Sequence[_Steps]) -> Request:
+def without(request: StoredRequest, paths: Sequence[_Steps]) -> StoredRequest:
     method, _, target = request.url.partition(" ")
     address, _, query = target.partition("?")
     if ("host",) in paths:
@@ -136,7 +136,7 @@ def without(request: Request, paths: Sequence[_Steps]) -> Request:
         pair for pair in query.split("&") if ("query", unquote(pair.partition("=")[0])) not in paths
     )
     body = _pruned(request.body, paths)
-    return Request(
+    return StoredRequest(
         f"{method} {address}{'?' if query else ''}{query}",
         () if ("betas",) in paths else request.betas,
         None if body is _GONE else body,

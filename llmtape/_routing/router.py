@@ -201,14 +201,14 @@ def _why_left_live(
     if session is None:
         is_under_run = address.is_local and untaped.policy() == "refuse"
         return "it is a local address" if is_under_run else None
-    deck = session.deck
+    cassettes = session.cassettes
     if not session.offline or (session.mocks and provider in session.mocks.providers):
         return None
-    if deck and method and deck.has_recording_of(method, address.path or "", provider):
+    if cassettes and method and cassettes.has_recording_of(method, address.path or "", provider):
         return None
     if address.is_local:
         return "it is a local address, and the tape has no recording of that API"
-    if deck and deck.has_older_cassettes():
+    if cassettes and cassettes.has_older_cassettes():
         return "the tape has cassettes from llmtape 0.2 or before, and none of that API"
     return None
 

@@ -7,7 +7,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
     recorded    path, index
     unanswered  path, index, live, tapes,      that answer was asked for, and not given or saved
                 mode
-    ran tools   shelves                        `run_tools` ran a tool that these tapes may hold
+    ran tools   tool_tapes                     `run_tools` ran a tool that these tapes may hold
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
     failed      command, message               an error of the tape around a whole process
@@ -22,47 +22,18 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any
 
 from llmtape._cassette.disk import has_fake_files
-from llmtape._cassette.folder.tape_files import Shelf
-from llmtape._config.owner import Origin
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._config.owner import TapeOwner
 from llmtape._errors import CassetteError
+from llmtape._run.prune_guard import GUESTS, SEAL, SIGNPOST, pointed_at
 from llmtape._util import cache_folder
 from llmtape._util.log import shown
 
 _KEPT_FOR = 7 * 24 * 3600  # seconds
-_SEAL = "whole"  # in the run's folder
-_SIGNPOST = ".llmtape-prune"  # in the project's root and its cassette folder
-GUESTS = "guests"  # in the run's folder: the journals of processes that a signpost led there
-
-
-class Watch:
-    """Lets a prune be sure that the journals hold every use of a project's cassettes.
-
-    Signposts lead each process to the run's folder, whatever its environment. A process that can't
-    write its journal removes a signpost or the seal, which takes no space.
-    """
-
-    def __init__(self, run_folder: Path, *places: Path) -> None:
-        self._text, self._files = str(run_folder), [run_folder / _SEAL]
-        self._files += {place.resolve() / _SIGNPOST for place in places if place.is_dir()}
-        # As for `--llm-prune` inside `llmtape prune`, which still needs its own files.
-        self._outer = [file for file in self._files if _pointed_at(file) == self._text]
-        with suppress(OSError, CassetteError):
-            cache_folder.make_folder(run_folder / GUESTS)
-            for file in self._files:
-                if file not in self._outer:
-                    file.write_bytes(os.fsencode(self._text))
-
-    def end(self) -> bool:
-        """Whether nothing went wrong."""
-        ours = [file for file in self._files if _pointed_at(file) == self._text]
-        for file in set(ours).difference(self._outer):
-            file.unlink(missing_ok=True)
-        return ours == self._files
 
 
 class Journal:
@@ -73,36 +44,33 @@ class Journal:
         self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
         self._signposts: list[Path] = []
         self._waiting: list[str] = []
-        self._entered: set[tuple[Shelf, Origin]] = set()
+        self._entered: set[tuple[TapeFiles, TapeOwner]] = set()
         self._cassette_dirs: set[Path] = set()
         self.given: set[str] = set()  # the cassettes that have answered in this process
         _journals.add(self)
 
-    def entered(self, root: Path, cassette_dir: Path, shelf: Shelf, origin: Origin) -> None:
+    def entered(self, root: Path, cassette_dir: Path, files: TapeFiles, owner: TapeOwner) -> None:
         if cassette_dir not in self._cassette_dirs and not has_fake_files():
             self._join(root, cassette_dir)
-        if (shelf, origin) not in self._entered:
-            self._entered.add((shelf, origin))
-            place = f'"folder": {_quoted(str(shelf.folder))}, "stem": {_quoted(shelf.stem)}'
-            code = f'"function": {_quoted(origin.function_name)}, "file": {_quoted(origin.file)}'
-            # It goes out with the tape's first answer or at its exit, which saves a write.
-            self._waiting.append(f'{{"event": "entered", {place}, {code}}}\n')
+        if (files, owner) not in self._entered:
+            self._entered.add((files, owner))
+            place = {"folder": str(files.folder), "stem": files.stem}
+            self.note("entered", **place, function=owner.function_name, file=owner.file)
 
     def note(self, event: str, **fields: object) -> None:
         self._append(f"{json.dumps({'event': event, **fields})}\n")
 
     def note_answer(self, event: str, path: Path, index: int) -> None:
         self.given.add(str(path))
-        # This is on the path of every hit, where `json.dumps` would cost as much as the write.
-        self._append(f'{{"event": "{event}", "path": {_quoted(str(path))}, "index": {index}}}\n')
+        self.note(event, path=str(path), index=index)
 
     def flush(self) -> None:
         if self._waiting:
             self._append("")
 
     def _join(self, root: Path, cassette_dir: Path) -> None:
-        for signpost in root / _SIGNPOST, cassette_dir / _SIGNPOST:
-            if watching := _pointed_at(signpost):
+        for signpost in root / SIGNPOST, cassette_dir / SIGNPOST:
+            if watching := pointed_at(signpost):
                 self._signposts.append(signpost)
                 # A new dict, as another thread may be going through the old one.
                 self._descriptors = {Path(watching): None} | self._descriptors
@@ -138,7 +106,7 @@ class Journal:
 
     def _warn_prune(self, folder: Path) -> None:
         signs = [
-            file for file in (folder / _SEAL, *self._signposts) if _pointed_at(file) == str(folder)
+            file for file in (folder / SEAL, *self._signposts) if pointed_at(file) == str(folder)
         ]
         for file in signs:
             with suppress(OSError):
@@ -164,7 +132,7 @@ def flush_journals() -> None:
 def last_run_folder(cassette_dir: Path) -> Path | None:
     """The folder of the latest run that entered a tape with this `cassette_dir`."""
     cache_dir = Path(cache_folder.cache_dir())
-    name = _pointed_at(_pointer(cache_dir, cassette_dir))
+    name = pointed_at(_pointer(cache_dir, cassette_dir))
     return cache_dir / "runs" / name if name else None
 
 
@@ -176,7 +144,7 @@ def note_last_error(cassette: Path, error: str | None) -> None:
 
 
 def last_error(cassette: Path) -> str | None:
-    return _pointed_at(_pointer(Path(cache_folder.cache_dir()), cassette))
+    return pointed_at(_pointer(Path(cache_folder.cache_dir()), cassette))
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
@@ -205,24 +173,17 @@ def still_unanswered(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 def half_recorded(folder: Path) -> str | None:
     """The notice for a run that saved some answers and not others."""
     events = list(read_journal(folder))
-    shelves = {Shelf.of(Path(each["path"])) for each in still_unanswered(events) if each["live"]}
-    if not (shelves and any(event["event"] == "recorded" for event in events)):
+    tapes = {TapeFiles.of(Path(each["path"])) for each in still_unanswered(events) if each["live"]}
+    if not (tapes and any(event["event"] == "recorded" for event in events)):
         return None
     mode = "refresh" if any(each.get("mode") == "refresh" for each in events) else "record-missing"
     return "\n".join(
         [
             "These tapes were left half recorded, as some answers were not saved. Replay may miss:",
-            *(f"  {shown(shelf.folder / shelf.stem)}" for shelf in sorted(shelves)),
+            *(f"  {shown(files.folder / files.stem)}" for files in sorted(tapes)),
             f"To pay only for the rest, run again in the mode {mode}.",
         ]
     )
-
-
-def _pointed_at(file: Path) -> str | None:
-    try:
-        return os.fsdecode(file.read_bytes())
-    except OSError:
-        return None
 
 
 def _pointer(cache_dir: Path, path: Path) -> Path:

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from llmtape._cassette.folder.tape_files import Query, Shelf
-from llmtape._request.request import Request
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
+from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 
 Kind = Literal["used up", "tied", "renamed", "changed", "empty"]
@@ -18,38 +18,38 @@ class Miss:
 
     kind: Kind
     function: str
-    shelves: list[Shelf]  # the tape's own, then those of `also`
-    request: Request
+    tapes: list[TapeFiles]  # the tape's own, then those of `also`
+    request: StoredRequest
     fingerprint: str
     described_rules: dict[str, Any]
     test: str  # pytest's id, if a test was running
     message: str
     accept_command: str | None  # if the recorded answer may be worth keeping
-    is_pinned: bool
+    is_replay_only: bool
     suggested: str | None  # the path of the cassette that the command names
     child: str = ""  # the process's command line, unless it is pytest's own
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Miss":
         """With one spelling for each folder, whatever links lead to it."""
-        shelves = [Shelf(Path(folder).resolve(), stem) for folder, stem in fields["shelves"]]
+        tapes = [TapeFiles(Path(folder).resolve(), stem) for folder, stem in fields["tapes"]]
         url, betas, body, headers = fields["request"]
-        request = Request(url, tuple(betas), body, tuple(headers.items()))
-        return replace(cls(**fields), shelves=shelves, request=request)
+        request = StoredRequest(url, tuple(betas), body, tuple(headers.items()))
+        return replace(cls(**fields), tapes=tapes, request=request)
 
     def to_json(self) -> dict[str, Any]:
-        shelves = [(str(shelf.folder), shelf.stem) for shelf in self.shelves]
+        tapes = [(str(files.folder), files.stem) for files in self.tapes]
         request = (
             self.request.url,
             self.request.betas,
             self.request.body,
             dict(self.request.headers),
         )
-        return vars(self) | {"shelves": shelves, "request": request}
+        return vars(self) | {"tapes": tapes, "request": request}
 
     @property
-    def shelf(self) -> Shelf:
-        return self.shelves[0]
+    def files(self) -> TapeFiles:
+        return self.tapes[0]
 
     @cached_property
     def rules(self) -> Rules:
@@ -57,5 +57,5 @@ class Miss:
         return Rules.from_description(self.described_rules)
 
     @cached_property
-    def query(self) -> Query:
-        return Query(self.request, self.rules)
+    def key(self) -> MatchKey:
+        return MatchKey(self.request, self.rules)

@@ -3,15 +3,15 @@
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 
 
-def scratch_shelf(shelf: Shelf, scratch: str) -> Shelf:
+def scratch_files(files: TapeFiles, scratch: str) -> TapeFiles:
     """Under its whole path, as tapes may lie anywhere."""
-    real = shelf.folder.resolve()
-    return Shelf(Path(scratch, quote(real.anchor, safe=""), *real.parts[1:]), shelf.stem)
+    real = files.folder.resolve()
+    return TapeFiles(Path(scratch, quote(real.anchor, safe=""), *real.parts[1:]), files.stem)
 
 
-def real_shelf(shelf: Shelf, scratch: Path) -> Shelf:
-    anchor, *parts = shelf.folder.relative_to(scratch).parts
-    return Shelf(Path(unquote(anchor), *parts), shelf.stem)
+def real_files(files: TapeFiles, scratch: Path) -> TapeFiles:
+    anchor, *parts = files.folder.relative_to(scratch).parts
+    return TapeFiles(Path(unquote(anchor), *parts), files.stem)

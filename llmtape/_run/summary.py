@@ -6,12 +6,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette.folder.tape_files import Shelf
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices, total
-from llmtape._run.journal import GUESTS, read_journal, still_unanswered
+from llmtape._run.journal import read_journal, still_unanswered
 from llmtape._run.miss import Miss
+from llmtape._run.prune_guard import GUESTS
 
 
 class Total(NamedTuple):
@@ -25,7 +26,7 @@ class Summary:
 
     def __init__(self, run_folder: Path) -> None:
         self._folder, real = run_folder, cache(Path.resolve)
-        self.entered: dict[Shelf, str] = {}  # with a function that entered it
+        self.entered: dict[TapeFiles, str] = {}  # with a function that entered it
         self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
         self.misses: list[Miss] = []
         self.live: list[tuple[str | None, str]] = []  # each call's warning and test
@@ -38,7 +39,9 @@ class Summary:
         for event in events:
             if event["event"] == "entered":
                 self.files[event["function"]].add(event.get("file", ""))
-                self.entered[Shelf(real(Path(event["folder"])), event["stem"])] = event["function"]
+                self.entered[TapeFiles(real(Path(event["folder"])), event["stem"])] = event[
+                    "function"
+                ]
             elif event["event"] == "live":
                 self.live.append((event["warning"], event["test"]))
             elif event["event"] == "failed":
@@ -54,10 +57,10 @@ class Summary:
         # A call that got no answer ends a conversation early, so its later turns only seem unused.
         # A later success proves nothing: it may be another conversation's, and not a retry.
         tapes = (tape for event in events for tape in event.get("tapes", ()))
-        self.cut_short = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
-        self.cut_short.update(shelf for miss in self.misses for shelf in miss.shelves)
-        tapes = (tape for event in events for tape in event.get("shelves", ()))
-        self.ran_tools = {Shelf(real(Path(folder)), stem) for folder, stem in tapes}
+        self.cut_short = {TapeFiles(real(Path(folder)), stem) for folder, stem in tapes}
+        self.cut_short.update(files for miss in self.misses for files in miss.tapes)
+        tapes = (tape for event in events for tape in event.get("tool_tapes", ()))
+        self.ran_tools = {TapeFiles(real(Path(folder)), stem) for folder, stem in tapes}
 
     def add_use_beside(self, since: float) -> None:
         """Count what other runs have used too: a child with a clean environment is one.
@@ -80,7 +83,7 @@ class Summary:
 
     def total(self, source: str) -> Total:
         """Of the model calls that were "replayed" or "recorded", as their cassettes tell."""
-        tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(Stored)
+        tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(CassetteView)
         calls = self._given[source].total()
         prices: list[float | None] = []
         for (path, index), times in sorted(self._given[source].items()):

@@ -11,9 +11,9 @@ from llmtape._errors import ScriptError, TapeUnsupportedError
 from llmtape._http.messages import Answer
 from llmtape._providers.api import Api, CalledTool, Embedding, Generation, Ranking, Rejection
 from llmtape._providers.apis.bedrock_invoke import INVOKE
-from llmtape._providers.call import Call, interaction_of
+from llmtape._providers.call import Call, parsed
 from llmtape._providers.lenient_json import as_dict, dig
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall, estimate_prompt, estimate_tokens
 from llmtape._providers.usage import TokenUsage
 from llmtape._script.content import Content
@@ -25,7 +25,7 @@ _PIECE = re.compile(r"\s*\S{1,16}|\s+")
 _WORD = re.compile(r"\w+")
 
 
-def purpose(call: Interaction) -> str:
+def purpose(call: ParsedCall) -> str:
     """One of "generate", "embed", "count" and "rerank". Any other call is refused."""
     api = _scriptable_api(call)
     if api.write_ranking:
@@ -39,7 +39,7 @@ def render(
     """`number` makes the ids differ. The result is awaitable only for an async reply function."""
     is_late = timeout is not None and reply.delay > timeout
     if is_late or isinstance(reply.does, Content | ScriptedError | BaseException):
-        return render_fixed(reply, interaction_of(call), number, timeout)
+        return render_fixed(reply, parsed(call), number, timeout)
     try:
         result = reply.does(call)
     except Exception as exception:
@@ -49,7 +49,7 @@ def render(
     return render(_returned(result, reply), call, number, timeout)
 
 
-def render_fixed(reply: Reply, call: Interaction, number: int, timeout: float | None) -> Answer:
+def render_fixed(reply: Reply, call: ParsedCall, number: int, timeout: float | None) -> Answer:
     """For a reply that needs no function to run."""
     does = reply.does
     retry = isinstance(does, ScriptedError) and does.retry
@@ -94,7 +94,7 @@ def _returned(result: object, function: Reply) -> Reply:
     return replace(reply, delay=reply.delay + function.delay)
 
 
-def _scriptable_api(call: Interaction) -> Api:
+def _scriptable_api(call: ParsedCall) -> Api:
     api = call.api
     if api and (api.write_whole or api.write_embedding or api.write_count or api.write_ranking):
         return api
@@ -113,7 +113,7 @@ def _scriptable_api(call: Interaction) -> Api:
     )
 
 
-def _success(content: Content, call: Interaction, id: str) -> Answer:
+def _success(content: Content, call: ParsedCall, id: str) -> Answer:
     api = _scriptable_api(call)
     usage = content.usage or TokenUsage(estimate_prompt(call.transcript))
     if api.write_count:
@@ -131,7 +131,7 @@ def _success(content: Content, call: Interaction, id: str) -> Answer:
     return api.generated(generation, call.wants_stream)
 
 
-def _embedding(content: Content, call: Interaction, usage: TokenUsage) -> Embedding:
+def _embedding(content: Content, call: ParsedCall, usage: TokenUsage) -> Embedding:
     texts, given = [message.text for message in call.transcript.messages], content.embedding
     if len(given) not in (0, 1, len(texts)):
         raise ScriptError(f"The reply has {len(given)} embeddings for {len(texts)} inputs.")
@@ -140,7 +140,7 @@ def _embedding(content: Content, call: Interaction, usage: TokenUsage) -> Embedd
     return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens, each)
 
 
-def _scores(content: Content, call: Interaction) -> list[float]:
+def _scores(content: Content, call: ParsedCall) -> list[float]:
     """Those that are given, or else the share of the query's words that each document has."""
     *documents, query = (set(_WORD.findall(m.text.casefold())) for m in call.transcript.messages)
     if content == Content():
@@ -154,7 +154,7 @@ def _scores(content: Content, call: Interaction) -> list[float]:
     return list(map(float, scores))
 
 
-def _generation(content: Content, call: Interaction, id: str) -> Generation:
+def _generation(content: Content, call: ParsedCall, id: str) -> Generation:
     def pieces(text: str, given: tuple[str, ...] = ()) -> list[str]:
         return list(given) if given and call.wants_stream else _PIECE.findall(text)
 
@@ -189,7 +189,7 @@ def _generation(content: Content, call: Interaction, id: str) -> Generation:
     )
 
 
-def _output_tool(value: Any, call: Interaction) -> str:
+def _output_tool(value: Any, call: ParsedCall) -> str:
     """The tool through which the request wants its structured output."""
     tools = call.transcript.forced_tools
     if isinstance(value, dict):

@@ -12,7 +12,7 @@ from typing import Any
 
 from llmtape._errors import ScriptError
 from llmtape._providers.call import Call
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall
 from llmtape._providers.usage import TokenUsage
 from llmtape._script import checks, content
@@ -201,7 +201,7 @@ class When:
             raise ScriptError(f"when has a bad regex: {error}.") from None
         return cls(regex=regex, **{k: checks.text(f"when {k}", v) for k, v in fields.items()})
 
-    def objection(self, call: Interaction) -> str | None:
+    def objection(self, call: ParsedCall) -> str | None:
         """Why this does not hold for `call`, or None if it does."""
         request = call.transcript
         if self.model and not fnmatchcase(call.model or "", self.model):

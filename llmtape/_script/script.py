@@ -10,8 +10,8 @@ from pathlib import Path
 
 from llmtape._errors import ScriptError, ScriptExhaustedError, ScriptUnusedError
 from llmtape._http.messages import Answer
-from llmtape._providers.call import Call, interaction_of
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.call import Call, parsed
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request.redact import redact_text
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render
@@ -66,9 +66,9 @@ class Script:
 
     def answer(self, call: Call, timeout: float | None) -> Answer | Awaitable[Answer] | None:
         """None if no reply applies. Awaitable only for an async reply function."""
-        wanted = purpose(interaction_of(call))
+        wanted = purpose(parsed(call))
         with self._lock:
-            entry = self._choose(interaction_of(call), wanted)
+            entry = self._choose(parsed(call), wanted)
             if entry is None and wanted == "generate":
                 return None
             if entry:
@@ -91,10 +91,10 @@ class Script:
                 + "\nRemove them, or give a reply `when` to make it optional."
             )
 
-    def reasons(self, call: Interaction) -> list[str]:
+    def reasons(self, call: ParsedCall) -> list[str]:
         return [f"{entry}: {_objection(entry, call, purpose(call))}" for entry in self._entries]
 
-    def _choose(self, call: Interaction, wanted: str) -> _Entry | None:
+    def _choose(self, call: ParsedCall, wanted: str) -> _Entry | None:
         for entry in self._rules:
             if not _objection(entry, call, wanted):
                 return entry
@@ -107,7 +107,7 @@ class Script:
 
 
 def exhausted(call: Call, scripts: Iterable[Script]) -> ScriptExhaustedError:
-    request = interaction_of(call).transcript
+    request = parsed(call).transcript
     facts = {
         "model": call.model,
         "system": _excerpt(request.system),
@@ -118,14 +118,12 @@ def exhausted(call: Call, scripts: Iterable[Script]) -> ScriptExhaustedError:
     lines += [f"  {name}: {value}" for name, value in facts.items() if value]
     for depth, script in enumerate(scripts):
         lines.append("The enclosing script:" if depth else "The script:")
-        lines += [
-            f"  {reason}" for reason in script.reasons(interaction_of(call)) or ["has no replies"]
-        ]
+        lines += [f"  {reason}" for reason in script.reasons(parsed(call)) or ["has no replies"]]
     lines.append("Add a reply for this call, or give one `times`.")
     return ScriptExhaustedError(redact_text("\n".join(lines)))
 
 
-def _objection(entry: _Entry, call: Interaction, wanted: str) -> str | None:
+def _objection(entry: _Entry, call: ParsedCall, wanted: str) -> str | None:
     if not entry.left:
         return "already used"
     if not _serves(entry.reply, wanted):

@@ -1,85 +1,52 @@
-"""The order of a request's answers, and who in a run may record that request just now."""
+"""The order of a request's answers."""
 
-import os
-import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from llmtape._cassette.folder.tape_files import Found
+from llmtape._cassette.folder.tape_files import MatchingCassette
+from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._run.run import Run
-from llmtape._util import cache_folder
 
 
-class Claim:
-    """Makes other tapes wait for a recording, so that they don't pay for it too.
-
-    It is a file lock, which the system frees if the process dies.
-    """
-
-    def __init__(self, run: Run, path: Path) -> None:
-        from filelock import FileLock, Timeout
-
-        cache_folder.make_folder(run.folder)
-        self.thread, self._path = threading.get_ident(), path
-        self._lock = FileLock(run.marker("claim", path), thread_local=False)
-        with cache_folder.writing(), suppress(Timeout):
-            self._lock.acquire(blocking=False)
-            claims[path] = self
-
-    @property
-    def is_held(self) -> bool:
-        return claims.get(self._path) is self
-
-    def release(self) -> None:
-        if self.is_held:
-            del claims[self._path]
-            self._lock.release()
-
-
-claims: dict[Path, Claim] = {}  # those that this process holds, by cassette
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=claims.clear)
-
-
-class Order:
+class AnswerCursor:
     """Which answer identical requests get next, counted from the start of the outermost tape.
 
     Calls that overlap are saved in the order they started, as replay gives them. Callers hold the
-    deck's `lock`.
+    `lock` of their `SessionCassettes`.
     """
 
     def __init__(self) -> None:
         self.used = 0
         self.has_failed = False  # a live call has left no answer
-        self.unplayed: Found | None = None  # has the next answer, so that N answers take one read
+        self.unplayed: MatchingCassette | None = (
+            None  # has the next answer, so that N answers take one read
+        )
         # Has an answer that `refresh` won't replay. From then on, live calls save as in `record`.
-        self.outdated: Found | None = None
-        self._claim: Claim | None = None
+        self.outdated: MatchingCassette | None = None
+        self._lock: RecordingLock | None = None
         self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
 
     @property
     def is_recording(self) -> bool:
         return "live" in self._calls.values()
 
-    def played(self, found: Found, at: int) -> None:
+    def played(self, found: MatchingCassette, at: int) -> None:
         self.used = at + 1
         has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
         self.unplayed = found if has_next else None
 
-    def take_over(self, other: "Order") -> None:
+    def take_over(self, other: "AnswerCursor") -> None:
         """Go on where the answers of an older cassette have run out."""
         self.used = max(self.used, other.used)
 
-    def rival(self, path: Path) -> Claim | None:
+    def rival(self, path: Path) -> RecordingLock | None:
         """Another tape's claim, if it is in this process."""
-        claim = claims.get(path)
-        return None if claim is self._claim else claim
+        claim = held_locks.get(path)
+        return None if claim is self._lock else claim
 
     def claim(self, run: Run, path: Path) -> bool:
-        self._claim = Claim(run, path)
-        return self._claim.is_held
+        self._lock = RecordingLock(run, path)
+        return self._lock.is_held
 
     def start(self, call: object) -> None:
         self._calls[call] = "live"
@@ -97,6 +64,6 @@ class Order:
         """Releases the claim if no live call is left."""
         if self._calls.get(call) == "live":
             self._calls[call], self.has_failed = "unsaved", True
-        if self._claim and not self.is_recording:
-            self._claim.release()
-            self._claim, self._calls = None, {}
+        if self._lock and not self.is_recording:
+            self._lock.release()
+            self._lock, self._calls = None, {}

@@ -93,7 +93,7 @@ def around_new_tape() -> tuple[Session | None, bool]:
     """
     outer, only_replays = active(), False
     while outer and not outer.is_running and outer is not _fallback:
-        only_replays |= bool(outer.scripts) or outer.settings.pinned
+        only_replays |= bool(outer.scripts) or outer.settings.replay_only
         outer = outer.outer
     return outer, only_replays
 
@@ -132,7 +132,7 @@ def falling_back_on(session: Session | None) -> Iterator[None]:
         _fallback = before
 
 
-class Inside:
+class InTape:
     """Puts context variables in force for each step of some code, and only for those steps.
 
     What the code sets them to is kept for its next step, so a `with tape():` may span a yield.

@@ -6,74 +6,22 @@ import gc
 import os
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from llmtape._config.options import Options
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
+from llmtape._tape.call_log import CallLog, ToolRun
 from llmtape._util import event_loops
 from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._config.endpoints import Address
     from llmtape._providers.call import Call
-    from llmtape._providers.usage import TokenUsage
     from llmtape._script.script import Script
-    from llmtape._tape.session_cassettes import Deck
+    from llmtape._tape.session_cassettes import SessionCassettes
 
 Body = Literal["block", "function", "function with a result"]  # what a tape was around
-
-
-class ToolRun:
-    """One call of a tool."""
-
-    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
-        self.name = name
-        #: Those that count, with defaults applied.
-        self.arguments = arguments
-        #: What it returned, or the exception that it raised.
-        self.result: Any = None
-        #: "recorded" or "replayed", or "live" if it ran and was not stored.
-        self.source = "live"
-
-    def __repr__(self) -> str:
-        return f"<ToolRun {self.name} {self.source}>"
-
-
-class CallLog:
-    """The calls of one entry into a tape, and of the tapes inside it."""
-
-    __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
-
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
-        #: The calls of tools, in the order they began.
-        self.tool_runs: list[ToolRun] = []
-        #: Errors that are raised again at exit. Clear the list to acknowledge them.
-        self.misses: list[Exception] = []
-
-    @property
-    def call_count(self) -> int:
-        return len(self.calls)
-
-    @property
-    def last_call(self) -> Call | None:
-        return self.calls[-1] if self.calls else None
-
-    @property
-    def usage(self) -> TokenUsage:
-        """The tokens of all calls."""
-        from llmtape._providers.usage import TokenUsage
-
-        return sum((call.usage for call in self.calls), TokenUsage())
-
-    @property
-    def cost(self) -> float | None:
-        """An estimate in dollars, or None if anything that was used has no known price."""
-        from llmtape._providers.call import interaction_of
-        from llmtape._providers.cost import total_cost
-
-        return total_cost(map(interaction_of, self.calls))
 
 
 class OpenStream(Protocol):
@@ -101,7 +49,7 @@ class Session:
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
         self.redirects: set[Address] = set()  # where taped answers have sent their clients
-        self.deck: Deck | None = None
+        self.cassettes: SessionCassettes | None = None
         self.mocks: Script | None = outer.mocks if outer else None
         self._around: tuple[Session, ...] = outer.chain() if outer else ()
         self._logs: tuple[CallLog, ...] = (self.log, *outer._logs) if outer else (self.log,)
@@ -119,15 +67,15 @@ class Session:
             self._own_script = Script.load(options["script"], self.settings.root)
             self.scripts = (self._own_script, *self.scripts)
 
-    def load_cassettes(self, name: str | None, origin: Origin) -> None:
-        from llmtape._tape.session_cassettes import Deck
+    def load_cassettes(self, name: str | None, owner: TapeOwner) -> None:
+        from llmtape._tape.session_cassettes import SessionCassettes
 
-        outer = next((session.deck for session in self._around if session.deck), None)
-        self.deck = Deck(self.settings, name, origin, outer)
+        outer = next((session.cassettes for session in self._around if session.cassettes), None)
+        self.cassettes = SessionCassettes(self.settings, name, owner, outer)
 
     def use_mocks(self, mocks: Script) -> None:
         """They answer what the tape's own script does not, in place of any other source."""
-        self.mocks, self.deck = mocks, None
+        self.mocks, self.cassettes = mocks, None
         self.scripts = (self._own_script, mocks) if self._own_script else (mocks,)
         self.note_if_offline()
 
@@ -160,7 +108,7 @@ class Session:
     @property
     def offline(self) -> bool:
         """Whether nothing may leave the process."""
-        return self.deck.mode == "replay" if self.deck else bool(self.scripts)
+        return self.cassettes.mode == "replay" if self.cassettes else bool(self.scripts)
 
     def chain(self) -> tuple[Session, ...]:
         """This session and those around it, innermost first."""
@@ -231,8 +179,8 @@ class Session:
         self.exited = True
         open_offline.discard(weakref.ref(self))
         open_tapes.discard(weakref.ref(self))
-        if self.deck:
-            self.deck.run.journal.flush()
+        if self.cassettes:
+            self.cassettes.run.journal.flush()
         for acknowledged in self._reported:
             if acknowledged not in self.log.misses:
                 for session in self.chain():
@@ -243,7 +191,7 @@ class Session:
         passed = error is None or (isinstance(error, SystemExit) and not error.code)
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
-        script = self._own_script or (self.deck and self.deck.handwritten)
+        script = self._own_script or (self.cassettes and self.cassettes.handwritten)
         if script and passed and not self.unsent:
             script.finish()
 
@@ -253,8 +201,8 @@ class ToolSession(Session):
 
     def __init__(self, outer: Session) -> None:
         super().__init__({}, outer)
-        assert outer.deck
-        self.settings, self.deck = outer.settings, outer.deck.apart()
+        assert outer.cassettes
+        self.settings, self.cassettes = outer.settings, outer.cassettes.apart()
         self.is_in_tool, self._logs = True, (self.log,)
         self.note_open()
 

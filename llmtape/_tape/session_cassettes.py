@@ -12,18 +12,18 @@ from urllib.parse import unquote
 
 from llmtape._cassette.folder import version1
 from llmtape._cassette.folder.names import safe_name, safe_parts
-from llmtape._cassette.folder.tape_files import Query, Shelf
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._config import process
-from llmtape._config.owner import Origin
+from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._http.messages import Outgoing
+from llmtape._http.messages import SentRequest
 from llmtape._providers.apis import identify
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
-from llmtape._run import scratch as trial
 from llmtape._run.run import current_run, end_with_half_recorded
-from llmtape._tape.cursor import Order
+from llmtape._run.scratch import scratch_files
+from llmtape._tape.cursor import AnswerCursor
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
@@ -32,73 +32,77 @@ NO_RULES = Rules()
 TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
 
 
-class Deck:
+class SessionCassettes:
     def __init__(
-        self, settings: Settings, name: str | None, origin: Origin, outer: "Deck | None"
+        self,
+        settings: Settings,
+        name: str | None,
+        owner: TapeOwner,
+        outer: "SessionCassettes | None",
     ) -> None:
-        self.settings, self.name, self.origin = settings, name, origin
-        self.shelf = own_shelf(settings.cassette_dir, name, origin)
-        self.shelves = shelves_to_read(settings, self.shelf) if settings.also else [self.shelf]
+        self.settings, self.name, self.owner = settings, name, owner
+        self.files = own_files(settings.cassette_dir, name, owner)
+        self.tapes = tapes_to_read(settings, self.files) if settings.also else [self.files]
         self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
         self.lock: threading.RLock = outer.lock if outer else threading.RLock()
         self.handwritten: Script | None = None
-        self._open_shelves: list[Shelf] = (
-            outer._open_shelves + self.shelves if outer else self.shelves
-        )
-        self._orders: dict[tuple[Shelf, str], Order] = outer._orders if outer else {}
-        self._turns: dict[Shelf, deque[Query]] = outer._turns if outer else {}
+        self._open_tapes: list[TapeFiles] = outer._open_tapes + self.tapes if outer else self.tapes
+        self._cursors: dict[tuple[TapeFiles, str], AnswerCursor] = outer._cursors if outer else {}
+        self._turns: dict[TapeFiles, deque[MatchKey]] = outer._turns if outer else {}
         self.used: list[Path] = outer.used if outer else []  # cassettes, read or written
         # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
         self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
         self.run = current_run()
-        self.run.journal.entered(settings.root, settings.cassette_dir, self.shelf, origin)
+        self.run.journal.entered(settings.root, settings.cassette_dir, self.files, owner)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
-        self.recorded: Deck | None = None  # in a trial run, the real cassettes, which replay tools
-        if (scratch := process.state.trial_dir) and self.shelf.handwritten() and self.is_empty():
+        self.recorded: SessionCassettes | None = (
+            None  # in a trial run, the real cassettes, which replay tools
+        )
+        if (scratch := process.state.trial_dir) and self.files.handwritten() and self.is_empty():
             self.mode = "replay"  # The script answers, and there is no recording to compare with.
         if scratch and self.mode != "replay":
             self.recorded = copy(self)
             self.recorded.mode, self.mode = "replay", "record"
-            self.shelf = trial.scratch_shelf(self.shelf, scratch)
-            self.shelves = [self.shelf]
+            self.files = scratch_files(self.files, scratch)
+            self.tapes = [self.files]
 
     @cached_property
-    def version1_shelf(self) -> Shelf:
-        function = self.origin.qualname.rpartition(".")[2]
-        return version1.shelf_for(self.settings.cassette_dir, self.origin.imported_as, function)
+    def version1_shelf(self) -> TapeFiles:
+        function = self.owner.qualname.rpartition(".")[2]
+        return version1.shelf_for(self.settings.cassette_dir, self.owner.imported_as, function)
 
-    def apart(self) -> "Deck":
+    def apart(self) -> "SessionCassettes":
         """The same cassettes, played from their start."""
-        deck = copy(self)
-        deck._orders, deck.used = {}, []
-        return deck
+        cassettes = copy(self)
+        cassettes._cursors, cassettes.used = {}, []
+        return cassettes
 
-    def rules_for(self, sent: Outgoing) -> Rules:
+    def rules_for(self, sent: SentRequest) -> Rules:
         return Rules(mask=self.rules.mask) if sent.is_tool and self.rules else self.rules
 
-    def order(self, query: Query) -> Order:
-        key = self.shelf, query.fingerprint
-        return self._orders.get(key) or self._orders.setdefault(key, Order())
+    def cursor(self, key: MatchKey) -> AnswerCursor:
+        place = self.files, key.fingerprint
+        return self._cursors.get(place) or self._cursors.setdefault(place, AnswerCursor())
 
     def asked_for(self) -> set[Path]:
         """The cassettes of all requests so far, also those of the tapes inside and around."""
-        return {shelf.path(fingerprint) for shelf, fingerprint in list(self._orders)}
+        return {files.path(fingerprint) for files, fingerprint in list(self._cursors)}
 
     def is_cut_short(self) -> bool:
         """After a request that got no answer, as at a rate limit, later turns only seem unused."""
-        return any(order.has_failed or not order.used for order in list(self._orders.values()))
+        return any(cursor.has_failed or not cursor.used for cursor in list(self._cursors.values()))
 
     def has_failed_call(self) -> bool:
-        return any(order.has_failed for order in list(self._orders.values()))
+        return any(cursor.has_failed for cursor in list(self._cursors.values()))
 
     def note_unanswered(self, path: Path, index: int, *, live: bool) -> None:
         """The app may now take another way, so no tape that it is in can tell what is unused."""
-        shelves = {*self._open_shelves, *(shelf for shelf, _ in list(self._orders))}
-        tapes = [(str(shelf.folder), shelf.stem) for shelf in shelves]
+        tapes = {*self._open_tapes, *(files for files, _ in list(self._cursors))}
+        names = [(str(files.folder), files.stem) for files in tapes]
         self.run.journal.note(
-            "unanswered", path=str(path), index=index, live=live, tapes=tapes, mode=self.mode
+            "unanswered", path=str(path), index=index, live=live, tapes=names, mode=self.mode
         )
         if live:
             end_with_half_recorded(self.run.folder)
@@ -106,24 +110,24 @@ class Deck:
     def handwritten_script(self) -> "Script | None":
         """The file beside the cassettes answers only while there are none, so it hides no miss."""
         with self.lock:
-            if not self.handwritten and (file := self.shelf.handwritten()) and self.is_empty():
+            if not self.handwritten and (file := self.files.handwritten()) and self.is_empty():
                 from llmtape._script.script import Script
 
                 self.handwritten = Script.load(file, self.settings.root)
         return self.handwritten
 
-    def remember(self, query: Query) -> None:
+    def remember(self, key: MatchKey) -> None:
         """Note a stored request that a later one may continue."""
         if self.mode != "replay":
-            turns = self._turns.setdefault(self.shelf, deque(maxlen=TURNS_REMEMBERED))
-            if not (turns and turns[0].is_repeated_by(query)):
-                turns.appendleft(query)
+            turns = self._turns.setdefault(self.files, deque(maxlen=TURNS_REMEMBERED))
+            if not (turns and turns[0].is_repeated_by(key)):
+                turns.appendleft(key)
 
-    def earlier_turns(self) -> list[Query]:
-        return list(self._turns.get(self.shelf, ()))
+    def earlier_turns(self) -> list[MatchKey]:
+        return list(self._turns.get(self.files, ()))
 
     def is_empty(self) -> bool:
-        return self.shelf.is_empty() and self.version1_shelf.is_empty()
+        return self.files.is_empty() and self.version1_shelf.is_empty()
 
     def has_recording_of(self, method: str, path: str, provider: str) -> bool:
         """Of that API, or of that very route where llmtape knows no API."""
@@ -134,7 +138,7 @@ class Deck:
 
         wanted = api(method, path, provider)
         stored = (
-            (by, Request(url, (), None)) for shelf in self.shelves for by, url in shelf.routes()
+            (by, StoredRequest(url, (), None)) for files in self.tapes for by, url in files.routes()
         )
         try:
             return any(api(sent.method, sent.path, by) == wanted for by, sent in stored)
@@ -142,45 +146,45 @@ class Deck:
             return True
 
     def has_older_cassettes(self) -> bool:
-        return not self.version1_shelf.is_empty() or any(map(Shelf.has_version2, self.shelves))
+        return not self.version1_shelf.is_empty() or any(map(TapeFiles.has_version2, self.tapes))
 
     def note_first_recording(self) -> None:
         """Let `once` know, in every process of the run, that the tape began empty."""
         if self.is_empty():
-            self.run.mark("began empty", self.shelf)
+            self.run.mark("began empty", self.files)
 
     def _settle_once(self) -> str:
         # In this order: a recorder sets the mark before it writes.
-        began_empty = self.is_empty() or self.run.is_marked("began empty", self.shelf)
+        began_empty = self.is_empty() or self.run.is_marked("began empty", self.files)
         return "record-missing" if began_empty else "replay"
 
 
 @lru_cache(maxsize=1024)
-def own_shelf(cassette_dir: Path, name: str | None, origin: Origin) -> Shelf:
+def own_files(cassette_dir: Path, name: str | None, owner: TapeOwner) -> TapeFiles:
     if name is None:
-        folder = safe_name(origin.module, case_matters=False)
-        return Shelf(cassette_dir / folder, safe_name(origin.qualname))
-    return named_shelf(cassette_dir, name)
+        folder = safe_name(owner.module, case_matters=False)
+        return TapeFiles(cassette_dir / folder, safe_name(owner.qualname))
+    return named_files(cassette_dir, name)
 
 
-def named_shelf(cassette_dir: Path, name: str) -> Shelf:
+def named_files(cassette_dir: Path, name: str) -> TapeFiles:
     *folders, stem = safe_parts(name)
-    return Shelf(cassette_dir.joinpath(*folders) if folders else cassette_dir, stem)
+    return TapeFiles(cassette_dir.joinpath(*folders) if folders else cassette_dir, stem)
 
 
-def shelves_to_read(settings: Settings, own: Shelf) -> list[Shelf]:
+def tapes_to_read(settings: Settings, own: TapeFiles) -> list[TapeFiles]:
     """Each entry of `also` may be a name, or a path from the cassette folder or the root.
 
     A path is that of a cassette, of cassettes less their `_<digits>.yaml`, or of their folder.
     """
-    shelves = [own]
+    tapes = [own]
     for text in [os.fspath(entry) for entry in settings.also]:
         if text.strip("/") and not os.path.isabs(text):
-            shelves.append(named_shelf(settings.cassette_dir, text))
+            tapes.append(named_files(settings.cassette_dir, text))
         for start in settings.cassette_dir, settings.root:
             path = Path(os.path.normpath(start / os.path.expanduser(text)))
             is_file = path.suffix in (".yaml", ".yml")
-            shelves.append(Shelf.of(path) if is_file else Shelf(path.parent, path.name))
+            tapes.append(TapeFiles.of(path) if is_file else TapeFiles(path.parent, path.name))
             if path.is_dir():
-                shelves.append(Shelf(path, own.stem))
-    return list(dict.fromkeys(shelves))
+                tapes.append(TapeFiles(path, own.stem))
+    return list(dict.fromkeys(tapes))

@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 from weakref import WeakKeyDictionary
 
 from llmtape._cassette import json_text
-from llmtape._http.messages import TOOL, Answer, Outgoing
+from llmtape._http.messages import TOOL, Answer, SentRequest
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape.session import Session
 from llmtape._util import log
@@ -25,14 +25,16 @@ def are_taped(session: Session) -> bool:
 
 
 def uses_cassettes(session: Session) -> bool:
-    deck = session.deck
-    return deck is not None and not (deck.mode == "replay" and deck.handwritten_script())
+    cassettes = session.cassettes
+    return cassettes is not None and not (
+        cassettes.mode == "replay" and cassettes.handwritten_script()
+    )
 
 
-def outgoing(provider: str, name: str, arguments: Any) -> Outgoing:
+def outgoing(provider: str, name: str, arguments: Any) -> SentRequest:
     path = "/" + quote_plus(name, safe="/:@", errors="backslashreplace")
     content = json_text.render({"arguments": arguments})
-    return Outgoing(provider, TOOL, f"tool://{path}", path, {}, content)
+    return SentRequest(provider, TOOL, f"tool://{path}", path, {}, content)
 
 
 def returned(result: Any) -> Answer:
@@ -56,9 +58,9 @@ def note_replayed(session: Session, name: str) -> None:
 
 
 def note_running(session: Session, name: str) -> None:
-    if (replayed := _first_replayed.get(session.chain()[-1])) and session.deck:
+    if (replayed := _first_replayed.get(session.chain()[-1])) and session.cassettes:
         log.warn_once(
-            ("side effects", session.deck.run.name, session.deck.shelf),
+            ("side effects", session.cassettes.run.name, session.cassettes.files),
             "The tool %s runs for real after %s was replayed, so it won't see what that would "
             "have changed. To record all tools together:\n  %s",
             name,

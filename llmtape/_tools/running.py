@@ -16,8 +16,9 @@ from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer
 from llmtape._request.redact import redactor_for
 from llmtape._run.shell_hints import rerun_command
-from llmtape._tape.scope import Inside
-from llmtape._tape.session import Session, ToolRun, ToolSession
+from llmtape._tape.call_log import ToolRun
+from llmtape._tape.scope import InTape
+from llmtape._tape.session import Session, ToolSession
 from llmtape._tools import calls, results
 from llmtape._tools.classes import Classes, noting_imports
 from llmtape._tools.signature import Signature
@@ -63,9 +64,9 @@ class _Call:
         if calls.are_taped(session):
             self._sent = self._arguments()
             self.exchange = Exchange(session, calls.outgoing("tool", tool.name, self._sent))
-        elif session.settings.run_tools and (deck := session.deck):
-            shelves = [(str(shelf.folder), shelf.stem) for shelf in deck.shelves]
-            deck.run.journal.note("ran tools", shelves=shelves)  # for `prune`
+        elif session.settings.run_tools and (cassettes := session.cassettes):
+            tapes = [(str(files.folder), files.stem) for files in cassettes.tapes]
+            cassettes.run.journal.note("ran tools", tool_tapes=tapes)  # for `prune`
 
     def checked(self, answer: Answer | None) -> Answer | None:
         """Takes what the exchange has answered."""
@@ -87,7 +88,7 @@ class _Call:
         if calls.uses_cassettes(session) and not session.is_in_tool:
             session = ToolSession(session)
         try:
-            with Inside(session), noting_imports():
+            with InTape(session), noting_imports():
                 yield
         except BaseException as error:
             self.run.result = error
@@ -140,14 +141,14 @@ class _Call:
 
     def _check_owner(self) -> None:
         """Replay could not tell whose answer is whose."""
-        assert self.exchange and self.exchange.cassette and self._session.deck
+        assert self.exchange and self.exchange.cassette and self._session.cassettes
         function = inspect.unwrap(getattr(self._tool.function, "__func__", self._tool.function))
         function = getattr(function, "__func__", function)
         owners = _owners.setdefault(self._session.chain()[-1], {})
         first, instance = owners.setdefault(self.exchange.cassette, (function, self._instance))
         # Each entry into a tape may make its closures and instances anew, from the same code.
         code = getattr(function, "__code__", type(function))
-        first_code = self._session.deck.run.tools.setdefault(self.exchange.cassette, code)
+        first_code = self._session.cassettes.run.tools.setdefault(self.exchange.cassette, code)
         if first != function or instance is not self._instance or first_code != code:
             message = (
                 f"Two functions or objects are called as the tool {self.run.name} with the same "
@@ -160,20 +161,20 @@ class _Call:
         """Returns another recorder's answer, if that one came first."""
         if self.exchange is None:
             return None
-        assert inside.deck
+        assert inside.cassettes
         # What a tool makes of a miss or a refusal inside it is not its real result.
         if inside.log.misses or (error and results.passes_through(error)):
             self.exchange.cancel()
             return None
         try:
             self._warn_of_changed_arguments()
-            answer = self._as_answer(error, inside.deck.has_failed_call())
+            answer = self._as_answer(error, inside.cassettes.has_failed_call())
         except Unstorable as reason:
             raise self._unstorable(str(reason)) from error
         except BaseException:
             self.exchange.cancel()
             raise
-        self._answer = self.exchange.save(answer, inside=set(inside.deck.used))
+        self._answer = self.exchange.save(answer, inside=set(inside.cassettes.used))
         if self._answer and self._answer.exception:
             self._session.stop_live_calls(self._answer.exception)
             raise self._answer.exception

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmtape._cassette import cassette_file, disk
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.yaml import writer
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
@@ -75,9 +75,9 @@ def test_a_cassette_that_grows_answer_by_answer_equals_one_written_at_once(tmp_p
     assert path.read_bytes() == writer.dump(whole_file).encode()
 
 
-def test_each_shelf_names_its_own_file_however_often_it_is_asked(tmp_path):
+def test_each_tape_names_its_own_file_however_often_it_is_asked(tmp_path):
     for folder, stem in [(tmp_path, "a"), (tmp_path, "b.c"), (tmp_path / "file", "a")] * 2:
-        assert Shelf(folder, stem).path(FINGERPRINT) == folder / f"{stem}_7f7f7f7f7f7f.yaml"
+        assert TapeFiles(folder, stem).path(FINGERPRINT) == folder / f"{stem}_7f7f7f7f7f7f.yaml"
 
 
 def test_only_side_files_that_no_answer_names_are_removed(tmp_path):

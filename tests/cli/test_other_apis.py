@@ -5,8 +5,8 @@ import ollama
 import pytest
 
 import llmtape
-from llmtape._compare.split_request import Parts, answer_form
-from llmtape._request.request import Request
+from llmtape._compare.split_request import SplitRequest, answer_form
+from llmtape._request.request import StoredRequest
 from tests.script.talks import CITY, NOVA, bedrock_client, said
 from tests.support import wire
 
@@ -103,7 +103,7 @@ def test_another_embedding_model_in_the_path_is_declined(provider, public_url, r
 
 def test_a_common_path_is_split_only_if_the_body_is_that_apis():
     def setup(path, **body):
-        return Parts.of(Request(f"POST example.test{path}", (), body)).setup["body"]
+        return SplitRequest.of(StoredRequest(f"POST example.test{path}", (), body)).setup["body"]
 
     assert setup("/v1/chat", message="Hi", preamble="Be brief.") == {"preamble": "Be brief."}
     assert setup("/api/chat", question="Hi") == {}
@@ -111,6 +111,8 @@ def test_a_common_path_is_split_only_if_the_body_is_that_apis():
 
 def test_apis_that_are_all_called_chat_cannot_read_each_others_answers():
     body = {"messages": [], "message": "", "stream": False}
-    requests = [Request(f"POST example.test/{at}/chat", (), body) for at in ("api", "v1", "v2")]
-    requests.append(Request("POST example.test/api/chat", (), {"messages": []}))  # a stream
+    requests = [
+        StoredRequest(f"POST example.test/{at}/chat", (), body) for at in ("api", "v1", "v2")
+    ]
+    requests.append(StoredRequest("POST example.test/api/chat", (), {"messages": []}))  # a stream
     assert len(set(map(answer_form, requests))) == 4

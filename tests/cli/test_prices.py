@@ -4,7 +4,7 @@ import pytest
 
 from llmtape._http.messages import Answer
 from llmtape._providers.cost import Prices, total_cost
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 
 FLAT, TIERED, PER_REQUEST = "gpt-4o", "gemini-2.5-pro", "sonar"
 
@@ -17,7 +17,7 @@ def test_a_price_from_rates_is_the_price_in_the_table(model):
     for sent, received, cached in (3, 5, 0), (29_999, 70_000, 0), (300_000, 9, 0), (2000, 9, 1024):
         usage = {"prompt_tokens": sent, "completion_tokens": received}
         usage["prompt_tokens_details"] = {"cached_tokens": cached}
-        call = Interaction("openai", "POST", "/v1/chat/completions")
+        call = ParsedCall("openai", "POST", "/v1/chat/completions")
         call.request = {"model": model}
         call.answer = Answer(content=json.dumps({"usage": usage}).encode())
         exact = total_cost([call])
@@ -28,7 +28,7 @@ def test_the_rates_of_one_call_are_not_used_for_another_tier_or_for_audio():
     prices, found = Prices(), []
     for tier, audio in ("priority", 0), ("default", 0), ("priority", 0), ("default", 5):
         usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"audio_tokens": audio}}
-        call = Interaction("openai", "POST", "/v1/chat/completions")
+        call = ParsedCall("openai", "POST", "/v1/chat/completions")
         call.request = {"model": FLAT}
         call.answer = Answer(content=json.dumps({"usage": usage, "service_tier": tier}).encode())
         found.append(prices.of(call))

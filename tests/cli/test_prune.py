@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from llmtape._cassette.folder.names import safe_name
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._commands.sources import Sources
 from llmtape._config import process
 from tests.support.wire import failure
@@ -215,8 +215,8 @@ def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone,
     project.write("broken.py", "def (")
     project.write("factory.py", "made.__qualname__ = name")
     project.write("binder.py", "globals()[name] = made")
-    shelf = Shelf(Path(tape).parent, safe_name(Path(tape).name))
-    assert Sources(project.root).is_gone(shelf, function) == is_gone
+    files = TapeFiles(Path(tape).parent, safe_name(Path(tape).name))
+    assert Sources(project.root).is_gone(files, function) == is_gone
 
 
 @pytest.mark.parametrize(

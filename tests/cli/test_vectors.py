@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import llmtape
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.view import CassetteView
 from tests.support import wire
 
 VECTORS = [[(row * 997 + n) / 4096 for n in range(1024)] for row in range(8)]
@@ -72,7 +72,7 @@ def test_each_client_gets_its_vectors_back(name, clients, provider, record, cass
     assert record(program, clients) == program(clients) == VECTORS
     [side_file], [cassette] = cassette_dir.glob("*.vec"), cassette_dir.glob("*.yaml")
     assert cassette.stat().st_size < 2000 < side_file.stat().st_size
-    assert json.loads(Stored(cassette).calls()[0].answer.content) == body
+    assert json.loads(CassetteView(cassette).calls()[0].answer.content) == body
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 import llmtape
 from llmtape._http.messages import Answer
-from llmtape._providers.call import interaction_of
+from llmtape._providers.call import parsed
 from llmtape._providers.endings import ending_of
 from llmtape._script.render import render
 
@@ -34,8 +34,8 @@ def ending(api, stream, reply):
     provider, whole, streamed = PATHS[api]
     body = b'{"model": "m", "stream": %b}' % (b"true" if stream else b"false")
     call = llmtape.Call(provider, "POST", (stream and streamed) or whole, body, "", None)
-    interaction_of(call).answer = render(reply, call, 1, None)
-    return ending_of(interaction_of(call))
+    parsed(call).answer = render(reply, call, 1, None)
+    return ending_of(parsed(call))
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -51,7 +51,7 @@ def test_endings(api, stream):
 
 def ending_in(api, request, body):
     provider, path, _ = PATHS[api]
-    call = interaction_of(llmtape.Call(provider, "POST", path, request, "", None))
+    call = parsed(llmtape.Call(provider, "POST", path, request, "", None))
     call.answer = Answer(200, {"content-type": "application/json"}, json.dumps(body).encode())
     return ending_of(call)[0]
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmtape._compare.diff import MISSING, Difference, describe, differences, nearest, suggest_masks
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from tests.request.making import chat, json_values, same, seeded
 
@@ -27,7 +27,7 @@ def test_each_changed_field_is_named_with_both_values():
 
 
 def test_the_url_is_told_apart_from_a_field_named_url():
-    old, new = Request("GET a/", (), {"url": 1}), Request("GET b/", ("x",), {"url": 2})
+    old, new = StoredRequest("GET a/", (), {"url": 1}), StoredRequest("GET b/", ("x",), {"url": 2})
     assert [(found.path, found.in_body) for found in differences(old, new)] == [
         (("url",), False),
         (("betas",), False),
@@ -99,7 +99,7 @@ def test_the_description_is_bounded():
 def test_one_changed_word_is_nearer_than_another_question(system):
     target = chat(system.replace("terse", "brief"), "What is the capital of France?")
     candidates = {
-        "other route": Request("POST host/v1/embeddings", (), target.body),
+        "other route": StoredRequest("POST host/v1/embeddings", (), target.body),
         "other question": chat(system.replace("terse", "brief"), "What is two plus two?"),
         "longer": chat(*(m["content"] for m in target.body["messages"]), "Paris", "Why?"),
         "one word": chat(system, "What is the capital of France?"),

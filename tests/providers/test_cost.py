@@ -6,7 +6,7 @@ import io
 import pytest
 
 import llmtape
-from llmtape._providers.call import interaction_of
+from llmtape._providers.call import parsed
 from llmtape._providers.cost import Prices
 from tests.support import answers, wire
 from tests.support.calls import ask, send
@@ -30,7 +30,7 @@ def cost_of(provider, set_mode):
                 if hasattr(result, "__next__"):
                     list(result)
             costs.append(t.cost)
-            assert [prices.of(interaction_of(call)) for call in t.calls] == pytest.approx(
+            assert [prices.of(parsed(call)) for call in t.calls] == pytest.approx(
                 [call.cost for call in t.calls]
             )
         assert costs[0] == costs[1]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from llmtape import Call, TokenUsage, reply, tool_call
 from llmtape._http.messages import Answer
 from llmtape._providers.apis import ALL, identify
-from llmtape._providers.call import interaction_of
-from llmtape._providers.errors import Grade, error_in, grade
+from llmtape._providers.call import parsed
+from llmtape._providers.errors import Completeness, error_in, grade
 from llmtape._script.render import render
 from tests.script.talks import CALLS, NOVA, said
 from tests.support import wire
@@ -27,7 +27,7 @@ MILLION = 10**6
 
 def call_to(provider, path, body=None, answer=None):
     call = Call(provider, "POST", path, json.dumps(body or {}).encode(), "application/json", None)
-    interaction_of(call).answer = answer
+    parsed(call).answer = answer
     return call
 
 
@@ -98,10 +98,10 @@ def test_what_is_written_reads_back_and_is_unfinished_without_its_end(provider, 
     answer = render(FULL, call_to(provider, path, {"stream": stream}), 1, None)
     call = call_to(provider, path, {}, answer)
     assert (call.text, call.tool_calls, call.usage) == ("Let me look.", CALLS, TokenUsage(100, 20))
-    assert grade(answer, True) is Grade.WHOLE
+    assert grade(answer, True) is Completeness.WHOLE
     if answer.framing.is_stream:
         answer.content = b"".join(answer.framing.split(answer.content)[:-2])
-        assert grade(answer, True) is Grade.UNFINISHED
+        assert grade(answer, True) is Completeness.UNFINISHED
 
 
 def test_ollama_streams_unless_it_is_told_not_to():
@@ -112,7 +112,7 @@ def test_json_lines_are_read_under_any_label():
     pieces = [{"event_type": "text-generation", "text": text} for text in ("a", "b")]
     answer = lines(*pieces, label="application/json")
     assert call_to("cohere", "/v1/chat", {}, answer).text == "ab"
-    assert grade(answer, True) is Grade.UNFINISHED
+    assert grade(answer, True) is Completeness.UNFINISHED
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_invoke_is_read_in_each_vendors_form(request_body, answer, event):
         profile = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc123"
         call = call_to("bedrock", f"/model/{profile}/invoke", request_body, each)
         assert (call.endpoint, call.text, call.usage) == ("invoke", "Yes", TokenUsage(7, 3))
-        assert interaction_of(call).transcript.last_text == "Hi"
+        assert parsed(call).transcript.last_text == "Hi"
 
 
 def test_an_agents_text_tool_calls_and_traced_usage_are_read():
@@ -158,7 +158,7 @@ def test_an_agents_text_tool_calls_and_traced_usage_are_read():
     )
     call = call_to("bedrock", AGENT, {"inputText": "Hi"}, answer)
     assert (call.text, call.tool_calls, call.usage) == ("Let me look.", CALLS[:1], TokenUsage(7, 3))
-    assert (interaction_of(call).transcript.last_text, call.cost) == ("Hi", None)
+    assert (parsed(call).transcript.last_text, call.cost) == ("Hi", None)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_knowledge_bases_and_flows_have_text(path, answer):
 
 
 def test_a_search_that_finds_nothing_is_an_answer():
-    assert grade(whole({"retrievalResults": []}), True) is Grade.WHOLE
+    assert grade(whole({"retrievalResults": []}), True) is Completeness.WHOLE
 
 
 def test_bedrocks_own_tools_are_not_the_apps_to_call():
@@ -208,7 +208,10 @@ def named(name, status):
     ],
 )
 def test_a_failure_is_known_in_any_framing(answer, kind, is_temporary):
-    assert (error_in(answer, True), grade(answer, True)) == ((kind, is_temporary), Grade.ERROR)
+    assert (error_in(answer, True), grade(answer, True)) == (
+        (kind, is_temporary),
+        Completeness.ERROR,
+    )
 
 
 def test_a_model_may_say_the_word_error():
@@ -252,7 +255,7 @@ def test_voyage_reports_only_a_total():
     request, answer = {"model": "voyage-3", "input": ["a", "b"]}, {"usage": {"total_tokens": 9}}
     call = call_to("voyage", "/v1/embeddings", request, whole(answer))
     assert (call.usage, call.cost) == (TokenUsage(9), list_price("voyage-3", "voyageai", 9))
-    assert [message.text for message in interaction_of(call).transcript.messages] == ["a", "b"]
+    assert [message.text for message in parsed(call).transcript.messages] == ["a", "b"]
 
 
 FIELDS = """

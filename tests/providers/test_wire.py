@@ -15,7 +15,7 @@ from llmtape import Call, TokenUsage, reply, tool_call
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
 from llmtape._providers.apis import identify
-from llmtape._providers.call import interaction_of
+from llmtape._providers.call import parsed
 from llmtape._script.render import render
 
 GEMINI = "/v1beta/models/m"
@@ -38,7 +38,7 @@ FULL = reply("Let me look.", thinking="Hm, rain?", tool_calls=CALLS, usage=USAGE
 
 def call_to(path, body, answer=None):
     call = Call("openai", "POST", path, json.dumps(body).encode(), "application/json", None)
-    interaction_of(call).answer = answer
+    parsed(call).answer = answer
     return call
 
 
@@ -182,7 +182,7 @@ def test_an_odd_body_never_makes_the_log_raise(path, stream, data):
     content = b"".join(SSE.write(json.dumps(event)) for event in events)
     call = call_to(path, request, Answer(200, {"content-type": "text/event-stream"}, content))
     assert isinstance(
-        interaction_of(call).transcript.last_text + call.text + call.outcome + repr(call), str
+        parsed(call).transcript.last_text + call.text + call.outcome + repr(call), str
     )
     assert isinstance(call.usage.total_tokens, int)
     assert call.cost in (None, 0)  # "m" is no known model

@@ -7,10 +7,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from llmtape._http.framing import SSE
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import redactor_for
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 OWN_KEY = "plain/credential-7c1f0b9e42d8"
@@ -41,7 +41,7 @@ def json_values(texts):
 
 def sent(body=None, url=CHAT, headers=None, keys=(), version=3, match=()):
     content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
-    outgoing = Outgoing("", "POST", url, urlsplit(url).path, headers or {}, content)
+    outgoing = SentRequest("", "POST", url, urlsplit(url).path, headers or {}, content)
     return normalize(outgoing, redactor_for(keys, url, outgoing.headers, version), match)[0]
 
 
@@ -51,7 +51,7 @@ def same(a, b):
 
 def chat(*texts, **fields):
     messages = [{"role": "user", "content": text} for text in texts]
-    return Request("POST host/v1/chat/completions", (), {"messages": messages, **fields})
+    return StoredRequest("POST host/v1/chat/completions", (), {"messages": messages, **fields})
 
 
 def whole(body, status=200):

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
 from tests.request.making import json_values, same, seeded, sent
 
@@ -16,7 +16,7 @@ values = json_values(st.text(max_size=6))
 
 
 def request(body):
-    return Request("POST host/path", (), {"value": body})
+    return StoredRequest("POST host/path", (), {"value": body})
 
 
 def backwards(value):
@@ -49,7 +49,7 @@ def test_the_hash_is_of_compact_sorted_ascii_json():
     body = {"z": [1.0, 0.5, 1e16, -0.0], "a": "é", "stream": False}
     text = b'["GET h/p?a=1&b=2",["x","y"],{"a":"\\u00e9","z":[1,0.5,10000000000000000,0]}]'
     expected = "sha256:" + hashlib.sha256(text).hexdigest()
-    assert fingerprint(Request("GET h/p?b=2&a=1", ("y", "x"), body)) == expected
+    assert fingerprint(StoredRequest("GET h/p?b=2&a=1", ("y", "x"), body)) == expected
 
 
 def test_values_of_different_types_differ():
@@ -58,7 +58,7 @@ def test_values_of_different_types_differ():
 
 
 def test_method_and_path_are_read_from_the_url():
-    found = Request("GET host:81/v1/files?after=a/b", (), None)
+    found = StoredRequest("GET host:81/v1/files?after=a/b", (), None)
     assert (found.method, found.path) == ("GET", "/v1/files")
 
 

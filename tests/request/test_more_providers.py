@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from llmtape._http.messages import Outgoing
+from llmtape._http.messages import SentRequest
 from llmtape._request import echo
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import Redactor
@@ -79,7 +79,7 @@ def test_ollama_streams_unless_told_not_to():
     def ollama(**body):
         url = "http://localhost:11434/api/chat"
         return normalize(
-            Outgoing("ollama", "POST", url, "/api/chat", {}, compact(body)), Redactor()
+            SentRequest("ollama", "POST", url, "/api/chat", {}, compact(body)), Redactor()
         )[0]
 
     assert same(ollama(model="m"), ollama(model="m", stream=True, tools=[], options={}))

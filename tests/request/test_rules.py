@@ -11,7 +11,7 @@ import llmtape
 from llmtape._errors import ConfigError
 from llmtape._request import masks
 from llmtape._request.masks import mask_source, register_mask
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
 from tests.request.making import chat, seeded, sent
 
@@ -43,7 +43,9 @@ def test_a_text_that_was_masked_before_is_masked_by_each_requests_own_rules_and_
     text = f"{padding}{A} on 2026-01-02"
 
     def values(mask, *texts):
-        return Rules(mask=mask).apply(Request("POST host/", (), {"texts": list(texts)})).values
+        return (
+            Rules(mask=mask).apply(StoredRequest("POST host/", (), {"texts": list(texts)})).values
+        )
 
     assert values(["uuid"], text) == {"«1:uuid»": A}
     assert values(["uuid"], B, text) == {"«1:uuid»": B, "«2:uuid»": A}
@@ -111,11 +113,11 @@ def test_an_emptied_list_item_keeps_its_place():
 
 
 def test_host_betas_and_query_can_be_ignored():
-    a, b = Request("GET a/x?n=1&v=1", ("beta",), None), Request("GET b/x?n=1", (), None)
+    a, b = StoredRequest("GET a/x?n=1&v=1", ("beta",), None), StoredRequest("GET b/x?n=1", (), None)
     paths = {"host", "betas", "query.v"}
     assert matches(Rules(paths), a, b)
     assert not any(matches(Rules(paths - {path}), a, b) for path in paths)
-    assert not matches(Rules(paths), a, Request("GET a/x?n=2", (), None))
+    assert not matches(Rules(paths), a, StoredRequest("GET a/x?n=2", (), None))
 
 
 def test_normalize_sees_real_values_and_is_described_by_name():
@@ -187,7 +189,7 @@ def test_the_longest_of_overlapping_masks_wins():
 def test_the_url_is_masked_but_never_the_model_or_api_version():
     def request(id):
         url = f"POST h/deployments/m-2024-01-01/runs/{id}?api-version=2024-02-02"
-        return Request(url, (), {"model": "m-2024-03-03", "all": [{"model": "m-2024-04-04"}]})
+        return StoredRequest(url, (), {"model": "m-2024-03-03", "all": [{"model": "m-2024-04-04"}]})
 
     rules = Rules(mask=["uuid", "date"])
     assert rules.apply(request(A)).request == request("«1:uuid»")

@@ -7,7 +7,7 @@ import pytest
 
 import llmtape
 from llmtape import error, reply, tool_call
-from llmtape._providers.call import interaction_of
+from llmtape._providers.call import parsed
 from tests.script.apis import STATUS_ERRORS, status_of
 from tests.support.results import done, every
 
@@ -29,9 +29,7 @@ def assert_three_steps(t):
     assert [call.outcome for call in t.calls] == ["success", "rate_limit", "success"]
     assert t.calls[0].tool_calls == BOTH
     assert t.last_call.text == ANSWER
-    results = [
-        text for m in interaction_of(t.last_call).transcript.messages for text in m.tool_results
-    ]
+    results = [text for m in parsed(t.last_call).transcript.messages for text in m.tool_results]
     assert len(results) == 2
     assert "Rain in Oslo" in results[0]
     assert "Rain in Tromsø" in results[1]

@@ -20,7 +20,7 @@ def test_every_public_class_names_llmtape_when_its_own_module_is_imported_first(
         from llmtape._api.recorder import LLMRecorder
         from llmtape._api.tape import Tape
         from llmtape._errors import ScriptError
-        from llmtape._tape.session import CallLog
+        from llmtape._tape.call_log import CallLog
         from llmtape._wire.call import Call
         from llmtape._wire.terms import ToolCall
         from llmtape._wire.usage import TokenUsage

@@ -18,7 +18,7 @@ from llmtape._http.messages import Answer
 
 
 def patch(package: ModuleType) -> None:
-    release = bedrock.Release("aiobotocore", package.__version__, "aiohttp")
+    release = bedrock.BotoPackage("aiobotocore", package.__version__, "aiohttp")
     endpoint, session = "aiobotocore.endpoint", "aiobotocore.session"
     client, buckets = "aiobotocore.client", "aiobotocore.retries.bucket"
     table = [
@@ -42,7 +42,7 @@ async def _make_api_call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> A
 
 
 async def _send_request(
-    release: bedrock.Release, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
+    release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
 ) -> Any:
     with release.calling(endpoint, *args, **kwargs):
         return await wrapped(*args, **kwargs)
@@ -54,7 +54,7 @@ async def _closing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 async def _send(
-    release: bedrock.Release, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
+    release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
 ) -> Any:
     request = args[0] if args else kwargs["request"]
     if (call := bedrock.current.get()) is None:
@@ -89,7 +89,9 @@ def _streamed(exchange: Exchange, endpoint: Any, head: Answer, live: Any) -> Any
             yield watch.passed(chunk)
 
     chunks = live.raw.content.iter_any()
-    stream = exchange.tee_async(streams.Live(head, chunks, close, endpoint, _aiohttp().ClientError))
+    stream = exchange.tee_async(
+        streams.LiveResponse(head, chunks, close, endpoint, _aiohttp().ClientError)
+    )
     watch = bedrock.ErrorWatch(stream)
     body = _Body(live.url, watched(), lambda: stream.finish(sys.exc_info()[1]))
     weakref.finalize(body, stream.abandon).atexit = False

@@ -18,7 +18,7 @@ from llmtape._config.endpoints import address_of
 from llmtape._errors import TapeUnsupportedError
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, Outgoing, named
+from llmtape._http.messages import Answer, SentRequest, named
 from llmtape._routing import missing_keys, router, untaped
 from llmtape._tape import scope
 
@@ -34,10 +34,10 @@ _NETWORK_ERRORS = (
 _ERROR_FRAMES = (b":message-type\x07\x00\x09exception", b":message-type\x07\x00\x05error")
 _PIECE = 16384  # bytes. botocore copies all that it has not parsed yet after each event.
 
-current: ContextVar["Call | None"] = ContextVar("llmtape bedrock", default=None)
+current: ContextVar["BedrockCall | None"] = ContextVar("llmtape bedrock", default=None)
 
 
-class Release(LenientPackage):
+class BotoPackage(LenientPackage):
     """Of botocore or aiobotocore. A missing hook fails only the calls to Bedrock."""
 
     def __init__(self, name: str, version: str, stack: str) -> None:
@@ -62,7 +62,7 @@ class Release(LenientPackage):
         finally:
             current.reset(token)
 
-    def _begin(self, request_dict: dict[str, Any], operation_model: Any) -> "Call | None":
+    def _begin(self, request_dict: dict[str, Any], operation_model: Any) -> "BedrockCall | None":
         method, url = request_dict["method"], request_dict["url"]
         if self.missing:
             self._refuse(method, url)
@@ -70,7 +70,7 @@ class Release(LenientPackage):
         if operation_model.has_event_stream_input:
             refuse_two_way(url)
             return None
-        return Call(self.label, request_dict["context"])
+        return BedrockCall(self.label, request_dict["context"])
 
     def check_stray(self, endpoint: Any, request: Any) -> None:
         """For an attempt that belongs to no call, as where the hook that begins one has moved."""
@@ -97,12 +97,12 @@ def refuse_two_way(url: str) -> None:
         untaped.count()
 
 
-class Call:
+class BedrockCall:
     def __init__(self, sdk_version: str, context: dict[str, Any]) -> None:
         self._sdk_version = sdk_version
         self._timeout = context.get("read_timeout") or context["client_config"].read_timeout
         self._sdk_call: sdk_call.SdkCall | None = None  # once a tape has taken an attempt
-        self.signature: Signature | None = None  # of the attempt under way
+        self.signature: LateSigner | None = None  # of the attempt under way
         self.was_live = False  # the latest attempt
         self.is_over = False  # botocore must not try again
 
@@ -113,7 +113,7 @@ class Call:
             return None
         call = self._sdk_call or sdk_call.SdkCall(route.session, "bedrock", self._sdk_version, self)
         self._sdk_call = call
-        sent = Outgoing(
+        sent = SentRequest(
             route.provider,
             request.method,
             request.url,
@@ -172,7 +172,7 @@ class Call:
             raise _network_error(answer, request)
 
 
-class Signature:
+class LateSigner:
     """Stands in for botocore's signer, as only an attempt that goes live needs credentials."""
 
     def __init__(self, make_signer: Any) -> None:
@@ -196,11 +196,11 @@ def sign_later(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     call = current.get()
     if call is None or signer.signing_name != "bedrock":
         return wrapped(*args, **kwargs)
-    call.signature = Signature(lambda: wrapped(*args, **kwargs))
+    call.signature = LateSigner(lambda: wrapped(*args, **kwargs))
     return _ready(call.signature) if inspect.iscoroutinefunction(wrapped) else call.signature
 
 
-async def _ready(signature: Signature) -> Signature:
+async def _ready(signature: LateSigner) -> LateSigner:
     return signature
 
 

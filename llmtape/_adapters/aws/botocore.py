@@ -19,7 +19,7 @@ from llmtape._http.messages import Answer
 
 
 def patch(package: ModuleType) -> None:
-    release = bedrock.Release("botocore", package.__version__, "botocore")
+    release = bedrock.BotoPackage("botocore", package.__version__, "botocore")
     endpoint, session = "botocore.endpoint", "botocore.session"
     table = [
         Target(endpoint, "Endpoint._send_request", partial(_send_request, release), vital=True),
@@ -42,13 +42,13 @@ def _make_api_call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _send_request(
-    release: bedrock.Release, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
+    release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
 ) -> Any:
     with release.calling(endpoint, *args, **kwargs):
         return wrapped(*args, **kwargs)
 
 
-def _send(release: bedrock.Release, wrapped: Any, endpoint: Any, args: Any, kwargs: Any) -> Any:
+def _send(release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any) -> Any:
     request = args[0] if args else kwargs["request"]
     if (call := bedrock.current.get()) is None:
         release.check_stray(endpoint, request)
@@ -78,7 +78,7 @@ def _streamed(exchange: Exchange, endpoint: Any, head: Answer, live: Any) -> Any
         live.raw.close()
         live.raw.release_conn()
 
-    source = streams.Live(head, live.raw.stream(), close, endpoint, _errors().HTTPError)
+    source = streams.LiveResponse(head, live.raw.stream(), close, endpoint, _errors().HTTPError)
     stream = exchange.tee(source)
     body = _Body(map(bedrock.ErrorWatch(stream).passed, stream), stream.close)
     weakref.finalize(body, stream.abandon).atexit = False

@@ -34,7 +34,7 @@ class _Guard:
         except socket.gaierror as error:
             # Async clients look names up in a thread that knows the tape, but not the call.
             session = scope.active()
-            is_recording = session and session.deck and not session.offline
+            is_recording = session and session.cassettes and not session.offline
             if not name or is_recording or self._is_local(name) or self._allows(name):
                 raise
             raise self._refusal(name, port) from error

@@ -129,7 +129,7 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
                 live.release()
 
             session = self._request._session
-            body: Any = streams.Live(
+            body: Any = streams.LiveResponse(
                 head, _chunks_of(live.content), close, session, _NETWORK_ERRORS
             )
             stream = self._exchange.tee_async(body)

@@ -11,7 +11,7 @@ from typing import Any
 
 from llmtape._adapters.http.http1 import OF_THE_ENCODING
 from llmtape._exchange import streams
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 
 _Error = type[Exception]
 
@@ -25,8 +25,8 @@ class Detour:
         self.session: Any = None
 
     async def send(
-        self, sent: Outgoing, timed_out: _Error, failed: _Error, cut: _Error, base: _Error
-    ) -> streams.Live[AsyncIterator[bytes], Awaitable[None]]:
+        self, sent: SentRequest, timed_out: _Error, failed: _Error, cut: _Error, base: _Error
+    ) -> streams.LiveResponse[AsyncIterator[bytes], Awaitable[None]]:
         """The network's failures are raised as the given errors, which replay raises too.
 
         `base` is the class that they all descend from.
@@ -48,7 +48,9 @@ class Detour:
 
         names = {name.lower() for name in response.headers}.difference(OF_THE_ENCODING)
         headers = {name: ", ".join(response.headers.getall(name)) for name in sorted(names)}
-        return streams.Live(Answer(response.status, headers), chunks(), close, self.session, base)
+        return streams.LiveResponse(
+            Answer(response.status, headers), chunks(), close, self.session, base
+        )
 
     @contextmanager
     def _translating(self, timed_out: _Error, failed: _Error) -> Iterator[None]:

@@ -14,7 +14,7 @@ from llmtape._adapters.shared import other_mocks, releases, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, Package, Target, apply
 from llmtape._config.endpoints import address_of
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Outgoing
+from llmtape._http.messages import SentRequest
 from llmtape._routing import missing_keys, router
 
 Headers = Iterable[tuple[str, str]]
@@ -46,7 +46,7 @@ class Sender:
         timeout: float | None,
     ) -> Exchange:
         path, by_name = unquote(urlsplit(url).path), joined(headers)
-        sent = Outgoing(
+        sent = SentRequest(
             route.provider, method, url, path, by_name, content, timeout, None, self.label
         )
         self.attempt = Exchange(route.session, sent, self.attempt)

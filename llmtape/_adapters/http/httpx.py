@@ -23,7 +23,7 @@ from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import LLMTapeError
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.apis import identify
 from llmtape._routing import missing_keys, router, untaped
 from llmtape._tape import scope
@@ -91,7 +91,7 @@ class _Transport:
             with self._sending(call, exchange, request):
                 live = self._transport.handle_request(request)
                 if (head := Answer(live.status_code, _headers(live))).is_passed_on:
-                    body = streams.Live(
+                    body = streams.LiveResponse(
                         head,
                         live.iter_bytes(),
                         live.close,
@@ -115,7 +115,7 @@ class _Transport:
             with self._sending(call, exchange, request):
                 live, owner = await self._send_async(call, request)
                 if (head := Answer(live.status_code, _headers(live))).is_passed_on:
-                    body = streams.Live(
+                    body = streams.LiveResponse(
                         head, live.aiter_bytes(), live.aclose, owner, self._library.TransportError
                     )
                     return self._streamed(live, exchange.tee_async(body))
@@ -136,7 +136,9 @@ class _Transport:
         headers = {k: v for k, v in _headers(request).items() if v != defaults.get(k)}
         del headers["host"]
         url, timeout = request.url, request.extensions.get("timeout", {}).get("read")
-        sent = Outgoing("", request.method, str(url), url.path, headers, request.content, timeout)
+        sent = SentRequest(
+            "", request.method, str(url), url.path, headers, request.content, timeout
+        )
         errors = library.ReadTimeout, library.ConnectError, library.RemoteProtocolError
         live = await call.detour.send(sent, *errors, library.TransportError)
         body = _body_class(library)(live.chunks, live.close)
@@ -284,7 +286,7 @@ def _is_let_out(call: SdkCall, request: Any) -> bool:
 
 
 def _exchange(call: SdkCall, request: Any) -> Exchange:
-    sent = Outgoing(
+    sent = SentRequest(
         call.provider,
         request.method,
         str(request.url),

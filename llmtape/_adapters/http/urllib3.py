@@ -171,7 +171,9 @@ class _Attempt:
             live.release_conn()
 
         start = http1.head_of(live.status, live.reason, live.headers.items(), None, "latin-1")
-        body = streams.Live(head, _as_they_arrive(live), close_live, None, self._network_errors)
+        body = streams.LiveResponse(
+            head, _as_they_arrive(live), close_live, None, self._network_errors
+        )
         stream = exchange.tee(body)
         if self._is_old:  # The pool will close the connection next, so the rest can't wait.
             wire = _Wire(_chunked(start, stream), lambda: stream.finish(sys.exc_info()[1]))

@@ -14,9 +14,9 @@ import anyio
 from anyio.abc import ObjectSendStream, TaskGroup
 
 from llmtape._adapters.mcp import messages, taped
-from llmtape._adapters.mcp.live import Live, Opener
+from llmtape._adapters.mcp.live import Opener, RealTransport
 from llmtape._adapters.mcp.messages import Fields
-from llmtape._adapters.mcp.servers import Server
+from llmtape._adapters.mcp.servers import McpServer
 from llmtape._adapters.mcp.taped import Taped
 from llmtape._errors import LLMTapeError
 from llmtape._tape.session import Session
@@ -25,7 +25,7 @@ from llmtape._util import log
 _sent: ContextVar[list[Taped] | None] = ContextVar("llmtape mcp requests", default=None)
 
 
-async def transport(server: Server, opener: Opener, is_http: bool) -> AsyncGenerator[Any]:
+async def transport(server: McpServer, opener: Opener, is_http: bool) -> AsyncGenerator[Any]:
     failure: BaseException | None = None
     async with anyio.create_task_group() as tasks:
         link = Link(server, opener, tasks)
@@ -50,9 +50,9 @@ def _ours(error: BaseException) -> BaseException | None:
 class Link(ObjectSendStream[Any]):
     """The stream that the client writes to. It reads from `incoming`."""
 
-    def __init__(self, server: Server, opener: Opener, tasks: TaskGroup) -> None:
+    def __init__(self, server: McpServer, opener: Opener, tasks: TaskGroup) -> None:
         self._server, self._tasks = server, tasks
-        self.live = Live(server, opener, tasks, self._from_server, self._lost)
+        self.live = RealTransport(server, opener, tasks, self._from_server, self._lost)
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
         self._waiting: dict[object, Taped | None] = {}  # sent live, by id; None if not taped
         self._tape: Session | None = None  # of the latest request

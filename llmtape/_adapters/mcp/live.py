@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from llmtape._adapters.mcp import messages
-from llmtape._adapters.mcp.servers import Server
+from llmtape._adapters.mcp.servers import McpServer
 from llmtape._request.redact import redact_text
 from llmtape._util.log import logger
 
@@ -16,10 +16,10 @@ Opener = Callable[[], AbstractAsyncContextManager[Any]]
 _PATIENCE = 120  # seconds for a late start. The client's own timeout begins only after it.
 
 
-class Live:
+class RealTransport:
     def __init__(
         self,
-        server: Server,
+        server: McpServer,
         opener: Opener,
         tasks: TaskGroup,
         on_message: Callable[[Any], None],

@@ -34,7 +34,7 @@ _by_tape: _Seen = WeakKeyDictionary()  # by the outermost tape: the settings beh
 _by_run: _Seen = WeakKeyDictionary()
 
 
-class Server(NamedTuple):
+class McpServer(NamedTuple):
     name: str
     is_named_by_hand: bool
     settings: object  # all that could make it answer differently. Never stored.
@@ -53,12 +53,12 @@ class Server(NamedTuple):
 
     def check_is_alone(self, session: Session) -> None:
         """Raises if another server has used this name in the tape."""
-        assert session.deck
+        assert session.cassettes
         seen = [_by_tape.setdefault(session.chain()[-1], {})]
         if not (session.offline or self.is_named_by_hand):
             # Otherwise a later entry into the tape would be given this one's recordings.
-            seen.append(_by_run.setdefault(session.deck.run, {}))
-        key = session.deck.shelf, self.name
+            seen.append(_by_run.setdefault(session.cassettes.run, {}))
+        key = session.cassettes.files, self.name
         if any(each.setdefault(key, self.settings) != self.settings for each in seen):
             raise ConfigError(
                 f"Two MCP servers in one tape are both called {self.name}, so replay could mix up "
@@ -68,22 +68,22 @@ class Server(NamedTuple):
             )
 
 
-def over_stdio(parameters: Any) -> Server:
+def over_stdio(parameters: Any) -> McpServer:
     words, env = [parameters.command, *parameters.args], dict(parameters.env or {})
     given = env.get(_NAME_VARIABLE)
     secrets = [*_in_arguments(words[1:]), *_in_pairs(env.items())]
     settings = words, env, os.path.abspath(parameters.cwd or ".")
-    return Server(given or _program(words), bool(given), settings, _long_enough(secrets))
+    return McpServer(given or _program(words), bool(given), settings, _long_enough(secrets))
 
 
-def over_http(url: str, headers: Mapping[str, str], auth: object) -> Server:
+def over_http(url: str, headers: Mapping[str, str], auth: object) -> McpServer:
     parts, held = urlsplit(url), dict(getattr(auth, "__dict__", {}))
     host = "localhost" if local_port(url) else parts.hostname or "server"
     revealed = (getattr(value, "get_secret_value", lambda v=value: v)() for value in held.values())
     signed = [("authorization", value) for value in revealed if isinstance(value, str)]
     secrets = [*_in_arguments([url]), *_in_pairs([*headers.items(), *signed])]
     given, settings = unquote(parts.fragment), (url, dict(headers), held)
-    return Server(given or host, bool(given), settings, _long_enough(secrets))
+    return McpServer(given or host, bool(given), settings, _long_enough(secrets))
 
 
 def _program(words: list[str]) -> str:

@@ -9,14 +9,15 @@ from weakref import WeakKeyDictionary
 
 from llmtape._adapters.mcp import messages
 from llmtape._adapters.mcp.messages import Fields
-from llmtape._adapters.mcp.servers import Server
+from llmtape._adapters.mcp.servers import McpServer
 from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._request.redact import REDACTED
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape import scope
-from llmtape._tape.session import Session, ToolRun
+from llmtape._tape.call_log import ToolRun
+from llmtape._tape.session import Session
 from llmtape._tools import calls
 from llmtape._util import log
 
@@ -53,7 +54,7 @@ def log_tool_run(session: Session, request: Fields, source: str) -> ToolRun | No
 
 
 class Taped:
-    def __init__(self, session: Session, server: Server, request: Fields) -> None:
+    def __init__(self, session: Session, server: McpServer, request: Fields) -> None:
         self.session, self._server, self._request = session, server, request
         self.id, self.method = request["id"], request["method"]
         self._params = dict(request.get("params") or {})
@@ -111,7 +112,7 @@ class Taped:
     def cancel(self) -> None:
         self._exchange.cancel()
 
-    def _outgoing(self) -> Outgoing:
+    def _outgoing(self) -> SentRequest:
         name, arguments = f"{self._server.name}/{self.method}", self._params
         if self.method == "tools/call":
             others = dict(arguments)
@@ -153,9 +154,9 @@ class Taped:
 
     def _hide_secrets_after(self, replayed: Answer) -> None:
         """The app may pass an answer on. Its requests must then be the same as in replay."""
-        assert self.session.deck
+        assert self.session.cassettes
         if REDACTED.encode() in replayed.content:
-            known = self.session.deck.secrets
+            known = self.session.cassettes.secrets
             known += {re.compile(re.escape(each)) for each in self._server.secrets} - set(known)
 
     def _read(self, answer: Answer) -> list[Any]:

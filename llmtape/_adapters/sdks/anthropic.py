@@ -10,7 +10,7 @@ from llmtape._adapters.shared import sdk_call
 from llmtape._adapters.shared.patch import Target, apply
 from llmtape._adapters.shared.releases import Sdk
 from llmtape._routing import missing_keys
-from llmtape._tape.scope import Inside
+from llmtape._tape.scope import InTape
 
 _TAG = "llmtape"
 _CHECKED = "2.25"  # has every target
@@ -67,7 +67,7 @@ def _attempt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     if inspect.iscoroutinefunction(wrapped):
         return sdk_call.run_async(call, wrapped, args, kwargs)
-    with Inside(call.session):
+    with InTape(call.session):
         return sdk_call.run(call, wrapped, args, kwargs)
 
 

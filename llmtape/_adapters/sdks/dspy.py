@@ -20,7 +20,7 @@ _CACHE, _LM15 = "dspy.clients.cache", "dspy._vendor.lm15"
 _caches: weakref.WeakKeyDictionary[Session, Any] = weakref.WeakKeyDictionary()
 
 
-class Release(LenientPackage):
+class DspyPackage(LenientPackage):
     def patch(self) -> None:
         def sync(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
             with self._calling(lm):
@@ -60,7 +60,7 @@ class Release(LenientPackage):
 
 def _is_old(session: Session) -> bool:
     """Such a tape lets out what llmtape 0.2 could not record."""
-    return bool(session.offline and session.deck and session.deck.has_older_cassettes())
+    return bool(session.offline and session.cassettes and session.cassettes.has_older_cassettes())
 
 
 def _nothing_goes_out() -> bool:

@@ -11,14 +11,14 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.http import closers
-from llmtape._adapters.sdks.dspy import Release
+from llmtape._adapters.sdks.dspy import DspyPackage
 from llmtape._adapters.shared import packages, sdk_call
 from llmtape._adapters.shared.patch import Target, apply
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import address_of
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._routing import missing_keys, router
 
 _TRANSPORTS, _SINCE = "dspy._vendor.lm15.transports", "3.5"
@@ -30,7 +30,7 @@ _USUAL_ERRORS = {
 
 
 def patch(module: ModuleType) -> None:
-    release = Release("dspy", getattr(module, "__version__", "0"))
+    release = DspyPackage("dspy", getattr(module, "__version__", "0"))
 
     def stream(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
@@ -56,7 +56,7 @@ def patch(module: ModuleType) -> None:
     release.patch()
 
 
-def _call_for(request: Any, release: Release) -> SdkCall | None:
+def _call_for(request: Any, release: DspyPackage) -> SdkCall | None:
     is_ours = router.is_watching() and not sdk_call.current.get()
     if is_ours and (route := router.route(request.method, request.url, router.OTHER)):
         return packages.call_for(route, release.label)
@@ -70,7 +70,7 @@ class _Request:
     def __init__(self, call: SdkCall, transport: Any, request: Any) -> None:
         self._call, self._transport, self._request = call, transport, request
         self._library: Any = import_module(_TRANSPORTS)
-        sent = Outgoing(
+        sent = SentRequest(
             call.provider,
             request.method,
             request.url,
@@ -122,8 +122,10 @@ class _Request:
             chunks = exchange.play_async(answer, self._network_error(answer), closed)
         return _response(kind, answer, chunks, close)
 
-    def _live(self, head: Answer, chunks: Any, close: Any) -> streams.Live[Any, Any]:
-        return streams.Live(head, chunks, close, self._transport, self._library.TransportError)
+    def _live(self, head: Answer, chunks: Any, close: Any) -> streams.LiveResponse[Any, Any]:
+        return streams.LiveResponse(
+            head, chunks, close, self._transport, self._library.TransportError
+        )
 
     @contextmanager
     def _sending(self) -> Iterator[None]:

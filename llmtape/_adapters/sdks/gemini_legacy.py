@@ -12,7 +12,7 @@ from llmtape._adapters.shared.patch import wrap
 from llmtape._errors import RefusedError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.framing import SSE
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._tape import scope
 from llmtape._tape.session import Session
 
@@ -94,7 +94,7 @@ class _Client:
         )
         path = f"/v1beta/{body.pop('model')}:{action}"
         content = json.dumps(body).encode()
-        sent = Outgoing("gemini", "POST", path, path, {}, content, kwargs=self._passed)
+        sent = SentRequest("gemini", "POST", path, path, {}, content, kwargs=self._passed)
         answer = Exchange(self._session, sent).answer()
         assert answer  # A mocked tape sends nothing.
         if answer.exception or answer.failure or answer.status >= 400:

@@ -6,7 +6,7 @@ from typing import Any
 
 from llmtape._adapters.shared.patch import wrap
 from llmtape._tape import scope
-from llmtape._tape.scope import Inside
+from llmtape._tape.scope import InTape
 
 chat_model_call: ContextVar[dict[str, Any] | None] = ContextVar("llmtape chat model", default=None)
 
@@ -21,7 +21,7 @@ def _note_arguments(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     if session is None or chat_model_call.get() is not None:  # `invoke` calls `generate`
         return wrapped(*args, **kwargs)
     messages = args[0] if args else kwargs.get("input", kwargs.get("messages"))
-    inside = Inside(session, (chat_model_call, {"type": wrapped.__name__, "messages": messages}))
+    inside = InTape(session, (chat_model_call, {"type": wrapped.__name__, "messages": messages}))
     with inside:
         result = wrapped(*args, **kwargs)
     if iscoroutine(result):
@@ -31,6 +31,6 @@ def _note_arguments(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return inside.generator(result) if isgenerator(result) else result
 
 
-async def _awaited(inside: Inside, coroutine: Any) -> Any:
+async def _awaited(inside: InTape, coroutine: Any) -> Any:
     with inside:
         return await coroutine

@@ -14,7 +14,7 @@ from llmtape._config.settings import default_mode
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.apis import identify
 from llmtape._request.redact import redactor_for
 from llmtape._routing import router, untaped
@@ -65,7 +65,7 @@ class Answering:
             return self._pass_on(client, sent)
         if sent.headers.get("upgrade", "").lower() == "websocket":
             return _refuse(client, sent, session, "A WebSocket session can't be taped.")
-        with scope.Inside(session):
+        with scope.InTape(session):
             if router.lets_out(session, sent.url):
                 return self._pass_on(client, sent)
             if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
@@ -79,13 +79,13 @@ class Answering:
                 self._respond(client, sent, answer, exchange)
         return None
 
-    def _retried(self, session: Session, sent: Outgoing) -> Exchange | None:
+    def _retried(self, session: Session, sent: SentRequest) -> Exchange | None:
         """OpenAI's and Anthropic's clients say when they try again."""
         is_retry = sent.headers.get("x-stainless-retry-count", "0") != "0"
         failures = reversed(self._failures.copy()) if is_retry else ()
         return next((e for *key, e in failures if key == [session, sent.content]), None)
 
-    def _record(self, client: Connection, sent: Outgoing, exchange: Exchange) -> Answer | None:
+    def _record(self, client: Connection, sent: SentRequest, exchange: Exchange) -> Answer | None:
         """None if the answer has been passed on already."""
         self.recording.add(exchange)
         try:
@@ -94,13 +94,15 @@ class Answering:
             self.recording.remove(exchange)
 
     def _send_and_save(
-        self, client: Connection, sent: Outgoing, exchange: Exchange
+        self, client: Connection, sent: SentRequest, exchange: Exchange
     ) -> Answer | None:
         try:
             with router.recording(sent.url):
                 live = self._upstreams.send(sent)
             if live.head.is_passed_on:
-                body = streams.Live(live.head, live.chunks(), live.close, self, ConnectionError)
+                body = streams.LiveResponse(
+                    live.head, live.chunks(), live.close, self, ConnectionError
+                )
                 _relay(client, live.head, exchange.tee(body))
                 return None
             with closing(live):
@@ -112,7 +114,7 @@ class Answering:
             raise
         return exchange.save(answer) or answer
 
-    def _pass_on(self, client: Connection, sent: Outgoing) -> None:
+    def _pass_on(self, client: Connection, sent: SentRequest) -> None:
         if sent.lacks_key and not router.is_server(sent.url):
             return client.write_error(400, _HAS_DUMMY_KEY, sent.provider)
         was_closing, client.close_connection = client.close_connection, True
@@ -123,7 +125,7 @@ class Answering:
         return None
 
     def _respond(
-        self, client: Connection, sent: Outgoing, answer: Answer, exchange: Exchange
+        self, client: Connection, sent: SentRequest, answer: Answer, exchange: Exchange
     ) -> None:
         if (error := answer.exception) is not None:
             message = str(error) if isinstance(error, LLMTapeError) else repr(error)
@@ -142,7 +144,7 @@ class Answering:
             client.write(answer)
 
 
-def _refuse(client: Connection, sent: Outgoing, session: Session, message: str) -> None:
+def _refuse(client: Connection, sent: SentRequest, session: Session, message: str) -> None:
     session.report(TapeUnsupportedError(message))
     client.write_error(400, message, sent.provider)
 
@@ -155,7 +157,7 @@ def _relay(client: Connection, head: Answer, stream: streams.SyncStream) -> None
     stream.finish()  # The client may have hung up, but the call is paid for.
 
 
-def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
+def _outgoing(client: Connection, found: tuple[str, str] | None) -> SentRequest:
     headers, content = client.read()
     is_clean = client.path.isascii() and client.path.isprintable()
     if not (found and is_clean) or ".." in (path := unquote(urlsplit(found[1]).path)).split("/"):
@@ -169,7 +171,7 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> Outgoing:
             json.loads(content)
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"The body is not valid JSON: {error}.") from None
-    sent = Outgoing(provider, client.command, url, path, headers, content)
+    sent = SentRequest(provider, client.command, url, path, headers, content)
     sent.sdk_version = headers.get("user-agent", "")[:60]
     sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
     sent.key_advice = _HAS_DUMMY_KEY

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from llmtape._adapters.http.http1 import joined
 from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import ConfigError
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 
 NETWORK_ERRORS = (OSError, HTTPException)
 # These describe one connection, so they are never passed on.
@@ -62,7 +62,7 @@ class Upstreams:
                 return name, url + "/v1" * lacks_version + rest
         return None
 
-    def send(self, sent: Outgoing) -> "Response":
+    def send(self, sent: SentRequest) -> "Response":
         headers = {k: v for k, v in sent.headers.items() if k not in _OF_THE_CONNECTION}
         body = sent.content if sent.content or "content-type" in headers else None
         request = urllib.request.Request(sent.url, body, headers, method=sent.method)

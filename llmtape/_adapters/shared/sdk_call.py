@@ -32,8 +32,8 @@ class MethodCall:
         self.kwargs = kwargs and {k: v.copy() if type(v) is list else v for k, v in kwargs.items()}
         self.has_sent = False
 
-    def inside(self) -> scope.Inside:
-        return scope.Inside(self.session, (method_call, self))
+    def inside(self) -> scope.InTape:
+        return scope.InTape(self.session, (method_call, self))
 
     def sends_later(self) -> None:
         """Its script's replies are then not unused, even if the tape exits first."""
@@ -128,7 +128,7 @@ async def run_async(
     call: SdkCall, function: Callable[..., Awaitable[Any]], args: Any, kwargs: Any
 ) -> Any:
     try:
-        with scope.Inside(call.session, (current, call)):
+        with scope.InTape(call.session, (current, call)):
             return _checked(call, await function(*args, **kwargs))
     except Escape as escape:
         error = escape.error

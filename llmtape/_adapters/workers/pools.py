@@ -12,7 +12,7 @@ from typing import Any
 from llmtape._adapters.shared.patch import PYTHON, Target, Wrapper, apply
 from llmtape._adapters.workers import processes
 from llmtape._adapters.workers.threads import run_in, starting_pool
-from llmtape._tape.scope import Inside, carried, entered, in_generators
+from llmtape._tape.scope import InTape, carried, entered, in_generators
 from llmtape._tape.session import Session
 
 
@@ -88,7 +88,7 @@ def _bound(value: Any) -> Any:
     if (session := carried()) is None:
         return value
     if isinstance(value, GeneratorType):
-        return Inside(session).generator(value)
+        return InTape(session).generator(value)
     return partial(run_in, session, value) if callable(value) else value
 
 

@@ -32,7 +32,7 @@ def orders() -> Orders | None:
         return _in_force
     if not session.offline:
         return None
-    only_replays = session.scripts or session.settings.pinned
+    only_replays = session.scripts or session.settings.replay_only
     name = _names.setdefault(session, os.urandom(8).hex())
     return name, "replay" if only_replays else mode_from_environment()
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from llmtape._cassette.folder.names import CASSETTE_NAME
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 
 # Wraps a long loop, to show how far it has come.
 Progress = Callable[[Sequence[Path]], Iterable[Path]]
@@ -30,11 +30,11 @@ class Catalog:
         self.paths: list[Path] = list(self._names)
 
     @cached_property
-    def shelves(self) -> dict[Shelf, list[Path]]:
-        shelves: dict[Shelf, list[Path]] = {}
+    def tapes(self) -> dict[TapeFiles, list[Path]]:
+        tapes: dict[TapeFiles, list[Path]] = {}
         for path in self.paths:
-            shelves.setdefault(Shelf.of(path), []).append(path)
-        return shelves
+            tapes.setdefault(TapeFiles.of(path), []).append(path)
+        return tapes
 
     def name(self, path: Path) -> str:
         """A cassette's path from the folder, less its suffix."""

@@ -1,4 +1,4 @@
-"""Changing a shelf so that no answer and no conversation is lost."""
+"""Changing a tape's files so that no answer and no conversation is lost."""
 
 import os
 import shutil
@@ -13,13 +13,13 @@ from llmtape._cassette import answers, cassette_file, continued, disk
 from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.continued import exact_fingerprint
 from llmtape._cassette.folder.index import TapeIndex, folder_index
-from llmtape._cassette.folder.tape_files import Found, Query, Shelf
+from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, TapeFiles
 from llmtape._errors import CassetteError
-from llmtape._http.messages import Answer, Outgoing
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 from llmtape._request import echo
 from llmtape._request.normalize import api_version
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 
 _ROOM_NEEDED = 64 * 1024  # bytes
 _Entry = dict[str, Any]
@@ -53,24 +53,24 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
-def editing(shelf: Shelf) -> Iterator["Editor"]:
-    with disk.writing_in(shelf.folder), shelf.indexed() as index:
-        yield Editor(shelf, index)
+def editing(files: TapeFiles) -> Iterator["Editor"]:
+    with disk.writing_in(files.folder), files.indexed() as index:
+        yield Editor(files, index)
 
 
 class Editor:
-    """A shelf that nobody else is changing."""
+    """The files of a tape that nobody else is changing."""
 
-    def __init__(self, shelf: Shelf, index: TapeIndex) -> None:
-        self.shelf, self.index = shelf, index
+    def __init__(self, files: TapeFiles, index: TapeIndex) -> None:
+        self.files, self.index = files, index
 
-    def write(self, cassette: Cassette, files: Mapping[str, bytes]) -> None:
+    def write(self, cassette: Cassette, side_files: Mapping[str, bytes]) -> None:
         name = cassette.path.name
         self.index.reread(name)
         old = self.index.sections.get(name)
         if old and exact_fingerprint(old) != exact_fingerprint(cassette.request):
             self._release_later_turns(name)
-        cassette_file.write(cassette, files)
+        cassette_file.write(cassette, side_files)
         self._changed(name)
 
     def remove(self, path: Path) -> None:
@@ -88,9 +88,9 @@ class Editor:
             return
         exact = exact_fingerprint(cassette.request)
         own = [answer for answer in cassette.responses if "sent" not in answer]
-        if own and not self.shelf.path(exact).exists():
+        if own and not self.files.path(exact).exists():
             section = continued.store({"fingerprint": exact}, request, None)
-            moved = replace(cassette, path=self.shelf.path(exact), request=section, responses=own)
+            moved = replace(cassette, path=self.files.path(exact), request=section, responses=own)
             self.write(moved, cassette_file.read_side_files(cassette))
 
     def _release_later_turns(self, name: str) -> None:
@@ -98,7 +98,7 @@ class Editor:
         for later in self.index.continuing(name):
             request = self.index.whole_request(later)
             try:
-                cassette = cassette_file.read(self.shelf.folder / later)
+                cassette = cassette_file.read(self.files.folder / later)
             except CassetteError:
                 continue  # It is broken already, and must stay as it is.
             if request and cassette:
@@ -107,7 +107,7 @@ class Editor:
                 self._changed(later)
 
     def _changed(self, name: str) -> None:
-        folder_index(self.shelf.folder).changed(self.shelf.stem, name)
+        folder_index(self.files.folder).changed(self.files.stem, name)
 
 
 class NewAnswer(NamedTuple):
@@ -120,7 +120,7 @@ class NewAnswer(NamedTuple):
     @classmethod
     def of(
         cls,
-        sent: Outgoing,
+        sent: SentRequest,
         answer: Answer,
         function: str,
         keep_headers: Sequence[str],
@@ -138,22 +138,24 @@ class NewAnswer(NamedTuple):
         return cls(answer, known, sent.provider, function, keep_headers)
 
 
-class Draft:
+class CassetteUpdate:
     """A cassette for a query, with the answers it has so far, about to take one more."""
 
-    def __init__(self, editor: Editor, query: Query, elsewhere: Found | None, mend: bool) -> None:
+    def __init__(
+        self, editor: Editor, key: MatchKey, elsewhere: MatchingCassette | None, mend: bool
+    ) -> None:
         """`elsewhere` lends the earlier answers. `mend` may replace an old or unreadable file."""
-        self._editor, self._query = editor, query
-        self.path: Path = editor.shelf.path(query.fingerprint)
+        self._editor, self._key = editor, key
+        self.path: Path = editor.files.path(key.fingerprint)
         try:
-            own = editor.shelf.match(self.path.name, query, editor.index)
+            own = editor.files.match(self.path.name, key, editor.index)
             self._is_taken = own is None and self.path.exists()
         except CassetteError:
             if not mend:
                 raise
             own, self._is_taken = None, False
         self.base = own or elsewhere
-        self._version = own.cassette.version if own and not mend else query.request.version
+        self._version = own.cassette.version if own and not mend else key.request.version
         # `record` starts afresh: from then on this cassette serves all that the rules make equal.
         self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
         self.entries: list[_Entry] = list(self.base.answers) if self.base else []
@@ -162,31 +164,31 @@ class Draft:
         """An answer so far, with the query's masked values."""
         assert self.base
         answer = answers.decode(self.entries[at], self.base.cassette.path)
-        return echo.swap(answer, self.base.values, self._query.values)
+        return echo.swap(answer, self.base.values, self._key.values)
 
-    def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[Query]) -> None:
+    def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[MatchKey]) -> None:
         """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
-        query, base = self._query, self.base
+        key, base = self._key, self.base
         del self.entries[replaced : replaced + 1]
-        files: dict[str, bytes] = {}
-        echoes = echo.echoed(new.answer, query.values)
+        side_files: dict[str, bytes] = {}
+        echoes = echo.echoed(new.answer, key.values)
         if base and self.entries:
             if base.cassette.path != self.path:
-                files |= cassette_file.read_side_files(base.cassette)
-            if query.values:
-                self._update_echoes(base, files, echoes)
+                side_files |= cassette_file.read_side_files(base.cassette)
+            if key.values:
+                self._update_echoes(base, side_files, echoes)
             self._mark_sent(exact_fingerprint(base.cassette.request))
         entry, new_files = answers.encode(new.answer, new.keep_headers, self._version)
         self.entries.insert(at, entry | {"metadata": new.metadata})
 
         old = cassette_file.read_shared(base.cassette.path) if base else None
-        section = query.section(old.request if old else {}, echoes)
+        section = key.section(old.request if old else {}, echoes)
         section.pop("settles_tie", None)
         section |= {"settles_tie": True} if self.settles_tie else {}
         cassette = Cassette(
             self.path,
             new.provider,
-            continued.store(section, query.request, self._continued(earlier)),
+            continued.store(section, key.request, self._continued(earlier)),
             self.entries,
             (old.metadata if old else {}) | {"function_name": new.function_name},
             old.extra if old else {},
@@ -194,37 +196,39 @@ class Draft:
         )
         if self._is_taken:
             self._editor.move_aside(self.path)
-        self._editor.write(cassette, files | new_files)
+        self._editor.write(cassette, side_files | new_files)
 
-    def _update_echoes(self, base: Found, files: dict[str, bytes], echoes: dict[str, str]) -> None:
+    def _update_echoes(
+        self, base: MatchingCassette, side_files: dict[str, bytes], echoes: dict[str, str]
+    ) -> None:
         """The query's request will be stored, so each kept answer must echo its masked values."""
         for at, entry in enumerate(self.entries):
             answer = self.decode(at)
-            echoes |= echo.echoed(answer, self._query.values)
-            if base.values != self._query.values:
+            echoes |= echo.echoed(answer, self._key.values)
+            if base.values != self._key.values:
                 rewritten, new_files = answers.encode(answer, ["*"], self._version)
                 # It may now be stored in another way, such as a stream in place of a side file.
                 rest = {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
                 self.entries[at] = rewritten | rest
-                files |= new_files
+                side_files |= new_files
 
     def _mark_sent(self, stored: str) -> None:
         """A kept answer names the request that it was recorded for, unless that is the query's."""
         for at, entry in enumerate(self.entries):
             sent = entry.get("sent", stored)
-            if sent != self._query.exact and "sent" not in entry:
+            if sent != self._key.exact and "sent" not in entry:
                 self.entries[at] = entry | {"sent": sent}
-            elif sent == self._query.exact and "sent" in entry:
-                self.entries[at] = {key: value for key, value in entry.items() if key != "sent"}
+            elif sent == self._key.exact and "sent" in entry:
+                self.entries[at] = {name: item for name, item in entry.items() if name != "sent"}
 
-    def _continued(self, earlier: Iterable[Query]) -> tuple[str, Request] | None:
+    def _continued(self, earlier: Iterable[MatchKey]) -> tuple[str, StoredRequest] | None:
         """The latest request that this one extends, if it is stored just as it was sent."""
         index = self._editor.index
-        for query in earlier:
-            if continued.extends(self._query.request, query.request):
-                name = self._editor.shelf.path(query.fingerprint).name
+        for key in earlier:
+            if continued.extends(self._key.request, key.request):
+                name = self._editor.files.path(key.fingerprint).name
                 index.reread(name)
                 stored = index.intact_request(name) and exact_fingerprint(index.sections[name])
-                if stored == query.exact and name != self.path.name:
-                    return query.fingerprint, query.request
+                if stored == key.exact and name != self.path.name:
+                    return key.fingerprint, key.request
         return None

@@ -14,7 +14,7 @@ from llmtape._cassette.continued import Section
 from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
 from llmtape._errors import CassetteError
 from llmtape._request.clock import Readings
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
 
 _RULE_SETS_KEPT = 8
@@ -31,7 +31,7 @@ class TapeIndex:
         self.has_version2 = False  # or has had
         self.unreadable: dict[str, CassetteError] = {}
         self._continued_by: dict[str, set[str]] = defaultdict(set)
-        self._whole: dict[str, Request | None] = {}
+        self._whole: dict[str, StoredRequest | None] = {}
         self._rematched: dict[tuple[Rules, bool], dict[object, set[str]]] = {}
 
     def refresh(self, names: set[str]) -> None:
@@ -59,7 +59,7 @@ class TapeIndex:
         if found is not None:
             self._learn(name, *found)
 
-    def whole_request(self, name: str) -> Request | None:
+    def whole_request(self, name: str) -> StoredRequest | None:
         """A cassette's request with its earlier turns. None if one of those is gone."""
         chain: dict[str, Section] = {}  # from the latest turn back
         at: str | None = name
@@ -71,7 +71,7 @@ class TapeIndex:
             request = self._whole[turn] = continued.restore(section, request, self.versions[turn])
         return request
 
-    def intact_request(self, name: str) -> Request | None:
+    def intact_request(self, name: str) -> StoredRequest | None:
         """The whole request, if it is still the one that was recorded."""
         request = self.whole_request(name)
         if request and fingerprint(request) == continued.exact_fingerprint(self.sections[name]):

@@ -12,16 +12,16 @@ from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.folder.index import FolderIndex, TapeIndex, folder_index, recorded_under
 from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
 from llmtape._request.clock import Readings
-from llmtape._request.request import Request, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
 
 _LABELS = ("fingerprint", "exact", "rules", "echoes")
 
 
-class Query:
+class MatchKey:
     """A request, as today's rules see it."""
 
-    def __init__(self, request: Request, rules: Rules, oldest: int = 2) -> None:
+    def __init__(self, request: StoredRequest, rules: Rules, oldest: int = 2) -> None:
         self.request, self.rules = request, rules
         self.versions = range(oldest, request.version + 1)  # of the files that may serve it
         self.fingerprint, self.after_rules, self.values = rules.apply(request)
@@ -31,7 +31,7 @@ class Query:
         """The fingerprint before the rules."""
         return fingerprint(self.request) if self.rules else self.fingerprint
 
-    def is_repeated_by(self, other: "Query") -> bool:
+    def is_repeated_by(self, other: "MatchKey") -> bool:
         return self.fingerprint == other.fingerprint and self.exact == other.exact
 
     def section(self, old: Section, echoes: dict[str, str]) -> Section:
@@ -41,10 +41,10 @@ class Query:
             section |= {"exact": self.exact, "rules": self.rules.describe()}
         if echoes:
             section["echoes"] = echoes
-        return section | {key: value for key, value in old.items() if key not in _LABELS}
+        return section | {name: value for name, value in old.items() if name not in _LABELS}
 
 
-class Found(NamedTuple):
+class MatchingCassette(NamedTuple):
     cassette: Cassette
     answers: list[dict[str, Any]]  # those that hold for the query
     values: dict[str, str]  # the masked values that the answers may repeat
@@ -52,17 +52,17 @@ class Found(NamedTuple):
 
 
 class Regrouped(NamedTuple):
-    stored: Query
+    stored: MatchKey
     current_values: dict[str, str]  # under the stored request's placeholders
     stored_values: dict[str, str]  # under the current request's
 
 
-class Shelf(NamedTuple):
+class TapeFiles(NamedTuple):
     folder: Path
     stem: str
 
     @classmethod
-    def of(cls, cassette: Path) -> "Shelf":
+    def of(cls, cassette: Path) -> "TapeFiles":
         match = CASSETTE_NAME.fullmatch(cassette.name)
         return cls(cassette.parent, match["stem"] if match else cassette.stem)
 
@@ -85,10 +85,10 @@ class Shelf(NamedTuple):
         with self._folder_index() as index:
             return not index.names(self.stem)
 
-    def neighbours(self) -> list["Shelf"]:
+    def neighbours(self) -> list["TapeFiles"]:
         """The other tapes that have cassettes in this folder."""
         with self._folder_index() as index:
-            return [Shelf(self.folder, stem) for stem in index.stems() if stem != self.stem]
+            return [TapeFiles(self.folder, stem) for stem in index.stems() if stem != self.stem]
 
     def handwritten(self) -> Path | None:
         files = (self.folder / f"{self.stem}{suffix}" for suffix in (".yaml", ".yml"))
@@ -99,51 +99,51 @@ class Shelf(NamedTuple):
         with self._folder_index() as index:
             yield index.tape(self.stem, recheck=recheck)
 
-    def find(self, query: Query, *, recheck: bool = False) -> list[Found]:
+    def find(self, key: MatchKey, *, recheck: bool = False) -> list[MatchingCassette]:
         """Cassettes whose request equals the query's under its rules. Several are no answer."""
-        cassette = cassette_file.read_for_replay(self.path(query.fingerprint))
-        direct = _by_its_labels(cassette, query) if cassette else None
-        if direct and not _yields_to_exact(direct, query):
+        cassette = cassette_file.read_for_replay(self.path(key.fingerprint))
+        direct = _by_its_labels(cassette, key) if cassette else None
+        if direct and not _yields_to_exact(direct, key):
             return [direct]
         with self.indexed(recheck=recheck) as index:
-            names = index.matching(query.fingerprint, query.rules)
-            found = [match for name in names if (match := self.match(name, query, index))]
+            names = index.matching(key.fingerprint, key.rules)
+            found = [match for name in names if (match := self.match(name, key, index))]
         found += [direct] if direct else []
-        own = [each for each in found if _is_filed_as(each.cassette, query)]
-        exact = [each for each in found if exact_fingerprint(each.cassette.request) == query.exact]
-        if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], query)):
+        own = [each for each in found if _is_filed_as(each.cassette, key)]
+        exact = [each for each in found if exact_fingerprint(each.cassette.request) == key.exact]
+        if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], key)):
             return own or found
         best = max(exact, key=lambda each: len(each.answers))
-        return [best._replace(contested=bool(query.rules))]
+        return [best._replace(contested=bool(key.rules))]
 
-    def with_other_readings(self, query: Query) -> Iterator["Regrouped"]:
+    def with_other_readings(self, key: MatchKey) -> Iterator["Regrouped"]:
         """Stored requests that differ from the query only in which clock readings are equal."""
-        if "datetime" not in query.rules.mask:
+        if "datetime" not in key.rules.mask:
             return
-        ours = Readings.of(query.after_rules, query.values)
+        ours = Readings.of(key.after_rules, key.values)
         with self.indexed() as index:
-            names = index.matching(ours.outline, query.rules) if len(ours.placeholders) > 1 else []
+            names = index.matching(ours.outline, key.rules) if len(ours.placeholders) > 1 else []
             requests = [index.intact_request(name) for name in names if index.versions[name] >= 3]
-        for stored in (Query(request, query.rules) for request in requests if request):
+        for stored in (MatchKey(request, key.rules) for request in requests if request):
             theirs = Readings.of(stored.after_rules, stored.values)
-            if stored.fingerprint != query.fingerprint and ours.agree_with(theirs):
+            if stored.fingerprint != key.fingerprint and ours.agree_with(theirs):
                 yield Regrouped(stored, ours.values_for(theirs), theirs.values_for(ours))
 
     def has_version2(self) -> bool:
         with self.indexed() as index:
             return index.has_version2
 
-    def match(self, name: str, query: Query, index: TapeIndex) -> Found | None:
+    def match(self, name: str, key: MatchKey, index: TapeIndex) -> MatchingCassette | None:
         """One cassette, if its stored request equals the query's under today's rules."""
         index.reread(name)
         cassette = cassette_file.read_shared(self.folder / name)
-        if cassette is None or name not in index.sections or cassette.version not in query.versions:
+        if cassette is None or name not in index.sections or cassette.version not in key.versions:
             return None
-        if found := _by_its_labels(cassette, query):
+        if found := _by_its_labels(cassette, key):
             return found
         request = index.intact_request(name)
-        if request and (matched := query.rules.apply(request)).fingerprint == query.fingerprint:
-            return Found(cassette, _holding(cassette, query.rules), matched.values)
+        if request and (matched := key.rules.apply(request)).fingerprint == key.fingerprint:
+            return MatchingCassette(cassette, _holding(cassette, key.rules), matched.values)
         return None
 
     @contextmanager
@@ -158,27 +158,27 @@ def _any_file_in(folder: Path) -> Path:
     return folder / "file"
 
 
-def _by_its_labels(cassette: Cassette, query: Query) -> Found | None:
+def _by_its_labels(cassette: Cassette, key: MatchKey) -> MatchingCassette | None:
     """A match that the stored fingerprints prove, with no need for the stored request."""
     stored = cassette.request
-    if cassette.version not in query.versions:
+    if cassette.version not in key.versions:
         return None
-    if stored["fingerprint"] == query.fingerprint and recorded_under(stored, query.rules):
-        return Found(cassette, cassette.responses, stored.get("echoes", {}))
-    if exact_fingerprint(stored) == query.exact:
-        return Found(cassette, _holding(cassette, query.rules), query.values)
+    if stored["fingerprint"] == key.fingerprint and recorded_under(stored, key.rules):
+        return MatchingCassette(cassette, cassette.responses, stored.get("echoes", {}))
+    if exact_fingerprint(stored) == key.exact:
+        return MatchingCassette(cassette, _holding(cassette, key.rules), key.values)
     return None
 
 
-def _yields_to_exact(found: Found, query: Query) -> bool:
+def _yields_to_exact(found: MatchingCassette, key: MatchKey) -> bool:
     """A cassette that was recorded to settle a tie leaves the others their own requests."""
     stored = found.cassette.request
-    return bool(stored.get("settles_tie")) and exact_fingerprint(stored) != query.exact
+    return bool(stored.get("settles_tie")) and exact_fingerprint(stored) != key.exact
 
 
-def _is_filed_as(cassette: Cassette, query: Query) -> bool:
+def _is_filed_as(cassette: Cassette, key: MatchKey) -> bool:
     label = cassette.request["fingerprint"], cassette.request.get("rules", {})
-    return label == (query.fingerprint, query.rules.describe())
+    return label == (key.fingerprint, key.rules.describe())
 
 
 def _holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:

@@ -8,18 +8,18 @@ from typing import Any
 
 from llmtape._cassette import answers, cassette_file, continued
 from llmtape._cassette.cassette_file import Cassette
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from llmtape._providers.lenient_json import as_dict
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request.redact import Redactor
-from llmtape._request.request import VERSION, Request, fingerprint
+from llmtape._request.request import VERSION, StoredRequest, fingerprint
 
 _VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 
 
-class Stored:
+class CassetteView:
     def __init__(self, path: Path) -> None:
         cassette = cassette_file.read(path)
         if cassette is None:
@@ -48,18 +48,18 @@ class Stored:
     def continues(self) -> Path | None:
         """The cassette of the turn before, if this one leaves that out."""
         earlier = self.cassette.request.get("continues")
-        return Shelf.of(self.path).path(earlier) if earlier else None
+        return TapeFiles.of(self.path).path(earlier) if earlier else None
 
     @cached_property
-    def whole_request(self) -> Request | None:
+    def whole_request(self) -> StoredRequest | None:
         """The request with its earlier turns. None if one of those is gone."""
         section = self.cassette.request
         if self.cassette.version == 1:
             url = f"POST {_VERSION1_PATHS.get(self.cassette.provider, '/')}"
-            return Request(url, (), section["normalized"])
+            return StoredRequest(url, (), section["normalized"])
         if "continues" not in section:
             return continued.restore(section, None, self.cassette.version)
-        with Shelf.of(self.path).indexed() as index:
+        with TapeFiles.of(self.path).indexed() as index:
             return index.whole_request(self.path.name)
 
     @property
@@ -69,23 +69,23 @@ class Stored:
         return self.cassette.version > 1 and request is not None and fingerprint(request) == exact
 
     @cached_property
-    def request(self) -> Request:
+    def request(self) -> StoredRequest:
         """As much of the request as is left."""
         section = self.cassette.request
-        return self.whole_request or Request(section["url"], (), section["normalized"])
+        return self.whole_request or StoredRequest(section["url"], (), section["normalized"])
 
     @cached_property
-    def upgraded(self) -> Request:
+    def upgraded(self) -> StoredRequest:
         """The request as it would be stored today."""
         is_todays = self.cassette.version == VERSION
         return self.request if is_todays else Redactor().upgraded(self.request)
 
-    def call(self, entry: dict[str, Any] | None = None) -> Interaction:
+    def call(self, entry: dict[str, Any] | None = None) -> ParsedCall:
         """The request, with one of the cassette's answers or with none."""
         answer = None if entry is None else answers.decode(entry, self.path)
         return as_call(self.cassette.provider, self.request, answer)
 
-    def calls(self) -> list[Interaction]:
+    def calls(self) -> list[ParsedCall]:
         return [self.call(entry) for entry in self.cassette.responses]
 
     def answered_by(self, entry: dict[str, Any]) -> str | None:
@@ -107,21 +107,21 @@ class Stored:
         return None
 
 
-def as_call(provider: str, request: Request, answer: Answer | None) -> Interaction:
-    call = Interaction(provider, request.method, request.path, answer=answer)
+def as_call(provider: str, request: StoredRequest, answer: Answer | None) -> ParsedCall:
+    call = ParsedCall(provider, request.method, request.path, answer=answer)
     call.request = as_dict(request.body)
     return call
 
 
-def readable(path: Path) -> Stored | None:
+def readable(path: Path) -> CassetteView | None:
     try:
-        return Stored(path)
+        return CassetteView(path)
     except CassetteError:
         return None
 
 
 def ancestors(
-    cassettes: Iterable[Stored], read: Callable[[Path], Stored | None] = readable
+    cassettes: Iterable[CassetteView], read: Callable[[Path], CassetteView | None] = readable
 ) -> set[Path]:
     """The cassettes that these were copied from, at any remove."""
     found: set[Path] = set()
@@ -134,8 +134,8 @@ def ancestors(
 
 
 def latest(
-    cassettes: list[Stored], read: Callable[[Path], Stored | None] = readable
-) -> list[Stored]:
+    cassettes: list[CassetteView], read: Callable[[Path], CassetteView | None] = readable
+) -> list[CassetteView]:
     """A copy stands for the cassettes that it descends from."""
     copied = ancestors(cassettes, read)
     return [stored for stored in cassettes if stored.path not in copied] or cassettes

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from llmtape._cassette import json_text
-from llmtape._cassette.format_error import Damage
+from llmtape._cassette.format_error import FormatError
 from llmtape._http.framing import AWS, JSON_LINES, SSE, Framing, compact
 
 Entry = dict[str, Any]
@@ -168,13 +168,15 @@ class _AwsFrames(Layout):
     def _headers(self, entry: Entry) -> bytes:
         kinds = [kind for kind in ("event", "exception", "headers") if kind in entry]
         if len(kinds) != 1:
-            raise Damage("an AWS event needs exactly one of `event`, `exception` and `headers`")
+            raise FormatError(
+                "an AWS event needs exactly one of `event`, `exception` and `headers`"
+            )
         kind = kinds[0]
         headers = entry[kind] if kind == "headers" else AWS.usual_headers(kind, entry[kind])
         try:
             return AWS.write_headers(headers)
         except (AttributeError, OverflowError, ValueError):
-            raise Damage("a frame's header must be a short text", kind) from None
+            raise FormatError("a frame's header must be a short text", kind) from None
 
 
 LAYOUTS = {each.name: each for each in (_ServerSentEvents(), _JsonLines(), _AwsFrames())}
@@ -217,5 +219,5 @@ def _spellings_that_give(text: bytes, rendered: bytes) -> list[str | None]:
 
 def _spelling_of(entry: Entry) -> Callable[[bytes], bytes]:
     if entry.get("spelling") not in _SPELLINGS:
-        raise Damage("`spelling` must be `go`, `ascii` or `python`", "spelling")
+        raise FormatError("`spelling` must be `go`, `ascii` or `python`", "spelling")
     return _SPELLINGS[entry.get("spelling")]

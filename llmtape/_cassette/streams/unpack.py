@@ -13,7 +13,7 @@ from string import ascii_letters, digits
 from typing import Any, NamedTuple
 
 from llmtape._cassette import json_text
-from llmtape._cassette.format_error import MAX_BYTES, MAX_EVENTS, TOO_LARGE, Damage, under
+from llmtape._cassette.format_error import MAX_BYTES, MAX_EVENTS, TOO_LARGE, FormatError, under
 from llmtape._cassette.schema import Shape, check_shape
 from llmtape._cassette.streams.layouts import LAYOUTS, Form, Layout, encoded
 
@@ -66,7 +66,7 @@ class _Run(NamedTuple):
 
 def layout_of(stream: dict[str, Any]) -> Layout:
     if stream.get("framing") not in LAYOUTS:
-        raise Damage("`framing` must be `aws` or `lines`", "framing")
+        raise FormatError("`framing` must be `aws` or `lines`", "framing")
     return LAYOUTS[stream.get("framing")]
 
 
@@ -74,14 +74,14 @@ def unpack(stream: dict[str, Any]) -> bytes:
     check_shape(stream, _STREAM, "`stream`", required=("events",))
     layout, newline = layout_of(stream), stream.get("newline", "\n")
     if newline not in ("\n", "\r\n"):
-        raise Damage(r'`newline` must be "\n" or "\r\n"', "newline")
+        raise FormatError(r'`newline` must be "\n" or "\r\n"', "newline")
     texts = stream.get("text", {})
     for name, text in texts.items():
         if type(text) is not str:
-            raise Damage(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
+            raise FormatError(f"the text {name!r:.40} must be text; put it in quotes", "text", name)
     for name in stream.get("cuts", ()):
         if name not in texts:
-            raise Damage(f"`cuts` has {name!r:.40}, but `text` doesn't", "cuts", name)
+            raise FormatError(f"`cuts` has {name!r:.40}, but `text` doesn't", "cuts", name)
     wholes = {name + WHOLE: json_text.render(text) for name, text in texts.items()}
     # How many bytes a slot of each name adds, beyond those that the file itself holds.
     costs = dict.fromkeys([*texts, *stream.get("numbers", ()), *stream.get("values", ())], 0)
@@ -102,9 +102,9 @@ def unpack(stream: dict[str, Any]) -> bytes:
                 size += times * sum(len(str(event[key])) for key in event if key != "data")
             size += sum(turns[1::2])  # the work of putting them in order
             if events > MAX_EVENTS:
-                raise Damage(f"the stream is over the limit of {MAX_EVENTS:,} events")
+                raise FormatError(f"the stream is over the limit of {MAX_EVENTS:,} events")
             if size > MAX_BYTES:
-                raise Damage(f"the stream {TOO_LARGE}")
+                raise FormatError(f"the stream {TOO_LARGE}")
         if times:
             runs.append(_Run(template, names, turns, finish))
             for name in names:
@@ -124,7 +124,7 @@ def _template(
 ) -> tuple[bytes, list[str], _Finish]:
     check_shape(event, _EVENT, "an event")
     if ("raw" in event) == ("data" in event):
-        raise Damage("an event needs either `data` or `raw`")
+        raise FormatError("an event needs either `data` or `raw`")
     form = Form(b"", encoded(event["raw"]), b"") if "raw" in event else layout.form(event, newline)
     names = []
 
@@ -143,10 +143,10 @@ def _turns(event: dict[str, Any]) -> list[int]:
     """How many of this event come, then how many of the events below it, and so on."""
     if "turns" in event:
         if "times" in event:
-            raise Damage("an event has `times` or `turns`, not both", "times")
+            raise FormatError("an event has `times` or `turns`, not both", "times")
         return _read_series(event["turns"], 2 * MAX_EVENTS + 2, "turns")
     if event.get("times", 1) < 0:
-        raise Damage("`times` can't be negative", "times")
+        raise FormatError("`times` can't be negative", "times")
     return [event.get("times", 1)]
 
 
@@ -186,9 +186,9 @@ def _fillings(stream: dict[str, Any], name: str, count: int) -> list[bytes]:
         elif type(values) is list:
             fillings = list(map(json_text.render, values))
         else:
-            raise Damage(f"`{name}` must be a list, or words between spaces", section, name)
+            raise FormatError(f"`{name}` must be a list, or words between spaces", section, name)
     if len(fillings) < count:
-        raise Damage(
+        raise FormatError(
             f"the events use ${name} {count} times, but it has {len(fillings)}", section, name
         )
     return fillings
@@ -214,7 +214,7 @@ def _read_series(series: object, most: int, *keys: str | int) -> list[int]:
             continue
         match = _TERM.fullmatch(term)
         if not match:
-            raise Damage(f"expected numbers such as `7 4..6 9*3`, not {term!r:.40}", *keys)
+            raise FormatError(f"expected numbers such as `7 4..6 9*3`, not {term!r:.40}", *keys)
         first, last = int(match[1]), int(match[3] or 1)
         terms = range(first, last + 1) if match[2] == ".." else repeat(first, last)
         numbers += islice(terms, max(0, most - len(numbers)))

@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from llmtape._cassette.format_error import Damage
+from llmtape._cassette.format_error import FormatError
 from llmtape._cassette.yaml import fast_reader
 from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 
@@ -59,14 +59,14 @@ def _text(data: bytes) -> str:
     except UnicodeDecodeError as error:
         is_cut = error.reason == "unexpected end of data"
         cause = "the file is cut short" if is_cut else "the file is not UTF-8; save it as UTF-8"
-        raise Damage(cause, line=data.count(b"\n", 0, error.start) + 1) from None
+        raise FormatError(cause, line=data.count(b"\n", 0, error.start) + 1) from None
     if found := re.search(_MERGE_MARKER, text):
         cause = MERGE_CONFLICT
     elif found := re.search(_FORBIDDEN, text):
         cause = f"YAML allows the character U+{ord(found[0]):04X} only as an escape in UTF-8 text"
     else:
         return text
-    raise Damage(cause, line=text.count("\n", 0, found.start()) + 1)
+    raise FormatError(cause, line=text.count("\n", 0, found.start()) + 1)
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -80,15 +80,15 @@ def _events(text: str) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # libyaml, looking ahead, met its own limit first
-            raise Damage(TOO_DEEP, line=line) from None
+            raise FormatError(TOO_DEEP, line=line) from None
         cause = f"{INVALID}: {error.problem}"
         if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
             cause = f"{INVALID}: indent with spaces, not tabs"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        raise Damage(cause, line=line) from None
+        raise FormatError(cause, line=line) from None
     except (ValueError, OverflowError) as error:  # an escape past U+10FFFF, without libyaml
-        raise Damage(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
+        raise FormatError(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
 
 
 def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = False) -> Any:
@@ -110,19 +110,21 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             continue
         line = event.start_mark.line + 1
         if event.anchor is not None:
-            raise Damage("YAML anchors and aliases are not allowed; write the value out", line=line)
+            raise FormatError(
+                "YAML anchors and aliases are not allowed; write the value out", line=line
+            )
         if event.tag is not None and not (has_tags and re.fullmatch(_VCRPY_TAG, event.tag)):
-            raise Damage(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
+            raise FormatError(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
         if node is documents and documents:
-            raise Damage("a second YAML document starts here", line=line)
+            raise FormatError("a second YAML document starts here", line=line)
 
         is_key = key is None and type(node) is dict
         if is_key:
             if kind != "ScalarEvent":
-                raise Damage("a key must be text; put quotes around text in braces", line=line)
+                raise FormatError("a key must be text; put quotes around text in braces", line=line)
             key = event.value
             if key in node:
-                raise Damage(f"duplicate key {key!r:.80}", line=line)
+                raise FormatError(f"duplicate key {key!r:.80}", line=line)
         place = len(node) if key is None else key
         if lines and lines.get(here := (*path, place)[1:]) == 0:
             lines[here] = line
@@ -135,14 +137,14 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             try:
                 value = b64decode(event.value)
             except ValueError:
-                raise Damage("this !!binary value is no base64", line=line) from None
+                raise FormatError("this !!binary value is no base64", line=line) from None
         elif event.style or event.tag:
             value = event.value
         elif number := match_number(event.value):
             try:
                 value = float(event.value) if number[1] else int(event.value)
             except ValueError:
-                raise Damage("this number has too many digits", line=line) from None
+                raise FormatError("this number has too many digits", line=line) from None
         else:
             value = _WORDS.get(event.value, event.value)
 
@@ -152,7 +154,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             node[key], key = value, None
         if kind != "ScalarEvent":
             if len(parents) == MAX_DEPTH:
-                raise Damage(TOO_DEEP, line=line)
+                raise FormatError(TOO_DEEP, line=line)
             parents.append(node)
             path.append(place)
             node = value

@@ -4,7 +4,7 @@ import re
 from json.encoder import encode_basestring
 from typing import Any
 
-from llmtape._cassette.format_error import Damage
+from llmtape._cassette.format_error import FormatError
 from llmtape._cassette.yaml.fast_reader import NEEDS_ESCAPE, is_plain
 from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 
@@ -30,7 +30,7 @@ def dump(document: dict[str, Any]) -> str:
 def _write_block(value: Any, lead: str, indent: str, depth: int, out: list[str]) -> None:
     """Write a mapping or a list. `lead` takes the place of `indent` on its first line."""
     if depth > MAX_DEPTH:
-        raise Damage(TOO_DEEP)
+        raise FormatError(TOO_DEEP)
     inner = indent + "  "
     if isinstance(value, dict):
         for key, item in value.items():
@@ -87,7 +87,7 @@ def _fits_block(text: str) -> bool:
 
 def _key(key: Any) -> str:
     if not isinstance(key, str):
-        raise Damage(f"the key {key!r} is not text")
+        raise FormatError(f"the key {key!r} is not text")
     return _one_line(key)
 
 
@@ -122,7 +122,7 @@ def _flow(value: Any, depth: int) -> str:
     if isinstance(value, int):
         return int.__repr__(value)
     if depth > MAX_DEPTH:
-        raise Damage(TOO_DEEP)
+        raise FormatError(TOO_DEEP)
     if isinstance(value, list | tuple):
         return f"[{', '.join([_flow(item, depth + 1) for item in value])}]"
     if isinstance(value, dict):
@@ -131,7 +131,7 @@ def _flow(value: Any, depth: int) -> str:
             mark = "? " if len(_key(key)) > _LONGEST_SIMPLE_KEY else ""
             pairs.append(f"{mark}{_flow(key, depth)}: {_flow(item, depth + 1)}")
         return f"{{{', '.join(pairs)}}}"
-    raise Damage(f"a value of type {type(value).__name__} is not JSON")
+    raise FormatError(f"a value of type {type(value).__name__} is not JSON")
 
 
 def _float(value: float) -> str:

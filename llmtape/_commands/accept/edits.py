@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from llmtape._commands.accept.masked_values import substitute
-from llmtape._compare.split_request import Masks, Parts, masked
+from llmtape._compare.split_request import Masks, SplitRequest, masked
 from llmtape._request.request import canonical
 from llmtape._request.schemas import orders_in
 
@@ -116,7 +116,9 @@ def apply(value: Any, edits: Sequence[Edit], taken: list[Edit], depth: int = 0) 
     return {name: item for name, item in (value | changed).items() if item is not _ABSENT}
 
 
-def continued(later: Parts, old: Parts, new: Parts, masks: Masks) -> Parts | None:
+def continued(
+    later: SplitRequest, old: SplitRequest, new: SplitRequest, masks: Masks
+) -> SplitRequest | None:
     """A later turn of the conversation `old`, with what `new` says in place of its beginning."""
     start = {
         field: value[: len(old.said[field])]
@@ -132,7 +134,7 @@ def continued(later: Parts, old: Parts, new: Parts, masks: Masks) -> Parts | Non
         for field, value in later.said.items():
             if isinstance(value, list) and isinstance(said.get(field), list):
                 said = said | {field: said[field] + value[len(start[field]) :]}
-        return Parts(setup, said)
+        return SplitRequest(setup, said)
     return None
 
 

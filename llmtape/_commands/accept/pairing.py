@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Catalog
-from llmtape._cassette.folder.tape_files import Query, Shelf
-from llmtape._cassette.folder.view import Stored, ancestors, latest, readable
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
+from llmtape._cassette.folder.view import CassetteView, ancestors, latest, readable
 from llmtape._compare import answer_fits, diff
 from llmtape._compare.split_request import answer_form, dialogue
 from llmtape._errors import CassetteError
@@ -29,62 +29,62 @@ class LastRun:
         self.catalog = catalog
         self.misses: list[Miss] = []
         self.used: set[Path] = set()
-        self.entered: dict[Shelf, str] = {}
+        self.entered: dict[TapeFiles, str] = {}
         self._intact = cache(_intact)
-        self._shelves: dict[Shelf, list[Stored]] = {}
-        self._ruled: dict[tuple[Path, Rules], Query] = {}
+        self._tapes: dict[TapeFiles, list[CassetteView]] = {}
+        self._ruled: dict[tuple[Path, Rules], MatchKey] = {}
         folder = last_run_folder(catalog.folder)
         self.exists = folder is not None
         if folder is None:
             return
         run = Summary(folder)
         self.used, self.entered = run.used, run.entered
-        distinct = {(miss.shelf, miss.fingerprint): miss for miss in run.misses}.values()
-        self.misses = [m for m in distinct if m.shelf.folder.is_relative_to(catalog.folder)]
+        distinct = {(miss.files, miss.fingerprint): miss for miss in run.misses}.values()
+        self.misses = [m for m in distinct if m.files.folder.is_relative_to(catalog.folder)]
 
-    def on(self, shelf: Shelf) -> list[Stored]:
+    def on(self, files: TapeFiles) -> list[CassetteView]:
         """The cassettes whose request is whole and as it was recorded."""
-        if shelf not in self._shelves:
-            paths = self.catalog.shelves.get(shelf) or shelf.paths()
-            self._shelves[shelf] = [stored for path in paths if (stored := self._intact(path))]
-        return self._shelves[shelf]
+        if files not in self._tapes:
+            paths = self.catalog.tapes.get(files) or files.paths()
+            self._tapes[files] = [stored for path in paths if (stored := self._intact(path))]
+        return self._tapes[files]
 
-    def unused(self, shelf: Shelf) -> list[Stored]:
-        return [stored for stored in self.on(shelf) if stored.path not in self.used]
+    def unused(self, files: TapeFiles) -> list[CassetteView]:
+        return [stored for stored in self.on(files) if stored.path not in self.used]
 
-    def ancestors(self, cassettes: Iterable[Stored]) -> set[Path]:
+    def ancestors(self, cassettes: Iterable[CassetteView]) -> set[Path]:
         return ancestors(cassettes, self._intact)
 
-    def latest(self, cassettes: list[Stored]) -> list[Stored]:
+    def latest(self, cassettes: list[CassetteView]) -> list[CassetteView]:
         return latest(cassettes, self._intact)
 
-    def query(self, stored: Stored, rules: Rules) -> Query:
+    def key(self, stored: CassetteView, rules: Rules) -> MatchKey:
         if (stored.path, rules) not in self._ruled:
-            self._ruled[stored.path, rules] = Query(stored.upgraded, rules)
+            self._ruled[stored.path, rules] = MatchKey(stored.upgraded, rules)
         return self._ruled[stored.path, rules]
 
-    def differences(self, miss: Miss, stored: Stored) -> list[diff.Difference]:
-        return diff.differences(self.query(stored, miss.rules).after_rules, miss.query.after_rules)
+    def differences(self, miss: Miss, stored: CassetteView) -> list[diff.Difference]:
+        return diff.differences(self.key(stored, miss.rules).after_rules, miss.key.after_rules)
 
-    def nearest(self, miss: Miss, *, unused: bool = False) -> Stored | None:
+    def nearest(self, miss: Miss, *, unused: bool = False) -> CassetteView | None:
         on = self.unused if unused else self.on
         candidates = [
-            (stored, self.query(stored, miss.rules).after_rules)
-            for shelf in miss.shelves
-            for stored in on(shelf)
+            (stored, self.key(stored, miss.rules).after_rules)
+            for files in miss.tapes
+            for stored in on(files)
             if answer_fits.is_comparable(miss.request, stored.request)
         ]
-        return diff.nearest(miss.query.after_rules, candidates)[0][0] if candidates else None
+        return diff.nearest(miss.key.after_rules, candidates)[0][0] if candidates else None
 
 
-def _intact(path: Path) -> Stored | None:
+def _intact(path: Path) -> CassetteView | None:
     stored = readable(path)
     return stored if stored and stored.is_intact else None
 
 
 class Declined(NamedTuple):
     reason: str
-    choices: Sequence[Stored] = ()  # that the user may name, the nearest first
+    choices: Sequence[CassetteView] = ()  # that the user may name, the nearest first
 
 
 class Pairing:
@@ -92,8 +92,8 @@ class Pairing:
 
     def __init__(self, run: LastRun, named: Path | None) -> None:
         self._run = run
-        self._by_dialogue: dict[tuple[Shelf, Rules], dict[object, list[Stored]]] = {}
-        self.pairs: dict[Miss, Stored] = {}
+        self._by_dialogue: dict[tuple[TapeFiles, Rules], dict[object, list[CassetteView]]] = {}
+        self.pairs: dict[Miss, CassetteView] = {}
         self.declined: dict[Miss, Declined] = {}
         self.answered: set[Miss] = set()  # since the run
         misses = [miss for miss in run.misses if self._is_open(miss)]
@@ -106,7 +106,7 @@ class Pairing:
 
     def _is_open(self, miss: Miss) -> bool:
         try:
-            found = [found for shelf in miss.shelves for found in shelf.find(miss.query)]
+            found = [found for files in miss.tapes for found in files.find(miss.key)]
         except CassetteError as error:
             self.declined[miss] = Declined(str(error))
             return False
@@ -124,19 +124,19 @@ class Pairing:
         else:
             self.declined[miss] = self._why_not(miss, candidates)
 
-    def _take(self, miss: Miss, stored: Stored) -> None:
+    def _take(self, miss: Miss, stored: CassetteView) -> None:
         if reason := answer_fits.why_unfit(stored, miss.request):
             self.declined[miss] = Declined(f"{reason} Record it.")
         else:
             self.pairs[miss] = stored
 
-    def _why_not(self, miss: Miss, candidates: list[Stored]) -> Declined:
+    def _why_not(self, miss: Miss, candidates: list[CassetteView]) -> Declined:
         if candidates:
-            requests = [(c, self._run.query(c, miss.rules).after_rules) for c in candidates]
-            ranked = [stored for stored, _ in diff.nearest(miss.query.after_rules, requests)]
+            requests = [(c, self._run.key(c, miss.rules).after_rules) for c in candidates]
+            ranked = [stored for stored, _ in diff.nearest(miss.key.after_rules, requests)]
             return Declined(f"{len(ranked)} cassettes fit it equally well. Name one:", ranked)
         nearest = self._run.nearest(miss, unused=True)
-        with miss.shelf.indexed() as index:
+        with miss.files.indexed() as index:
             if index.unreadable:  # as after a merge. Once it is mended, it may serve for free.
                 return Declined("\n".join(map(str, index.unreadable.values())))
         if nearest is None:
@@ -150,9 +150,9 @@ class Pairing:
 
     def _drop_rivals(self) -> None:
         """Of two requests that replace one cassette, one is new, and nothing says which."""
-        wanted: dict[Stored, set[str]] = defaultdict(set)
+        wanted: dict[CassetteView, set[str]] = defaultdict(set)
         for miss, stored in self.pairs.items():
-            wanted[stored].add(miss.query.fingerprint)
+            wanted[stored].add(miss.key.fingerprint)
         for miss, stored in list(self.pairs.items()):
             if len(wanted[stored]) > 1:
                 del self.pairs[miss]
@@ -161,7 +161,7 @@ class Pairing:
     def _pair_named(self, misses: list[Miss], path: Path) -> None:
         advised = [miss for miss in misses if miss.suggested == str(path)]
         usable = self._run.on if advised else self._run.unused
-        stored = next((s for s in usable(Shelf.of(path)) if s.path == path), None)
+        stored = next((s for s in usable(TapeFiles.of(path)) if s.path == path), None)
         name = self._run.catalog.name(path)
         if stored is None:
             state = "was used by the last run" if path in self._run.used else "can't be copied"
@@ -173,7 +173,7 @@ class Pairing:
             or [
                 miss
                 for miss in misses
-                if Shelf.of(path) in miss.shelves
+                if TapeFiles.of(path) in miss.tapes
                 and answer_form(miss.request) == answer_form(stored.upgraded)
                 and not fits[miss]
             ]
@@ -189,43 +189,45 @@ class Pairing:
         else:
             self.declined = dict.fromkeys(rivals, self._rivalry(stored, len(rivals)))
 
-    def _same_elsewhere(self, miss: Miss) -> list[Stored]:
+    def _same_elsewhere(self, miss: Miss) -> list[CassetteView]:
         """The very request, in another tape."""
         if miss.kind not in ("renamed", "empty"):
             return []
         return [
             stored
-            for stored in self._same_dialogue(miss, self._run.catalog.shelves)
-            if self._run.query(stored, miss.rules).fingerprint == miss.query.fingerprint
+            for stored in self._same_dialogue(miss, self._run.catalog.tapes)
+            if self._run.key(stored, miss.rules).fingerprint == miss.key.fingerprint
         ]
 
-    def _closest(self, miss: Miss) -> list[Stored]:
-        ruled = {s: self._run.query(s, miss.rules).after_rules for s in self._same_dialogue(miss)}
-        return self._run.latest(answer_fits.closest(miss.query.after_rules, ruled))
+    def _closest(self, miss: Miss) -> list[CassetteView]:
+        ruled = {s: self._run.key(s, miss.rules).after_rules for s in self._same_dialogue(miss)}
+        return self._run.latest(answer_fits.closest(miss.key.after_rules, ruled))
 
-    def _same_dialogue(self, miss: Miss, shelves: Iterable[Shelf] | None = None) -> list[Stored]:
+    def _same_dialogue(
+        self, miss: Miss, tapes: Iterable[TapeFiles] | None = None
+    ) -> list[CassetteView]:
         said = dialogue(miss.request, miss.rules)
-        shelves = miss.shelves if shelves is None else shelves
-        return [s for shelf in shelves for s in self._dialogues(shelf, miss.rules).get(said, ())]
+        tapes = miss.tapes if tapes is None else tapes
+        return [s for files in tapes for s in self._dialogues(files, miss.rules).get(said, ())]
 
-    def _dialogues(self, shelf: Shelf, rules: Rules) -> dict[object, list[Stored]]:
-        key = shelf, rules
+    def _dialogues(self, files: TapeFiles, rules: Rules) -> dict[object, list[CassetteView]]:
+        key = files, rules
         if key not in self._by_dialogue:
             self._by_dialogue[key] = defaultdict(list)
             # An answer that the run used is taken, also where an older copy of it lies.
-            hit = (stored for stored in self._run.on(shelf) if stored.path in self._run.used)
+            hit = (stored for stored in self._run.on(files) if stored.path in self._run.used)
             taken = self._run.ancestors(hit)
-            for stored in self._run.unused(shelf):
+            for stored in self._run.unused(files):
                 if stored.path not in taken:
                     self._by_dialogue[key][dialogue(stored.upgraded, rules)].append(stored)
         return self._by_dialogue[key]
 
-    def _rivalry(self, stored: Stored, count: int) -> Declined:
+    def _rivalry(self, stored: CassetteView, count: int) -> Declined:
         name = self._run.catalog.name(stored.path)
         return Declined(f"{count} different requests could each be the changed form of {name}.")
 
 
-def working_choices(run: LastRun, miss: Miss, declined: Declined, most: int) -> list[Stored]:
+def working_choices(run: LastRun, miss: Miss, declined: Declined, most: int) -> list[CassetteView]:
     """Those that `accept` would give to this miss, if the user named them."""
     working = []
     for stored in declined.choices[:most]:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llmtape._cassette.folder.catalog import Progress
-from llmtape._cassette.folder.tape_files import Query, Shelf
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._commands.accept import edits, masked_values
 from llmtape._commands.accept.copies import Copy
 from llmtape._commands.accept.edits import Edit
 from llmtape._commands.accept.pairing import Declined, LastRun, Pairing
 from llmtape._compare.answer_fits import why_unfit
 from llmtape._compare.diff import explain
-from llmtape._compare.split_request import Parts, api, counted
+from llmtape._compare.split_request import SplitRequest, api, counted
 from llmtape._errors import CassetteError
-from llmtape._request.request import Request
+from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from llmtape._run.miss import Miss
 
@@ -27,7 +27,7 @@ class Change:
 
     lines: list[str]
     rules: Rules
-    shelves: set[Shelf] = field(default_factory=set)  # where it was seen
+    tapes: set[TapeFiles] = field(default_factory=set)  # where it was seen
     apis: set[str] = field(default_factory=set)
     rewording: list[Edit] = field(default_factory=list)  # the same edit, for the other APIs
     copies: list[Copy] = field(default_factory=list)
@@ -46,13 +46,13 @@ class Plan:
         self._edits: dict[Edit, Change] = {}
         self._distinct: dict[object, Edit] = {}
         self._further: list[tuple[Copy, list[Change]]] = []
-        self._missed: dict[Shelf, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._missed: dict[TapeFiles, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
         for miss in run.misses:
-            self._missed[miss.shelf][miss.rules].add(miss.query.fingerprint)
+            self._missed[miss.files][miss.rules].add(miss.key.fingerprint)
 
         if pattern and not is_named:
-            tapes = set(map(Shelf.of, self._chosen))
-            self.declined = {m: why for m, why in self.declined.items() if m.shelf in tapes}
+            tapes = set(map(TapeFiles.of, self._chosen))
+            self.declined = {m: why for m, why in self.declined.items() if m.files in tapes}
         else:
             self._chosen = {*catalog.paths, *(s.path for s in pairing.pairs.values())}
         for miss, source in pairing.pairs.items():
@@ -66,11 +66,11 @@ class Plan:
     def changes(self) -> list[Change]:
         return [change for change in self._changes.values() if change.copies]
 
-    def _take(self, miss: Miss, source: Stored) -> None:
-        rules, old = miss.rules, Parts.of(source.upgraded)
+    def _take(self, miss: Miss, source: CassetteView) -> None:
+        rules, old = miss.rules, SplitRequest.of(source.upgraded)
         sent, recorded = counted(miss.request, rules), counted(source.upgraded, rules)
         pairs = masked_values.counterparts(list(sent), list(recorded), rules.mask)
-        new = Parts(*masked_values.substitute(list(Parts.of(miss.request)), pairs))
+        new = SplitRequest(*masked_values.substitute(list(SplitRequest.of(miss.request)), pairs))
         found = [
             edit
             for edit in edits.between(old.setup, new.setup, rules.mask)
@@ -79,7 +79,7 @@ class Plan:
         # The edits alone leave ignored fields as they were, so later turns still continue it.
         edited = _edited(old, found)
         request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
-        copy = request and Copy(source, request, miss.shelf, miss.function)
+        copy = request and Copy(source, request, miss.files, miss.function)
         if not copy or copy.loses_an_echo(rules):
             self.declined[miss] = Declined(
                 "Its masked values don't line up with the recorded ones."
@@ -89,7 +89,7 @@ class Plan:
             self.declined[miss] = Declined("It was recorded under rules that can't be applied.")
             return
 
-        if Shelf.of(source.path) not in miss.shelves:
+        if TapeFiles.of(source.path) not in miss.tapes:
             changes = [self._follow_rename(miss, source)]
         elif request is edited:
             changes = [self._note_edit(edit, source, rules) for edit in found]
@@ -97,39 +97,39 @@ class Plan:
             changes = [self._follow_conversation(copy, rules)]
         self._add(copy, changes)
 
-    def _note_edit(self, edit: Edit, source: Stored, rules: Rules) -> Change:
+    def _note_edit(self, edit: Edit, source: CassetteView, rules: Rules) -> Change:
         if edit.key not in self._distinct:
             self._distinct[edit.key] = edit
-            old = Parts.of(source.upgraded)
+            old = SplitRequest.of(source.upgraded)
             new = _edited(old, [edit])
-            rewording = edits.rewordings(old.setup, Parts.of(new).setup, rules.mask)
+            rewording = edits.rewordings(old.setup, SplitRequest.of(new).setup, rules.mask)
             change = Change(self._lines(source, new, rules), rules, rewording=rewording)
             key = frozenset(each.key for each in rewording) or edit.key
             self._edits[edit] = self._changes.setdefault(key, change)
         change = self._edits[self._distinct[edit.key]]
-        change.shelves.add(Shelf.of(source.path))
+        change.tapes.add(TapeFiles.of(source.path))
         change.apis.add(api(source.upgraded))
         return change
 
-    def _follow_rename(self, miss: Miss, source: Stored) -> Change:
-        old = Shelf.of(source.path)
-        if (old, miss.shelf) not in self._changes:
-            was, now = (self._run.catalog.name(s.folder / s.stem) for s in (old, miss.shelf))
-            change = self._changes[old, miss.shelf] = Change([f"tape: {was} -> {now}"], miss.rules)
+    def _follow_rename(self, miss: Miss, source: CassetteView) -> Change:
+        old = TapeFiles.of(source.path)
+        if (old, miss.files) not in self._changes:
+            was, now = (self._run.catalog.name(s.folder / s.stem) for s in (old, miss.files))
+            change = self._changes[old, miss.files] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.upgraded, miss.shelf, miss.function)
+                copy = Copy(stored, stored.upgraded, miss.files, miss.function)
                 self._further.append((copy, [change]))
-        return self._changes[old, miss.shelf]
+        return self._changes[old, miss.files]
 
     def _follow_conversation(self, first: Copy, rules: Rules) -> Change:
         """A changed message goes on to the later turns of its own conversation, and no further."""
-        source, shelf = first.source, Shelf.of(first.source.path)
+        source, files = first.source, TapeFiles.of(first.source.path)
         change = self._changes[first] = Change(self._lines(source, first.request, rules), rules)
-        old, new = Parts.of(source.upgraded), Parts.of(first.request)
-        for stored in self._run.unused(shelf):
-            if later := edits.continued(Parts.of(stored.upgraded), old, new, rules.mask):
-                copy = Copy(stored, later.request(), first.shelf, first.function)
+        old, new = SplitRequest.of(source.upgraded), SplitRequest.of(first.request)
+        for stored in self._run.unused(files):
+            if later := edits.continued(SplitRequest.of(stored.upgraded), old, new, rules.mask):
+                copy = Copy(stored, later.request(), first.files, first.function)
                 self._further.append((copy, [change]))
         return change
 
@@ -139,18 +139,20 @@ class Plan:
         paired = {copy.source.path for copy in self.copies.values()}
         # Old cassettes that wait for `prune` would double in number with each edit. They are
         # taken only if the edit was made to one of them.
-        superseded = run.ancestors(s for shelf in set(map(Shelf.of, paired)) for s in run.on(shelf))
+        superseded = run.ancestors(
+            s for files in set(map(TapeFiles.of, paired)) for s in run.on(files)
+        )
         takes_old = not paired.isdisjoint(superseded)
-        for first in progress([paths[0] for paths in run.catalog.shelves.values()]):
-            shelf = Shelf.of(first)
-            own = [edit for edit, change in self._edits.items() if shelf in change.shelves]
+        for first in progress([paths[0] for paths in run.catalog.tapes.values()]):
+            files = TapeFiles.of(first)
+            own = [edit for edit, change in self._edits.items() if files in change.tapes]
             every = own + [e for e in self._edits if e not in own and not e.is_addition]
-            skipped = paired if takes_old else paired | run.ancestors(run.on(shelf))
-            for stored in run.unused(shelf):
+            skipped = paired if takes_old else paired | run.ancestors(run.on(files))
+            for stored in run.unused(files):
                 if stored.path in self._chosen and stored.path not in skipped:
                     self._edit(stored, every, own)
 
-    def _edit(self, stored: Stored, every: list[Edit], own: list[Edit]) -> None:
+    def _edit(self, stored: CassetteView, every: list[Edit], own: list[Edit]) -> None:
         """With every edit. If those conflict, with the ones that were seen in its own tape."""
         try:
             self._try_edits(stored, every)
@@ -158,16 +160,16 @@ class Plan:
             with suppress(edits.Conflict):
                 self._try_edits(stored, own)
 
-    def _try_edits(self, stored: Stored, chosen: list[Edit]) -> None:
+    def _try_edits(self, stored: CassetteView, chosen: list[Edit]) -> None:
         changes = {edit: self._edits[edit] for edit in chosen}
         own_api = api(stored.upgraded)
         foreign = {e: c for c in changes.values() if own_api not in c.apis for e in c.rewording}
-        old = Parts.of(stored.upgraded)
+        old = SplitRequest.of(stored.upgraded)
         taken: list[Edit] = []
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
-            request = Parts(setup, old.said).request()
-            copy = Copy(stored, request, Shelf.of(stored.path), stored.function)
+            request = SplitRequest(setup, old.said).request()
+            copy = Copy(stored, request, TapeFiles.of(stored.path), stored.function)
             self._further.append((copy, [(changes | foreign)[edit] for edit in taken]))
 
     def _add_further(self) -> None:
@@ -185,14 +187,14 @@ class Plan:
         if not copy.entries or copy.path in self.copies or copy.path.exists():
             return False
         # The run sent this request, so pairing has already decided about it.
-        for tapes_rules, missed in self._missed[copy.shelf].items():
+        for tapes_rules, missed in self._missed[copy.files].items():
             if tapes_rules.apply(copy.request).fingerprint in missed:
                 return False
         if why_unfit(copy.source, copy.request):
             return False
         try:
             forms = copy.request, replace(copy.request, version=2)
-            is_served = any(copy.shelf.find(Query(request, rules)) for request in forms)
+            is_served = any(copy.files.find(MatchKey(request, rules)) for request in forms)
             return not (is_served or copy.loses_an_echo(rules))
         except CassetteError:
             return False
@@ -202,16 +204,16 @@ class Plan:
         for change in dict.fromkeys(changes):
             change.copies.append(copy)
 
-    def _lines(self, source: Stored, request: Request, rules: Rules) -> list[str]:
-        return explain(self._run.query(source, rules).after_rules, rules.apply(request).request)
+    def _lines(self, source: CassetteView, request: StoredRequest, rules: Rules) -> list[str]:
+        return explain(self._run.key(source, rules).after_rules, rules.apply(request).request)
 
 
-def _edited(old: Parts, found: list[Edit]) -> Request:
+def _edited(old: SplitRequest, found: list[Edit]) -> StoredRequest:
     try:
-        return Parts(edits.apply(old.setup, found, []), old.said).request()
+        return SplitRequest(edits.apply(old.setup, found, []), old.said).request()
     except edits.Conflict:
         return old.request()
 
 
-def _is(request: Request, miss: Miss) -> bool:
-    return miss.rules.apply(request).fingerprint == miss.query.fingerprint
+def _is(request: StoredRequest, miss: Miss) -> bool:
+    return miss.rules.apply(request).fingerprint == miss.key.fingerprint

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from llmtape._cassette.folder.tape_files import Shelf
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._commands.importing import NewCall
 
 # For each request's fingerprint, the places of the recorded calls that answer it in turn.
@@ -40,7 +40,7 @@ class Finding:
     unreadable: list[str] = field(default_factory=list)  # an error for each such file
     other_hosts: list[str] = field(default_factory=list)  # of recorded calls that aren't an LLM's
     endpoints: set[str] = field(default_factory=set)  # that the config needs
-    shelf: Shelf | None = None
+    files: TapeFiles | None = None
     as_recorded: list[NewCall] = field(default_factory=list)  # what to write, with none carried
     as_sent: list[NewCall] = field(default_factory=list)  # and with the changed ones carried over
     carried: int = 0

@@ -13,7 +13,7 @@ from llmtape._compare.words import cut
 from llmtape._errors import CassetteError
 from llmtape._providers.transcript import ToolCall
 from llmtape._request.masks import Masker
-from llmtape._request.request import Request, canonical
+from llmtape._request.request import StoredRequest, canonical
 
 # Each kind's name in `--json`, and its label. Those of behaviour come first.
 BEHAVIOUR = {
@@ -33,32 +33,32 @@ _NO_JSON = object()
 _MOST_FIELDS = 5
 
 
-class Change(NamedTuple):
+class AnswerChange(NamedTuple):
     kind: str
     headline: str
     old: str = ""
     new: str = ""
 
 
-def between(old: Turn, new: Turn) -> list[Change]:
+def between(old: Turn, new: Turn) -> list[AnswerChange]:
     if new.kind.startswith("tool"):
         return list(_of_a_tool(old, new))
     a, b = old.said, new.said
     if a.outcome != b.outcome:
         headline = "no longer fails" if b.outcome == "success" else f"fails with {b.outcome}"
-        return [Change("error", headline, shown(old), shown(new))]
+        return [AnswerChange("error", headline, shown(old), shown(new))]
     if a.ending != b.ending:
         verbs = {"refusal": "refuses", "cut-off": "is cut off"}
         ended = {"refusal": "no longer refuses", "cut-off": "is no longer cut off"}
         kind = str(b.ending or a.ending)
-        return [Change(kind, (verbs if b.ending else ended)[kind], shown(old), shown(new))]
+        return [AnswerChange(kind, (verbs if b.ending else ended)[kind], shown(old), shown(new))]
     if a.data == b.data:
         return list(_of_tool_calls(old, new)) or list(_of_text(a, b))
     if new.kind == "ranking":
-        return [Change("ranking", "ranks the documents differently", shown(old), shown(new))]
+        return [AnswerChange("ranking", "ranks the documents differently", shown(old), shown(new))]
     if new.kind == "embeddings":
-        return [Change("embeddings", "gives other vectors")]
-    return [Change("other", "gives another answer")]
+        return [AnswerChange("embeddings", "gives other vectors")]
+    return [AnswerChange("other", "gives another answer")]
 
 
 def shown(turn: Turn) -> str:
@@ -83,20 +83,22 @@ def spelled_call(call: ToolCall) -> str:
     return f"{call.name}({', '.join(arguments)})"
 
 
-def _of_a_tool(old: Turn, new: Turn) -> Iterator[Change]:
+def _of_a_tool(old: Turn, new: Turn) -> Iterator[AnswerChange]:
     if old.prefixes != new.prefixes:
-        yield Change("argument", "is called with another argument", old.question, new.question)
+        yield AnswerChange(
+            "argument", "is called with another argument", old.question, new.question
+        )
     elif old.said.outcome != new.said.outcome:
         headline = "raises" if new.said.outcome == "raised" else "no longer raises"
-        yield Change("error", headline, shown(old), shown(new))
+        yield AnswerChange("error", headline, shown(old), shown(new))
     else:
         masks = tuple({*old.masks, *new.masks})
         a, b = (canonical(Masker(masks).body([turn.said.data])) for turn in (old, new))
         if a != b:
-            yield Change("result", "gives another result", shown(old), shown(new))
+            yield AnswerChange("result", "gives another result", shown(old), shown(new))
 
 
-def _of_tool_calls(old: Turn, new: Turn) -> Iterator[Change]:
+def _of_tool_calls(old: Turn, new: Turn) -> Iterator[AnswerChange]:
     """Parallel calls have no order."""
     a, b = (
         sorted((c.name, canonical([c.arguments])) for c in turn.said.tool_calls)
@@ -106,33 +108,33 @@ def _of_tool_calls(old: Turn, new: Turn) -> Iterator[Change]:
         return
     before, now = ("\n".join(map(spelled_call, t.said.tool_calls)) or shown(t) for t in (old, new))
     if [name for name, _ in a] == [name for name, _ in b]:
-        yield Change("argument", "calls a tool with another argument", before, now)
+        yield AnswerChange("argument", "calls a tool with another argument", before, now)
     elif a and b:
-        yield Change(
+        yield AnswerChange(
             "tool", "calls another tool" if len(a) == len(b) else "calls other tools", before, now
         )
     else:
-        yield Change("tool", "calls a tool" if b else "no longer calls a tool", before, now)
+        yield AnswerChange("tool", "calls a tool" if b else "no longer calls a tool", before, now)
 
 
-def _of_text(a: Said, b: Said) -> Iterator[Change]:
+def _of_text(a: Said, b: Said) -> Iterator[AnswerChange]:
     if a.text == b.text:
         return
     old, new = _as_json(a.text), _as_json(b.text)
     if not (a.ending or a.tool_calls or (a.text.strip() and b.text.strip())):
         if a.text.strip() or b.text.strip():
             headline = "is no longer empty" if b.text.strip() else "gives an empty answer"
-            yield Change("error", headline, a.text.strip(), b.text.strip())
+            yield AnswerChange("error", headline, a.text.strip(), b.text.strip())
     elif old is new is _NO_JSON or a.ending:
-        yield Change("wording", "is reworded", a.text, b.text)
+        yield AnswerChange("wording", "is reworded", a.text, b.text)
     elif old is _NO_JSON or new is _NO_JSON:
         headline = "is no longer JSON" if new is _NO_JSON else "is now JSON"
-        yield Change("field", headline, a.text, b.text)
+        yield AnswerChange("field", headline, a.text, b.text)
     else:
-        found = diff.differences(Request("", (), old), Request("", (), new, version=2))
-        yield from (Change("field", _field_change(each)) for each in found[:_MOST_FIELDS])
+        found = diff.differences(StoredRequest("", (), old), StoredRequest("", (), new, version=2))
+        yield from (AnswerChange("field", _field_change(each)) for each in found[:_MOST_FIELDS])
         if len(found) > _MOST_FIELDS:
-            yield Change("field", f"{len(found) - _MOST_FIELDS} more fields changed")
+            yield AnswerChange("field", f"{len(found) - _MOST_FIELDS} more fields changed")
 
 
 def _field_change(each: diff.Difference) -> str:

@@ -14,7 +14,7 @@ _MOST_STEPS = 500  # unpaired old questions that are searched for each answer, f
 _Pair = tuple[Turn, Turn]
 
 
-class Pairing:
+class TurnPairing:
     def __init__(self, old: list[Turn], new: list[Turn], used: Set[Path]) -> None:
         """`used` are the last run's cassettes. Of two that it used, neither replaces the other."""
         self.old_for: dict[Turn, Turn] = {}

@@ -10,10 +10,10 @@ from llmtape._cassette.folder import version1
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._commands.review import changes, edits
-from llmtape._commands.review.changes import BEHAVIOUR, Change
-from llmtape._commands.review.edits import Edit
-from llmtape._commands.review.pairing import Pairing
-from llmtape._commands.review.turns import Reader, Turn, link
+from llmtape._commands.review.changes import BEHAVIOUR, AnswerChange
+from llmtape._commands.review.edits import RequestChange
+from llmtape._commands.review.pairing import TurnPairing
+from llmtape._commands.review.turns import Turn, TurnReader, link
 from llmtape._compare.words import cut, shared_start
 from llmtape._providers.cost import total
 from llmtape._request.redact import Redactor
@@ -25,12 +25,12 @@ _LABEL = 48  # characters
 
 
 @dataclass(eq=False)
-class Row:
+class TurnRow:
     """A turn on one side or on both."""
 
     old: Turn | None
     new: Turn | None
-    changes: list[Change] = field(default_factory=list)
+    changes: list[AnswerChange] = field(default_factory=list)
 
     @property
     def turn(self) -> Turn | None:
@@ -50,14 +50,14 @@ class Row:
 @dataclass(eq=False)
 class Conversation:
     tape: str
-    rows: list[Row]
+    rows: list[TurnRow]
     label: str = ""  # what tells it from the tape's others
 
     @property
     def status(self) -> str:
         return min((row.status for row in self.rows), key=STATUSES.index)
 
-    def place_of(self, row: Row) -> str:
+    def place_of(self, row: TurnRow) -> str:
         turn = f", turn {row.number}" if self.rows[-1].number > 1 else ""
         return self.tape + (f' "{self.label}"' if self.label else "") + turn
 
@@ -78,7 +78,7 @@ class Report:
         """A live run has only the calls that its command reached, and removes nothing."""
         self.old_name, self.new_name, self._is_live = old_name, new_name, is_live
         self.conversations: list[Conversation] = []
-        self._edits: dict[Hashable, Edit] = {}
+        self._edits: dict[Hashable, RequestChange] = {}
         self._edit_counts: Counter[Hashable] = Counter()
 
     def compare(
@@ -92,7 +92,7 @@ class Report:
             tape: set() if self._is_live else _equal_files(*both) for tape, both in files.items()
         }
         files = {t: both for t, both in files.items() if max(map(len, both)) > len(kept[t])}
-        reader = Reader(redactor)
+        reader = TurnReader(redactor)
         paths = [path for both in files.values() for side in both for path in side]
         read = {path: list(reader.turns(path)) for path in progress(paths)}
         for tape, both in files.items():
@@ -101,19 +101,21 @@ class Report:
                 turn.is_kept = turn.path.name in kept[tape]
             link(before)
             link(now)
-            self._add_tape(tape, list(self._rows(before, now, Pairing(before, now, used))))
+            self._add_tape(tape, list(self._rows(before, now, TurnPairing(before, now, used))))
 
     def add_missed_tool(self, tape: str, miss: Miss) -> None:
         call = spelled_tool_call(miss.request.url, miss.request.body)
-        change = Change("tool", "calls a tool that has no recording, and ends there", "", call)
-        self.conversations.append(Conversation(tape, [Row(None, None, [change])]))
+        change = AnswerChange(
+            "tool", "calls a tool that has no recording, and ends there", "", call
+        )
+        self.conversations.append(Conversation(tape, [TurnRow(None, None, [change])]))
 
     @property
-    def edits(self) -> list[tuple[Edit, int]]:
+    def edits(self) -> list[tuple[RequestChange, int]]:
         """Each with the number of its calls, the most shared first."""
         return [(self._edits[key], count) for key, count in self._edit_counts.most_common()]
 
-    def rows(self, *statuses: str) -> list[tuple[Conversation, Row]]:
+    def rows(self, *statuses: str) -> list[tuple[Conversation, TurnRow]]:
         every = ((each, row) for each in self.conversations for row in each.rows)
         return [(each, row) for each, row in every if not statuses or row.status in statuses]
 
@@ -135,28 +137,28 @@ class Report:
             by_tape[conversation.tape].append(row)
         return {tape: _totals(rows) for tape, rows in by_tape.items()}
 
-    def _rows(self, old: list[Turn], new: list[Turn], pairing: Pairing) -> Iterator[Row]:
+    def _rows(self, old: list[Turn], new: list[Turn], pairing: TurnPairing) -> Iterator[TurnRow]:
         twins = {old_turn: new_turn for new_turn, old_turn in pairing.twins.items()}
         gone: set[Turn] = set()  # Their files may still be there, but no run can reach them.
         for turn in sorted(old, key=lambda turn: turn.number):
             if successor := pairing.new_for.get(turn):
                 self._note_edits(turn, successor)
-                yield Row(turn, successor, changes.between(turn, successor))
+                yield TurnRow(turn, successor, changes.between(turn, successor))
             elif self._is_gone(turn, gone, pairing):
                 gone.add(turn)
             elif turn.is_kept:
-                yield Row(turn, twins[turn])
+                yield TurnRow(turn, twins[turn])
         for turn in (turn for turn in old if turn in gone):
             parent = turn.parent
             ends_early = parent and parent not in gone and gone.issuperset(parent.children)
             is_first = parent and ends_early and turn in parent.children[:1]
-            yield Row(turn, None, [_fewer_turns(turn)] if is_first else [])
+            yield TurnRow(turn, None, [_fewer_turns(turn)] if is_first else [])
         for turn in (turn for turn in new if not (turn.is_kept or turn in pairing.old_for)):
             before = pairing.counterpart(turn.parent)
             goes_on = before and not before.children and not turn.position
-            yield Row(None, turn, [_more_turns(turn)] if goes_on else [])
+            yield TurnRow(None, turn, [_more_turns(turn)] if goes_on else [])
 
-    def _is_gone(self, turn: Turn, gone: set[Turn], pairing: Pairing) -> bool:
+    def _is_gone(self, turn: Turn, gone: set[Turn], pairing: TurnPairing) -> bool:
         parent = turn.parent
         if not (turn.is_kept or self._is_live) or parent in gone:
             return True
@@ -170,10 +172,10 @@ class Report:
             self._edits.setdefault(key, edit)
             self._edit_counts[key] += 1
 
-    def _add_tape(self, tape: str, rows: list[Row]) -> None:
+    def _add_tape(self, tape: str, rows: list[TurnRow]) -> None:
         row_of = {turn: row for row in rows for turn in (row.old, row.new) if turn}
-        by_start: dict[Row, list[Row]] = {}
-        starts: dict[Row, Row] = {}
+        by_start: dict[TurnRow, list[TurnRow]] = {}
+        starts: dict[TurnRow, TurnRow] = {}
         for row in sorted(rows, key=lambda row: row.number):
             assert row.turn
             earlier = row_of.get(row.turn.parent) if row.turn.parent else None
@@ -217,7 +219,7 @@ def _are_equal(one: Path, other: Path) -> bool:
     return a == b or a.replace(b"\r\n", b"\n") == b.replace(b"\r\n", b"\n")
 
 
-def _totals(rows: list[Row]) -> tuple[Totals, Totals]:
+def _totals(rows: list[TurnRow]) -> tuple[Totals, Totals]:
     return Totals.of(row.old for row in rows), Totals.of(row.new for row in rows)
 
 
@@ -228,16 +230,16 @@ def _length(turn: Turn) -> int:
     return max(each.number for each in line)
 
 
-def _more_turns(first: Turn) -> Change:
-    return Change(
+def _more_turns(first: Turn) -> AnswerChange:
+    return AnswerChange(
         "turns", f"takes {_length(first)} turns, not {first.number - 1}", "", changes.shown(first)
     )
 
 
-def _fewer_turns(first: Turn) -> Change:
+def _fewer_turns(first: Turn) -> AnswerChange:
     taken = first.number - 1
     headline = f"ends after {taken} turn{'s' * (taken > 1)}, not {_length(first)}"
-    return Change("turns", headline, changes.shown(first))
+    return AnswerChange("turns", headline, changes.shown(first))
 
 
 def _label(conversations: list[Conversation]) -> None:

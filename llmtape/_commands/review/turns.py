@@ -9,18 +9,18 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette.folder.view import Stored
+from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices
 from llmtape._providers.endings import Ending, ending_of
 from llmtape._providers.lenient_json import as_dict, loads
-from llmtape._providers.parsed_call import Interaction
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Message, ToolCall
 from llmtape._request import echo
 from llmtape._request.masks import Masker
 from llmtape._request.redact import Redactor
-from llmtape._request.request import Request, canonical
+from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules
 
 # Of an answer that has no text: what a provider fills in anew each time.
@@ -50,7 +50,7 @@ class Turn:
     fingerprint: str
     kind: str  # Only turns of one kind are compared.
     api: str
-    request: Request  # after the cassette's rules
+    request: StoredRequest  # after the cassette's rules
     model: str
     system: str
     messages: list[Message]
@@ -87,12 +87,12 @@ class Turn:
         return "\n".join(texts)
 
 
-class Reader:
+class TurnReader:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor, self._prices = redactor, Prices()
 
     def turns(self, path: Path) -> Iterator[Turn]:
-        stored = Stored(path)
+        stored = CassetteView(path)
         if stored.whole_request is None:
             raise CassetteError(f"{path} continues a cassette that is missing or damaged.")
         request = stored.request
@@ -100,7 +100,7 @@ class Reader:
         if rules := stored.cassette.request.get("rules"):
             _, request, values = Rules.from_description(rules).apply(request)
         request = replace(request, body=self._redacted(request.body))
-        asked = Interaction(stored.cassette.provider, request.method, stored.request.path)
+        asked = ParsedCall(stored.cassette.provider, request.method, stored.request.path)
         asked.request = as_dict(request.body)
         kind, api = _kind(asked, request)
         messages = asked.transcript.messages or [Message("user", _spelled(request))]
@@ -131,7 +131,7 @@ class Reader:
                 tuple(rules.get("mask", ())) if rules else (),
             )
 
-    def _said(self, call: Interaction, kind: str) -> Said:
+    def _said(self, call: ParsedCall, kind: str) -> Said:
         assert call.answer
         output, content = call.output, call.answer.content
         if kind.startswith("tool"):
@@ -201,7 +201,7 @@ def _fit(parent: Turn, turn: Turn) -> tuple[bool, ...]:
     return *same, is_answer, parent.is_kept == turn.is_kept
 
 
-def _kind(asked: Interaction, request: Request) -> tuple[str, str]:
+def _kind(asked: ParsedCall, request: StoredRequest) -> tuple[str, str]:
     """The turn's kind, and its API's name."""
     api = asked.api
     if request.is_tool:
@@ -216,7 +216,7 @@ def _kind(asked: Interaction, request: Request) -> tuple[str, str]:
     return kinds.get(api.name, "text"), name
 
 
-def _spelled(request: Request) -> str:
+def _spelled(request: StoredRequest) -> str:
     if request.is_tool:
         return spelled_tool_call(request.url, request.body)
     body = "" if request.body is None else json.dumps(request.body, ensure_ascii=False)
