@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 import llmtape
-from llmtape._tape.cursor import claims
+from llmtape._run.recording_lock import held_locks
 from tests.support import answers, wire
 from tests.support.calls import ask, ask_async, send, text_of
 
@@ -206,7 +206,7 @@ def nothing_left(provider, cassette_dir):
             return False
 
     def nothing_left():
-        assert not claims
+        assert not held_locks
         assert all(path.suffix == ".yaml" for path in cassette_dir.rglob("*") if path.is_file())
         assert not any(map(is_connected, gc.get_objects()))
 

@@ -11,7 +11,7 @@ from llmtape import Call, TokenUsage, reply, tool_call
 from llmtape._http.messages import Answer
 from llmtape._providers.apis import ALL, identify
 from llmtape._providers.call import parsed
-from llmtape._providers.errors import Completeness, error_in, grade
+from llmtape._providers.errors import Completeness, completeness, error_in
 from llmtape._script.render import render
 from tests.script.talks import CALLS, NOVA, said
 from tests.support import wire
@@ -98,10 +98,10 @@ def test_what_is_written_reads_back_and_is_unfinished_without_its_end(provider, 
     answer = render(FULL, call_to(provider, path, {"stream": stream}), 1, None)
     call = call_to(provider, path, {}, answer)
     assert (call.text, call.tool_calls, call.usage) == ("Let me look.", CALLS, TokenUsage(100, 20))
-    assert grade(answer, True) is Completeness.WHOLE
+    assert completeness(answer, True) is Completeness.WHOLE
     if answer.framing.is_stream:
         answer.content = b"".join(answer.framing.split(answer.content)[:-2])
-        assert grade(answer, True) is Completeness.UNFINISHED
+        assert completeness(answer, True) is Completeness.UNFINISHED
 
 
 def test_ollama_streams_unless_it_is_told_not_to():
@@ -112,7 +112,7 @@ def test_json_lines_are_read_under_any_label():
     pieces = [{"event_type": "text-generation", "text": text} for text in ("a", "b")]
     answer = lines(*pieces, label="application/json")
     assert call_to("cohere", "/v1/chat", {}, answer).text == "ab"
-    assert grade(answer, True) is Completeness.UNFINISHED
+    assert completeness(answer, True) is Completeness.UNFINISHED
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_knowledge_bases_and_flows_have_text(path, answer):
 
 
 def test_a_search_that_finds_nothing_is_an_answer():
-    assert grade(whole({"retrievalResults": []}), True) is Completeness.WHOLE
+    assert completeness(whole({"retrievalResults": []}), True) is Completeness.WHOLE
 
 
 def test_bedrocks_own_tools_are_not_the_apps_to_call():
@@ -208,7 +208,7 @@ def named(name, status):
     ],
 )
 def test_a_failure_is_known_in_any_framing(answer, kind, is_temporary):
-    assert (error_in(answer, True), grade(answer, True)) == (
+    assert (error_in(answer, True), completeness(answer, True)) == (
         (kind, is_temporary),
         Completeness.ERROR,
     )

@@ -21,9 +21,9 @@ def test_every_public_class_names_llmtape_when_its_own_module_is_imported_first(
         from llmtape._api.tape import Tape
         from llmtape._errors import ScriptError
         from llmtape._tape.call_log import CallLog
-        from llmtape._wire.call import Call
-        from llmtape._wire.terms import ToolCall
-        from llmtape._wire.usage import TokenUsage
+        from llmtape._providers.call import Call
+        from llmtape._providers.transcript import ToolCall
+        from llmtape._providers.usage import TokenUsage
 
         classes = LLMRecorder, Tape, ScriptError, CallLog, Call, ToolCall, TokenUsage
         print(*{each.__module__ for each in classes})
