@@ -15,7 +15,6 @@ from llmtape._cassette.streams import pack, unpack
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
-from llmtape._request.request import VERSION
 
 # The headers that change what an SDK does, or that it hands to the caller.
 _KEPT_HEADERS = (
@@ -38,7 +37,7 @@ _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer
 
 
 def encode(
-    answer: Answer, keep_headers: Sequence[str] = (), version: int = VERSION
+    answer: Answer, keep_headers: Sequence[str] = ()
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The entry for an answer, without its metadata, and the side files that it names."""
     ending: dict[str, Any] = {"cut": True} if answer.cut else {}
@@ -50,8 +49,8 @@ def encode(
         return {"error": answer.failure} | ending, {}
     headers = kept_headers(answer.headers, keep_headers)
     content_type = headers.get("content-type", "").lower()
-    kind, content, files = _encode_content(answer, version)
-    if kind == "body" or version < 3:  # Without its charset, requests reads a stream as Latin-1.
+    kind, content, files = _encode_content(answer)
+    if kind == "body":  # Without its charset, requests reads a stream as Latin-1.
         content_type = re.sub(r";\s*charset=utf-8$", "", content_type)
     if content_type == _implied_type(kind, content):
         del headers["content-type"]
@@ -123,7 +122,7 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
     return answer
 
 
-def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, bytes]]:
+def _encode_content(answer: Answer) -> tuple[str, Any, dict[str, bytes]]:
     content, media_type = answer.content, answer.media_type
     try:
         if answer.framing is SSE:
@@ -131,13 +130,13 @@ def _encode_content(answer: Answer, version: int) -> tuple[str, Any, dict[str, b
             packed = pack.pack(slim)
             unpack.unpack(packed)  # refuses a stream that is over the limits
             return "stream", packed, files
-        if answer.framing.is_stream and version >= 3:
+        if answer.framing.is_stream:
             packed = pack.pack(content, answer.framing)
             if unpack.unpack(packed) == content:  # not so if a frame is damaged or cut short
                 slim, files = side_files.extract_base64(json_text.render(packed))
                 return "stream", json.loads(slim) if files else packed, files
         elif media_type.endswith(("/json", "+json")) and not answer.is_file:
-            slim, of_vectors = vectors.extract(content) if version >= 3 else (content, {})
+            slim, of_vectors = vectors.extract(content)
             slim, files = side_files.extract_base64(slim)
             return "body", json_text.parse(slim.decode()), of_vectors | files
     except (ValueError, FormatError):

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette import disk, frame, schema, side_files
+from llmtape._cassette import disk, schema, side_files, upgrade
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 from llmtape._cassette.yaml import fast_reader, reader, writer
 from llmtape._errors import CassetteError
-from llmtape._request.request import VERSION
 
 _RESPONSES = b"\nresponses:\n"
 _NORMALIZED = b"\n  normalized:\n"
@@ -28,7 +27,6 @@ class Cassette:
     responses: list[dict[str, Any]]
     metadata: dict[str, Any]
     extra: dict[str, Any] = field(default_factory=dict)  # unknown top-level keys
-    version: int = VERSION
 
 
 class _Written(NamedTuple):
@@ -63,37 +61,23 @@ def read_for_replay(path: Path) -> Cassette | None:
         return cassette
     start, end = data.find(_NORMALIZED), data.find(_RESPONSES)
     if 0 < start < end and _can_skip(data[start + len(_NORMALIZED) - 1 : end]):
-        if parts := frame.read(data[:start], data[end + 1 :]):
-            return Cassette(path, *parts)
-        document = fast_reader.load(data[:start] + data[end:])
-        if document and document.get("cassette_version") in (2, 3):
-            with suppress(FormatError):  # the whole file gives the right line
-                return _cassette(path, document, needs_normalized=False)
+        with suppress(FormatError):  # the whole file gives the right line
+            document = fast_reader.load(data[:start] + data[end:])
+            return _cassette(path, document, needs_normalized=False)
     return _parse(path, data)
 
 
-def read_route(path: Path) -> tuple[str, str] | None:
-    """The provider and the request's URL. None for a missing or a version 1 file."""
-    if usual := frame.route(_read_bytes(path) or b""):
-        return usual
-    cassette = read_for_replay(path)
-    return (
-        (cassette.provider, cassette.request["url"]) if cassette and cassette.version > 1 else None
-    )
-
-
-def read_request(path: Path) -> tuple[dict[str, Any], int] | None:
-    """The `request` section and the file's version. None for a missing or a version 1 file."""
+def read_request(path: Path) -> dict[str, Any] | None:
+    """Only the `request` section, which spares the work of reading long answers."""
     data = _read_bytes(path)
     if data is None:
         return None
-    head = fast_reader.load(data[: data.find(_RESPONSES) + 1])
-    if head and head.get("cassette_version") in (2, 3):
-        with suppress(FormatError):  # the whole file gives the right line
-            schema.check_request(head.get("request"), VERSION, needs_normalized=True)
-            return head["request"], head["cassette_version"]
-    cassette = _parse(path, data)
-    return (cassette.request, cassette.version) if cassette.version > 1 else None
+    with suppress(FormatError):  # the whole file gives the right line
+        head: Any = fast_reader.load(data[: data.find(_RESPONSES) + 1])
+        upgrade.document(head, is_whole=False)
+        schema.check_request(head.get("request"), needs_normalized=True)
+        return dict(head["request"])
+    return _parse(path, data).request
 
 
 def write(cassette: Cassette, files: Mapping[str, bytes] = {}) -> None:
@@ -148,7 +132,7 @@ def answer_error(damage: FormatError, entry: dict[str, Any], path: Path) -> Cass
         number = list(map(repr, cassette.responses)).index(repr(entry))  # NaN != NaN
     except (CassetteError, ValueError):
         return CassetteError(f"{path}: {damage.cause}")
-    keys = ("response",) if cassette.version == 1 else ("responses", number, *damage.keys)
+    keys = upgrade.answer_keys(cassette.request, number, *damage.keys)
     return damage.error(path, reader.line_of(data, keys))
 
 
@@ -202,35 +186,19 @@ def _ends_early(data: bytes, damage: FormatError, last_line: int) -> bool:
 
 
 def _cassette(path: Path, document: Any, needs_normalized: bool) -> Cassette:
-    version = schema.check_version(document)
-    if document.get("metadata") is None:
-        raise FormatError(schema.CUT_SHORT)
-    if version == 1:
-        _upgrade(document)
+    upgrade.document(document)
     schema.check_document(document, needs_normalized)
     _, provider, request, responses, metadata = map(document.pop, schema.DOCUMENT)
-    return Cassette(path, provider, request, responses, metadata, document, version)
-
-
-def _upgrade(document: dict[str, Any]) -> None:
-    """Give a version 1 document today's layout."""
-    schema.check_shape(document, {"response": (dict,), "metadata": (dict,)}, "the cassette")
-    if "raw" not in document.get("response", {}):
-        raise FormatError("a version 1 cassette needs `response.raw`", "response")
-    metadata = document["metadata"]
-    timing = {
-        k: metadata.pop(k) for k in ("recorded_at", "sdk_version", "latency_ms") if k in metadata
-    }
-    document["responses"] = [{"body": document.pop("response")["raw"], "metadata": timing}]
+    return Cassette(path, provider, request, responses, metadata, document)
 
 
 def _serialize(cassette: Cassette) -> _Written:
     """All is read back as a check, except the answers that come unchanged from the last write."""
     top = {
-        "cassette_version": max(cassette.version, 2),
+        "cassette_version": upgrade.VERSION,
         "provider": cassette.provider,
         **{key: value for key, value in cassette.extra.items() if key not in schema.DOCUMENT},
-        "request": cassette.request,
+        "request": upgrade.for_writing(cassette.request),
     }
     head = _dump(top)
     # Its closing brace marks the end.

@@ -50,7 +50,7 @@ def store(
     return stored
 
 
-def restore(section: Section, earlier: StoredRequest | None, version: int) -> StoredRequest | None:
+def restore(section: Section, earlier: StoredRequest | None) -> StoredRequest | None:
     """The whole request, given the one that it continues. None if the two don't fit."""
     body = section.get("normalized")
     if "continues" in section:
@@ -62,7 +62,7 @@ def restore(section: Section, earlier: StoredRequest | None, version: int) -> St
         kept = {k: v for k, v in earlier.body.items() if k not in section.get("dropped", ())}
         body = kept | body | {history: earlier.body[history] + body[history]}
     headers = tuple(sorted(section.get("headers", {}).items()))
-    return StoredRequest(section["url"], tuple(section.get("betas", ())), body, headers, version)
+    return StoredRequest(section["url"], tuple(section.get("betas", ())), body, headers)
 
 
 def _history(body: object) -> str | None:

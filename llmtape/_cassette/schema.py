@@ -5,7 +5,6 @@ from typing import Any
 
 from llmtape._cassette import side_files
 from llmtape._cassette.format_error import FormatError, under
-from llmtape._request.request import VERSION
 
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
 
@@ -76,25 +75,10 @@ def check_shape(value: Any, shape: Shape, what: str, required: tuple[str, ...] =
             raise FormatError(f"{what} has no `{key}`")
 
 
-def check_version(document: Any) -> int:
-    if document is None:
-        raise FormatError("the file is empty")
-    check_shape(document, {}, "a cassette", required=("cassette_version",))
-    version = document["cassette_version"]
-    if type(version) is not int or version < 1:
-        raise FormatError(
-            f"`cassette_version` must be 1, 2 or 3, not {version!r:.40}", "cassette_version"
-        )
-    if version > VERSION:
-        cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
-        raise FormatError(cause, "cassette_version")
-    return version
-
-
 def check_document(document: dict[str, Any], needs_normalized: bool) -> None:
     check_shape(document, DOCUMENT, "the cassette", required=("provider", "request", "responses"))
     with under("request") as place:
-        check_request(document["request"], document["cassette_version"], needs_normalized)
+        check_request(document["request"], needs_normalized)
         for number, entry in enumerate(document["responses"]):
             place.keys = "responses", number
             check_answer(entry)
@@ -102,9 +86,9 @@ def check_document(document: dict[str, Any], needs_normalized: bool) -> None:
         check_shape(document["metadata"], _METADATA, "`metadata`")
 
 
-def check_request(request: Any, version: int, needs_normalized: bool) -> None:
-    required = ("fingerprint",) if version == 1 else ("fingerprint", "url")
-    check_shape(request, _REQUEST, "`request`", required + ("normalized",) * needs_normalized)
+def check_request(request: Any, needs_normalized: bool) -> None:
+    required = ("fingerprint", "url") + ("normalized",) * needs_normalized
+    check_shape(request, _REQUEST, "`request`", required)
     for key in ("fingerprint", "exact", "continues"):
         if key in request:
             _check_fingerprint(request, key)

@@ -23,7 +23,7 @@ from llmtape._providers.errors import error_in
 from llmtape._request import credentials
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import REDACTED, Redactor
-from llmtape._request.request import VERSION, canonical
+from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
 from llmtape._routing.router import OTHER
 from llmtape._tape.session_cassettes import TURNS_REMEMBERED, named_files
@@ -53,7 +53,8 @@ class NewCall(NamedTuple):
         request, redactor = normalize(sent, _redactor(sent, settings), settings.match)
         answer, kept = redactor.answer(decompressed(foreign.answer)), settings.keep_headers
         return cls(
-            MatchKey(request, Rules()), NewAnswer.of(sent, answer, "", kept, foreign.recorded_at)
+            MatchKey(request, Rules(), redactor),
+            NewAnswer.of(sent, answer, "", kept, foreign.recorded_at),
         )
 
 
@@ -85,7 +86,7 @@ class Import:
             call = NewCall.of(foreign, provider, self._settings)
         except ValueError as error:
             raise CassetteError(f"{file}: interaction {number}: {error}.") from None
-        if self._is_there(call.key, _as_sent(foreign, provider)):
+        if self._files.path(call.key.fingerprint).exists() or self._files.find(call.key):
             self.skipped["the tape has that request already"] += 1
             return
         api = identify(foreign.sent.method, foreign.sent.path, provider)
@@ -97,12 +98,6 @@ class Import:
                 f"{file}: interaction {number} had a part of its request blanked out. "
                 "It will match only if `redact` or `ignore` names that field."
             )
-
-    def _is_there(self, key: MatchKey, sent: SentRequest) -> bool:
-        forms = [key]
-        if not self._settings.match:
-            forms.append(MatchKey(normalize(sent, _redactor(sent, self._settings, 2))[0], Rules()))
-        return self._files.path(key.fingerprint).exists() or any(map(self._files.find, forms))
 
     def _kept(self, same: list[_Read]) -> list[NewCall]:
         """Of one request's calls. An error that no better answer follows is what a test expects."""
@@ -157,11 +152,11 @@ def _as_sent(foreign: ForeignCall, provider: str) -> SentRequest:
     return replace(foreign.sent, provider=provider, content=content)
 
 
-def _redactor(sent: SentRequest, settings: Settings, version: int = VERSION) -> Redactor:
+def _redactor(sent: SentRequest, settings: Settings) -> Redactor:
     secrets = list(credentials.sent_in(sent.url, credentials.headers_with_any(sent.headers)))
     # A recorder that drops the key's header leaves the key wherever a body repeats it.
     secrets += [key for name, key in os.environ.items() if _KEY_VARIABLE.fullmatch(name)]
-    return Redactor(settings.redact, secrets, version)
+    return Redactor(settings.redact, secrets)
 
 
 def provider_of(sent: SentRequest, settings: Settings) -> str | None:

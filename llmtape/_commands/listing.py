@@ -84,7 +84,6 @@ def problems(
 ) -> Iterator[Problem]:
     try:
         stored = CassetteView(path)
-        cassette = stored.cassette
         found = _secrets(stored, redactor)
         carried = _carried_over(stored) if carried_over else []
     except CassetteError as error:
@@ -97,8 +96,7 @@ def problems(
         by = f" by {', '.join(models)}" if (models := _models(carried)) else ""
         yield Problem("carried-over", f"answered{by} for another request")
     yield from (Problem("secret", place) for place in dict.fromkeys(found))
-    if cassette.version > 1:
-        yield from _request_problems(stored)
+    yield from _request_problems(stored)
 
 
 def _secrets(stored: CassetteView, redactor: Redactor) -> list[str]:

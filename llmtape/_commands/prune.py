@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette.cassette_file import read_route
+from llmtape._cassette.cassette_file import read_request
 from llmtape._cassette.folder.catalog import Catalog, Progress
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.index import TapeIndex
@@ -92,20 +92,20 @@ class Verdict:
 
 def _is_tool(path: Path) -> bool:
     with suppress(CassetteError):
-        return (route := read_route(path)) is not None and route[1].startswith(f"{TOOL} ")
+        return (request := read_request(path)) is not None and request["url"].startswith(f"{TOOL} ")
     return False
 
 
 def _function(path: Path) -> str:
-    """Empty where it is unknown. llmtape 0.1 did not name a function exactly."""
+    """Empty where it is unknown."""
     stored = readable(path)
-    return stored.function if stored and stored.cassette.version > 1 else ""
+    return stored.function if stored else ""
 
 
 def remove_unasked(cassettes: SessionCassettes) -> None:
     """What the mode `rewrite` does once a test has passed. Other tests may share a `name`."""
     if cassettes.mode == "record" and not (
-        cassettes.name or cassettes.recorded or cassettes.is_cut_short()
+        cassettes.name or process.state.trial_dir or cassettes.is_cut_short()
     ):
         unasked = set(cassettes.files.paths()) - cassettes.asked_for()
         remove(path for path in unasked if not cassettes.run.is_marked("recorded", path, 0))

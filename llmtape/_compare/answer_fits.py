@@ -74,7 +74,7 @@ def closest(
 def why_unfit(stored: CassetteView, request: StoredRequest) -> str | None:
     """Why the request could never get the cassette's answers. Only what has changed is checked."""
     try:
-        return next(misfits(stored.upgraded, stored.calls(), request), None)
+        return next(misfits(stored.request, stored.calls(), request), None)
     except CassetteError as error:
         return str(error)
 

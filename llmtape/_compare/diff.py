@@ -55,13 +55,13 @@ def differences(old: StoredRequest, new: StoredRequest) -> list[Difference]:
         found.append(Difference(("url",), old.url, new.url, in_body=False))
     if sorted(old.betas) != sorted(new.betas):
         found.append(Difference(("betas",), old.betas, new.betas, in_body=False))
-    headers = _compare(dict(old.headers), dict(new.headers), ("header",))
-    return [*found, *headers, *_compare(old.body, new.body, ()), *_reordered(old, new)]
+    headers = compare(dict(old.headers), dict(new.headers), ("header",))
+    return [*found, *headers, *compare(old.body, new.body, ()), *_reordered(old, new)]
 
 
 def _reordered(old: StoredRequest, new: StoredRequest) -> Iterator[Difference]:
     before = property_orders(old.body)
-    for path, names in property_orders(new.body).items() if new.version >= 3 else ():
+    for path, names in property_orders(new.body).items():
         was = [name for name in before.get(path, ()) if name in names]
         if was != (now := [name for name in names if name in was]):
             yield Difference(path, was, now, is_order=True)
@@ -116,15 +116,15 @@ def mask_hint(masks: list[str]) -> str:
     return f"That looks like text that changes in each run. Try mask={masks!r}."
 
 
-def _compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
+def compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**old, **new}:
-            yield from _compare(old.get(name, MISSING), new.get(name, MISSING), (*path, name))
+            yield from compare(old.get(name, MISSING), new.get(name, MISSING), (*path, name))
     elif isinstance(old, list) and isinstance(new, list):
         for before, after in _align(old, new):
             if after is not None:
                 was = MISSING if before is None else old[before]
-                yield from _compare(was, new[after], (*path, after))
+                yield from compare(was, new[after], (*path, after))
             elif before is not None:
                 yield Difference((*path, before), old[before], MISSING)
     elif old is not new and (old != new or isinstance(old, bool) != isinstance(new, bool)):

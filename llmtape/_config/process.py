@@ -28,8 +28,6 @@ class ProcessState(NamedTuple):
     # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
     has_folder_flag: bool = False
     command: list[str] | None = None  # llmtape's own, if that has put a tape around the process
-    # Under `llmtape migrate`: from the `Lookup` of a request that misses, a `Hit` or None.
-    old_cassettes: Callable[[Any], Any] | None = None
 
 
 def change(**values: Any) -> Callable[[], Any]:

@@ -6,47 +6,26 @@ to `tee` or to `cancel`. Each method has the same job for sync and async code.
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urljoin
+from typing import TYPE_CHECKING
 
-from llmtape._cassette import age
-from llmtape._cassette.folder.editing import check_depth, check_writable
-from llmtape._config import process
-from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._exchange import streams
-from llmtape._exchange.lookup import Contested, Hit, Lookup
 from llmtape._exchange.recording import Recording
+from llmtape._exchange.sources import Busy, Sources
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
-from llmtape._providers.call import Call, parsed
-from llmtape._request.normalize import local_port
 from llmtape._request.redact import redactor_for
-from llmtape._routing import missing_keys
-from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape.session import Session
-from llmtape._tape.session_cassettes import NO_RULES
-from llmtape._util import event_loops, log
+from llmtape._util import event_loops
 
 if TYPE_CHECKING:
     from llmtape._exchange.async_streams import AsyncStream
-    from llmtape._script.script import Script
 
 _POLL = 0.01  # seconds between looks at another recorder's progress
-
-
-class _Busy(NamedTuple):
-    """Another tape is recording this request. `claim` is None if it is in another process."""
-
-    claim: RecordingLock | None
-
-
-_Decision = Answer | Awaitable[Answer] | _Busy | None
 
 
 class Exchange:
@@ -55,26 +34,27 @@ class Exchange:
     ) -> None:
         """`retried` is the attempt before, if the client's own retry loop sends this one."""
         self._session, self._sent = session, sent
-        self._wait_until = time.monotonic() + sent.patience
+        self._sources: Sources = Sources(session, sent, retried._sources if retried else None)
         self.recording: Recording | None = None  # if the request goes out live
-        self.cassette: Path | None = None  # the one that answers, or that will be written
-        # A scripted error must reach the app, so the client's retries get it again.
-        self._error_for_retries: Answer | None = None
-        if retried and retried._sent.content == sent.content:
-            self._error_for_retries = retried._error_for_retries
+
+    @property
+    def cassette(self) -> Path | None:
+        """The one that answers, or that will be written."""
+        return self._sources.cassette
 
     def answer(self) -> Answer | None:
         """An error of ours, or of a user's rule or reply, comes as the answer's `exception`."""
         try:
-            while isinstance(decision := self._decide(), _Busy):
-                if decision.claim and decision.claim.thread == threading.get_ident():
+            while isinstance(decision := self._sources.decide(), Busy):
+                if decision.lock and decision.lock.thread == threading.get_ident():
                     # Only this thread can finish its streams, or run a call on its event loop.
                     streams.finish(lambda stream: stream.thread == threading.get_ident())
-                    if decision.claim.is_held:
-                        self._wait_until = 0
+                    if decision.lock.is_held:
+                        self._sources.wait_until = 0
                 streams.finish(streams.is_idle)
                 time.sleep(_POLL)
-            if decision is None:
+            if isinstance(decision, Recording):
+                self.recording = decision
                 streams.finish(streams.is_abandoned)
                 return None
             answer = decision if isinstance(decision, Answer) else _wait_for(decision)
@@ -86,10 +66,11 @@ class Exchange:
 
     async def answer_async(self) -> Answer | None:
         try:
-            while isinstance(decision := self._decide(), _Busy):
+            while isinstance(decision := self._sources.decide(), Busy):
                 await streams.finish_async(streams.is_idle)
                 await event_loops.sleep(_POLL)
-            if decision is None:
+            if isinstance(decision, Recording):
+                self.recording = decision
                 await streams.finish_async(streams.is_abandoned)
                 return None
             answer = decision if isinstance(decision, Answer) else await decision
@@ -105,7 +86,7 @@ class Exchange:
         `inside` are the cassettes that a tool used while it ran.
         """
         assert self.recording
-        self._note_redirect(answer)
+        self._sources.note_redirect(answer)
         try:
             return self.recording.save(answer, inside)
         except Exception as error:
@@ -191,151 +172,6 @@ class Exchange:
             with suppress(CassetteError):
                 cassettes.note_unanswered(cassettes.files.folder, 0, live=False)
         return self._session.report(error)
-
-    def _decide(self) -> _Decision:
-        cassettes = self._session.cassettes
-        if self._error_for_retries or cassettes is None:
-            return self._error_for_retries or self._from_scripts(self._session.scripts)
-        if self._sent.is_tool and cassettes.recorded:
-            cassettes = cassettes.recorded
-        try:
-            return self._from_cassettes(
-                Lookup(cassettes, self._sent, cassettes.rules_for(self._sent))
-            )
-        except Contested:
-            pass
-        return self._from_cassettes(Lookup(cassettes, self._sent, NO_RULES))
-
-    def _from_cassettes(self, lookup: Lookup) -> _Decision:
-        cassettes, cursor = lookup.cassettes, lookup.cursor
-        may_wait = time.monotonic() < self._wait_until
-        if cassettes.mode != "replay":
-            _warn_of_second_port(lookup)
-        with cassettes.lock:
-            if cursor.is_recording and cassettes.mode != "replay":
-                self._check_may_send()
-                self._record(lookup)  # beside an identical call of this tape
-                return None
-            if held_locks and may_wait and (rival := cursor.rival(lookup.path)):
-                return _Busy(rival)
-            if hit := lookup.replay():
-                return self._replayed(lookup, hit)
-            # One of several that are tied may have the very name that a new cassette needs.
-            if cassettes.mode != "replay" and all(
-                f.cassette.path != lookup.path for f in lookup.tied
-            ):
-                return self._claim_and_record(lookup.for_recording(), may_wait)
-            if hit := lookup.replay(recheck=True):
-                return self._replayed(lookup, hit)
-            if process.state.old_cassettes and (hit := process.state.old_cassettes(lookup)):
-                return self._replayed(lookup, hit)
-        if script := cassettes.handwritten_script():
-            return self._from_scripts([script])
-        from llmtape._exchange.explain_miss import MissExplainer
-
-        miss = MissExplainer(lookup).miss()
-        cassettes.run.journal.note("miss", miss=miss.to_json())
-        error = CassetteNotFoundError(miss.message)
-        # A trial run must not pay for what follows a tool's miss.
-        if cassettes is not self._session.cassettes:
-            self._session.stop_live_calls(error, around_too=False)
-        raise error
-
-    def _claim_and_record(self, lookup: Lookup, may_wait: bool) -> _Decision:
-        self._check_may_send()
-        check_writable(lookup.cassettes.files.folder)
-        check_depth(lookup.key.request.body)
-        if lookup.cursor.is_recording:  # in another form
-            self._record(lookup)
-            return None
-        try:
-            if not lookup.cursor.claim(lookup.cassettes.run, lookup.path) and may_wait:
-                return _Busy(None)
-            found = lookup.found
-            if hit := lookup.replay():  # The last holder may have finished since we looked.
-                return self._replayed(lookup, hit)
-            lookup.found = lookup.found or found
-            lookup.cassettes.note_first_recording()
-            self._record(lookup)
-            return None
-        finally:
-            lookup.cursor.end(None)
-
-    def _check_may_send(self) -> None:
-        if earlier := self._session.stopped_by():
-            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
-        if self._sent.lacks_key:
-            advice = self._sent.key_advice
-            raise LLMTapeError(advice) if advice else missing_keys.missing_key()
-        missing_keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
-
-    def _record(self, lookup: Lookup) -> None:
-        call = self._log(self._new_call(), "recorded")
-        self.cassette = lookup.path
-        lookup.cassettes.used.append(self.cassette)
-        self.recording = Recording(self._session, lookup, parsed(call))
-
-    def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
-        self._log(self._new_call(), "replayed", hit.answer)
-        self.cassette, settings = hit.path, lookup.cassettes.settings
-        lookup.cassettes.used.append(hit.path)
-        self._note_redirect(hit.answer)
-        lookup.cassettes.run.journal.note_answer("replayed", hit.path, hit.position)
-        if settings.mode != "refresh":  # which replays only what it has found or made fresh
-            age.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
-        if settings.pace and hit.answer.framing.is_stream:
-            times = (hit.entry.get("metadata", {}).get(k) for k in ("first_chunk_ms", "latency_ms"))
-            first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
-            hit.answer.pace = first, max(first, last)
-        return hit.answer
-
-    def _note_redirect(self, answer: Answer) -> None:
-        """The request that follows it is the same call, at an address that may be unknown."""
-        if 300 <= answer.status < 400 and (location := answer.headers.get("location")):
-            with suppress(ValueError):
-                self._session.redirects.add(address_of(urljoin(self._sent.url, location)))
-
-    def _from_scripts(self, scripts: Sequence["Script"]) -> Answer | Awaitable[Answer]:
-        from llmtape._script.script import exhausted
-
-        async def later(pending: Awaitable[Answer]) -> Answer:
-            return self._scripted(call, await pending)
-
-        call = self._new_call()
-        for script in scripts:
-            if answer := script.answer(call, self._sent.timeout):
-                return self._scripted(call, answer) if isinstance(answer, Answer) else later(answer)
-        raise exhausted(call, scripts)
-
-    def _scripted(self, call: Call, answer: Answer) -> Answer:
-        self._log(call, "scripted", answer)
-        if isinstance(answer.exception, AssertionError):  # a test's check, not a played failure
-            self._session.report(answer.exception)
-        if not answer.retry and (answer.failure or answer.status >= 400 or answer.cut):
-            answer = replace(answer, headers=answer.headers | {"x-should-retry": "false"})
-            self._error_for_retries = replace(answer, delay=0)
-        return answer
-
-    def _new_call(self) -> Call:
-        sent, kind = self._sent, self._sent.headers.get("content-type", "")
-        return Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
-
-    def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
-        call.source, parsed(call).answer = source, answer
-        if not self._sent.is_tool:
-            self._session.add_call(call)
-        return call
-
-
-def _warn_of_second_port(lookup: Lookup) -> None:
-    port = local_port(lookup.sent.url)
-    if lookup.cassettes.run.ports.setdefault(lookup.path, port) != port:
-        log.warn_once(
-            ("ports", lookup.path),
-            "%s is asked for through two local ports, which count as one server. If they are "
-            'different servers, give the tape match=["port"].',
-            lookup.path,
-        )
 
 
 def _steps(answer: Answer) -> Iterator[tuple[float, bytes]]:

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from llmtape._cassette import disk
-from llmtape._cassette.folder import version1
-from llmtape._cassette.folder.names import CASSETTE_NAME
+from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.folder.view import CassetteView, ancestors, latest, readable
 from llmtape._cassette.python_values.spelling import tool_name
@@ -14,6 +13,7 @@ from llmtape._compare.split_request import dialogue
 from llmtape._config import process
 from llmtape._config.settings import Settings
 from llmtape._exchange.lookup import Lookup
+from llmtape._request.normalize import redacted
 from llmtape._request.request import StoredRequest
 from llmtape._run.journal import last_error
 from llmtape._run.miss import Kind, Miss
@@ -38,7 +38,7 @@ class MissExplainer:
         self._suggested: Path | None = None  # the cassette, if `accept` must be told which
 
     def miss(self) -> Miss:
-        cassettes, key, redacted = self._cassettes, self._key, self._lookup.redactor.text
+        cassettes, key, safe = self._cassettes, self._key, self._lookup.redactor.text
         kind, headline, details = self._diagnose()
         name = cassettes.name or cassettes.owner.function_name
         if key.request.is_tool:
@@ -67,9 +67,9 @@ class MissExplainer:
             key.request,
             key.fingerprint,
             key.rules.describe(),
-            redacted(running_test()),
-            redacted("\n".join(lines)),
-            accept and redacted(accept),
+            safe(running_test()),
+            safe("\n".join(lines)),
+            accept and safe(accept),
             cassettes.settings.replay_only,
             str(self._suggested.resolve()) if self._suggested else None,
             "" if process.state.pytest_command else program,
@@ -87,22 +87,22 @@ class MissExplainer:
             paths = [found.cassette.path for found in lookup.tied]
             headline = f"{len(paths)} cassettes match under today's rules, and none exactly"
             return "tied", headline, [*_listed(paths), "Delete all but one, or narrow the rules."]
-        if (used := lookup.used_up()) and used.found:
+        if used := lookup.found:
             details = [
-                f"Cassette: {shown(used.found.cassette.path)}",
-                f"This is identical request number {used.cursor.used + 1} in the tape. "
+                f"Cassette: {shown(used.cassette.path)}",
+                f"This is identical request number {lookup.used_of(used) + 1} in the tape. "
                 "With repeat=True it gets the last answer again.",
             ]
-            return "used up", f"all {len(used.found.answers)} answers used", details
+            return "used up", f"all {len(used.answers)} answers used", details
         if disk.has_fake_files():
             add = f"fs.add_real_directory({str(self._cassettes.settings.cassette_dir)!r})"
             self._notes.append(f"pyfakefs hides the real cassettes. To show them:\n  {add}")
         if elsewhere := self._under_other_names():
-            if len(latest([s for s in self._unused(elsewhere) if self._is_same(s)])) == 1:
+            if len(latest(self._unused(elsewhere))) == 1:
                 self._accept_if = "If the function was renamed or moved, keep its answers:"
             hint = "To read another tape's cassettes, name it in also=[...]."
             return "renamed", "it was recorded under another name", [*_listed(elsewhere), hint]
-        if details := self._compare_with_nearest() or self._compare_with_version1():
+        if details := self._compare_with_nearest():
             return "changed", "the request changed", details
         details = [
             f"Looked in: {shown(self._cassettes.files.folder / self._cassettes.files.stem)}_*.yaml",
@@ -111,9 +111,8 @@ class MissExplainer:
         return "empty", "nothing recorded" + (" that can serve it" if self._notes else ""), details
 
     def _under_other_names(self) -> list[Path]:
-        queries = self._key, self._lookup.as_version2()[0]
-        digits = {each[7:19] for key in queries for each in (key.fingerprint, key.exact)}
-        endings = tuple(f"_{each}.yaml" for each in digits)
+        key = self._key
+        endings = file_name("", key.fingerprint), file_name("", key.exact)
         paths = (
             Path(folder, name)
             for folder, _, names in os.walk(self._cassettes.settings.cassette_dir)
@@ -121,11 +120,11 @@ class MissExplainer:
             if name.endswith(endings) and CASSETTE_NAME.fullmatch(name)
         )
         found = sorted(path for path in paths if TapeFiles.of(path) not in self._cassettes.tapes)
-        if not found and self._key.rules and self._cassettes.files.is_empty():
+        if not found and self._cassettes.is_empty():
             # A rule that was added after recording does not show in the file names.
             for files in self._cassettes.files.neighbours():
                 with files.indexed() as index:
-                    names = index.matching(self._key.fingerprint, self._key.rules)
+                    names = index.matching(key.fingerprint, key.rules, key.hints)
                 found += [files.folder / name for name in names]
         return found
 
@@ -135,8 +134,8 @@ class MissExplainer:
             with files.indexed() as index:
                 self._notes += [f"Unreadable: {error}" for error in index.unreadable.values()]
                 for name, section in index.sections.items():
-                    if request := index.whole_request(name):
-                        if answer_fits.is_comparable(self._key.request, request):
+                    if request := index.whole_request(name, self._key.hints):
+                        if self._is_comparable(request):
                             stored[files.folder / name] = request
                     elif not files.path(section["continues"]).exists():
                         self._notes.append(
@@ -144,6 +143,11 @@ class MissExplainer:
                             f"{files.path(section['continues']).name}, which is missing."
                         )
         return stored
+
+    def _is_comparable(self, stored: StoredRequest) -> bool:
+        rules = self._key.rules
+        is_alike = answer_fits.is_comparable(self._key.request, stored)
+        return is_alike and not (rules.normalize and rules.apply_to_stored(stored) is None)
 
     def _compare_with_nearest(self) -> list[str]:
         rules, sent, stored = self._key.rules, self._key.after_rules, self._stored_requests()
@@ -157,8 +161,8 @@ class MissExplainer:
         best = latest(answer_fits.closest(sent, {each: ruled[each.path] for each in same}))
         candidates = {each.path: ruled[each.path] for each in best} or ruled
         (path, distance), *others = diff.nearest(sent, candidates.items())
-        # An older file may hold what is redacted today, and a message must not quote that.
-        before = rules.apply(self._lookup.redactor.upgraded(stored[path])).request
+        # The file may hold what is redacted today, and a message must not quote that.
+        before = rules.apply(redacted(stored[path], self._lookup.redactor)).request
         lines, nearest = diff.explain(before, sent), readable(path)
         if not (nearest and nearest.is_intact):
             lines = lines or ["Its request was edited by hand, and no longer fits its fingerprint."]
@@ -173,10 +177,6 @@ class MissExplainer:
         elif self._may_suggest(path):
             self._accept_if, self._suggested = _TO_KEEP, path
         return [f"Nearest cassette: {shown(path)}", *lines]
-
-    def _is_same(self, stored: CassetteView) -> bool:
-        """A version 2 file may match only by its own rules, which a copy would not keep."""
-        return self._key.rules.apply(stored.upgraded).fingerprint == self._key.fingerprint
 
     def _may_suggest(self, path: Path) -> bool:
         """To one request only, or `accept` could not tell which is meant."""
@@ -193,19 +193,6 @@ class MissExplainer:
         intact = [stored for stored in map(readable, paths) if stored and stored.is_intact]
         taken = ancestors(stored for stored in intact if str(stored.path) in given)
         return [each for each in intact if str(each.path) not in given and each.path not in taken]
-
-    def _compare_with_version1(self) -> list[str]:
-        files, provider = self._cassettes.version1_shelf, self._lookup.sent.provider
-        stored = version1.requests(files, self._key.request, provider, self._lookup.redactor)
-        if not stored:
-            if not files.is_empty():
-                self._notes.append("Cassettes from llmtape 0.1 serve only whole chat calls.")
-            return []
-        sent = version1.stored_fields(self._key.request, provider)
-        by_path = {cassette.path: request for cassette, request in stored}
-        path = diff.nearest(sent, by_path.items())[0][0]
-        described = diff.describe(diff.differences(by_path[path], sent))
-        return [f"Nearest cassette: {shown(path)}", *described]
 
 
 def _listed(paths: list[Path]) -> list[str]:

@@ -19,7 +19,6 @@ from llmtape._http.messages import Answer
 from llmtape._providers.errors import Completeness, completeness, error_in, is_download
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
-from llmtape._request.request import VERSION
 from llmtape._run.journal import note_last_error
 from llmtape._tape.session import Session
 from llmtape._util.log import logger
@@ -95,17 +94,12 @@ class Recording:
             status = f", status {answer.status}" if answer.status >= 400 else ""
             self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
             return None
-        new, outdated, elsewhere = self._as_stored(answer), lookup.cursor.outdated, lookup.found
+        new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
         replaces = cassettes.mode == "record" or outdated is not None
-        if outdated and outdated.cassette.version == VERSION:
-            elsewhere = elsewhere or outdated
         with editing(cassettes.files) as editor:
             # `record` takes over a cassette that other rules or other clock readings have named.
-            others = [o for o in lookup.other_forms() if o.in_own_tape()] if replaces else []
-            regrouped = [other for other in others if other.key.request.version >= 3]
-            elsewhere = (lookup.in_own_tape() if replaces else None) or elsewhere
-            elsewhere = elsewhere or (regrouped[0].lent() if regrouped else None)
-            draft = CassetteUpdate(editor, lookup.key, elsewhere, mend=replaces)
+            own = lookup.in_own_tape() if replaces else []
+            draft = CassetteUpdate(editor, key, [*own, lookup.found or outdated][0], mend=replaces)
             draft.settles_tie |= bool(lookup.tied)
             draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
             # With record_errors, a failure is what the user came for.
@@ -122,7 +116,7 @@ class Recording:
                     )
             elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
-            elif self._has_better(ours, [draft.base, outdated, *(o.found for o in others)], slot):
+            elif self._has_better(ours, [draft.base, outdated, *own], slot):
                 logger.warning(
                     "%s keeps its answer: the new one is an error, or is not complete. To record "
                     "that, give the tape record_errors=True.",
@@ -133,9 +127,9 @@ class Recording:
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
             # Left there, they would answer whenever the readings fall their way.
-            for other in regrouped:
-                if not cassettes.run.is_marked("recorded", other.path, 0):
-                    editor.remove(other.path)
+            for other in {each.counted_as for each in own} - {key.fingerprint, key.exact}:
+                if not cassettes.run.is_marked("recorded", cassettes.files.path(other), 0):
+                    editor.remove(cassettes.files.path(other))
         lookup.cursor.recorded(self)
         cassettes.remember(lookup.key)
         cassettes.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
@@ -165,8 +159,6 @@ class Recording:
             return False
         stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
         with suppress(CassetteError):
-            if old := self._lookup.version1_match():
-                stored.append((old.cassette.responses, old.cassette.path))
             said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
             return any(self._completeness(answer) > ours for answer in said)
         return False

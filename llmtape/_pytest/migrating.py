@@ -50,7 +50,7 @@ class _Migration:
         state.at_new_tape.append(self._note_cassettes)
         # Whatever the project's own flags and settings say.
         os.environ["LLMTAPE_MODE"] = "replay"
-        process.change(mode="replay", old_cassettes=self._answer)
+        process.change(mode="replay")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # A conftest.py may add the marker in this hook.
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -104,17 +104,17 @@ class _Migration:
             vcr.endpoints += self._old.endpoints()
 
     def _answer(self, lookup: Lookup) -> Hit | None:
-        """Only for the test's own tape: one in a wider fixture or in the app has other names."""
-        return (
-            self._old.answer(lookup) if self._old and lookup.cassettes is self._cassettes else None
-        )
+        """Not for the calls inside a tool, which have cassettes of their own."""
+        is_ours = lookup.cassettes is self._cassettes
+        return self._old.answer(lookup) if self._old and is_ours else None
 
     def _note_cassettes(self, session: Session) -> None:
+        """Only the test's own tape: one in a wider fixture or in the app has other names."""
         self._cassettes = cassettes = session.cassettes
-        if (
-            cassettes and self._finding.has_cassette
-        ):  # A pool in `also` may have another test's answer.
-            cassettes.tapes = [cassettes.files]
+        if cassettes:
+            cassettes.further_sources.append(self._answer)
+            if self._finding.has_cassette:  # A pool in `also` may have another test's answer.
+                cassettes.tapes = [cassettes.files]
 
 
 def _old_cassettes(request: pytest.FixtureRequest, vcr: VcrOptions) -> list[Path]:

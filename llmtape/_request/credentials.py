@@ -24,8 +24,8 @@ _AWS_PARTS = re.compile(r"(?:Credential|Signature)=(\w+)")
 _SHORTEST_COOKIE = 8  # shorter ones are settings, such as `1` or `true`
 # A key starts a word, so base64 that happens to hold `sk-` is left alone. A percent escape or a
 # spelled-out line break may come before it.
-_STARTS = (r"(?<![A-Za-z0-9_+-])", r"(?<=%[0-9A-F]{2})", r"(?<=\\[nrt])")
-_STARTS_SINCE_3 = (
+_STARTS = (
+    r"(?<![A-Za-z0-9_+-])|(?<=%[0-9A-F]{2})|(?<=\\[nrt])",
     r"(?<=\+)",  # a space in a form
     r"(?<=%[0-9a-f]{2})|(?<=%25[0-9A-F]{2})|(?<=\\x[0-9a-f]{2})|(?<=\\u00[0-9a-f]{2})",
     r"(?<=\[[mK])|(?<=[\[;:]\d[mKG])|(?<=[\[;:]\d\dm)|(?<=[\[;:]\d\d\dm)",  # a terminal's colours
@@ -41,8 +41,6 @@ _SHAPES = (
     r"(?:gsk_|hf_|gh[opsur]_|xai-|pplx-)[A-Za-z0-9]{30,}",  # Groq, Hugging Face, GitHub, xAI...
     r"github_pat_\w{40,}",
     r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",  # a JSON Web Token, such as Azure's
-)
-_SHAPES_SINCE_3 = (
     r"ek_[A-Za-z0-9]{20}[\w-]*=*",  # OpenAI's client secrets
     r"whsec_[\w+/-]{20,}=*",  # a webhook's
     r"auth_tokens/[A-Za-z0-9]{20}[\w-]*",  # Gemini's
@@ -112,10 +110,9 @@ def _in_header(name: str, value: str) -> Iterator[str]:
 
 
 @cache
-def key_shape(version: int) -> re.Pattern[str]:
-    starts = _STARTS + _STARTS_SINCE_3 * (version >= 3)
-    shapes = _SHAPES + _SHAPES_SINCE_3 * (version >= 3)
-    return re.compile(f"(?=[sAyghxpewabIF])(?:{'|'.join(starts)})(?:{'|'.join(shapes)})", re.ASCII)
+def key_shape() -> re.Pattern[str]:
+    starts, shapes = "|".join(_STARTS), "|".join(_SHAPES)
+    return re.compile(f"(?=[sAyghxpewabIF])(?:{starts})(?:{shapes})", re.ASCII)
 
 
 def may_hold_key(raw: bytes) -> bool:

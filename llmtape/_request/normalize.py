@@ -5,6 +5,9 @@ Whatever differs between machines, accounts and SDK releases is taken out.
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -45,11 +48,9 @@ _HOSTS = (
     (r".+\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)", _AZURE),
     (r".+\.api\.cognitive\.(?:microsoft\.(?:com|us)|azure\.cn)", _AZURE),
     (r"(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep|\.mtls)?\.googleapis\.com", _VERTEX),
-    (r"(bedrock[\w-]*?)(?:-fips)?\.[\w-]+\.(?:amazonaws\.com|api\.aws)", r"\1.amazonaws.com"),
+    (r"(bedrock[\w-]*?)(?:-fips)?\.[\w-]+\.api\.aws", r"\1.amazonaws.com"),
     (r"(aws-external-anthropic)\.[\w-]+\.api\.aws", r"\1.api.aws"),
     (r"[\w-]+\.api\.openai\.com", "api.openai.com"),
-)
-_HOSTS_SINCE_3 = (
     (
         r"(?:vpce-[\w-]+\.)?(bedrock[\w-]*?)(?:-fips)?\.[\w-]+(?:\.vpce)?\.amazonaws\.com(?:\.cn)?",
         r"\1.amazonaws.com",
@@ -80,34 +81,53 @@ _USERS_FIELDS = frozenset({"contents", "messages", "instances", "input", "labels
 def normalize(
     sent: SentRequest, redactor: Redactor, match: Sequence[str] = ()
 ) -> tuple[StoredRequest, Redactor]:
-    """By the redactor's version. The redactor that comes back knows the request's secrets."""
-    url, headers, version = sent.url, sent.headers, redactor.version
+    """The redactor that comes back knows the request's secrets."""
+    url, headers = sent.url, sent.headers
     if "?" in url:
         redactor = _knowing_query(redactor, url)
     body, redactor = _read_body(headers, sent.content, redactor)
-    betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     if sent.is_tool:
-        return StoredRequest(
-            f"{sent.method} {redactor.value(sent.path)}", (), body, (), version
-        ), redactor
+        return StoredRequest(f"{sent.method} {redactor.value(sent.path)}", (), body), redactor
     if type(body) is dict:
-        if version >= 3 and sent.path.endswith(_OLLAMA_CALLS):
-            # Ollama streams unless it is told not to. Another host may or may not be Ollama.
-            body.setdefault("stream", True if sent.provider == "ollama" else None)
-            if sent.provider == "ollama":
-                _drop_empty(body, "tools", "options")
-        _drop_noise(body)
-        rename_tool_ids(body, version)
-        is_vertex = "aiplatform." in url or "/locations/" in url or "/publishers/" in url
-        if is_vertex and b"projects" in sent.content:
-            body = map_texts(body, _without_project, _USERS_FIELDS)
-        if version >= 3:
-            body = _without_what_sdks_make_up(body, sent.path)
-            if b'"arn:aws' in sent.content:
-                body = map_texts(body, _without_region, _USERS_FIELDS)
-    counted = _counted_headers(headers, redactor, match) if version >= 3 else ()
+        body = _tidied(body, sent)
+    betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     address = normalize_url(sent.method, url, redactor, "port" in match)
-    return StoredRequest(address, betas, body, counted, version), redactor
+    return StoredRequest(address, betas, body, _counted_headers(headers, redactor, match)), redactor
+
+
+def normalize_again(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
+    """A request that an earlier release stored, as it would be stored today."""
+    body, redactor = _redacted(deepcopy(stored.body), redactor)
+    method, _, target = stored.url.partition(" ")
+    url = f"https://{target}"
+    if type(body) is dict:
+        content = canonical(body).encode()
+        body = _tidied(body, SentRequest("", method, url, stored.path, {}, content))
+    with suppress(ValueError):  # A host that was redacted, or edited by hand, stays as it is.
+        stored = replace(stored, url=normalize_url(method, url, redactor, False))
+    return replace(stored, body=body)
+
+
+def redacted(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
+    return replace(stored, body=_redacted(stored.body, redactor)[0])
+
+
+def _tidied(body: dict[str, Any], sent: SentRequest) -> Any:
+    """May change `body`."""
+    if sent.path.endswith(_OLLAMA_CALLS):
+        # Ollama streams unless it is told not to. Another host may or may not be Ollama.
+        body.setdefault("stream", True if sent.provider == "ollama" else None)
+        if sent.provider == "ollama":
+            _drop_empty(body, "tools", "options")
+    _drop_noise(body)
+    _rename_tool_ids(body)
+    is_vertex = "aiplatform." in sent.url or "/locations/" in sent.url or "/publishers/" in sent.url
+    if is_vertex and b"projects" in sent.content:
+        body = map_texts(body, _without_project, _USERS_FIELDS)
+    body = _without_what_sdks_make_up(body, sent.path)
+    if b'"arn:aws' in sent.content:
+        body = map_texts(body, _without_region, _USERS_FIELDS)
+    return body
 
 
 def local_port(url: str) -> int | None:
@@ -211,7 +231,7 @@ def _drop_noise(body: dict[str, Any]) -> None:
         betas.sort(key=str)
 
 
-def rename_tool_ids(body: dict[str, Any], version: int) -> None:
+def _rename_tool_ids(body: dict[str, Any]) -> None:
     """By order of appearance, since frameworks make them up. Works in place.
 
     An id whose call is not in this request keeps its spelling.
@@ -221,9 +241,8 @@ def rename_tool_ids(body: dict[str, Any], version: int) -> None:
     _scan_items(body.get("messages"), calls, results)
     _scan_items(body.get("input"), calls, results)
     _scan_contents(body.get("contents"), calls, results)
-    if version >= 3:
-        counted = body.get("input")  # by Bedrock's CountTokens
-        _scan_converse(counted.get("converse") if type(counted) is dict else body, calls, results)
+    counted = body.get("input")  # by Bedrock's CountTokens
+    _scan_converse(counted.get("converse") if type(counted) is dict else body, calls, results)
     if not calls:
         return
     defined = dict.fromkeys([holder[field] for holder, field in calls])
@@ -291,8 +310,8 @@ def _note(slots: list[_Slot], holder: Any, field: str) -> None:
 def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) -> str:
     parts = urlsplit(url)
     path = parts.path or "/"
-    if redactor.version >= 3:  # Each client escapes other characters of a model's id.
-        path = _BEDROCK_MODEL.sub(lambda model: _respelled(model[0]), path)
+    # Each client escapes other characters of a model's id.
+    path = _BEDROCK_MODEL.sub(lambda model: _respelled(model[0]), path)
     for pattern, replacement in _PATHS:
         path = re.sub(pattern, replacement, path, count=1)
     query = sorted(
@@ -300,7 +319,7 @@ def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) ->
         for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
         if not is_credential_parameter(name) and (name, value) != ("beta", "true")
     )
-    address = redactor.address(_host(parts, with_port, redactor.version) + path)
+    address = redactor.address(_host(parts, with_port) + path)
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
 
 
@@ -318,12 +337,12 @@ def _respelled(model: str) -> str:
     return quote(unquote(model, errors="surrogateescape"), safe=":", errors="surrogateescape")
 
 
-def _host(parts: SplitResult, with_port: bool, version: int) -> str:
+def _host(parts: SplitResult, with_port: bool) -> str:
     default_port = 443 if parts.scheme == "https" else 80
     host = (parts.hostname or "").removesuffix(".")
     if _LOOPBACK.fullmatch(host):
         return f"localhost:{parts.port or default_port}" if with_port else "localhost"
-    for pattern, replacement in _HOSTS + _HOSTS_SINCE_3 * (version >= 3):
+    for pattern, replacement in _HOSTS:
         if match := re.fullmatch(pattern, host):
             return match.expand(replacement)
     if ":" in host:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -27,7 +27,7 @@ from llmtape._http.rewrite import (
     within_depth,
 )
 from llmtape._request import credentials, sdk_fields
-from llmtape._request.request import VERSION, StoredRequest, canonical, parse_json
+from llmtape._request.request import canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
 
 T = TypeVar("T")
@@ -64,16 +64,13 @@ _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/]+)")
 class Redactor:
     """Replaces well-known key shapes, `secrets`, the SDKs' credentials, and what `rules` name."""
 
-    def __init__(
-        self, rules: Iterable[Rule] = (), secrets: Iterable[str] = (), version: int = VERSION
-    ) -> None:
+    def __init__(self, rules: Iterable[Rule] = (), secrets: Iterable[str] = ()) -> None:
         own = self._own_rules = tuple(rules)
         rules = (*_DEFAULT_KEYS, *own)
-        self._spares_words = version >= 3 and "authorization" not in map(str.lower, map(str, own))
-        self.version, self._shape = version, credentials.key_shape(version)
-        self._fold = folded if version >= 3 else str.lower
-        self._keys = frozenset(self._fold(rule) for rule in rules if isinstance(rule, str))
-        self._patterns = [rule for rule in rules if version >= 3 and not isinstance(rule, str)]
+        self._spares_words = "authorization" not in map(str.lower, map(str, own))
+        self._shape = credentials.key_shape()
+        self._keys = frozenset(folded(rule) for rule in rules if isinstance(rule, str))
+        self._patterns = [rule for rule in rules if not isinstance(rule, str)]
         self._secrets = frozenset(filter(None, secrets))
         long = [secret for secret in self._secrets if len(secret) >= _LONG]
         self._long = {*long, *(quote(secret, safe="", errors="replace") for secret in long)}
@@ -84,6 +81,11 @@ class Redactor:
         self._known: frozenset[str] = frozenset()  # values that go wherever they are repeated
         self._request: tuple[Any, ...] = ()  # the query and the body that hold them
         self._markers: dict[str, str] = {}  # by value, while an answer is redacted
+
+    @property
+    def knowledge(self) -> Hashable:
+        """Equal for redactors that remove the same from any text."""
+        return self._own_rules, self._secrets, self._known
 
     def may_change(self, raw: bytes, parsed: Any, in_request: bool = True) -> bool:
         """Whether JSON that has no needless escapes holds a secret. Never wrongly false."""
@@ -96,7 +98,7 @@ class Redactor:
             return True
         if raw.startswith(b'{"arguments"') and (b"@" in raw or b"?" in raw):  # a tool's, with URLs
             return True
-        return self.version >= 3 and sdk_fields.holds_credential(parsed, in_request)
+        return sdk_fields.holds_credential(parsed, in_request)
 
     def knowing(self, request: Any) -> "Redactor":
         """A redactor that also removes this request's secrets wherever they are repeated."""
@@ -110,7 +112,7 @@ class Redactor:
 
     def with_secrets(self, secrets: Iterable[str]) -> "Redactor":
         """The same redactor, for a request that has been given further credentials."""
-        wider = Redactor(self._own_rules, [*self._secrets, *secrets], self.version)
+        wider = Redactor(self._own_rules, [*self._secrets, *secrets])
         wider._known, wider._request = self._known, self._request
         wider._scannable &= self._scannable
         return wider
@@ -129,14 +131,9 @@ class Redactor:
         name = self.value({"model": model[1]})["model"]
         return f"{self.value(address[: model.start(1)])}{name}{self.value(address[model.end() :])}"
 
-    def upgraded(self, stored: StoredRequest) -> StoredRequest:
-        """A stored request in today's form, to compare with one of today or to copy."""
-        body = self.knowing(stored.body).value(stored.body)
-        return replace(stored, body=body, version=VERSION)
-
     def parameter(self, name: str, value: str) -> str:
         """The redacted value of a query parameter."""
-        if self._fold(name) in self._keys or self._is_credential(value):
+        if folded(name) in self._keys or self._is_credential(value):
             return REDACTED
         return str(self.value(value))
 
@@ -157,7 +154,7 @@ class Redactor:
 
     def is_named(self, name: str) -> bool:
         """Whether it ends in the name of a field that is redacted."""
-        return any(map(self._fold(name).endswith, self._keys))
+        return any(map(folded(name).endswith, self._keys))
 
     def answer(self, answer: Answer) -> Answer:
         headers = {name: self._header(name, value) for name, value in answer.headers.items()}
@@ -228,8 +225,7 @@ class Redactor:
                         values.add(value)
             return []
 
-        if self.version >= 3:
-            walk(note)
+        walk(note)
         return frozenset(values)
 
     def _echoes(self) -> dict[str, str]:
@@ -259,7 +255,7 @@ class Redactor:
     def _header(self, name: str, value: str) -> str:
         if name == "content-type":  # a dummy key such as `json` must not break it
             return self._shape.sub(REDACTED, value)
-        if self._fold(name) in self._keys:
+        if folded(name) in self._keys:
             return REDACTED
         return _WORD.sub(
             lambda word: REDACTED if word[0] in self._secrets else word[0], self.text(value)
@@ -277,8 +273,7 @@ class Redactor:
         for value in self._known:
             if value in text and not _is_chance(value, text, place):
                 spans += _unmarked(partial(_occurrences, value), text)
-        is_done = _MARKER.fullmatch if self.version >= 3 else REDACTED.__eq__
-        return _merged(span for span in spans if not is_done(text[slice(*span)]))
+        return _merged(span for span in spans if not _MARKER.fullmatch(text[slice(*span)]))
 
     def _find_in_answer(self, text: str, place: Place, in_request: bool = False) -> list[Splice]:
         """What the provider has blanked out replays as it came."""
@@ -311,11 +306,10 @@ class Redactor:
         if self._is_secret_field(text, place):
             yield _untagged(place)[-1], (0, len(text)), _SHORTEST_REPEATED
             return
-        if self.version >= 3:
-            for span in sdk_fields.credential_spans(text, place, in_request):
-                yield field_names(place)[-1], span, _LONG
-            if place[:1] == (("arguments",) if in_request else ("raised",)):  # of a tool
-                yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in sdk_fields.in_urls(text))
+        for span in sdk_fields.credential_spans(text, place, in_request):
+            yield field_names(place)[-1], span, _LONG
+        if place[:1] == (("arguments",) if in_request else ("raised",)):  # of a tool
+            yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in sdk_fields.in_urls(text))
         if "'" in text and _PYTHON_DICT.match(text):  # a tool result made with str()
             for field in _PYTHON_FIELD.finditer(text):
                 if self._is_secret_field(field[3], (HELD, field[1])):
@@ -324,7 +318,7 @@ class Redactor:
             yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in self._matches(text))
 
     def _is_secret_field(self, text: str, place: Place) -> bool:
-        if not place or (name := self._fold(_untagged(place)[-1])) not in self._keys:
+        if not place or (name := folded(_untagged(place)[-1])) not in self._keys:
             return False
         # In what is said, `authorization` is often a decision, such as "approved".
         is_word = name == "authorization" and len(text) < _LONG and text.isalpha()
@@ -348,11 +342,9 @@ class Redactor:
         )
 
 
-def redactor_for(
-    rules: tuple[Rule, ...], url: str, headers: Mapping[str, str], version: int = VERSION
-) -> Redactor:
+def redactor_for(rules: tuple[Rule, ...], url: str, headers: Mapping[str, str]) -> Redactor:
     """The redactor for a request, which knows that request's credentials."""
-    return _cached_redactor(rules, url, credentials.headers_with_any(headers), version)
+    return _cached_redactor(rules, url, credentials.headers_with_any(headers))
 
 
 def redact_text(text: str, secrets: Iterable[str] = ()) -> str:
@@ -378,9 +370,9 @@ def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes
 
 @lru_cache(maxsize=128)
 def _cached_redactor(
-    rules: tuple[Rule, ...], url: str, headers: tuple[tuple[str, str], ...], version: int
+    rules: tuple[Rule, ...], url: str, headers: tuple[tuple[str, str], ...]
 ) -> Redactor:
-    return Redactor(rules, credentials.sent_in(url, headers), version)
+    return Redactor(rules, credentials.sent_in(url, headers))
 
 
 def _untagged(place: Place) -> Place:

@@ -10,11 +10,6 @@ from typing import Any
 from llmtape._http.messages import TOOL
 from llmtape._request.schemas import property_orders
 
-# The format that cassettes are written in. A request is made and compared by the rules of one
-# version, so a file goes on matching as it did when it was written. Each rule that differs
-# between versions tests `version`, on the `StoredRequest` or on the `Redactor`.
-VERSION = 3
-
 # How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.
 _POINT_ZERO = re.compile(r"\.0[,\]}]")
 _EXPONENT = re.compile(r"\+(?<=\de\+)")
@@ -28,7 +23,6 @@ class StoredRequest:
     betas: tuple[str, ...]
     body: Any
     headers: tuple[tuple[str, str], ...] = ()  # others that count, sorted
-    version: int = VERSION
 
     @property
     def method(self) -> str:
@@ -73,10 +67,10 @@ def spelled(request: StoredRequest) -> str:
     if isinstance(body, dict) and body.get("stream") is False:
         body = {name: value for name, value in body.items() if name != "stream"}
     parts = [url, sorted(request.betas), body]
-    # Left out where they are empty, so that most requests keep their version 2 fingerprint.
+    # Left out where they are empty, so that a new part changes few fingerprints.
     if request.headers:
         parts.append({"headers": request.headers})
-    if request.version >= 3 and (orders := property_orders(body)):
+    if orders := property_orders(body):
         parts.append({"order": list(orders.values())})
     return canonical(parts)
 

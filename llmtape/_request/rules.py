@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -33,7 +33,6 @@ class Rules:
     mask: tuple[str, ...]
     normalize: Normalizer | None
     _paths: tuple[_Steps, ...] = field(repr=False, compare=False)
-    _forgives: bool = field(default=False, repr=False, compare=False)
 
     def __init__(
         self,
@@ -54,12 +53,6 @@ class Rules:
         """Rebuild `ignore` and `mask`. A function can't be rebuilt from its name."""
         return cls(description.get("ignore", ()), description.get("mask", ()))
 
-    def forgiving(self) -> "Rules":
-        """The same rules, except that a body on which `normalize` fails is left as it is."""
-        rules = copy(self)
-        vars(rules).update(_forgives=True)
-        return rules
-
     def __bool__(self) -> bool:
         return bool(self.ignore or self.mask or self.normalize)
 
@@ -74,11 +67,7 @@ class Rules:
     def apply(self, request: StoredRequest) -> Matched:
         values = {}
         if self.normalize and isinstance(request.body, dict) and not request.is_tool:
-            try:
-                request = replace(request, body=_normalized(self.normalize, request.body))
-            except Exception:
-                if not self._forgives:
-                    raise
+            request = replace(request, body=_normalized(self.normalize, request.body))
         if self.ignore and not request.is_tool:
             request = without(request, self._paths)
         if self.mask:
@@ -88,6 +77,15 @@ class Rules:
             request = replace(request, url=url, body=body)
             values = {placeholder: value for value, placeholder in masker.placeholders.items()}
         return Matched(fingerprint(request), request, values)
+
+    def apply_to_stored(self, request: StoredRequest) -> Matched | None:
+        """None if `normalize` fails on it. Such a cassette is for some other call of the app."""
+        try:
+            return self.apply(request)
+        except Exception:
+            if not self.normalize:
+                raise
+            return None
 
 
 def _qualified_name(function: Any) -> str:
@@ -141,7 +139,6 @@ def without(request: StoredRequest, paths: Sequence[_Steps]) -> StoredRequest:
         () if ("betas",) in paths else request.betas,
         None if body is _GONE else body,
         tuple(h for h in request.headers if {("header", h[0]), ("header", "*")}.isdisjoint(paths)),
-        request.version,
     )
 
 

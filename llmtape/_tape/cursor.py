@@ -18,13 +18,12 @@ class AnswerCursor:
     def __init__(self) -> None:
         self.used = 0
         self.has_failed = False  # a live call has left no answer
-        self.unplayed: MatchingCassette | None = (
-            None  # has the next answer, so that N answers take one read
-        )
+        # Has the next answer, so that N answers take one read.
+        self.unplayed: MatchingCassette | None = None
         # Has an answer that `refresh` won't replay. From then on, live calls save as in `record`.
         self.outdated: MatchingCassette | None = None
         self._lock: RecordingLock | None = None
-        self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that claim
+        self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that lock
 
     @property
     def is_recording(self) -> bool:
@@ -35,16 +34,12 @@ class AnswerCursor:
         has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
         self.unplayed = found if has_next else None
 
-    def take_over(self, other: "AnswerCursor") -> None:
-        """Go on where the answers of an older cassette have run out."""
-        self.used = max(self.used, other.used)
-
     def rival(self, path: Path) -> RecordingLock | None:
-        """Another tape's claim, if it is in this process."""
-        claim = held_locks.get(path)
-        return None if claim is self._lock else claim
+        """Another tape's lock, if it is in this process."""
+        lock = held_locks.get(path)
+        return None if lock is self._lock else lock
 
-    def claim(self, run: Run, path: Path) -> bool:
+    def take_lock(self, run: Run, path: Path) -> bool:
         self._lock = RecordingLock(run, path)
         return self._lock.is_held
 
@@ -61,7 +56,7 @@ class AnswerCursor:
         self._calls[call] = "saved" if by_us else "unsaved"
 
     def end(self, call: object) -> None:
-        """Releases the claim if no live call is left."""
+        """Releases the lock if no live call is left."""
         if self._calls.get(call) == "live":
             self._calls[call], self.has_failed = "unsaved", True
         if self._lock and not self.is_recording:

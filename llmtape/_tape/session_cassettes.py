@@ -4,13 +4,14 @@ import os
 import re
 import threading
 from collections import deque
+from collections.abc import Callable
 from copy import copy
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from llmtape._cassette.folder import version1
+from llmtape._cassette import upgrade
 from llmtape._cassette.folder.names import safe_name, safe_parts
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._config import process
@@ -42,7 +43,10 @@ class SessionCassettes:
     ) -> None:
         self.settings, self.name, self.owner = settings, name, owner
         self.files = own_files(settings.cassette_dir, name, owner)
-        self.tapes = tapes_to_read(settings, self.files) if settings.also else [self.files]
+        self.own_tapes = [self.files, _former_files(settings.cassette_dir, owner)]
+        self.tapes = self.own_tapes  # those that are read
+        if settings.also:
+            self.tapes = list(dict.fromkeys(tapes_to_read(settings, self.files) + self.own_tapes))
         self.rules = NO_RULES
         if settings.ignore or settings.mask or settings.normalize:
             self.rules = Rules(settings.ignore, settings.mask, settings.normalize)
@@ -57,21 +61,25 @@ class SessionCassettes:
         self.run = current_run()
         self.run.journal.entered(settings.root, settings.cassette_dir, self.files, owner)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
-        self.recorded: SessionCassettes | None = (
-            None  # in a trial run, the real cassettes, which replay tools
-        )
-        if (scratch := process.state.trial_dir) and self.files.handwritten() and self.is_empty():
-            self.mode = "replay"  # The script answers, and there is no recording to compare with.
-        if scratch and self.mode != "replay":
-            self.recorded = copy(self)
-            self.recorded.mode, self.mode = "replay", "record"
-            self.files = scratch_files(self.files, scratch)
-            self.tapes = [self.files]
+        # Asked where no cassette answers: each takes the `Lookup`, and gives a `Hit` or None.
+        self.further_sources: list[Callable[[Any], Any]] = []
+        self._only_for_tools: SessionCassettes | None = None
+        if process.state.trial_dir:
+            self._record_aside(process.state.trial_dir)
 
-    @cached_property
-    def version1_shelf(self) -> TapeFiles:
-        function = self.owner.qualname.rpartition(".")[2]
-        return version1.shelf_for(self.settings.cassette_dir, self.owner.imported_as, function)
+    def _record_aside(self, scratch: str) -> None:
+        """For `review --live`: the models answer afresh, and tools replay from the real files."""
+        if self.files.handwritten() and self.is_empty():
+            self.mode = "replay"  # The script answers, and there is no recording to compare with.
+        if self.mode != "replay":
+            self._only_for_tools = copy(self)
+            self._only_for_tools.mode, self.mode = "replay", "record"
+            self.files = scratch_files(self.files, scratch)
+            self.tapes = self.own_tapes = [self.files]
+
+    @property
+    def for_tools(self) -> "SessionCassettes":
+        return self._only_for_tools or self
 
     def apart(self) -> "SessionCassettes":
         """The same cassettes, played from their start."""
@@ -82,8 +90,8 @@ class SessionCassettes:
     def rules_for(self, sent: SentRequest) -> Rules:
         return Rules(mask=self.rules.mask) if sent.is_tool and self.rules else self.rules
 
-    def cursor(self, key: MatchKey) -> AnswerCursor:
-        place = self.files, key.fingerprint
+    def cursor(self, fingerprint: str) -> AnswerCursor:
+        place = self.files, fingerprint
         return self._cursors.get(place) or self._cursors.setdefault(place, AnswerCursor())
 
     def asked_for(self) -> set[Path]:
@@ -127,7 +135,7 @@ class SessionCassettes:
         return list(self._turns.get(self.files, ()))
 
     def is_empty(self) -> bool:
-        return self.files.is_empty() and self.version1_shelf.is_empty()
+        return all(map(TapeFiles.is_empty, self.own_tapes))
 
     def has_recording_of(self, method: str, path: str, provider: str) -> bool:
         """Of that API, or of that very route where llmtape knows no API."""
@@ -146,7 +154,7 @@ class SessionCassettes:
             return True
 
     def has_older_cassettes(self) -> bool:
-        return not self.version1_shelf.is_empty() or any(map(TapeFiles.has_version2, self.tapes))
+        return any(map(TapeFiles.has_version2, self.tapes))
 
     def note_first_recording(self) -> None:
         """Let `once` know, in every process of the run, that the tape began empty."""
@@ -165,6 +173,11 @@ def own_files(cassette_dir: Path, name: str | None, owner: TapeOwner) -> TapeFil
         folder = safe_name(owner.module, case_matters=False)
         return TapeFiles(cassette_dir / folder, safe_name(owner.qualname))
     return named_files(cassette_dir, name)
+
+
+@lru_cache(maxsize=1024)
+def _former_files(cassette_dir: Path, owner: TapeOwner) -> TapeFiles:
+    return TapeFiles(cassette_dir, upgrade.former_stem(owner.imported_as, owner.qualname))
 
 
 def named_files(cassette_dir: Path, name: str) -> TapeFiles:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import llmtape
-from llmtape._cassette import answers, cassette_file
+from llmtape._cassette import cassette_file, side_files
 from llmtape._cli.main import main
 from tests.cassette.samples import delta, frame, framed
 from tests.support import answers as made_up
@@ -52,18 +52,19 @@ def lower_case(body):
     return body
 
 
-def test_a_normalize_that_fails_on_a_new_apis_body_is_skipped_for_it(
-    bedrock, clients, provider, set_mode, caplog
+def test_a_normalize_that_fails_reaches_the_app_and_matches_no_stored_request(
+    bedrock, clients, provider, set_mode
 ):
     client = clients.make("openai")
     queue(provider, "Hel", "lo")
     set_mode("record")
-    with llmtape.tape("both", normalize=lower_case):
-        recorded = converse(bedrock), ask(client)
+    with llmtape.tape("both"):
+        _, recorded = converse(bedrock), ask(client, model="GPT-test")
     set_mode("replay")
+    with pytest.raises(KeyError, match="model"), llmtape.tape("both", normalize=lower_case):
+        converse(bedrock)
     with llmtape.tape("both", normalize=lower_case):
-        assert (converse(bedrock), ask(client)) == recorded
-    assert caplog.text.count("lower_case failed on the body of POST localhost/model/") == 1
+        assert ask(client) == recorded
     # The stored Converse request is also read when another call misses.
     with pytest.raises(llmtape.CassetteNotFoundError), llmtape.tape("both", normalize=lower_case):
         ask(client, user="another")
@@ -81,8 +82,10 @@ def test_a_stream_in_a_side_file_takes_a_second_answer_under_a_mask(
     queue(provider, order[:9], order[9:])
     run("record", 1)
     cassette = cassette_file.read(*cassettes())
-    cassette.responses[0], files = answers.encode(said(order[:9], order[9:]), version=2)
-    cassette_file.write(cassette, files)
+    frames = said(order[:9], order[9:])
+    name = side_files.name_for(frames.content)
+    cassette.responses[0] = {"headers": frames.headers, "file": name}
+    cassette_file.write(cassette, {name: frames.content})
 
     order = str(uuid.uuid4())
     queue(provider, "Again")

@@ -160,11 +160,6 @@ def test_frames_that_events_cannot_stand_for_are_kept_in_a_side_file(tmp_path, c
     assert replay(path) == [framed(content)]
 
 
-def test_a_version_2_file_gets_only_what_its_release_can_read():
-    assert "file" in answers.encode(CONVERSE, version=2)[0]
-    assert "text" in answers.encode(OLLAMA, version=2)[0]
-
-
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

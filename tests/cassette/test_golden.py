@@ -31,7 +31,7 @@ def test_a_file_formatted_by_prettier_replays_the_same():
 def test_a_version_1_file_reads_as_one_answer():
     path = GOLDEN / "version1.yaml"
     cassette = cassette_file.read(path)
-    assert (cassette.version, cassette.extra) == (1, {})
+    assert cassette.extra == {}
     assert cassette.metadata == {"function_name": "app__ask"}
     assert cassette.responses[0]["metadata"] == {
         "recorded_at": "2026-01-02T03:04:05+00:00",
@@ -44,4 +44,4 @@ def test_a_version_1_file_reads_as_one_answer():
         "text": "Take an umbrella: it rains\nall day.",
     }
     assert cassette_file.read_for_replay(path) == cassette
-    assert cassette_file.read_request(path) is None
+    assert cassette_file.read_request(path) == cassette.request

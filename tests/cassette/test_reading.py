@@ -38,7 +38,7 @@ def test_a_missing_file_is_none(tmp_path, read):
 
 def test_the_quick_reads_agree_with_the_full_one(path):
     full = cassette_file.read(path)
-    assert cassette_file.read_request(path) == (full.request, 3)
+    assert cassette_file.read_request(path) == full.request
     del full.request["normalized"]
     assert cassette_file.read_for_replay(path) == full
 
@@ -138,7 +138,7 @@ def test_a_file_saved_another_way_gives_the_same(tmp_path, name, resave):
     before = cassette_file.read(path)
     path.write_bytes(resave(path.read_text(encoding="utf-8")).encode())
     assert cassette_file.read(path) == before
-    assert cassette_file.read_request(path) == (before.request, 3)
+    assert cassette_file.read_request(path) == before.request
     assert replay(path) == SAMPLES[name]
 
 

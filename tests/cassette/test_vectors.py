@@ -72,10 +72,6 @@ def test_these_stay_in_the_cassette(body):
     assert answers.encode(whole(body)) == ({"body": body}, {})
 
 
-def test_a_version_2_file_keeps_its_vectors():
-    assert answers.encode(whole(SHAPES["ollama"]), version=2) == ({"body": SHAPES["ollama"]}, {})
-
-
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

@@ -3,8 +3,10 @@
 import openai
 import pytest
 import yaml
+from click.testing import CliRunner
 
 import llmtape
+from llmtape._cli.main import main
 from tests.support import answers, wire
 from tests.support.calls import ask
 
@@ -100,11 +102,49 @@ def test_every_stored_field_must_agree(clients, write_old, offline, sdk, field, 
             classify(client)
 
 
-@pytest.mark.parametrize("options", [{"stream": True}, {"n": 2}])
-def test_it_serves_no_stream_and_no_call_for_several_answers(clients, write_old, offline, options):
+@pytest.mark.parametrize(
+    ("field", "value"), [("stream", True), ("n", 2), ("reasoning_effort", "low"), ("user", "a")]
+)
+def test_a_field_that_it_did_not_store_is_a_miss(clients, write_old, offline, field, value):
     write_old()
-    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match=r"llmtape 0\.1"):
-        classify(clients.openai(), **options)
+    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match=rf"(?m)^{field}: added"):
+        classify(clients.openai(), **{field: value})
+
+
+def test_a_field_that_is_null_was_never_stored(clients, write_old, offline):
+    write_old()
+    with offline():
+        assert classify(clients.openai(), tools=None, seed=None) == "Old answer"
+
+
+@pytest.mark.parametrize(
+    "base_url", ["https://api.openai.com/v1", "https://gateway.test/openai/deployments/a"]
+)
+def test_it_serves_any_host(clients, write_old, offline, base_url):
+    write_old()
+    client = clients.openai().with_options(base_url=base_url, default_query={"api-version": "1"})
+    with offline():
+        assert classify(client) == "Old answer"
+
+
+def test_it_serves_a_request_with_an_image(clients, write_old, offline):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "Ab0/" * 500}}
+    messages = [{"role": "user", "content": [image]}]
+    write_old(messages=messages)
+    with offline():
+        assert classify(clients.openai(), messages=messages) == "Old answer"
+
+
+def test_accept_keeps_its_answer_for_a_changed_request(clients, write_old, offline, new_run):
+    path = write_old()
+    old = path.read_bytes()
+    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept\n"):
+        classify(clients.openai(), reasoning_effort="low")
+    done = CliRunner().invoke(main, ["accept", "--yes"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    with offline():
+        assert classify(clients.openai(), reasoning_effort="low") == "Old answer"
+    assert path.read_bytes() == old
 
 
 def test_it_serves_no_other_provider(clients, write_old, offline):
@@ -113,15 +153,7 @@ def test_it_serves_no_other_provider(clients, write_old, offline):
         classify(clients.openai(), model="claude-test", max_tokens=99)
 
 
-def test_a_field_that_it_did_not_store_warns_once(clients, write_old, offline, logged):
-    write_old()
-    with offline():
-        assert [classify(clients.openai(), user=name) for name in "ab"] == ["Old answer"] * 2
-    (warning,) = logged()
-    assert "`user`" in warning
-
-
-def test_a_version_2_cassette_comes_first(clients, write_old, set_mode, offline):
+def test_a_new_recording_comes_first(clients, write_old, set_mode, offline):
     path = write_old()
     old = path.read_bytes()
     set_mode("record")

@@ -1,4 +1,4 @@
-"""Cassettes of version 2 go on matching by the rules that they were recorded under."""
+"""Cassettes of version 2 mean what they say: today's rules apply to their requests."""
 
 import json
 import shutil
@@ -10,7 +10,8 @@ from click.testing import CliRunner
 import llmtape
 from llmtape._cli.main import main
 from tests.cassette.version2 import calls
-from tests.cassette.version2.calls import CASSETTES, PROGRAMS, run
+from tests.cassette.version2.calls import CASSETTES, PROVEN, UNPROVEN, run
+from tests.support.calls import ask
 
 REPLAYED = json.loads(CASSETTES.with_name("replayed.json").read_text())  # by llmtape 0.2.0
 
@@ -36,7 +37,7 @@ def accept():
 
 
 @pytest.mark.parametrize("mode", ["replay", "record-missing", "once"])
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", PROVEN)
 def test_each_replays_as_it_did_and_stays_as_it_is(
     program, mode, clients, provider, set_mode, saved
 ):
@@ -46,9 +47,26 @@ def test_each_replays_as_it_did_and_stays_as_it_is(
     assert (saved(), provider.requests) == (before, [])
 
 
-def test_what_did_not_count_then_does_not_count_for_those_files(clients):
-    assert run(calls.schema, clients, ("text", "reasoning")) == REPLAYED["schema"]
-    assert run(calls.guardrail, clients, "lax") == REPLAYED["guardrail"]
+def test_another_order_of_a_schema_is_a_miss(clients):
+    with pytest.raises(llmtape.CassetteNotFoundError, match="the order changed"):
+        run(calls.schema, clients, ("text", "reasoning"))
+
+
+@pytest.mark.parametrize("name", ["strict", "lax"])
+def test_a_header_that_was_not_stored_is_a_miss_which_accept_mends(clients, new_run, name):
+    with pytest.raises(llmtape.CassetteNotFoundError, match="guardrailidentifier: added"):
+        run(calls.guardrail, clients, name)
+    accept()
+    new_run()
+    assert run(calls.guardrail, clients, name) == REPLAYED["guardrail"]
+
+
+def test_a_word_that_was_redacted_is_a_miss(clients):
+    with pytest.raises(llmtape.CassetteNotFoundError, match="REDACTED"):
+        run(calls.decisions, clients, ["declined"])
+
+
+def test_masks_still_apply(clients):
     other = calls.ORDER.replace("8f", "00")
     assert run(calls.masked, clients, other) == [REPLAYED["masked"][0].replace("8f", "00")]
 
@@ -67,16 +85,16 @@ def test_record_upgrades_a_file_and_keeps_the_answers_it_did_not_reach(clients, 
     assert versions("repeated") == [3]
 
 
-def test_record_missing_adds_an_answer_and_does_not_upgrade(clients, set_mode, versions):
+def test_record_missing_adds_an_answer_and_upgrades(clients, set_mode, versions):
     set_mode("record-missing")
     recorded = run(calls.repeated, clients, 3)
     set_mode(None)
     assert run(calls.repeated, clients, 3) == recorded == [*REPLAYED["repeated"], "Answer 1 to Hi"]
-    assert versions("repeated") == [2]
+    assert versions("repeated") == [3]
 
 
-@pytest.mark.parametrize("program", [calls.decisions, calls.guardrail, calls.schema])
-def test_record_leaves_a_file_that_matches_otherwise(program, clients, set_mode, saved):
+@pytest.mark.parametrize("program", UNPROVEN)
+def test_record_leaves_a_file_that_may_be_another_requests(program, clients, set_mode, saved):
     before = saved()
     set_mode("record")
     recorded = run(program, clients)
@@ -85,12 +103,37 @@ def test_record_leaves_a_file_that_matches_otherwise(program, clients, set_mode,
     assert run(program, clients) == recorded != REPLAYED[program.__name__]
 
 
-def test_the_old_file_still_serves_the_request_that_was_not_recorded_again(clients, set_mode):
+@pytest.mark.parametrize("program", [calls.schema, calls.credential])
+def test_record_gives_a_file_its_new_name(program, clients, set_mode, saved, versions):
     set_mode("record")
-    run(calls.guardrail, clients, "lax")
+    recorded = run(program, clients)
     set_mode(None)
-    assert run(calls.guardrail, clients, "lax") == ["Answer 1 to Hi"]
-    assert run(calls.guardrail, clients) == REPLAYED["guardrail"]
+    assert run(program, clients) == recorded != REPLAYED[program.__name__]
+    assert set(versions(program.__name__)) == {3}
+    assert not any(
+        b"team-secret" in data for path, data in saved().items() if program.__name__ in path.name
+    )
+
+
+def test_later_turns_stay_whole_when_the_first_gets_its_new_name(clients, set_mode, versions):
+    def first_turn():
+        schema = {
+            "type": "object",
+            "properties": {name: {"type": "string"} for name in ("reasoning", "text")},
+        }
+        wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+        messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "a"}]
+        return ask(clients.openai(), messages=messages, response_format=wanted)
+
+    set_mode("record-missing")
+    with llmtape.tape("schema"):
+        recorded = [first_turn(), first_turn()]
+    set_mode(None)
+    with llmtape.tape("schema"):
+        assert [*calls.schema(clients), first_turn()] == [*REPLAYED["schema"], recorded[1]]
+    assert versions("schema") == [3, 3]
+    checked = CliRunner().invoke(main, ["check", "schema"], catch_exceptions=False)
+    assert "edited" not in checked.output
 
 
 @pytest.mark.parametrize("program", [calls.conversation, calls.schema, calls.credential])
@@ -116,10 +159,7 @@ def test_accept_follows_a_rename(program, clients, new_run):
     assert run(program, clients, name="renamed") == REPLAYED[program.__name__]
 
 
-@pytest.mark.parametrize("program", [calls.guardrail, calls.decisions])
-def test_after_a_rename_also_serves_what_accept_cannot_copy(program, clients):
-    with pytest.raises(llmtape.CassetteNotFoundError, match=r"also=\[") as missed:
-        run(program, clients, name="renamed")
-    assert "llmtape accept" not in str(missed.value)
+@pytest.mark.parametrize("program", [calls.schema, calls.credential])
+def test_also_reads_them(program, clients):
     with llmtape.tape("renamed", also=[program.__name__]):
         assert program(clients) == REPLAYED[program.__name__]

@@ -215,7 +215,7 @@ def test_a_stale_tool_runs_again_and_a_fresh_one_does_not(set_mode, cassettes):
     assert program("refresh") == program("refresh") == program("replay") == [2, 1]
 
 
-@pytest.mark.parametrize("program", calls.PROGRAMS)
+@pytest.mark.parametrize("program", calls.PROVEN)
 def test_version_2_files_are_left_while_fresh_and_replaced_once_stale(
     program, clients, provider, set_mode, cassette_dir, cassettes, saved
 ):

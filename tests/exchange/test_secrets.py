@@ -13,8 +13,7 @@ from click.testing import CliRunner
 
 import llmtape
 from llmtape._cli.main import main
-from llmtape._request.request import fingerprint
-from tests.request.making import sent
+from llmtape._request.request import StoredRequest, fingerprint
 from tests.support import answers, wire
 from tests.support.calls import ask, send, text_of
 from tests.support.results import done, every
@@ -502,8 +501,7 @@ def test_a_version_2_file_with_a_secret_replays_is_reported_and_is_never_quoted(
     clients, cassette_dir, replaying, miss, check, fields, place
 ):
     body = {"model": "gpt-test", "messages": said("Hi"), **fields}
-    request = sent(body, "http://localhost/v1/chat/completions", version=2)
-    assert request.body == body
+    request = StoredRequest("POST localhost/v1/chat/completions", (), body)
     digest = fingerprint(request)
     cassette = {
         "cassette_version": 2,

@@ -39,10 +39,14 @@ def json_values(texts):
     )
 
 
-def sent(body=None, url=CHAT, headers=None, keys=(), version=3, match=()):
+def sent(*args, **kwargs):
+    return with_redactor(*args, **kwargs)[0]
+
+
+def with_redactor(body=None, url=CHAT, headers=None, keys=(), match=()):
     content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
     outgoing = SentRequest("", "POST", url, urlsplit(url).path, headers or {}, content)
-    return normalize(outgoing, redactor_for(keys, url, outgoing.headers, version), match)[0]
+    return normalize(outgoing, redactor_for(keys, url, outgoing.headers), match)
 
 
 def same(a, b):

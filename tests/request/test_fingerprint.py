@@ -7,11 +7,13 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
-from tests.request.making import json_values, same, seeded, sent
+from tests.request.making import json_values, same, seeded, sent, with_redactor
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text(encoding="utf-8"))
+AS_VERSION2 = json.loads(Path(__file__).with_name("golden_version2.json").read_text())
 values = json_values(st.text(max_size=6))
 
 
@@ -34,15 +36,27 @@ def typed(value):
     return isinstance(value, bool), value
 
 
-@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
-@pytest.mark.parametrize("version", [2, 3])
-def test_fingerprints_stay_the_same_in_every_release(case, version):
+def sent_in(case):
     body = case["body"].encode() if isinstance(case["body"], str) else case["body"]
+    return with_redactor(body, case["url"], case.get("headers"), match=case.get("match", ()))
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+def test_fingerprints_stay_the_same_in_every_release(case):
     rules = Rules.from_description(case.get("rules", {}))
-    match = case.get("match", ()) if version >= 3 else ()
-    request = sent(body, case["url"], case.get("headers"), version=version, match=match)
     # A case has a second fingerprint only where version 3 differs.
-    assert rules.apply(request).fingerprint == case.get(f"expected_{version}", case["expected"])
+    assert rules.apply(sent_in(case)[0]).fingerprint == case.get("expected_3", case["expected"])
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+def test_what_version_2_stored_upgrades_to_todays_request(case, tmp_path):
+    document = {"cassette_version": 2, "provider": "openai", "request": AS_VERSION2[case["name"]]}
+    path = tmp_path / f"old_{'0' * 12}.yaml"
+    path.write_text(yaml.safe_dump(document | {"responses": [], "metadata": {}}, sort_keys=False))
+    today, redactor = sent_in(case)
+    found = TapeFiles.of(path).find(MatchKey(today, Rules(), redactor))
+    # Version 2 stored no header, and neither a port nor a word that it took for a secret.
+    assert bool(found) != bool(today.headers or "match" in case or "approved" in str(today.body))
 
 
 def test_the_hash_is_of_compact_sorted_ascii_json():

@@ -29,9 +29,8 @@ def turns(id):
 
 
 @pytest.mark.parametrize("around", [dict, lambda body: {"input": {"converse": body}}])
-def test_tool_use_ids_are_renamed_since_version_3(around):
+def test_tool_use_ids_are_renamed(around):
     assert sent(around(turns("tooluse_a")), CONVERSE).body == around(turns("call_1"))
-    assert sent(around(turns("tooluse_a")), CONVERSE, version=2).body == around(turns("tooluse_a"))
 
 
 def test_what_clients_make_up_or_leave_empty_does_not_count():
@@ -59,9 +58,8 @@ def test_what_clients_make_up_or_leave_empty_does_not_count():
         ["https://api.voyageai.com/v1/rerank", "https://ai.mongodb.com/v1/rerank"],
     ],
 )
-def test_spellings_of_one_address_are_equal_since_version_3(urls):
+def test_spellings_of_one_address_are_equal(urls):
     assert len({sent(url=url).url for url in urls}) == 1
-    assert len({sent(url=url, version=2).url for url in urls}) == len(urls)
 
 
 def test_the_region_of_an_arn_counts_only_in_what_is_said():
@@ -142,7 +140,6 @@ def test_the_order_in_a_tools_schema_counts_if_it_must_be_called(body, forced):
 )
 def test_session_tokens_and_voyages_keys_are_known_by_their_shape(key):
     assert sent({"prompt": f"Use {key} now"}).body == {"prompt": "Use [REDACTED] now"}
-    assert key in sent({"prompt": f"Use {key} now"}, version=2).body["prompt"]
 
 
 def test_what_signs_a_request_is_removed_where_it_is_repeated():

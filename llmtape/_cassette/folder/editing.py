@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette import answers, cassette_file, continued, disk
+from llmtape._cassette import answers, cassette_file, continued, disk, upgrade
 from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.continued import exact_fingerprint
 from llmtape._cassette.folder.index import TapeIndex, folder_index
@@ -19,7 +19,8 @@ from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.rewrite import MAX_DEPTH, TOO_DEEP
 from llmtape._request import echo
 from llmtape._request.normalize import api_version
-from llmtape._request.request import StoredRequest
+from llmtape._request.request import StoredRequest, fingerprint
+from llmtape._request.rules import Rules
 
 _ROOM_NEEDED = 64 * 1024  # bytes
 _Entry = dict[str, Any]
@@ -86,7 +87,7 @@ class Editor:
         request, cassette = self.index.intact_request(path.name), cassette_file.read(path)
         if not (request and cassette):
             return
-        exact = exact_fingerprint(cassette.request)
+        exact = fingerprint(request)
         own = [answer for answer in cassette.responses if "sent" not in answer]
         if own and not self.files.path(exact).exists():
             section = continued.store({"fingerprint": exact}, request, None)
@@ -95,16 +96,34 @@ class Editor:
 
     def _release_later_turns(self, name: str) -> None:
         """Write a request into those that continue it."""
-        for later in self.index.continuing(name):
-            request = self.index.whole_request(later)
-            try:
-                cassette = cassette_file.read(self.files.folder / later)
-            except CassetteError:
-                continue  # It is broken already, and must stay as it is.
-            if request and cassette:
-                whole = continued.store(cassette.request, request, None)
-                cassette_file.write(replace(cassette, request=whole))
-                self._changed(later)
+        names = self.index.continuing(name)
+        for each in names:  # It grows: an old file may get a new name, which its later turns lack.
+            if upgrade.is_old(self.index.sections[each]):
+                names += [later for later in self.index.continuing(each) if later not in names]
+        for each in reversed(names):
+            self._write_whole(each)
+
+    def _write_whole(self, name: str) -> None:
+        request, path = self.index.whole_request(name), self.files.folder / name
+        try:
+            cassette = cassette_file.read(path)
+        except CassetteError:
+            return  # It is broken already, and must stay as it is.
+        if not (request and cassette):
+            return
+        section, side_files = continued.store(cassette.request, request, None), {}
+        if upgrade.is_old(section) and self.index.intact_request(name):
+            key = MatchKey(request, Rules.from_description(section.get("rules", {})))
+            section |= {"fingerprint": key.fingerprint}
+            section |= {"exact": key.exact} if "exact" in section else {}
+            if not self.files.path(key.fingerprint).exists():
+                path = self.files.path(key.fingerprint)
+                side_files = cassette_file.read_side_files(cassette)
+        cassette_file.write(replace(cassette, path=path, request=section), side_files)
+        self._changed(path.name)
+        if path != cassette.path:
+            cassette_file.remove(cassette.path)
+            self._changed(name)
 
     def _changed(self, name: str) -> None:
         folder_index(self.files.folder).changed(self.files.stem, name)
@@ -139,12 +158,12 @@ class NewAnswer(NamedTuple):
 
 
 class CassetteUpdate:
-    """A cassette for a query, with the answers it has so far, about to take one more."""
+    """A cassette for a request, with the answers it has so far, about to take one more."""
 
     def __init__(
         self, editor: Editor, key: MatchKey, elsewhere: MatchingCassette | None, mend: bool
     ) -> None:
-        """`elsewhere` lends the earlier answers. `mend` may replace an old or unreadable file."""
+        """`elsewhere` lends the earlier answers. `mend` may replace an unreadable file."""
         self._editor, self._key = editor, key
         self.path: Path = editor.files.path(key.fingerprint)
         try:
@@ -155,16 +174,15 @@ class CassetteUpdate:
                 raise
             own, self._is_taken = None, False
         self.base = own or elsewhere
-        self._version = own.cassette.version if own and not mend else key.request.version
         # `record` starts afresh: from then on this cassette serves all that the rules make equal.
         self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
         self.entries: list[_Entry] = list(self.base.answers) if self.base else []
 
     def decode(self, at: int) -> Answer:
-        """An answer so far, with the query's masked values."""
+        """An answer so far, with this run's masked values."""
         assert self.base
         answer = answers.decode(self.entries[at], self.base.cassette.path)
-        return echo.swap(answer, self.base.values, self._key.values)
+        return echo.swap(answer, self.base.recorded_values, self.base.current_values)
 
     def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[MatchKey]) -> None:
         """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
@@ -177,8 +195,8 @@ class CassetteUpdate:
                 side_files |= cassette_file.read_side_files(base.cassette)
             if key.values:
                 self._update_echoes(base, side_files, echoes)
-            self._mark_sent(exact_fingerprint(base.cassette.request))
-        entry, new_files = answers.encode(new.answer, new.keep_headers, self._version)
+            self._mark_sent(base.exact)
+        entry, new_files = answers.encode(new.answer, new.keep_headers)
         self.entries.insert(at, entry | {"metadata": new.metadata})
 
         old = cassette_file.read_shared(base.cassette.path) if base else None
@@ -192,28 +210,36 @@ class CassetteUpdate:
             self.entries,
             (old.metadata if old else {}) | {"function_name": new.function_name},
             old.extra if old else {},
-            self._version,
         )
         if self._is_taken:
             self._editor.move_aside(self.path)
         self._editor.write(cassette, side_files | new_files)
+        if base and self._is_upgrade_of(base):
+            self._editor.remove(base.cassette.path)
+
+    def _is_upgrade_of(self, base: MatchingCassette) -> bool:
+        """Whether it is this very cassette, under the name that an older format gave it."""
+        old = base.cassette
+        is_renamed = old.path != self.path and TapeFiles.of(old.path) == self._editor.files
+        is_whole = base.exact == self._key.exact and len(base.answers) == len(old.responses)
+        return upgrade.is_old(old.request) and is_renamed and is_whole
 
     def _update_echoes(
         self, base: MatchingCassette, side_files: dict[str, bytes], echoes: dict[str, str]
     ) -> None:
-        """The query's request will be stored, so each kept answer must echo its masked values."""
+        """This run's request will be stored, so each kept answer must echo its values."""
         for at, entry in enumerate(self.entries):
             answer = self.decode(at)
             echoes |= echo.echoed(answer, self._key.values)
-            if base.values != self._key.values:
-                rewritten, new_files = answers.encode(answer, ["*"], self._version)
+            if base.recorded_values != base.current_values:
+                rewritten, new_files = answers.encode(answer, ["*"])
                 # It may now be stored in another way, such as a stream in place of a side file.
                 rest = {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
                 self.entries[at] = rewritten | rest
                 side_files |= new_files
 
     def _mark_sent(self, stored: str) -> None:
-        """A kept answer names the request that it was recorded for, unless that is the query's."""
+        """A kept answer names the request that it was recorded for, if that is not this one."""
         for at, entry in enumerate(self.entries):
             sent = entry.get("sent", stored)
             if sent != self._key.exact and "sent" not in entry:

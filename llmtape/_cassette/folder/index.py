@@ -1,23 +1,36 @@
 """The stored requests in a folder, read once and kept until their files change.
 
-A direct hit needs none of this. It serves rules that changed since recording, misses and edits.
+A direct hit needs none of this. It serves rules that changed since recording, older formats,
+misses and edits.
 """
 
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from llmtape._cassette import cassette_file, continued
+from llmtape._cassette import cassette_file, continued, upgrade
 from llmtape._cassette.continued import Section
 from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
+from llmtape._cassette.upgrade import Hints
 from llmtape._errors import CassetteError
 from llmtape._request.clock import Readings
-from llmtape._request.request import StoredRequest, fingerprint
+from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 
 _RULE_SETS_KEPT = 8
+
+
+class _Table(NamedTuple):
+    """File names, by the fingerprint or the outline that their requests have under some rules."""
+
+    rules: Rules
+    hints: Hints
+    by_outline: bool
+    names: dict[str | bytes, set[str]]
 
 
 class TapeIndex:
@@ -27,12 +40,11 @@ class TapeIndex:
         self._folder, self._stem = folder, stem
         self._signatures: dict[str, object] = {}
         self.sections: dict[str, Section] = {}
-        self.versions: dict[str, int] = {}
-        self.has_version2 = False  # or has had
+        self.has_old_files = False  # or has had
         self.unreadable: dict[str, CassetteError] = {}
         self._continued_by: dict[str, set[str]] = defaultdict(set)
         self._whole: dict[str, StoredRequest | None] = {}
-        self._rematched: dict[tuple[Rules, bool], dict[object, set[str]]] = {}
+        self._rematched: dict[Hashable, _Table] = {}
 
     def refresh(self, names: set[str]) -> None:
         for name in names | set(self._signatures):
@@ -52,15 +64,45 @@ class TapeIndex:
             return
         self._signatures[name] = signature
         try:
-            found = cassette_file.read_request(Path(path))
+            section = cassette_file.read_request(Path(path))
         except CassetteError as error:
             self.unreadable[name] = error
             return
-        if found is not None:
-            self._learn(name, *found)
+        if section is not None:
+            self._learn(name, section)
 
-    def whole_request(self, name: str) -> StoredRequest | None:
+    def whole_request(self, name: str, hints: Hints | None = None) -> StoredRequest | None:
         """A cassette's request with its earlier turns. None if one of those is gone."""
+        stored = self.as_stored(name)
+        return stored and upgrade.request(self.sections[name], stored, hints)
+
+    def intact_request(self, name: str, hints: Hints | None = None) -> StoredRequest | None:
+        """The whole request, if it is still the one that was recorded."""
+        stored = self.as_stored(name)
+        is_intact = stored and upgrade.is_as_recorded(self.sections[name], stored)
+        return self.whole_request(name, hints) if is_intact else None
+
+    def continuing(self, name: str) -> list[str]:
+        return sorted(self._continued_by.get(name, ()))
+
+    def matching(self, wanted: str | bytes, rules: Rules, hints: Hints) -> list[str]:
+        """Cassettes that have this fingerprint under `rules`, though their names may not say so.
+
+        Given the outline of some `Readings`, it finds all cassettes that have that.
+        """
+        by_outline = isinstance(wanted, bytes)
+        key = rules, by_outline, self.has_old_files and hints.identity
+        if key not in self._rematched:
+            if len(self._rematched) == _RULE_SETS_KEPT:
+                self._rematched.clear()
+            table = _Table(rules, hints, by_outline, defaultdict(set))
+            for name in self.sections:
+                self._enter(name, table)
+            self._rematched[key] = table
+        return sorted(n for n in self._rematched[key].names.get(wanted, ()) if n in self.sections)
+
+    def as_stored(self, name: str) -> StoredRequest | None:
+        """The whole request, in the format of its file."""
         chain: dict[str, Section] = {}  # from the latest turn back
         at: str | None = name
         while at in self.sections and at not in self._whole and at not in chain:
@@ -68,60 +110,34 @@ class TapeIndex:
             at = file_name(self._stem, section["continues"]) if "continues" in section else None
         request = self._whole.get(at) if at else None
         for turn, section in reversed(chain.items()):
-            request = self._whole[turn] = continued.restore(section, request, self.versions[turn])
+            request = self._whole[turn] = continued.restore(section, request)
         return request
 
-    def intact_request(self, name: str) -> StoredRequest | None:
-        """The whole request, if it is still the one that was recorded."""
-        request = self.whole_request(name)
-        if request and fingerprint(request) == continued.exact_fingerprint(self.sections[name]):
-            return request
-        return None
-
-    def continuing(self, name: str) -> list[str]:
-        return sorted(self._continued_by.get(name, ()))
-
-    def matching(self, wanted: str | bytes, rules: Rules) -> list[str]:
-        """Cassettes recorded under other rules that have this fingerprint under `rules`.
-
-        Given the outline of some `Readings`, it finds all cassettes that have that.
-        """
-        key = rules, isinstance(wanted, bytes)
-        if key not in self._rematched:
-            if len(self._rematched) == _RULE_SETS_KEPT:
-                self._rematched.clear()
-            table: dict[object, set[str]] = defaultdict(set)
-            for name in self.sections:
-                self._rematch(name, *key, table)
-            self._rematched[key] = table
-        return sorted(n for n in self._rematched[key].get(wanted, ()) if n in self.sections)
-
-    def _rematch(
-        self, name: str, rules: Rules, by_outline: bool, table: dict[object, set[str]]
-    ) -> None:
-        section = self.sections[name]
-        if recorded_under(section, rules) and not by_outline:
+    def _enter(self, name: str, table: _Table) -> None:
+        section, rules = self.sections[name], table.rules
+        if not (rules or recorded_under(section, rules)):
+            table.names[continued.exact_fingerprint(section)].add(name)
+        labels_suffice = not rules or (recorded_under(section, rules) and not table.by_outline)
+        if labels_suffice and not upgrade.is_old(section):
             return
-        if not rules:
-            table[continued.exact_fingerprint(section)].add(name)
-        elif request := self.intact_request(name):
-            fingerprint, after_rules, values = rules.apply(request)
-            table[Readings.of(after_rules, values).outline if by_outline else fingerprint].add(name)
+        request = self.intact_request(name, table.hints)
+        if matched := request and rules.apply_to_stored(request):
+            readings = table.by_outline and Readings.of(matched.request, matched.values)
+            table.names[readings.outline if readings else matched.fingerprint].add(name)
 
-    def _learn(self, name: str, section: Section, version: int) -> None:
-        self.sections[name], self.versions[name] = section, version
-        self.has_version2 |= version == 2
+    def _learn(self, name: str, section: Section) -> None:
+        self.sections[name] = section
+        self.has_old_files |= upgrade.is_old(section)
         if "continues" in section:
             self._continued_by[file_name(self._stem, section["continues"])].add(name)
         if self._continued_by.get(name):  # this may have closed a gap
             self._rematched.clear()
-        for key, table in self._rematched.items():
-            self._rematch(name, *key, table)
+        for table in self._rematched.values():
+            self._enter(name, table)
 
     def _forget(self, name: str) -> None:
         self._signatures.pop(name, None)
         self.unreadable.pop(name, None)
-        self.versions.pop(name, None)
         section = self.sections.pop(name, None)
         if section and "continues" in section:
             self._continued_by[file_name(self._stem, section["continues"])].discard(name)

@@ -11,7 +11,9 @@ from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.folder.index import FolderIndex, TapeIndex, folder_index, recorded_under
 from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
+from llmtape._cassette.upgrade import Hints
 from llmtape._request.clock import Readings
+from llmtape._request.redact import Redactor
 from llmtape._request.request import StoredRequest, fingerprint
 from llmtape._request.rules import Rules
 
@@ -21,10 +23,14 @@ _LABELS = ("fingerprint", "exact", "rules", "echoes")
 class MatchKey:
     """A request, as today's rules see it."""
 
-    def __init__(self, request: StoredRequest, rules: Rules, oldest: int = 2) -> None:
-        self.request, self.rules = request, rules
-        self.versions = range(oldest, request.version + 1)  # of the files that may serve it
+    def __init__(self, request: StoredRequest, rules: Rules, redactor: Redactor | None = None):
+        """`redactor` is the one that has been through the request, if that is known."""
+        self.request, self.rules, self._redactor = request, rules, redactor
         self.fingerprint, self.after_rules, self.values = rules.apply(request)
+
+    @cached_property
+    def hints(self) -> Hints:
+        return Hints.of(self.request, self._redactor or Redactor())
 
     @cached_property
     def exact(self) -> str:
@@ -46,15 +52,11 @@ class MatchKey:
 
 class MatchingCassette(NamedTuple):
     cassette: Cassette
-    answers: list[dict[str, Any]]  # those that hold for the query
-    values: dict[str, str]  # the masked values that the answers may repeat
-    contested: bool = False  # others match too, and this one won by being exact
-
-
-class Regrouped(NamedTuple):
-    stored: MatchKey
-    current_values: dict[str, str]  # under the stored request's placeholders
-    stored_values: dict[str, str]  # under the current request's
+    answers: list[dict[str, Any]]  # those that hold for the request
+    exact: str  # the fingerprint of its stored request, before any rule
+    recorded_values: dict[str, str]  # the masked values that the answers may repeat
+    current_values: dict[str, str]  # what this run has in their places
+    counted_as: str  # The fingerprint whose used answers say which one is next.
 
 
 class TapeFiles(NamedTuple):
@@ -78,8 +80,8 @@ class TapeFiles(NamedTuple):
         """Each cassette's provider and URL. The folder is listed anew only at the end."""
         with self._folder_index() as index:
             known = [self.folder / name for name in index.names(self.stem)]
-        yield from filter(None, map(cassette_file.read_route, known))
-        yield from filter(None, map(cassette_file.read_route, set(self.paths()).difference(known)))
+        for each in filter(None, map(cassette_file.read, [*known, *self.paths()])):
+            yield each.provider, each.request["url"]
 
     def is_empty(self) -> bool:
         with self._folder_index() as index:
@@ -100,51 +102,65 @@ class TapeFiles(NamedTuple):
             yield index.tape(self.stem, recheck=recheck)
 
     def find(self, key: MatchKey, *, recheck: bool = False) -> list[MatchingCassette]:
-        """Cassettes whose request equals the query's under its rules. Several are no answer."""
+        """The cassette that answers the request. Several are a tie, which is no answer.
+
+        The one that is filed under today's rules wins, or else the one of that very request.
+        """
         cassette = cassette_file.read_for_replay(self.path(key.fingerprint))
         direct = _by_its_labels(cassette, key) if cassette else None
         if direct and not _yields_to_exact(direct, key):
             return [direct]
         with self.indexed(recheck=recheck) as index:
-            names = index.matching(key.fingerprint, key.rules)
+            names = index.matching(key.fingerprint, key.rules, key.hints)
             found = [match for name in names if (match := self.match(name, key, index))]
-        found += [direct] if direct else []
+        if direct and direct.cassette.path.name not in names:
+            found.append(direct)
         own = [each for each in found if _is_filed_as(each.cassette, key)]
-        exact = [each for each in found if exact_fingerprint(each.cassette.request) == key.exact]
+        exact = [each for each in found if each.exact == key.exact]
         if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], key)):
             return own or found
+        # A new rule has made them equal. Each goes on serving its own request, as under no rule.
         best = max(exact, key=lambda each: len(each.answers))
-        return [best._replace(contested=bool(key.rules))]
+        return [best._replace(answers=_holding(best.cassette, Rules()), counted_as=key.exact)]
 
-    def with_other_readings(self, key: MatchKey) -> Iterator["Regrouped"]:
-        """Stored requests that differ from the query only in which clock readings are equal."""
+    def with_other_readings(self, key: MatchKey) -> Iterator[tuple[MatchKey, dict[str, str]]]:
+        """Stored requests that differ from this one only in which clock readings are equal.
+
+        Each comes with this request's masked values under its own placeholders.
+        """
         if "datetime" not in key.rules.mask:
             return
         ours = Readings.of(key.after_rules, key.values)
+        if len(ours.placeholders) < 2:
+            return
         with self.indexed() as index:
-            names = index.matching(ours.outline, key.rules) if len(ours.placeholders) > 1 else []
-            requests = [index.intact_request(name) for name in names if index.versions[name] >= 3]
-        for stored in (MatchKey(request, key.rules) for request in requests if request):
+            names = index.matching(ours.outline, key.rules, key.hints)
+            requests = [index.intact_request(name, key.hints) for name in names]
+        for stored in (MatchKey(r, key.rules, key.hints.redactor) for r in requests if r):
             theirs = Readings.of(stored.after_rules, stored.values)
             if stored.fingerprint != key.fingerprint and ours.agree_with(theirs):
-                yield Regrouped(stored, ours.values_for(theirs), theirs.values_for(ours))
+                yield stored, ours.values_for(theirs)
 
     def has_version2(self) -> bool:
         with self.indexed() as index:
-            return index.has_version2
+            return index.has_old_files
 
     def match(self, name: str, key: MatchKey, index: TapeIndex) -> MatchingCassette | None:
-        """One cassette, if its stored request equals the query's under today's rules."""
+        """One cassette, if its stored request equals this one under today's rules."""
         index.reread(name)
         cassette = cassette_file.read_shared(self.folder / name)
-        if cassette is None or name not in index.sections or cassette.version not in key.versions:
+        if cassette is None or name not in index.sections:
             return None
         if found := _by_its_labels(cassette, key):
             return found
-        request = index.intact_request(name)
-        if request and (matched := key.rules.apply(request)).fingerprint == key.fingerprint:
-            return MatchingCassette(cassette, _holding(cassette, key.rules), matched.values)
-        return None
+        request = index.intact_request(name, key.hints)
+        matched = request and key.rules.apply_to_stored(request)
+        if not (request and matched and matched.fingerprint == key.fingerprint):
+            return None
+        answers, exact = _holding(cassette, key.rules), fingerprint(request)
+        return MatchingCassette(
+            cassette, answers, exact, matched.values, key.values, key.fingerprint
+        )
 
     @contextmanager
     def _folder_index(self) -> Iterator[FolderIndex]:
@@ -160,20 +176,19 @@ def _any_file_in(folder: Path) -> Path:
 
 def _by_its_labels(cassette: Cassette, key: MatchKey) -> MatchingCassette | None:
     """A match that the stored fingerprints prove, with no need for the stored request."""
-    stored = cassette.request
-    if cassette.version not in key.versions:
-        return None
+    stored, exact = cassette.request, exact_fingerprint(cassette.request)
     if stored["fingerprint"] == key.fingerprint and recorded_under(stored, key.rules):
-        return MatchingCassette(cassette, cassette.responses, stored.get("echoes", {}))
-    if exact_fingerprint(stored) == key.exact:
-        return MatchingCassette(cassette, _holding(cassette, key.rules), key.values)
-    return None
+        answers, values = cassette.responses, stored.get("echoes", {})
+    elif exact == key.exact:
+        answers, values = _holding(cassette, key.rules), key.values
+    else:
+        return None
+    return MatchingCassette(cassette, answers, exact, values, key.values, key.fingerprint)
 
 
 def _yields_to_exact(found: MatchingCassette, key: MatchKey) -> bool:
     """A cassette that was recorded to settle a tie leaves the others their own requests."""
-    stored = found.cassette.request
-    return bool(stored.get("settles_tie")) and exact_fingerprint(stored) != key.exact
+    return bool(found.cassette.request.get("settles_tie")) and found.exact != key.exact
 
 
 def _is_filed_as(cassette: Cassette, key: MatchKey) -> bool:

@@ -6,17 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import answers, cassette_file, continued
+from llmtape._cassette import answers, cassette_file, continued, upgrade
 from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from llmtape._providers.lenient_json import as_dict
 from llmtape._providers.parsed_call import ParsedCall
-from llmtape._request.redact import Redactor
-from llmtape._request.request import VERSION, StoredRequest, fingerprint
-
-_VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+from llmtape._request.request import StoredRequest
 
 
 class CassetteView:
@@ -53,32 +50,27 @@ class CassetteView:
     @cached_property
     def whole_request(self) -> StoredRequest | None:
         """The request with its earlier turns. None if one of those is gone."""
-        section = self.cassette.request
-        if self.cassette.version == 1:
-            url = f"POST {_VERSION1_PATHS.get(self.cassette.provider, '/')}"
-            return StoredRequest(url, (), section["normalized"])
-        if "continues" not in section:
-            return continued.restore(section, None, self.cassette.version)
-        with TapeFiles.of(self.path).indexed() as index:
-            return index.whole_request(self.path.name)
+        stored = self._as_stored
+        return stored and upgrade.request(self.cassette.request, stored, None)
 
     @property
     def is_intact(self) -> bool:
         """Whether the request is whole, and still the one that was recorded."""
-        request, exact = self.whole_request, continued.exact_fingerprint(self.cassette.request)
-        return self.cassette.version > 1 and request is not None and fingerprint(request) == exact
+        stored = self._as_stored
+        return stored is not None and upgrade.is_as_recorded(self.cassette.request, stored)
+
+    @cached_property
+    def _as_stored(self) -> StoredRequest | None:
+        if not self.continues:
+            return continued.restore(self.cassette.request, None)
+        with TapeFiles.of(self.path).indexed() as index:
+            return index.as_stored(self.path.name)
 
     @cached_property
     def request(self) -> StoredRequest:
         """As much of the request as is left."""
         section = self.cassette.request
         return self.whole_request or StoredRequest(section["url"], (), section["normalized"])
-
-    @cached_property
-    def upgraded(self) -> StoredRequest:
-        """The request as it would be stored today."""
-        is_todays = self.cassette.version == VERSION
-        return self.request if is_todays else Redactor().upgraded(self.request)
 
     def call(self, entry: dict[str, Any] | None = None) -> ParsedCall:
         """The request, with one of the cassette's answers or with none."""

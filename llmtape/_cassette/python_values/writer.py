@@ -11,7 +11,6 @@ from llmtape._cassette.python_values import objects, scalars
 from llmtape._cassette.python_values.objects import EXTRA, GIVEN, PRIVATE
 from llmtape._cassette.python_values.reader import CALL_ID, CLASS, KEY, TUPLE
 from llmtape._request.credentials import key_shape
-from llmtape._request.request import VERSION
 
 _DEEPEST = 50  # levels. Each takes up to three in the cassette, which allows 200.
 _LARGEST = 10**4000  # Python refuses to spell an integer with many more digits.
@@ -94,7 +93,7 @@ class Writer:
                 "`.astimezone(timezone.utc)`, or to a `ZoneInfo`"
             )
         binary = value if isinstance(value, bytes) and "py/base64" in stored else b""
-        if key_shape(VERSION).search(binary.decode("latin-1")):
+        if key_shape().search(binary.decode("latin-1")):
             raise Unstorable(f"`{at}` is binary data that holds an API key")
         self.has_nan |= isinstance(value, float | Decimal) and "nan" in str(value).lower()
         return stored

@@ -41,7 +41,7 @@ class Copy:
         if not rules.mask:
             return False
         kept = set(rules.apply(self.request).values.values())
-        values = rules.apply(self.source.upgraded).values
+        values = rules.apply(self.source.request).values
         return not kept.issuperset(values.values()) and not kept.issuperset(
             self._echoes(values).values()
         )
@@ -55,7 +55,6 @@ class Copy:
         return replace(
             old,
             path=self.path,
-            version=self.request.version,
             request=continued.store(section, self.request, before),
             responses=list(map(self._marked, self.entries)),
             metadata=old.metadata | ({"function_name": self.function} if self.function else {}),

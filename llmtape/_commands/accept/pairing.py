@@ -60,7 +60,7 @@ class LastRun:
 
     def key(self, stored: CassetteView, rules: Rules) -> MatchKey:
         if (stored.path, rules) not in self._ruled:
-            self._ruled[stored.path, rules] = MatchKey(stored.upgraded, rules)
+            self._ruled[stored.path, rules] = MatchKey(stored.request, rules)
         return self._ruled[stored.path, rules]
 
     def differences(self, miss: Miss, stored: CassetteView) -> list[diff.Difference]:
@@ -174,7 +174,7 @@ class Pairing:
                 miss
                 for miss in misses
                 if TapeFiles.of(path) in miss.tapes
-                and answer_form(miss.request) == answer_form(stored.upgraded)
+                and answer_form(miss.request) == answer_form(stored.request)
                 and not fits[miss]
             ]
         )
@@ -219,7 +219,7 @@ class Pairing:
             taken = self._run.ancestors(hit)
             for stored in self._run.unused(files):
                 if stored.path not in taken:
-                    self._by_dialogue[key][dialogue(stored.upgraded, rules)].append(stored)
+                    self._by_dialogue[key][dialogue(stored.request, rules)].append(stored)
         return self._by_dialogue[key]
 
     def _rivalry(self, stored: CassetteView, count: int) -> Declined:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView
+from llmtape._cassette.upgrade import lacks_host
 from llmtape._commands.accept import edits, masked_values
 from llmtape._commands.accept.copies import Copy
 from llmtape._commands.accept.edits import Edit
@@ -67,8 +68,8 @@ class Plan:
         return [change for change in self._changes.values() if change.copies]
 
     def _take(self, miss: Miss, source: CassetteView) -> None:
-        rules, old = miss.rules, SplitRequest.of(source.upgraded)
-        sent, recorded = counted(miss.request, rules), counted(source.upgraded, rules)
+        rules, old = miss.rules, SplitRequest.of(source.request)
+        sent, recorded = counted(miss.request, rules), counted(source.request, rules)
         pairs = masked_values.counterparts(list(sent), list(recorded), rules.mask)
         new = SplitRequest(*masked_values.substitute(list(SplitRequest.of(miss.request)), pairs))
         found = [
@@ -100,7 +101,7 @@ class Plan:
     def _note_edit(self, edit: Edit, source: CassetteView, rules: Rules) -> Change:
         if edit.key not in self._distinct:
             self._distinct[edit.key] = edit
-            old = SplitRequest.of(source.upgraded)
+            old = SplitRequest.of(source.request)
             new = _edited(old, [edit])
             rewording = edits.rewordings(old.setup, SplitRequest.of(new).setup, rules.mask)
             change = Change(self._lines(source, new, rules), rules, rewording=rewording)
@@ -108,7 +109,7 @@ class Plan:
             self._edits[edit] = self._changes.setdefault(key, change)
         change = self._edits[self._distinct[edit.key]]
         change.tapes.add(TapeFiles.of(source.path))
-        change.apis.add(api(source.upgraded))
+        change.apis.add(api(source.request))
         return change
 
     def _follow_rename(self, miss: Miss, source: CassetteView) -> Change:
@@ -118,7 +119,7 @@ class Plan:
             change = self._changes[old, miss.files] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.upgraded, miss.files, miss.function)
+                copy = Copy(stored, stored.request, miss.files, miss.function)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.files]
 
@@ -126,9 +127,9 @@ class Plan:
         """A changed message goes on to the later turns of its own conversation, and no further."""
         source, files = first.source, TapeFiles.of(first.source.path)
         change = self._changes[first] = Change(self._lines(source, first.request, rules), rules)
-        old, new = SplitRequest.of(source.upgraded), SplitRequest.of(first.request)
+        old, new = SplitRequest.of(source.request), SplitRequest.of(first.request)
         for stored in self._run.unused(files):
-            if later := edits.continued(SplitRequest.of(stored.upgraded), old, new, rules.mask):
+            if later := edits.continued(SplitRequest.of(stored.request), old, new, rules.mask):
                 copy = Copy(stored, later.request(), first.files, first.function)
                 self._further.append((copy, [change]))
         return change
@@ -162,9 +163,9 @@ class Plan:
 
     def _try_edits(self, stored: CassetteView, chosen: list[Edit]) -> None:
         changes = {edit: self._edits[edit] for edit in chosen}
-        own_api = api(stored.upgraded)
+        own_api = api(stored.request)
         foreign = {e: c for c in changes.values() if own_api not in c.apis for e in c.rewording}
-        old = SplitRequest.of(stored.upgraded)
+        old = SplitRequest.of(stored.request)
         taken: list[Edit] = []
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
@@ -190,11 +191,10 @@ class Plan:
         for tapes_rules, missed in self._missed[copy.files].items():
             if tapes_rules.apply(copy.request).fingerprint in missed:
                 return False
-        if why_unfit(copy.source, copy.request):
+        if lacks_host(copy.request) or why_unfit(copy.source, copy.request):
             return False
         try:
-            forms = copy.request, replace(copy.request, version=2)
-            is_served = any(copy.files.find(MatchKey(request, rules)) for request in forms)
+            is_served = copy.files.find(MatchKey(copy.request, rules))
             return not (is_served or copy.loses_an_echo(rules))
         except CassetteError:
             return False

@@ -109,7 +109,7 @@ class OldCalls:
         left = []
         for each in self._recorded:
             seen[each.key.fingerprint] += 1
-            if seen[each.key.fingerprint] > cassettes.cursor(each.key).used:
+            if seen[each.key.fingerprint] > cassettes.cursor(each.key.fingerprint).used:
                 left.append(each)
         return left
 
@@ -127,7 +127,8 @@ class OldCalls:
     def _as(self, provider: str | None, place: int, cassettes: SessionCassettes) -> _Recorded:
         file, foreign = self._foreign[place]
         call = NewCall.of(foreign, provider or OTHER, cassettes.settings)
-        key = MatchKey(call.key.request, cassettes.rules.forgiving())
+        fits_rules = cassettes.rules.apply_to_stored(call.key.request)
+        key = MatchKey(call.key.request, cassettes.rules) if fits_rules else call.key
         return _Recorded(place, file, call, key, bool(provider))
 
     def conclude(self, cassettes: SessionCassettes) -> None:

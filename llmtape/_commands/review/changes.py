@@ -13,7 +13,7 @@ from llmtape._compare.words import cut
 from llmtape._errors import CassetteError
 from llmtape._providers.transcript import ToolCall
 from llmtape._request.masks import Masker
-from llmtape._request.request import StoredRequest, canonical
+from llmtape._request.request import canonical
 
 # Each kind's name in `--json`, and its label. Those of behaviour come first.
 BEHAVIOUR = {
@@ -131,7 +131,7 @@ def _of_text(a: Said, b: Said) -> Iterator[AnswerChange]:
         headline = "is no longer JSON" if new is _NO_JSON else "is now JSON"
         yield AnswerChange("field", headline, a.text, b.text)
     else:
-        found = diff.differences(StoredRequest("", (), old), StoredRequest("", (), new, version=2))
+        found = list(diff.compare(old, new, ()))
         yield from (AnswerChange("field", _field_change(each)) for each in found[:_MOST_FIELDS])
         if len(found) > _MOST_FIELDS:
             yield AnswerChange("field", f"{len(found) - _MOST_FIELDS} more fields changed")

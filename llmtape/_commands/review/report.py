@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from llmtape._cassette.folder import version1
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.python_values.spelling import spelled_tool_call
+from llmtape._cassette.upgrade import former_stem
 from llmtape._commands.review import changes, edits
 from llmtape._commands.review.changes import BEHAVIOUR, AnswerChange
 from llmtape._commands.review.edits import RequestChange
@@ -85,7 +85,7 @@ class Report:
         self, old: Files, new: Files, redactor: Redactor, used: Set[Path], progress: Progress
     ) -> None:
         """Tapes whose files are the same on both sides are left out."""
-        old, new = _with_version1_joined(old, new)
+        old, new = _with_former_names_joined(old, new)
         tapes = new.keys() if self._is_live else old.keys() | new.keys()
         files = {tape: (old.get(tape, []), new.get(tape, [])) for tape in sorted(tapes)}
         kept = {
@@ -187,13 +187,13 @@ class Report:
         self.conversations += sorted(found, key=lambda each: each.label)
 
 
-def _with_version1_joined(old: Files, new: Files) -> tuple[Files, Files]:
-    """llmtape 0.1 called the tape app/ask `app__ask`, or `__main____ask` if app.py was run."""
+def _with_former_names_joined(old: Files, new: Files) -> tuple[Files, Files]:
+    """The tape app/ask also reads `app__ask`, or `__main____ask` if app.py is run."""
     heirs = defaultdict(list)
     for tape in new if any("__" in name and "/" not in name for name in old) else ():
         module, _, function = tape.rpartition("/")
         for each in {module, "__main__"} if module else ():
-            heirs[version1.shelf_for(Path(), each, function.rpartition(".")[2]).stem].append(tape)
+            heirs[former_stem(each, function)].append(tape)
 
     def joined(files: Files) -> Files:
         found: dict[str, list[Path]] = defaultdict(list)

@@ -59,6 +59,8 @@ def masked(clients, order=ORDER):
 
 
 PROGRAMS = plain, repeated, conversation, decisions, schema, guardrail, credential, masked
+UNPROVEN = decisions, guardrail  # Their files lack something that counts today.
+PROVEN = [program for program in PROGRAMS if program not in UNPROVEN]
 
 
 def run(program, clients, *arguments, name=None, **options):

@@ -1,0 +1,142 @@
+"""The only module that knows the older formats.
+
+An old cassette means what it says: its stored request is taken as the one that was sent, and
+today's rules apply to it. All of this happens in memory, since reading never writes.
+"""
+
+import re
+from collections.abc import Hashable
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from llmtape._cassette import schema
+from llmtape._cassette.continued import Section, exact_fingerprint
+from llmtape._cassette.format_error import FormatError
+from llmtape._request.blobs import shrink
+from llmtape._request.normalize import normalize_again
+from llmtape._request.redact import Redactor
+from llmtape._request.request import StoredRequest, canonical, fingerprint
+
+VERSION = 3
+
+_WRITTEN_IN = "cassette_version"  # An old file's `request` section gets this key when it is read.
+# Version 1 stored no URL. It had one API for each provider: its usual path, and how any ends.
+_VERSION1_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+_VERSION1_ENDINGS = {"/v1/chat/completions": "/chat/completions", "/v1/messages": "/v1/messages"}
+
+
+class Hints(NamedTuple):
+    """What the request that is looked for tells about the gaps in an old one."""
+
+    redactor: Redactor  # It knows the tape's `redact`, and the secrets that were left in.
+    url: str = ""
+    nulls: tuple[str, ...] = ()  # fields that were sent as null
+
+    @classmethod
+    def of(cls, request: StoredRequest, redactor: Redactor) -> "Hints":
+        body = request.body
+        if not (request.path.endswith(tuple(_VERSION1_ENDINGS.values())) and type(body) is dict):
+            return cls(redactor)
+        return cls(redactor, request.url, tuple(name for name in body if body[name] is None))
+
+    @property
+    def identity(self) -> Hashable:
+        return self.redactor.knowledge, self.url, self.nulls
+
+
+def document(loaded: Any, *, is_whole: bool = True) -> None:
+    """Give today's layout to a loaded file, or to its part before the answers."""
+    version = _checked_version(loaded)
+    if is_whole and loaded.get("metadata") is None:
+        raise FormatError(schema.CUT_SHORT)
+    if version == 1:
+        _layout_of_version1(loaded)
+    if type(section := loaded.get("request")) is dict:
+        section.pop(_WRITTEN_IN, None)
+        if version < VERSION:
+            section[_WRITTEN_IN] = version
+
+
+def request(section: Section, stored: StoredRequest, hints: Hints | None) -> StoredRequest:
+    """The section's whole request, as it would be stored today."""
+    if not is_old(section):
+        return stored
+    hints = hints or Hints(Redactor())
+    if section[_WRITTEN_IN] == 1:
+        stored = _request_of_version1(stored, hints)
+    return normalize_again(stored, hints.redactor)
+
+
+def is_as_recorded(section: Section, stored: StoredRequest) -> bool:
+    """Whether the section's whole request, before any upgrade, still has its fingerprint."""
+    version = section.get(_WRITTEN_IN)
+    if version == 1:  # It was always matched by its text.
+        return True
+    if version == 2:
+        text = canonical([stored.url, sorted(stored.betas), stored.body])
+        return exact_fingerprint(section) == f"sha256:{sha256(text.encode()).hexdigest()}"
+    return exact_fingerprint(section) == fingerprint(stored)
+
+
+def is_old(section: Section) -> bool:
+    """If so, the fingerprints in it may not be those that its request has today."""
+    return _WRITTEN_IN in section
+
+
+def for_writing(section: Section) -> Section:
+    return {key: value for key, value in section.items() if key != _WRITTEN_IN}
+
+
+def repeats(section: Section) -> bool:
+    """Whether its one answer serves any number of identical requests."""
+    return section.get(_WRITTEN_IN) == 1
+
+
+def lacks_host(stored: StoredRequest) -> bool:
+    return stored.url.startswith("POST /")
+
+
+def former_stem(module: str, qualname: str) -> str:
+    """The name that version 1 gave to a function's cassettes, which lie in no module's folder."""
+    stem = re.sub(r"\W", "_", f"{module}__{qualname.rpartition('.')[2]}")
+    return stem if len(stem) <= 60 else f"{stem[-54:]}_{sha256(stem.encode()).hexdigest()[:6]}"
+
+
+def answer_keys(section: Section, *keys: str | int) -> tuple[str | int, ...]:
+    """Where the file itself has what `keys` lead to in `responses`."""
+    return ("response",) if section.get(_WRITTEN_IN) == 1 else ("responses", *keys)
+
+
+def _checked_version(loaded: Any) -> int:
+    if loaded is None:
+        raise FormatError("the file is empty")
+    schema.check_shape(loaded, {}, "a cassette", required=("cassette_version",))
+    version = loaded["cassette_version"]
+    if type(version) is not int or version < 1:
+        cause = f"`cassette_version` must be 1, 2 or 3, not {version!r:.40}"
+        raise FormatError(cause, "cassette_version")
+    if version > VERSION:
+        cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
+        raise FormatError(cause, "cassette_version")
+    return version
+
+
+def _layout_of_version1(loaded: dict[str, Any]) -> None:
+    shape: schema.Shape = {"request": (dict,), "response": (dict,), "metadata": (dict,)}
+    schema.check_shape(loaded, shape, "the cassette", required=("request", "metadata"))
+    if "raw" not in loaded.get("response", {}):
+        raise FormatError("a version 1 cassette needs `response.raw`", "response")
+    metadata, of_answer = loaded["metadata"], ("recorded_at", "sdk_version", "latency_ms")
+    timing = {key: metadata.pop(key) for key in of_answer if key in metadata}
+    loaded["responses"] = [{"body": loaded.pop("response")["raw"], "metadata": timing}]
+    loaded["request"]["url"] = f"POST {_VERSION1_PATHS.get(str(loaded.get('provider')), '/')}"
+
+
+def _request_of_version1(stored: StoredRequest, hints: Hints) -> StoredRequest:
+    """It stored large base64 as it was, and no field that was null."""
+    body, ending = shrink(stored.body), _VERSION1_ENDINGS.get(stored.path)
+    if not (ending and hints.url.partition("?")[0].endswith(ending) and type(body) is dict):
+        return replace(stored, body=body)
+    given = {name: value for name, value in body.items() if value is not None}
+    return replace(stored, url=hints.url, body=dict.fromkeys(hints.nulls) | given)
