@@ -1,14 +1,19 @@
 """Fixtures for the whole suite. Every test starts with no key, no settings and no cassette."""
 
+import compileall
+import gc
 import os
 import re
 import socket
+import sys
 import uuid
 from pathlib import Path
 
 import certifi
 import pytest
 
+import llmtape
+from llmtape._util import log
 from tests.support.clients import SDKS, Clients
 from tests.support.loopback_only import sitecustomize as loopback_guard
 from tests.support.project import Project
@@ -31,6 +36,21 @@ SDK_WARNINGS = [
 def pytest_configure(config):
     for start in SDK_WARNINGS:
         config.addinivalue_line("filterwarnings", f"ignore:{start}")
+    if not hasattr(config, "workerinput"):
+        # Child processes write no bytecode, so each would compile an editable install again.
+        compileall.compile_dir(Path(llmtape.__file__).parent, quiet=2)
+
+
+_modules_at_last_freeze = 0
+
+
+def pytest_runtest_logstart():
+    """Hide the SDKs' many objects from the garbage collector, whose full passes they slow down."""
+    global _modules_at_last_freeze
+    if len(sys.modules) > _modules_at_last_freeze + 200:
+        _modules_at_last_freeze = len(sys.modules)
+        gc.collect()
+        gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -46,8 +66,9 @@ def one_certificate(tmp_path_factory):
 def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     for name in filter(OUTSIDE_SETTINGS.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
-    # The SDKs also look for credentials in the home folder.
-    home = tmp_path_factory.mktemp("home")
+    # The SDKs also look for credentials in the home folder. To number it, pytest would list
+    # the folders of all earlier tests.
+    home = tmp_path_factory.mktemp(f"home-{uuid.uuid4().hex[:12]}", numbered=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("LLMTAPE_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(tmp_path / "cassettes"))
@@ -55,6 +76,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # A test's files change within a second.
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
+    monkeypatch.setattr(log, "_said", set())  # Some warnings are given only once in a process.
     new_run()
 
 

@@ -25,7 +25,6 @@ from botocore.config import Config
 from google import genai
 
 import llmtape
-from llmtape._util import log
 from tests.support import wire
 from tests.support.provider import KEY
 
@@ -134,9 +133,8 @@ def attempt(send, url):
 
 
 @pytest.fixture(autouse=True)
-def any_answer(provider, monkeypatch):
+def any_answer(provider):
     provider.queue(wire.whole({}))
-    monkeypatch.setattr(log, "_said", set())
 
 
 @pytest.fixture(params=["replay", "script", "mock"])
