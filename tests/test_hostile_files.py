@@ -12,6 +12,7 @@ from llmtape._script.script import Script
 from tests.support import answers, wire
 from tests.support.calls import send
 from tests.support.clients import http_library
+from tests.support.properties import up_to
 
 seeded = settings(
     derandomize=True,
@@ -83,7 +84,7 @@ PIECES += [b'"', b"(", b"? ", b"---\n", b"true", b'"\\ud800"', b"9" * 5000, b"<<
 edits = st.tuples(st.integers(0, len(SCRIPT)), st.integers(0, 12), st.sampled_from(PIECES))
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=up_to(400))
 @given(st.lists(edits, min_size=1, max_size=3))
 @example([(SCRIPT.index(b"2\n"), 0, b"9" * 5000)])
 def test_a_mutated_script_loads_or_gives_our_error_with_its_name(tmp_path, edits):
@@ -97,7 +98,7 @@ def test_a_mutated_script_loads_or_gives_our_error_with_its_name(tmp_path, edits
         assert "mutated.yaml, line " in str(error)
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=up_to(60))
 @given(st.lists(st.text(), min_size=1, max_size=6), st.sets(st.integers(0, 1200)), st.booleans())
 def test_a_stream_replays_as_it_came_wherever_its_bytes_were_cut(
     clients, set_mode, texts, cuts, crlf

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from llmtape._cassette import answers, cassette_file
 from llmtape._http.messages import Answer
+from tests.support.properties import up_to
 from tests.support.wire import aws_frame
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -35,7 +36,7 @@ values = st.recursive(
 
 def seeded(examples):
     return settings(
-        max_examples=examples,
+        max_examples=up_to(examples),
         derandomize=True,
         deadline=None,
         database=None,

@@ -15,6 +15,7 @@ from llmtape._providers.errors import Completeness, completeness, error_in
 from llmtape._script.render import render
 from tests.script.talks import CALLS, NOVA, said
 from tests.support import wire
+from tests.support.properties import up_to
 
 CONVERSE = f"/model/{NOVA}/converse"
 AGENT = "/agents/A/agentAliases/B/sessions/C/text"
@@ -271,7 +272,7 @@ ODD = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@settings(derandomize=True, deadline=None, max_examples=up_to(200), database=None)
 @given(st.dictionaries(KEYS, ODD, max_size=8))
 def test_an_odd_body_never_makes_a_reader_raise(body):
     for api in (api for api in ALL if api.provider not in ("openai", "anthropic", "gemini")):

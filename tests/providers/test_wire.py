@@ -17,6 +17,7 @@ from llmtape._http.messages import Answer
 from llmtape._providers.apis import identify
 from llmtape._providers.call import parsed
 from llmtape._script.render import render
+from tests.support.properties import up_to
 
 GEMINI = "/v1beta/models/m"
 VERTEX = "/v1/projects/p/locations/l/publishers"
@@ -171,7 +172,7 @@ REQUEST = {
 
 
 @pytest.mark.parametrize(("path", "stream"), FORMS)
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@settings(derandomize=True, deadline=None, max_examples=up_to(60), database=None)
 @given(data=st.data())
 def test_an_odd_body_never_makes_the_log_raise(path, stream, data):
     answer = rendered(FULL, path, stream)

@@ -11,6 +11,7 @@ from llmtape._http.messages import Answer, SentRequest
 from llmtape._request.normalize import normalize
 from llmtape._request.redact import redactor_for
 from llmtape._request.request import StoredRequest, fingerprint
+from tests.support.properties import up_to
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 OWN_KEY = "plain/credential-7c1f0b9e42d8"
@@ -27,7 +28,7 @@ SHAPED_KEYS = [
     "eyJ" + "a1" * 8 + ".eyJ" + "b2" * 8 + "." + "c3" * 8,
 ]
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=up_to(150))
 
 
 def json_values(texts):

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 
 import llmtape
 from tests.support.calls import ask
+from tests.support.properties import up_to
 
 T = TypeVar("T")
 RAN = []  # the code of the classes below that has run
@@ -143,7 +144,9 @@ NAMES = itertools.count()
 
 
 @seed(20261227)
-@settings(max_examples=250, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=up_to(250), deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 @given(VALUES)
 def test_every_supported_type_round_trips_nested(set_mode, value):
     echo, name = llmtape.tool(lambda value: value), f"case {next(NAMES)}/app"
