@@ -17,14 +17,14 @@ from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
 from tests.support.wire import failure, whole
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
 ELSEWHERE = ("frameworks.md", "mcp.md")
 # Their shell commands install packages or models, or need a suite that uses another recorder.
 SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
 # Their reader has finished the tutorial.
-AFTER_THE_TUTORIAL = ("ci.md", "change-a-prompt.md", "merge-conflicts.md", "upgrading.md")
+AFTER_THE_TUTORIAL = ("ci.md", "change-a-prompt.md", "merge-conflicts.md")
 
 
 def name_of(page):
