@@ -12,8 +12,6 @@ import llmtape
 
 MODEL = os.environ.get("OLLAMA_CHAT_MODEL", "smol")
 OPTIONS = {"temperature": 0, "num_predict": 100}
-# Without `endpoints`, a tape that has no recording yet lets calls to a local Ollama go out.
-SERVER = ["localhost:11434"]
 
 
 class City(BaseModel):
@@ -21,14 +19,14 @@ class City(BaseModel):
     country: str
 
 
-@llmtape.tape(endpoints=SERVER)
+@llmtape.tape
 def chat(question):
     messages = [{"role": "user", "content": question}]
     for part in ollama.chat(MODEL, messages, options=OPTIONS, stream=True):
         yield part.message.content
 
 
-@llmtape.tape(endpoints=SERVER)
+@llmtape.tape
 def extract(text):
     messages = [{"role": "user", "content": f"{text} Give the city's name and country as JSON."}]
     answer = ollama.chat(MODEL, messages, options=OPTIONS, format=City.model_json_schema())

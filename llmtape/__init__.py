@@ -15,9 +15,7 @@ from llmtape._errors import (
     ScriptError,
     ScriptExhaustedError,
     ScriptUnusedError,
-    TapeStreamingError,
     TapeUnsupportedError,
-    TapeUnsupportedProviderError,
 )
 
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
@@ -72,9 +70,7 @@ __all__ = [
     "ScriptExhaustedError",
     "ScriptUnusedError",
     "Tape",
-    "TapeStreamingError",
     "TapeUnsupportedError",
-    "TapeUnsupportedProviderError",
     "TokenUsage",
     "ToolCall",
     "allow_missing_keys",

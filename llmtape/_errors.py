@@ -33,14 +33,6 @@ class TapeUnsupportedError(LLMTapeError):
     """A call can't be taped, so it was refused."""
 
 
-class TapeStreamingError(TapeUnsupportedError):
-    """Never raised: streams are taped. Programs written for llmtape 0.1 import it."""
-
-
-class TapeUnsupportedProviderError(TapeUnsupportedError):
-    """Never raised. Programs written for llmtape 0.1 import it."""
-
-
 class RefusedError(TapeUnsupportedError, RuntimeError):
     """No active mock can answer a call. Suites written for pytest-mockllm expect a RuntimeError."""
 

@@ -37,11 +37,10 @@ def ask(system, task, **options):
 
 
 def handle(ticket, system, folder):
-    options = {"cassette_dir": folder, "endpoints": ["localhost:11434"]}
-    with llmtape.tape("triage", **options):
+    with llmtape.tape("triage", cassette_dir=folder):
         task = f"{ticket} Choose the action: answer, refund, replace or escalate."
         triage = Triage.model_validate_json(ask(system, task, format=Triage.model_json_schema()))
-    with llmtape.tape("reply", **options):
+    with llmtape.tape("reply", cassette_dir=folder):
         return triage.action, ask(system, f"{ticket} Reply to this customer in one sentence.")
 
 

@@ -14,7 +14,7 @@ from llmtape._cassette.folder.names import safe_name
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._commands.other_recorders import ForeignCall, decompressed, read_calls
 from llmtape._compare.split_request import SplitRequest
-from llmtape._config.endpoints import address_of, listing
+from llmtape._config.endpoints import address_of
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._http.messages import SentRequest
@@ -25,12 +25,11 @@ from llmtape._request.normalize import normalize
 from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
-from llmtape._routing.router import OTHER
+from llmtape._routing import model_calls
 from llmtape._tape.session_cassettes import TURNS_REMEMBERED, named_files
 
 _SDKS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "google-genai-sdk"}
 _OTHER_ROUTE = re.compile(r"/v1\w*/(?:models|files|batches|uploads)\b")
-_SIGNING_IN = re.compile(r"oauth|/token/?$")
 _MOCKLLM_KEY = re.compile(rb"\[REDACTED_[A-Z]+_KEY\]")
 _BLANKED = ("[FILTERED]", "Bearer [REDACTED]")
 _KEY_VARIABLE = re.compile(
@@ -161,14 +160,9 @@ def _redactor(sent: SentRequest, settings: Settings) -> Redactor:
 
 def provider_of(sent: SentRequest, settings: Settings) -> str | None:
     """None if it is no LLM call, and `endpoints` does not list it either."""
-    package, address = _package_of(sent), address_of(sent.url)
-    api = identify(sent.method, sent.path, package)
-    if provider := package or (api and api.provider):
-        return provider
-    entry = listing(settings.endpoints, address)
-    if entry and not entry.lets_out:
-        return address.provider or OTHER
-    return None if _SIGNING_IN.search(sent.path) else _sdk_of(sent) or address.provider
+    address, package = address_of(sent.url), _package_of(sent)
+    provider = model_calls.provider_of(sent.method, address, settings.endpoints, package)
+    return provider or (None if model_calls.SIGNING_IN.search(sent.path) else _sdk_of(sent))
 
 
 def sender_of(sent: SentRequest) -> str | None:

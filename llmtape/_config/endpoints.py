@@ -14,6 +14,7 @@ _ENTRY = re.compile(
     re.IGNORECASE,
 )
 _OLLAMA_PORT = 11434
+OTHER = "other"  # the provider of a call to an API that llmtape does not know
 SERVER_PATH = "/llmtape/"  # how the paths of our own server start, so that any process knows them
 # Where models answer, each with the provider whose APIs it speaks.
 _PROVIDERS = {
@@ -27,6 +28,7 @@ _PROVIDERS = {
     r"|openrouter\.ai|api\.(?:(?:cerebras|fireworks|mistral|perplexity|together|x)\.ai"
     r"|(?:deepseek|groq)\.com|together\.xyz)",
     "voyage": r"api\.voyageai\.com",
+    OTHER: r"(?:.+\.)?runtime(?:-fips)?\.sagemaker\..+\.(?:amazonaws\.com(?:\.cn)?|api\.aws)",
 }
 
 
@@ -73,7 +75,7 @@ class Endpoint(NamedTuple):
     lets_out: bool
     host: str
     port: int | None
-    path: str
+    path: str  # It covers what lies beneath it, so "" is the whole host.
 
     @classmethod
     def parse(cls, entry: str) -> "Endpoint":
@@ -84,7 +86,8 @@ class Endpoint(NamedTuple):
             )
         port = None if found["port"] in (None, "*") else int(found["port"])
         host, path = (found["host"] or found["ip6"]).lower(), unquote(found["path"] or "")
-        return cls(bool(found["out"]), host, port, path.rstrip("/").replace("[", "[[]") or "*")
+        path = path.rstrip("/").removesuffix("/*").replace("[", "[[]")
+        return cls(bool(found["out"]), host, port, path)
 
     def covers(self, address: Address) -> bool:
         if self.port not in (None, address.port):
@@ -92,15 +95,17 @@ class Endpoint(NamedTuple):
         if not (fnmatchcase(address.host, self.host) or _are_loopback(address.host, self.host)):
             return False
         if address.path is not None:
-            return fnmatchcase(address.path.rstrip("/"), self.path)
+            return fnmatchcase(f"{address.path}/", f"{self.path}/*")
         # A connection may be for any path. On a local host it may also be for a database.
-        return self.path == "*" if self.lets_out else bool(self.port) or not address.is_local
+        return not self.path if self.lets_out else bool(self.port) or not address.is_local
 
 
-def listing(endpoints: Iterable[str], address: Address) -> Endpoint | None:
-    """The entry that decides about an address. One that lets it out beats the others."""
-    covering = [entry for entry in map(_parsed, endpoints) if entry.covers(address)]
-    return max(covering, key=lambda entry: entry.lets_out, default=None)
+def is_listed(endpoints: Iterable[str], address: Address) -> bool:
+    return any(not entry.lets_out and entry.covers(address) for entry in map(_parsed, endpoints))
+
+
+def is_let_out(endpoints: Iterable[str], address: Address) -> bool:
+    return any(entry.lets_out and entry.covers(address) for entry in map(_parsed, endpoints))
 
 
 _parsed = lru_cache(maxsize=256)(Endpoint.parse)

@@ -11,10 +11,12 @@ from llmtape._cassette.python_values.spelling import tool_name
 from llmtape._compare import answer_fits, diff
 from llmtape._compare.split_request import dialogue
 from llmtape._config import process
+from llmtape._config.endpoints import address_of
 from llmtape._config.settings import Settings
 from llmtape._exchange.lookup import Lookup
 from llmtape._request.normalize import redacted
 from llmtape._request.request import StoredRequest
+from llmtape._routing.model_calls import may_be_for_the_app
 from llmtape._run.journal import last_error
 from llmtape._run.miss import Kind, Miss
 from llmtape._run.shell_hints import (
@@ -55,6 +57,11 @@ class MissExplainer:
         accept = self._accept_if and self._accept_command()
         if accept:
             lines.append(f"{self._accept_if}\n  {accept}")
+        if may_be_for_the_app(self._lookup.sent, cassettes.settings.endpoints):
+            lines.append(
+                "If that address is the app under test, let the call through with endpoints="
+                f'["!{address_of(self._lookup.sent.url)}"]. Leave out a port that changes.'
+            )
         if cassettes.settings.replay_only:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
         mode = "record" if kind == "tied" else "record-missing"

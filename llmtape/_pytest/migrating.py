@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from llmtape._adapters.guard import loopback_only
+from llmtape._adapters.guard import network
 from llmtape._commands.migrate import findings
 from llmtape._commands.migrate.findings import Finding
 from llmtape._commands.migrate.old_calls import OldCalls
@@ -32,7 +32,7 @@ _CUT_OFF = "pytest crashed or was stopped before this test had ended."
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    loopback_only.enforce()
+    network.stay_on_this_machine()
     state = config.stash.get(STATE, None)
     if not (state and state.has_vcr_names):
         raise pytest.UsageError("llmtape's plugin must be loaded, and no other that takes `vcr`.")
@@ -76,11 +76,12 @@ class _Migration:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._finding, self._old, self._cassettes = Finding(item.nodeid, project().root), None, None
-        loopback_only.refused.clear()
+        refused = network.stay_on_this_machine().refused
+        refused.clear()
         result = yield
         if self._old and self._cassettes:
             self._old.conclude(self._cassettes)
-        self._finding.refused_hosts = sorted(set(loopback_only.refused))
+        self._finding.refused_hosts = sorted(set(refused))
         findings.save(self._finding, self._folder)
         return result
 

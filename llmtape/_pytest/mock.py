@@ -235,7 +235,6 @@ class Mocks(Script):
         super().__init__([])
         self._is_strict = is_strict
         self._active: dict[str, Mock] = {}
-        self.providers = self._active.keys()
 
     def get(self, provider: str) -> Mock:
         if provider not in self._active:

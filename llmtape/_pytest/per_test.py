@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from llmtape._pytest.mock import Mocks
     from llmtape._pytest.vcr_options import VcrOptions
 
+_TO_ALLOW = "To allow it, use @pytest.mark.llm_block_network(allowed_hosts=[{host!r}])."
+
 
 class PerTest:
     """Set up before all other fixtures. Its tape starts after those that outlive the test."""
@@ -44,7 +46,7 @@ class PerTest:
         if (hosts := marks.allowed_hosts(item, self._defaults)) is not None:
             from llmtape._adapters.guard.network import guard
 
-            self._undo.enter_context(guard(hosts))
+            self._undo.enter_context(guard(hosts, _TO_ALLOW))
         elif vcr:
             is_offline = self.session.offline if self.session else default_mode() == "replay"
             self._undo.enter_context(vcr.guard(is_recording=not is_offline))

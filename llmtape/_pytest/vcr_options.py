@@ -48,7 +48,7 @@ class VcrOptions:
             "redact": [name for name in in_query if not is_credential_parameter(name)]
             + self._list("filter_post_data_parameters"),
             "endpoints": self.endpoints,
-            "untaped": "refuse",  # vcrpy did not leave a local model live either.
+            "untaped": "refuse",  # vcrpy did not let another thread's calls out either.
         }
 
     def guard(self, is_recording: bool) -> AbstractContextManager[None]:
@@ -58,13 +58,13 @@ class VcrOptions:
         if not (marker or self._flag("block_network", False)):
             # A local address may be a database, which vcrpy never saw.
             hosts = list(map(re.escape, self._let_out))
-            return network.guard(hosts, allows_local=True, advice=_NOT_TAPED)
+            return network.guard(hosts, _NOT_TAPED, allows_local=True)
         allowed, allows_local = (
             (marker and marker.kwargs.get(key)) or self._flag(key, None) or self.given.get(key)
             for key in ("allowed_hosts", "allow_private_ips")
         )
         starts = [f"(?:{start}).*" for start in network.listed(allowed or [])]
-        return network.guard(starts, bool(allows_local), _BLOCKED)
+        return network.guard(starts, _BLOCKED, bool(allows_local))
 
     def _unmatched(self) -> list[str]:
         """Never the body. `uri`, or a matcher of the user's own, may compare the whole address."""

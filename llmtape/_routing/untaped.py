@@ -7,7 +7,7 @@ from functools import cache
 from traceback import walk_stack
 
 from llmtape._config import process
-from llmtape._config.endpoints import Address, listing
+from llmtape._config.endpoints import Address, is_let_out
 from llmtape._config.settings import default_mode, mode_from_environment, project
 from llmtape._errors import TapeUnsupportedError
 from llmtape._request.redact import redact_text
@@ -28,7 +28,7 @@ def is_watched() -> bool:
     return is_run or state.refuses_untaped or bool(open_offline)
 
 
-def policy() -> str:
+def _policy() -> str:
     """What happens to a call outside any tape."""
     tapes = _offline_tapes()
     if missing_keys.works_for_tape:  # That is the tape's own refusal, which no setting loosens.
@@ -39,11 +39,6 @@ def policy() -> str:
     if process.state.refuses_untaped or mode_from_environment() == "replay":
         return str(project().options.get("untaped", default))
     return "allow"
-
-
-def is_refused_by_choice(session: Session | None) -> bool:
-    chosen = [tape.settings.untaped for tape in ([session] if session else _offline_tapes())]
-    return "refuse" in (chosen or [project().options.get("untaped")])
 
 
 def endpoints(session: Session | None) -> tuple[str, ...]:
@@ -71,8 +66,7 @@ def refuse(address: Address | None) -> str | None:
         return None
     if scope.active() or default_mode() == "off":
         return "allow" if process.state.counts_live else None
-    entry = listing(endpoints(None), address) if address else None
-    verdict = "allow" if entry and entry.lets_out else policy()
+    verdict = "allow" if address and is_let_out(endpoints(None), address) else _policy()
     if verdict == "refuse":
         raise _refusal()
     return verdict

@@ -48,7 +48,7 @@ class Summary:
                 self.failures[event["command"]].append(event["message"])
             elif event["event"] == "left out":
                 self.left_out.add(event["test"])
-            elif event["event"] == "miss" and "miss" in event:  # 0.2 wrote other fields
+            elif event["event"] == "miss":
                 self.misses.append(Miss.from_json(event["miss"]))
             elif event["event"] in ("replayed", "recorded"):
                 self._given[event["event"]][event["path"], event["index"]] += 1

@@ -4,7 +4,7 @@ import math
 import os
 import string
 import threading
-from collections.abc import Awaitable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,8 +33,6 @@ class _Entry:
 
 class Script:
     """One pass through some replies."""
-
-    providers: Collection[str] = ()  # those that the user has named as its own, as a mock does
 
     def __init__(self, replies: Sequence[tuple[str, Reply]]) -> None:
         self.replies = replies  # each with the place where it was written

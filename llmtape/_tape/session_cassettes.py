@@ -9,7 +9,6 @@ from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from llmtape._cassette import upgrade
 from llmtape._cassette.folder.names import safe_name, safe_parts
@@ -17,10 +16,7 @@ from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._config import process
 from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
-from llmtape._errors import CassetteError
 from llmtape._http.messages import SentRequest
-from llmtape._providers.apis import identify
-from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from llmtape._run.run import current_run, end_with_half_recorded
 from llmtape._run.scratch import scratch_files
@@ -136,25 +132,6 @@ class SessionCassettes:
 
     def is_empty(self) -> bool:
         return all(map(TapeFiles.is_empty, self.own_tapes))
-
-    def has_recording_of(self, method: str, path: str, provider: str) -> bool:
-        """Of that API, or of that very route where llmtape knows no API."""
-
-        def api(method: str, path: str, provider: str) -> object:
-            known = identify(method, path, provider)
-            return (known.provider, known.name) if known else (method, unquote(path))
-
-        wanted = api(method, path, provider)
-        stored = (
-            (by, StoredRequest(url, (), None)) for files in self.tapes for by, url in files.routes()
-        )
-        try:
-            return any(api(sent.method, sent.path, by) == wanted for by, sent in stored)
-        except CassetteError:  # It may be such a recording, and the look-up will name the damage.
-            return True
-
-    def has_older_cassettes(self) -> bool:
-        return any(map(TapeFiles.has_version2, self.tapes))
 
     def note_first_recording(self) -> None:
         """Let `once` know, in every process of the run, that the tape began empty."""

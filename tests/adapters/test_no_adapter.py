@@ -75,7 +75,9 @@ def test_it_is_refused_even_if_the_app_catches_that(
     if how == "known":
         request.getfixturevalue("known")
     with (
-        pytest.raises(llmtape.TapeUnsupportedError, match=r'endpoints=\["!provider.test:\d+"\]'),
+        pytest.raises(
+            llmtape.TapeUnsupportedError, match=r'endpoints=\["!provider.test:\d+[\w/]*"\]'
+        ),
         llmtape.tape(**options, **listed),
         contextlib.suppress(Exception),
     ):
@@ -105,10 +107,12 @@ def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(scheme, provider,
 
 
 @pytest.mark.parametrize("send", [by_urllib, by_http_client])
-def test_a_local_host_is_reached_with_a_warning(send, provider, caplog):
-    with llmtape.tape():
+def test_a_known_path_on_a_local_host_is_refused_unless_it_is_let_out(send, provider):
+    with pytest.raises(llmtape.TapeUnsupportedError, match=r'\["!127.0.0.1:'), llmtape.tape():
+        send(provider.url)
+    assert provider.requests == []
+    with llmtape.tape(endpoints="!localhost/v1"):
         assert send(provider.url) == 200
-    assert ["went out live" in message for message in caplog.messages] == [True]
 
 
 def test_other_traffic_is_left_alone(provider, public_url, known, caplog):
@@ -136,14 +140,3 @@ def test_providers_are_known_by_their_hosts(host):
 @pytest.mark.parametrize("host", ["s3.us-east-1.amazonaws.com", "oauth2.googleapis.com"])
 def test_a_providers_other_services_are_not(host):
     assert not endpoints.Address(host, 443).provider
-
-
-@pytest.mark.parametrize("options", [{}, {"script": []}, {"endpoints": "!provider.test"}])
-def test_an_unknown_path_at_a_providers_host_is_not_reached_in_silence(
-    options, provider, public_url, known, caplog
-):
-    provider.queue(wire.whole({}))
-    with llmtape.tape(**options):
-        http_library("openai").post(f"{public_url}/v1/images/generations", json={})
-    assert len(provider.requests) == 1
-    assert ("/v1/images/generations went out live" in caplog.text) != ("endpoints" in options)

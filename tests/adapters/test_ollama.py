@@ -73,13 +73,11 @@ def test_a_public_host_needs_no_listing(provider, public_url):
     assert provider.requests == []
 
 
-async def test_a_local_ollama_stays_live_beside_a_script(client, provider, clients, caplog):
-    provider.queue(server.chat("Live."))
-    with llmtape.tape("t", script=["Scripted."]) as t:
-        assert await ask(client) == "Live."
+async def test_a_script_answers_a_local_ollama_beside_an_sdk(client, provider, clients):
+    with llmtape.tape("t", script=["One.", "Two."]) as t:
+        assert await ask(client) == "One."
         clients.openai().chat.completions.create(**CHAT)
-    assert [call.text for call in t.calls] == ["Scripted."]
-    assert "went out live" in caplog.text
+    assert ([call.text for call in t.calls], provider.requests) == (["One.", "Two."], [])
 
 
 async def test_a_stream_that_is_read_after_its_tape_is_still_taped(client, provider):

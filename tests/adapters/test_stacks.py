@@ -233,13 +233,6 @@ async def test_the_network_guard_lets_a_recording_pass(stack, tape, url):
             assert "Answer 1" in await text_of(stack, url)
 
 
-async def test_a_local_host_is_taped_only_if_it_is_listed(stack, tape, provider):
-    for endpoints, count in ([], 0), (["localhost/v1/*"], 1):
-        async with tape("record", endpoints=endpoints) as t:
-            await text_of(stack, provider.url + PATH)
-        assert t.call_count == count
-
-
 MOVED = """
 import asyncio, aiohttp, llmtape, urllib3
 

@@ -1,6 +1,7 @@
 """A WebSocket session can't be taped, so replay refuses it."""
 
 import operator
+import ssl
 
 import pytest
 
@@ -62,3 +63,34 @@ async def test_off_lets_a_session_connect(client, provider, set_mode):
         async with entered(client.beta.realtime.connect(**MODEL)):
             pass
     assert provider.requests[0].headers["upgrade"] == "websocket"
+
+
+@pytest.mark.parametrize("options", [{}, {"script": []}, {"mode": "record"}])
+@pytest.mark.parametrize("has_own_url", [False, True])
+async def test_an_entry_with_a_mark_lets_a_session_out(
+    options, has_own_url, client, make_client, provider, caplog
+):
+    client = client if has_own_url else make_client("openai")
+    provider.queue(wire.failure(403))
+    with llmtape.tape(endpoints="!localhost", **options), pytest.raises(Exception, match="403"):
+        async with entered(connector(client, "realtime")(**MODEL)):
+            pass
+    assert (provider.requests[0].headers["upgrade"], caplog.messages) == ("websocket", [])
+
+
+async def test_it_lets_a_gemini_session_out(clients, provider):
+    provider.handle_error = lambda *_: None
+    with llmtape.tape(endpoints="!localhost") as tape, pytest.raises(ssl.SSLError):
+        async with clients.async_gemini().live.connect(**MODEL):  # It insists on TLS.
+            pass
+    assert tape.misses == []
+
+
+async def test_an_entry_for_another_host_does_not(client, provider):
+    with (
+        pytest.raises(llmtape.TapeUnsupportedError, match=r'endpoints=\["!127.0.0.1:\d+"\]'),
+        llmtape.tape(endpoints="!other.test"),
+    ):
+        async with entered(client.beta.realtime.connect(**MODEL)):
+            pass
+    assert provider.requests == []

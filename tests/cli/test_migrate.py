@@ -131,7 +131,7 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
     after = old.files()
     assert {name for name in before if before[name] != after[name]} == {".llmtape.toml"}
     config = tomllib.loads(after[".llmtape.toml"].decode())
-    assert config["vcr_marker"] is True and "api.openai.com" in config["endpoints"]
+    assert config == {"also": ["pool"], "vcr_marker": True}
     assert "Nothing to change." in old.migrate()
     assert old.files() == after
     assert "11 passed" in old.pytest("test_a.py", "--record-mode=none", "--strict-markers")

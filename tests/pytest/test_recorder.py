@@ -32,29 +32,9 @@ def test_none_replays_whatever_the_variable_says(path, clients, set_mode):
         ask(clients.openai())
 
 
-@pytest.mark.parametrize(
-    ("mode", "answers"),
-    [("auto", "11"), ("replay", "11"), ("record", "22"), ("none", "21")],
-)
-def test_a_legacy_mode_works_with_a_warning(path, clients, new_run, mode, answers):
-    def number(recorder):
-        new_run()
-        with recorder:
-            return ask(clients.openai()).split()[1]
-
-    number(LLMRecorder(path, record_mode="all"))
-    with pytest.warns(DeprecationWarning, match="Use record_mode") as warned:
-        legacy = LLMRecorder(path, mode=mode)
-    assert warned[0].filename == __file__
-    assert number(legacy) + number(LLMRecorder(path)) == answers
-
-
-@pytest.mark.parametrize(
-    "options", [{"mode": "once"}, {"record_mode": "auto"}, {"mode": "auto", "record_mode": "once"}]
-)
-def test_a_wrong_mode_is_a_value_error(path, options):
+def test_a_wrong_mode_is_a_value_error(path):
     with pytest.raises(ValueError, match=r"LLMRecorder\(\).*mode"):
-        LLMRecorder(path, **options)
+        LLMRecorder(path, record_mode="auto")
 
 
 def test_it_needs_no_pytest(project):

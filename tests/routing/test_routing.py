@@ -3,7 +3,7 @@
 import pytest
 
 import llmtape
-from llmtape._config.endpoints import address_of, listing
+from llmtape._config.endpoints import address_of, is_listed
 from tests.support import wire
 from tests.support.calls import ask
 from tests.support.clients import http_library
@@ -27,7 +27,9 @@ def test_a_host_is_local_by_its_spelling(host, is_local):
     ("entry", "url", "is_covered"),
     [
         ("llm.example.com/generate", "https://llm.example.com/generate?key=1", True),
-        ("llm.example.com/generate", "https://llm.example.com/generate/all", False),
+        ("llm.example.com/generate", "https://llm.example.com/generate/all", True),
+        ("llm.example.com/generate", "https://llm.example.com/generated", False),
+        ("llm.example.com/v1/generate", "https://llm.example.com/v1", False),
         ("llm.example.com/generate", "https://llm.example.com.evil.test/generate", False),
         (" https://LLM.example.com/generate/ ", "https://llm.example.com/generate", True),
         ("llm.example.com", "http://llm.example.com:81/any/path", True),
@@ -40,7 +42,7 @@ def test_a_host_is_local_by_its_spelling(host, is_local):
     ],
 )
 def test_an_entry_covers_host_port_and_path(entry, url, is_covered):
-    assert bool(listing([entry], address_of(url))) == is_covered
+    assert is_listed([entry], address_of(url)) == is_covered
 
 
 @pytest.mark.parametrize("entry", ["", "/generate", "a.test/b?c=1", "a b", "a.test:x", "!!a.test"])

@@ -1,4 +1,4 @@
-"""mock_bedrock and mock_ollama. They answer on a local host too."""
+"""mock_bedrock and mock_ollama."""
 
 import json
 

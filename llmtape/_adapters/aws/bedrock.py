@@ -14,15 +14,19 @@ from typing import Any
 
 from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
-from llmtape._config.endpoints import address_of
-from llmtape._errors import TapeUnsupportedError
+from llmtape._config.endpoints import OTHER, address_of
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer, SentRequest, named
-from llmtape._routing import missing_keys, router, untaped
+from llmtape._routing import missing_keys, router
 from llmtape._tape import scope
 
-SERVICES = ("bedrock-runtime", "bedrock-agent-runtime")
+# Those whose every call is a model call, by the start of their hosts, each with its provider.
+SERVICES = {
+    "bedrock-runtime": "bedrock",
+    "bedrock-agent-runtime": "bedrock",
+    "runtime.sagemaker": OTHER,
+}
 _NETWORK_ERRORS = (
     "ConnectionClosedError",
     "ConnectTimeoutError",
@@ -70,7 +74,8 @@ class BotoPackage(LenientPackage):
         if operation_model.has_event_stream_input:
             refuse_two_way(url)
             return None
-        return BedrockCall(self.label, request_dict["context"])
+        provider = SERVICES[operation_model.service_model.endpoint_prefix]
+        return BedrockCall(provider, self.label, request_dict["context"])
 
     def check_stray(self, endpoint: Any, request: Any) -> None:
         """For an attempt that belongs to no call, as where the hook that begins one has moved."""
@@ -84,22 +89,13 @@ class BotoPackage(LenientPackage):
 
 
 def refuse_two_way(url: str) -> None:
-    """While recording, a stream in both directions goes out, and is not saved."""
-    route = router.route("POST", url, "bedrock")
-    if route and route.session.offline:
-        address = address_of(url)
-        message = (
-            "A bidirectional Bedrock stream can't be replayed or scripted, so it was refused. To "
-            f'let it out, give the tape endpoints=["!{address}"].'
-        )
-        raise route.session.report(TapeUnsupportedError(message))
-    if route:
-        untaped.count()
+    stream = "A bidirectional Bedrock stream"
+    router.refuse_without_adapter(stream, address_of(url), package="bedrock")
 
 
 class BedrockCall:
-    def __init__(self, sdk_version: str, context: dict[str, Any]) -> None:
-        self._sdk_version = sdk_version
+    def __init__(self, provider: str, sdk_version: str, context: dict[str, Any]) -> None:
+        self._provider, self._sdk_version = provider, sdk_version
         self._timeout = context.get("read_timeout") or context["client_config"].read_timeout
         self._sdk_call: sdk_call.SdkCall | None = None  # once a tape has taken an attempt
         self.signature: LateSigner | None = None  # of the attempt under way
@@ -109,9 +105,11 @@ class BedrockCall:
     def exchange_for(self, request: Any) -> Exchange | None:
         """None if the attempt goes out untaped."""
         self.was_live = False
-        if (route := router.route(request.method, request.url, "bedrock")) is None:
+        if (route := router.route(request.method, request.url, self._provider)) is None:
             return None
-        call = self._sdk_call or sdk_call.SdkCall(route.session, "bedrock", self._sdk_version, self)
+        call = self._sdk_call or sdk_call.SdkCall(
+            route.session, route.provider, self._sdk_version, self
+        )
         self._sdk_call = call
         sent = SentRequest(
             route.provider,
@@ -194,7 +192,7 @@ class LateSigner:
 def sign_later(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     """Wraps `get_auth_instance`, which is where botocore reads or refreshes the credentials."""
     call = current.get()
-    if call is None or signer.signing_name != "bedrock":
+    if call is None or signer.signing_name not in ("bedrock", "sagemaker"):
         return wrapped(*args, **kwargs)
     call.signature = LateSigner(lambda: wrapped(*args, **kwargs))
     return _ready(call.signature) if inspect.iscoroutinefunction(wrapped) else call.signature

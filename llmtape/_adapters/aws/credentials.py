@@ -15,7 +15,7 @@ from llmtape._adapters.aws.bedrock import SERVICES
 from llmtape._routing import missing_keys
 
 # langchain-aws builds a client for Bedrock's management API beside each model's.
-_PUT_OFF_FOR = (*SERVICES, "bedrock")
+_PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
 _building: ContextVar[object] = ContextVar("llmtape aws session", default=None)
 
 

@@ -23,11 +23,7 @@ def _get_credentials(wrapped: Any, owner: Any, args: Any, kwargs: Any) -> Any:
 def _add_auth(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     request = args[0] if args else kwargs["request"]
     is_late = isinstance(signer.credentials, LateCredentials)
-    if (
-        is_late
-        and missing_keys.is_offline()
-        and router.would_take(request.method, request.url, httpx=True)
-    ):
+    if is_late and missing_keys.is_offline() and router.would_take(request.method, request.url):
         return None
     return wrapped(*args, **kwargs)
 

@@ -1,4 +1,8 @@
-"""The network guard. It is an audit hook, so no other plugin's patch of `socket` displaces it."""
+"""The one guard on sockets, which lets them reach only the hosts that are allowed.
+
+Connections are checked in an audit hook, so no other plugin's patch of `socket` displaces that.
+Only `getaddrinfo` sees a host's name, so a model call that no adapter has seen is stopped there.
+"""
 
 import re
 import socket
@@ -6,79 +10,71 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.shared import sdk_call
+from llmtape._adapters.shared.patch import PYTHON, Target, apply, wrap
 from llmtape._config.endpoints import Address
 from llmtape._errors import ConfigError, NetworkBlockedError
 from llmtape._routing import router
 from llmtape._tape import scope
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
-_ADVICE = "To allow it, use @pytest.mark.llm_block_network(allowed_hosts=[{host!r}])."
+_THIS_MACHINE = r"|localhost|(::ffff:)?127(\.\d+){3}|0\.0\.0\.0|::1?"
 
 
-class _Guard:
-    def __init__(self, allowed: list[str], allows_local: bool, advice: str) -> None:
-        self._allowed = [_pattern(entry) for entry in allowed]
-        self._allows_local, self._advice = allows_local, advice
-        self._getaddrinfo = socket.getaddrinfo
-        self._names: dict[object, list[str]] = defaultdict(list)  # by address, the latest first
+@dataclass(eq=False)
+class Guard:
+    allowed: list[re.Pattern[str]]
+    message: str  # of a refusal, with places for its host and port
+    allows_local: bool = False
+    is_airtight: bool = False  # Look-ups and recordings don't get out either.
+    refused: list[str] = field(default_factory=list)  # hosts
 
-    def getaddrinfo(self, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
-        """A look-up is not refused: the name may stand for an address that is allowed."""
-        name = host.decode() if isinstance(host, bytes) else host
-        try:
-            found = self._getaddrinfo(host, port, *args, **kwargs)
-        except socket.gaierror as error:
-            # Async clients look names up in a thread that knows the tape, but not the call.
-            session = scope.active()
-            is_recording = session and session.cassettes and not session.offline
-            if not name or is_recording or self._is_local(name) or self._allows(name):
-                raise
-            raise self._refusal(name, port) from error
-        for *_, address in found if name else ():
-            self._names[address[0]].insert(0, name)
-        return found
-
-    def check(self, sock: socket.socket, host: Any, port: object) -> None:
-        names = [*self._names[host], host if isinstance(host, str) else bytes(host).decode()]
-        call = sdk_call.current.get()
-        is_recording = not call.session.offline if call else router.is_recording()
-        if not (is_recording or self._is_local(names[0]) or any(map(self._allows, names))):
-            sock.close()  # Clients close it only after an OSError.
-            raise self._refusal(names[0], port)
-
-    def _is_local(self, host: str) -> bool:
-        return self._allows_local and Address(host, None).is_local
-
-    def _allows(self, host: str) -> bool:
-        return any(pattern.fullmatch(host) for pattern in self._allowed)
-
-    def _refusal(self, host: str, port: object) -> NetworkBlockedError:
-        return NetworkBlockedError(
-            f"Network is disabled in this test, so {host} (port {port}) was refused. "
-            + self._advice.format(host=host)
-        )
+    def check(self, names: list[str], port: object, is_recording: bool = False) -> None:
+        """`names` all stand for one host, the latest first."""
+        is_allowed = any(pattern.fullmatch(name) for pattern in self.allowed for name in names)
+        is_allowed |= self.allows_local and Address(names[0], None).is_local
+        if not (is_allowed or (is_recording and not self.is_airtight)):
+            self.refused.append(names[0])
+            raise NetworkBlockedError(self.message.format(host=names[0], port=port))
 
 
-_active: _Guard | None = None
+_guards: list[Guard] = []  # Each has to allow a host.
+_names: dict[object, list[str]] = defaultdict(list)  # by address, the latest first
 
 
 @contextmanager
-def guard(
-    allowed_hosts: object, allows_local: bool = False, advice: str = _ADVICE
-) -> Iterator[None]:
-    global _active
-    active = _Guard(listed(allowed_hosts), allows_local, advice)
-    before = _active, socket.getaddrinfo
-    _listen()
-    _active, socket.getaddrinfo = active, active.getaddrinfo
+def guard(allowed_hosts: object, advice: str = "", allows_local: bool = False) -> Iterator[None]:
+    """For one test."""
+    message = "Network is disabled in this test, so {host} (port {port}) was refused. " + advice
+    _start(own := Guard(list(map(_pattern, listed(allowed_hosts))), message, allows_local))
     try:
         yield
     finally:
-        _active, socket.getaddrinfo = before
+        _guards.remove(own)
+        _names.clear()
+
+
+@cache
+def stay_on_this_machine() -> Guard:
+    """For the rest of the process."""
+    message = "llmtape migrate stays off the network, so {host} was refused."
+    _start(own := Guard([re.compile(_THIS_MACHINE)], message, is_airtight=True))
+    return own
+
+
+def patch(_: ModuleType) -> None:
+    apply([Target("socket", "getaddrinfo", _getaddrinfo, vital=True)], PYTHON)
+
+
+def _start(new: Guard) -> None:
+    _listen()
+    wrap(socket, "getaddrinfo", _getaddrinfo)
+    _guards.append(new)
 
 
 @cache
@@ -87,11 +83,56 @@ def _listen() -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if _active and event in ("socket.connect", "socket.sendto"):
+    if not _guards:
+        return
+    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        for each in _guards:
+            if each.is_airtight:  # For the others, the name may stand for an allowed address.
+                each.check([_text(args[0] or "")], None)
+    elif event in ("socket.connect", "socket.sendto"):
         sock, address = args
         # On Windows, an event loop's own socket pair is a connection on loopback.
         if sock.family in _INTERNET and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
-            _active.check(sock, *address[:2])
+            _check_connection(sock, *address[:2])
+
+
+def _check_connection(sock: socket.socket, host: Any, port: object) -> None:
+    call = sdk_call.current.get()
+    is_recording = not call.session.offline if call else router.is_recording()
+    try:
+        for each in _guards:
+            each.check([*_names[_text(host)], _text(host)], port, is_recording)
+    except NetworkBlockedError:
+        sock.close()  # Clients close it only after an OSError.
+        raise
+
+
+def _getaddrinfo(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Every client that is written in Python passes here, unless a proxy finds the host for it."""
+    given = dict(zip(("host", "port", "family", "type", "proto", "flags"), args, strict=False))
+    host, port, flags = map((given | kwargs).get, ("host", "port", "flags"))
+    if not (host and (_guards or router.is_watching())):
+        return wrapped(*args, **kwargs)
+    name = _text(host)
+    address = Address(name.lower().rstrip("."), int(port) if str(port).isdecimal() else None)
+    if not (flags or 0) & socket.AI_PASSIVE:  # which is for a server
+        router.refuse_without_adapter("This client", address)
+    try:
+        with router.using(address.host):  # in case another wrapper has come between two of ours
+            found = wrapped(*args, **kwargs)
+    except socket.gaierror:
+        # Async clients look names up in a thread that knows the tape, but not the call.
+        session = scope.active()
+        for each in _guards:
+            each.check([name], port, bool(session and session.cassettes and not session.offline))
+        raise
+    for *_, (ip, *_) in found if _guards else ():
+        _names[ip].insert(0, name)
+    return found
+
+
+def _text(host: Any) -> str:
+    return host.decode(errors="replace") if isinstance(host, bytes | bytearray) else str(host)
 
 
 def listed(hosts: object) -> list[str]:

@@ -1,7 +1,6 @@
-"""Clients that can't be taped. They are stopped before they look up a provider's name."""
+"""Clients that can't be taped, and whose address the guard on sockets would not learn."""
 
 import re
-import socket
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,19 +13,6 @@ from llmtape._routing import router
 _GRPC_TARGET = re.compile(r"(?:dns:(?://[^/]*/)?)?\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 _GRPC_CALLS = "{Unary,Stream}{Unary,Stream}MultiCallable"
 _grpc_targets: WeakKeyDictionary[object, str] = WeakKeyDictionary()  # of async channels
-
-
-def _getaddrinfo(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """Every client that is written in Python passes here, unless a proxy finds the host for it."""
-    given = dict(zip(("host", "port", "family", "type", "proto", "flags"), args, strict=False))
-    host, port, flags = map((given | kwargs).get, ("host", "port", "flags"))
-    if not (host and router.is_watching()) or (flags or 0) & socket.AI_PASSIVE:  # for a server
-        return wrapped(*args, **kwargs)
-    name = host.decode(errors="replace") if isinstance(host, bytes) else str(host)
-    address = Address(name.lower().rstrip("."), int(port) if str(port).isdecimal() else None)
-    router.refuse_without_adapter("This client", address)
-    with router.using(address.host):  # in case another wrapper has come between two of ours
-        return wrapped(*args, **kwargs)
 
 
 def _http_request(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
@@ -64,7 +50,6 @@ def _grpc_call(wrapped: Any, method: Any, args: Any, kwargs: Any) -> Any:
 
 
 _TABLES = {
-    "socket": [Target("socket", "getaddrinfo", _getaddrinfo, vital=True)],
     "http.client": [Target("http.client", "HTTPConnection.request", _http_request)],
     # gRPC has many other uses, which a change in these names must not stop.
     "grpc": [

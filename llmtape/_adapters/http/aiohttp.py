@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from functools import partial
+from traceback import walk_stack
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -39,10 +40,21 @@ def patch(aiohttp: ModuleType) -> None:
 
 
 def _connect(library: http1.Library, wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
-    if not router.is_watching():
+    if not router.is_watching() or _is_from_test_client():
         return wrapped(*args, **kwargs)
     given = dict(zip(("req", "traces", "timeout"), args, strict=False)) | kwargs
     return _connection(library, connector, given, partial(wrapped, *args, **kwargs))
+
+
+def _is_from_test_client() -> bool:
+    """aiohttp's own `TestClient` reaches the app in this process through a socket."""
+    if "aiohttp.test_utils" not in sys.modules:
+        return False
+    return any(
+        (frame.f_globals.get("__name__"), frame.f_code.co_name)
+        == ("aiohttp.test_utils", "_request")
+        for frame, _ in walk_stack(sys._getframe())
+    )
 
 
 async def _connection(

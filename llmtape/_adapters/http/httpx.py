@@ -1,5 +1,6 @@
 """The adapter for httpx and httpx2. It stands in for the transport that a client picks."""
 
+import re
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -34,7 +35,7 @@ _USUAL_ERRORS = {
     "connection": ("ConnectError", "Connection failed"),
     None: ("RemoteProtocolError", "peer closed connection without sending complete message body"),
 }
-_IN_PROCESS = frozenset({"MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport"})
+_IN_PROCESS = re.compile(r"(?:Mock|ASGI|WSGI|TestClient)Transport$")  # names of classes
 
 
 def patch(library: ModuleType) -> None:
@@ -177,17 +178,12 @@ class _Transport:
         return SdkCall(route.session, route.provider, version, None) if route else None
 
     def _route(self, request: Any, package: str | None) -> router.Route | None:
-        if self._is_in_process():
+        if self._is_in_process() or other_mocks.will_answer(self._library.__name__):
             return None
-        api = identify(request.method, request.url.path)
-        if api and api.provider in router.ALWAYS_TAPED_ON_HTTPX:  # whoever sends it
-            package = None
-        elif other_mocks.will_answer(self._library.__name__):
-            return None
-        return router.route(request.method, str(request.url), package, httpx=True)
+        return router.route(request.method, str(request.url), package)
 
     def _is_in_process(self) -> bool:
-        return any(kind.__name__ in _IN_PROCESS for kind in type(self._transport).__mro__)
+        return any(_IN_PROCESS.search(kind.__name__) for kind in type(self._transport).__mro__)
 
     def _left_alone(self, request: Any) -> AbstractContextManager[None]:
         """An app in this process may pass the request on, and that one is still to be taped."""

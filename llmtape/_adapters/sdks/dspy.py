@@ -58,15 +58,10 @@ class DspyPackage(LenientPackage):
         raise cause from cause.__cause__
 
 
-def _is_old(session: Session) -> bool:
-    """Such a tape lets out what llmtape 0.2 could not record."""
-    return bool(session.offline and session.cassettes and session.cassettes.has_older_cassettes())
-
-
 def _nothing_goes_out() -> bool:
     """For a sign-in, which comes before the request's address is known."""
     session = scope.active()
-    if not (session and session.offline) or _is_old(session):
+    if not (session and session.offline):
         return False
     return not any(Endpoint.parse(entry).lets_out for entry in session.settings.endpoints)
 
@@ -81,9 +76,8 @@ def _tapes_cache(wrapped: Any, cache: Any, args: Any, kwargs: Any) -> Any:
     if not (session and (cache.enable_memory_cache or cache.enable_disk_cache)):
         return wrapped(*args, **kwargs)
     if session not in _caches:
-        # An old tape's calls cost nothing only thanks to DSPy's cache.
-        _caches.setdefault(session, None if _is_old(session) else _memory_cache())
-    if (own := _caches[session]) is None or own is cache:
+        _caches.setdefault(session, _memory_cache())
+    if (own := _caches[session]) is cache:
         return wrapped(*args, **kwargs)
     return getattr(own, wrapped.__name__)(*args, **kwargs)
 

@@ -15,7 +15,7 @@ from llmtape._adapters.sdks.dspy import DspyPackage
 from llmtape._adapters.shared import packages, sdk_call
 from llmtape._adapters.shared.patch import Target, apply
 from llmtape._adapters.shared.sdk_call import SdkCall
-from llmtape._config.endpoints import address_of
+from llmtape._config.endpoints import OTHER, address_of
 from llmtape._exchange import streams
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer, SentRequest
@@ -58,7 +58,7 @@ def patch(module: ModuleType) -> None:
 
 def _call_for(request: Any, release: DspyPackage) -> SdkCall | None:
     is_ours = router.is_watching() and not sdk_call.current.get()
-    if is_ours and (route := router.route(request.method, request.url, router.OTHER)):
+    if is_ours and (route := router.route(request.method, request.url, OTHER)):
         return packages.call_for(route, release.label)
     missing_keys.refuse_placeholder([request.url, *(value for _, value in request.headers)])
     return None

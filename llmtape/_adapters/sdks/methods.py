@@ -16,10 +16,10 @@ import wrapt
 from llmtape._adapters.shared import sdk_call
 from llmtape._adapters.shared.patch import wrap
 from llmtape._adapters.shared.sdk_call import MethodCall, method_call
-from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._routing import untaped
+from llmtape._config.endpoints import OTHER, Address, address_of
+from llmtape._errors import LLMTapeError
+from llmtape._routing import router
 from llmtape._tape import scope
-from llmtape._util import log
 from llmtape._util.tracebacks import shorten
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
@@ -179,15 +179,16 @@ def _guard_sockets(resource: type) -> None:
 
 
 def _connecting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    session = scope.active()
-    if session and session.offline:
-        message = (
-            "A WebSocket session can't be replayed or scripted, so it was refused. "
-            "Open it outside the tape, or set LLMTAPE_MODE=off."
-        )
-        raise session.report(TapeUnsupportedError(message))
-    untaped.check()
-    sdk_call.refuse_keyless(getattr(instance, "_client", getattr(instance, "_api_client", None)))
-    if session and session.intercepts:
-        log.warn_once("socket", "A WebSocket session is not recorded. Replay will refuse it.")
+    # A manager keeps its client under a mangled name.
+    client = next((v for name, v in vars(instance).items() if name.endswith("_client")), None)
+    if router.is_watching():
+        router.refuse_without_adapter("A WebSocket session", _host_of(client), package=OTHER)
+    sdk_call.refuse_keyless(client)
     return wrapped(*args, **kwargs)
+
+
+def _host_of(client: object) -> Address:
+    """The SDK adds the path only as it connects."""
+    options = getattr(client, "_http_options", client)  # Gemini's
+    url = getattr(client, "websocket_base_url", None) or getattr(options, "base_url", "")
+    return address_of(str(url))._replace(path=None)

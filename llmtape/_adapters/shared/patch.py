@@ -43,7 +43,7 @@ _TABLES = {
     "google.genai": "sdks.gemini",
     "mcp": "mcp.hooks",
     "mcp.client.stdio": "mcp.environment",
-    "socket": "guard.no_adapter",
+    "socket": "guard.network",
     "http.client": "guard.no_adapter",
     "grpc": "guard.no_adapter",
     "threading": "workers.threads",

@@ -55,10 +55,10 @@ def _enter_the_commands_tape() -> None:
 
 def _stay_off_the_network() -> None:
     try:
-        from llmtape._adapters.guard.loopback_only import enforce
+        from llmtape._adapters.guard.network import stay_on_this_machine
     except ImportError:
         return
-    enforce()
+    stay_on_this_machine()
 
 
 def _run_the_one_that_this_hides() -> None:

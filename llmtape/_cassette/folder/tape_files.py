@@ -76,13 +76,6 @@ class TapeFiles(NamedTuple):
         with self._folder_index() as index:
             return [self.folder / name for name in sorted(index.names(self.stem, recheck=True))]
 
-    def routes(self) -> Iterator[tuple[str, str]]:
-        """Each cassette's provider and URL. The folder is listed anew only at the end."""
-        with self._folder_index() as index:
-            known = [self.folder / name for name in index.names(self.stem)]
-        for each in filter(None, map(cassette_file.read, [*known, *self.paths()])):
-            yield each.provider, each.request["url"]
-
     def is_empty(self) -> bool:
         with self._folder_index() as index:
             return not index.names(self.stem)

@@ -19,17 +19,16 @@ from llmtape._commands.other_recorders import ForeignCall, decompressed, read_ca
 from llmtape._compare import diff
 from llmtape._compare.answer_fits import misfits
 from llmtape._compare.split_request import answer_form
-from llmtape._config.endpoints import address_of
+from llmtape._config.endpoints import OTHER, address_of
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._http.messages import Answer, SentRequest
-from llmtape._providers.apis import identify
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import echo
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
-from llmtape._routing.router import OTHER
+from llmtape._routing import model_calls
 from llmtape._tape.session_cassettes import SessionCassettes
 
 
@@ -268,12 +267,8 @@ def _new(cassettes: SessionCassettes, calls: list[NewCall]) -> list[NewCall]:
 
 
 def _needs_endpoint(sent: SentRequest) -> bool:
-    """A tape takes any call of an SDK, and known APIs unless the app itself may serve them."""
-    address = address_of(sent.url)
-    is_known = identify(sent.method, sent.path, address.provider)
-    return not (
-        sent.kwargs or sender_of(sent) or (is_known and (address.provider or not address.is_local))
-    )
+    is_model_call = model_calls.provider_of(sent.method, address_of(sent.url))
+    return not (is_model_call or sent.kwargs or sender_of(sent))
 
 
 def _endpoint(sent: SentRequest) -> str:

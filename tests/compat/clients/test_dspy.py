@@ -176,13 +176,13 @@ def test_a_scripted_reply_stays_out_of_the_cache_on_disk(make, tmp_path):
         assert len(stored) == 0
 
 
-def test_a_tape_with_old_cassettes_keeps_the_cache_that_made_it_free(make, provider, cassette_dir):
+def test_dspys_own_cache_answers_no_tape_with_old_cassettes(make, provider, cassette_dir):
     lm = make(api_key=KEY)
-    before = lm("Hi")
+    lm("Hi")
     cassette_dir.mkdir()
     shutil.copy(OLD_CASSETTE, cassette_dir / "t_61f908fdbc07.yaml")
-    with llmtape.tape("t"):
-        assert lm("Hi") == before
+    with pytest.raises(CassetteNotFoundError), llmtape.tape("t"):
+        lm("Hi")
     assert len(provider.requests) == 1
 
 

@@ -165,10 +165,10 @@ def test_none_reaches_a_public_host(send, offline, public_url, provider):
 
 
 @pytest.mark.parametrize("send", CLIENTS)
-def test_none_reaches_a_local_host_without_a_warning(send, offline, provider, caplog):
+def test_none_reaches_a_local_host(send, offline, provider):
     with offline():
         attempt(send, provider.url)
-    assert ("went out live" in caplog.text) == bool(provider.requests)
+    assert provider.requests == []
 
 
 @pytest.mark.parametrize("send", CLIENTS)

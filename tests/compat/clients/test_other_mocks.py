@@ -36,11 +36,12 @@ async def test_vcrpy_records_and_replays(beside, stack, public_url, provider, tm
     assert len(provider.requests) == 1
 
 
-def test_respx_answers_a_new_api(beside, public_url):
+@pytest.mark.parametrize("path", [PATH, "/v2/rerank"])
+def test_respx_answers_a_plain_client(beside, public_url, path):
     router = respx.mock()
-    router.post(f"{public_url}/v2/rerank").respond(text="theirs")
+    router.post(public_url + path).respond(text="theirs")
     with beside(router):
-        assert httpx.post(f"{public_url}/v2/rerank", json={}).text == "theirs"
+        assert httpx.post(public_url + path, json={}).text == "theirs"
 
 
 def test_responses_answers_and_what_it_passes_on_is_taped(public_url, provider):
