@@ -7,8 +7,19 @@ from typing import Any
 
 import click
 
-from llmtape._cli import browse, changes, migrate, removing, review, run, serve
+from llmtape._cli.accept import accept
+from llmtape._cli.check import check
+from llmtape._cli.delete import delete
+from llmtape._cli.diff import diff
+from llmtape._cli.import_ import import_cassettes
+from llmtape._cli.list import list_cassettes
+from llmtape._cli.migrate import migrate
 from llmtape._cli.output import say
+from llmtape._cli.prune import prune
+from llmtape._cli.review import review
+from llmtape._cli.run import run
+from llmtape._cli.serve import serve
+from llmtape._cli.show import show
 from llmtape._errors import LLMTapeError
 
 
@@ -34,18 +45,7 @@ def main() -> None:
     """Look after recorded LLM calls."""
 
 
-for command in (
-    browse.list_cassettes,
-    browse.check,
-    browse.show,
-    changes.diff,
-    changes.accept,
-    review.review,
-    run.run,
-    serve.serve,
-    removing.delete,
-    removing.prune,
-    changes.import_cassettes,
-    migrate.migrate,
-):
+for command in accept, check, delete, diff, migrate, prune, review, run, serve, show:
     main.add_command(command)
+main.add_command(import_cassettes)
+main.add_command(list_cassettes)

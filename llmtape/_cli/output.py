@@ -4,12 +4,11 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
-from rich.cells import cell_len
 
 # Controls, lone surrogates, and the marks that reorder a line.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,23 +17,27 @@ _DIFF_COLORS = {"- ": "red", "+ ": "green"}
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     text = safe(text)
-    if style and not os.environ.get("NO_COLOR"):
+    if any(style.values()) and not os.environ.get("NO_COLOR"):
         text = click.style(text, **style)
-    click.echo(text, err=err)
+    click.echo(text, err=err or prints_json())
+
+
+def prints_json() -> bool:
+    """If so, all else goes to stderr."""
+    context = click.get_current_context(silent=True)
+    return bool(context and context.params.get("as_json"))
 
 
 def say_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def say_diff(lines: Iterable[str], *, err: bool = False) -> None:
+def say_diff(lines: Iterable[str]) -> None:
     for line in lines:
-        color = _DIFF_COLORS.get(line.lstrip()[:2])
-        say(f"  {line}", err=err, **{"fg": color} if color else {})
+        say(f"  {line}", fg=_DIFF_COLORS.get(line.lstrip()[:2]))
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: set[int]) -> None:
-    """Laid out here, as rich takes seconds over thousands of rows, and cuts names to fit."""
     columns = [
         _aligned(cells, to_the_right=at in numbers)
         for at, cells in enumerate(zip(header, *rows, strict=True))
@@ -46,19 +49,28 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: set
 
 def _aligned(cells: Sequence[str], *, to_the_right: bool) -> list[str]:
     cells = [cell if cell.isprintable() else safe(cell).replace("\n", " ") for cell in cells]
-    widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    widths = [len(cell) if cell.isascii() else _width(cell) for cell in cells]
     widest = max(widths)
     pad = str.rjust if to_the_right else str.ljust
     return [pad(cell, len(cell) + widest - own) for cell, own in zip(cells, widths, strict=True)]
 
 
+def _width(text: str) -> int:
+    from wcwidth import wcswidth  # slow to import
+
+    return wcswidth(text.replace("\t", " "))
+
+
 def progress(paths: Sequence[Path]) -> Iterable[Path]:
     if len(paths) < 100 or not sys.stderr.isatty():
         return paths
-    from rich.console import Console
-    from rich.progress import track
+    return _with_bar(paths)
 
-    return track(paths, description="Working", console=Console(stderr=True), transient=True)
+
+def _with_bar(paths: Sequence[Path]) -> Iterator[Path]:
+    with click.progressbar(paths, label="Working", file=sys.stderr) as bar:
+        yield from bar
+    click.echo("\x1b[F\x1b[K", err=True, nl=False)  # erases the bar's line
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -40,7 +40,10 @@ def serve(
     It prints the variables that lead the SDKs there, and runs until Ctrl-C. With a COMMAND, it runs
     that with the variables set. It exits with 1 after a miss.
     """
-    from llmtape._api.serve import serve as start_server  # which the other commands don't need
+    # The other commands don't need these.
+    from unittest.mock import patch
+
+    from llmtape._api.serve import serve as start_server
 
     if (tape is None) == (script is None):
         raise click.UsageError("Give either --tape NAME or --script FILE.")
@@ -51,9 +54,8 @@ def serve(
     source += ["--port", str(port)] if port else []
     typed = run.as_typed(["serve", *source], cassette_dir, command)
     with ExitStack() as undo:
-        undo.callback(_restore, {key: os.environ.get(key) for key in variables})
+        undo.enter_context(patch.dict(os.environ, variables))
         undo.callback(process.change(command=typed, counts_live=True))
-        os.environ.update(variables)
         session = open_session(given, OWNER)
         session.on_report = lambda error: say(f"Error: {error}", err=True, fg="red")
         code, ending = 0, None
@@ -88,11 +90,3 @@ def _run_alone(url: str, env: dict[str, str]) -> None:
         for number, handler in previous.items():
             with suppress(TypeError):  # One that C code has set can't be put back.
                 signal.signal(number, handler)
-
-
-def _restore(variables: dict[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value

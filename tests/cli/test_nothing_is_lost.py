@@ -1,17 +1,16 @@
 """No sequence of runs, failures, `accept` and `prune` loses an answer that a passing run used."""
 
 import random
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 from click.testing import CliRunner
 
 import llmtape
-from llmtape._cli import removing
 from llmtape._cli.main import main
-from llmtape._cli.run import Outcome
-from llmtape._run.run import run_folder
-from llmtape._run.summary import Summary
 from tests.cli.talking import converse
 from tests.support import routes, wire
 
@@ -57,21 +56,39 @@ class World:
         return self.pick.choice(FAILURES) if fails else routes.answer(request)
 
 
+# Importing an SDK takes seconds, so this command has the test's process do the work of its run.
+HAND_OVER = """
+import os, socket, sys
+with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as test:
+    test.sendall(os.environ["LLMTAPE_RUN"].encode() + b"\\n")
+    test.recv(1)
+"""
+
+
+def prune(words, world, monkeypatch):
+    def work():
+        with server.accept()[0] as command, command.makefile() as said:
+            monkeypatch.setenv("LLMTAPE_RUN", said.readline().strip())
+            world.run()
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+        server.settimeout(30)
+        working = pool.submit(work)
+        command = [sys.executable, "-IS", "-c", HAND_OVER, str(server.getsockname()[1])]
+        done = CliRunner().invoke(main, [*words, "--yes", *command], catch_exceptions=False)
+        working.result()
+    assert "Nothing was pruned" not in done.output
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_what_a_passing_run_used_stays(seed, client, provider, set_mode, monkeypatch, cassettes):
     world, passed = World(seed, client, provider), {}
-
-    def run_in_this_process(name, command, mode, *_, **__):
-        monkeypatch.setenv("LLMTAPE_RUN", name)
-        world.run()
-        return Outcome(0, False, Summary(run_folder(name)))
 
     def answered():
         return {
             path for path in cassettes() if "Answer" in path.read_text().partition("responses:")[2]
         }
 
-    monkeypatch.setattr(removing, "run_command", run_in_this_process)
     steps = [("run", "record", 0)]
     steps += [
         tuple(map(world.pick.choice, (["run", "accept", "prune", "prune --all"], MODES, [0, 0.3])))
@@ -82,11 +99,12 @@ def test_what_a_passing_run_used_stays(seed, client, provider, set_mode, monkeyp
         if world.pick.random() < 0.3:
             world.system = f"Rule {number}."
         set_mode(mode)
-        if not command.startswith("prune"):
+        if command.startswith("prune"):
+            prune(command.split(), world, monkeypatch)
+        else:
             world.run()
-        if command != "run":
-            program = [] if command == "accept" else ["app"]
-            CliRunner().invoke(main, [*command.split(), "--yes", *program], catch_exceptions=False)
+        if command == "accept":
+            CliRunner().invoke(main, ["accept", "--yes"], catch_exceptions=False)
 
         set_mode("replay")
         for tape, said in world.said.items():

@@ -1,7 +1,7 @@
 """Prompts and answers stay text in each form of the review."""
 
 import pytest
-from markdown_it import MarkdownIt  # which rich brings
+from markdown_it import MarkdownIt
 
 from tests.commands.world import use
 

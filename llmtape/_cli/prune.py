@@ -1,4 +1,4 @@
-"""`delete` and `prune`."""
+"""The command `prune`."""
 
 import time
 from pathlib import Path
@@ -8,36 +8,15 @@ import click
 from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cli import options
-from llmtape._cli.output import confirm, count, progress, say, say_json
+from llmtape._cli.delete import delete_listed
+from llmtape._cli.output import count, say
 from llmtape._cli.run import Outcome, run_command
-from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
+from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict
 from llmtape._config import process
 from llmtape._config.settings import project
 from llmtape._run.prune_guard import PruneGuard
 from llmtape._run.run import run_folder
 from llmtape._run.summary import Summary
-from llmtape._util.log import shown
-
-
-@click.command()
-@click.argument("patterns", metavar="PATTERN...", nargs=-1, required=True)
-@options.cassette_dir
-@options.yes
-@options.dry_run
-@options.as_json
-def delete(
-    patterns: tuple[str, ...], cassette_dir: Path | None, yes: bool, dry_run: bool, as_json: bool
-) -> None:
-    """Delete cassettes by name, tape, glob or part of a name.
-
-    Conversations that continue a deleted cassette stay whole.
-    """
-    if not all(patterns):  # as from a shell variable that is not set
-        raise click.UsageError("PATTERN is empty. To delete every cassette, give '*'.")
-    catalog = options.catalog(cassette_dir)
-    chosen = {path: "" for pattern in patterns for path in catalog.select(pattern)}
-    nothing = f"No cassettes match {' '.join(patterns)} in {shown(catalog.folder)}."
-    _remove(catalog, chosen, nothing, yes, dry_run, as_json)
 
 
 @click.command(context_settings=options.RUNS_A_COMMAND)
@@ -73,12 +52,12 @@ def prune(
     outcome.summary.add_use_beside(started)
     catalog = options.catalog(cassette_dir)
     if reason := _reason_to_keep_all(outcome, is_journal_whole):
-        _remove(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run, as_json)
+        delete_listed(catalog, {}, f"Nothing was pruned: {reason}.", yes, dry_run)
         click.get_current_context().exit(outcome.exit_code or int(outcome.was_interrupted))
     found, notes = _choose(outcome.summary, catalog, everything)
     for note in notes:
-        say(note, err=as_json, fg="yellow")
-    _remove(catalog, found, "Nothing to prune.", yes, dry_run, as_json)
+        say(note, fg="yellow")
+    delete_listed(catalog, found, "Nothing to prune.", yes, dry_run)
 
 
 def _choose(run: Summary, catalog: Catalog, everything: bool) -> tuple[dict[Path, str], list[str]]:
@@ -119,26 +98,3 @@ def _reason_to_keep_all(outcome: Outcome, is_journal_whole: bool) -> str | None:
     if not outcome.summary.entered:
         return "the command entered no tape that uses cassettes, or ran in off mode"
     return None
-
-
-def _remove(
-    catalog: Catalog,
-    reasons: dict[Path, str],
-    if_none: str,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
-    for path, reason in reasons.items():
-        say(f"  {catalog.name(path)}  {reason}".rstrip(), err=as_json)
-    cassettes = count(len(reasons), "cassette")
-    if not reasons:
-        say(if_none, err=as_json)
-    elif dry_run:
-        say(f"Would delete {cassettes}.", err=as_json)
-    else:
-        confirm(f"Delete {cassettes}?", yes)
-        remove(reasons, progress)
-        say(f"Deleted {cassettes}.", err=as_json, fg="green")
-    if as_json:
-        say_json({"deleted": list(map(catalog.name, reasons)), "dry_run": dry_run})
