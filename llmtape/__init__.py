@@ -7,17 +7,16 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from llmtape._config import process as _process  # noqa: F401  (notes the working directory and the run)
-from llmtape._errors import (
-    CassetteError,
-    CassetteNotFoundError,
-    ConfigError,
-    LLMTapeError,
-    ScriptError,
-    ScriptExhaustedError,
-    ScriptUnusedError,
-    TapeUnsupportedError,
-)
+from llmtape._errors import CassetteError as CassetteError
+from llmtape._errors import CassetteNotFoundError as CassetteNotFoundError
+from llmtape._errors import ConfigError as ConfigError
+from llmtape._errors import LLMTapeError as LLMTapeError
+from llmtape._errors import ScriptError as ScriptError
+from llmtape._errors import ScriptExhaustedError as ScriptExhaustedError
+from llmtape._errors import ScriptUnusedError as ScriptUnusedError
+from llmtape._errors import TapeUnsupportedError as TapeUnsupportedError
 
+_ERRORS = {name: value for name, value in globals().items() if name.endswith("Error")}
 # Imported at first use: pytest loads this file in every project, and production needs few of them.
 _LAZY = {
     "Call": "llmtape._providers.call",
@@ -37,16 +36,22 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
-    from llmtape._api.recorder import LLMRecorder
-    from llmtape._api.serve import serve
-    from llmtape._api.tape import Tape, allow_missing_keys, current, tape
-    from llmtape._api.tool import tool
-    from llmtape._providers.call import Call
-    from llmtape._providers.transcript import ToolCall
-    from llmtape._providers.usage import TokenUsage
-    from llmtape._script.replies import error, reply, tool_call
-    from llmtape._tape.call_log import CallLog
+    from llmtape._api.recorder import LLMRecorder as LLMRecorder
+    from llmtape._api.serve import serve as serve
+    from llmtape._api.tape import Tape as Tape
+    from llmtape._api.tape import allow_missing_keys as allow_missing_keys
+    from llmtape._api.tape import current as current
+    from llmtape._api.tape import tape as tape
+    from llmtape._api.tool import tool as tool
+    from llmtape._providers.call import Call as Call
+    from llmtape._providers.transcript import ToolCall as ToolCall
+    from llmtape._providers.usage import TokenUsage as TokenUsage
+    from llmtape._script.replies import error as error
+    from llmtape._script.replies import reply as reply
+    from llmtape._script.replies import tool_call as tool_call
+    from llmtape._tape.call_log import CallLog as CallLog
 else:
+    __all__ = sorted([*_ERRORS, *_LAZY])
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
@@ -58,33 +63,8 @@ else:
         return sorted({*globals(), *_LAZY})
 
 
-__all__ = [
-    "Call",
-    "CallLog",
-    "CassetteError",
-    "CassetteNotFoundError",
-    "ConfigError",
-    "LLMRecorder",
-    "LLMTapeError",
-    "ScriptError",
-    "ScriptExhaustedError",
-    "ScriptUnusedError",
-    "Tape",
-    "TapeUnsupportedError",
-    "TokenUsage",
-    "ToolCall",
-    "allow_missing_keys",
-    "current",
-    "error",
-    "reply",
-    "serve",
-    "tape",
-    "tool",
-    "tool_call",
-]
-
 # Snapshots, pickles and tracebacks spell out a class's module, so public classes name this one.
 # They drop their line number, or `inspect` would show that line of this file as their source.
 # A lazy class does both in its own body, as its module may be imported without passing here.
-for _error in (globals()[_name] for _name in __all__ if _name not in _LAZY):
+for _error in _ERRORS.values():
     _error.__module__, _error.__firstlineno__ = __name__, None

@@ -223,15 +223,11 @@ def pytest_runtest_makereport(
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it comes after pytest's own summary
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Generator[None]:
     yield
-    passed = terminalreporter.stats.get("passed", ())
-    unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
     # A worker or a child may have used llmtape, though this process has not.
     if "llmtape._run.run" in sys.modules or _has_journal(config.stash[STATE].run):
-        from llmtape._pytest.summaries import report, report_half_recorded, report_live
+        from llmtape._pytest.summaries import report
 
-        report(terminalreporter, config.stash[STATE], unchecked)
-        report_half_recorded(terminalreporter, config.stash[STATE])
-        report_live(terminalreporter, config.stash[STATE])
+        report(terminalreporter, config.stash[STATE])
 
 
 def _has_journal(run: str) -> bool:

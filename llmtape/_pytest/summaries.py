@@ -21,13 +21,23 @@ from llmtape._tape.session import Session
 _MOST_NAMED = 8  # tests in one command
 
 
-def report(terminal: Any, state: State, unchecked: set[str]) -> None:
-    """`unchecked` are the tests that passed with no tape of their own to raise a miss again."""
+def report(terminal: Any, state: State) -> None:
+    run = Summary(run_folder(state.run))
+    _report_misses(terminal, state, run)
+    if not state.is_part_of_a_command and (notice := half_recorded(run_folder(state.run))):
+        terminal.section("llmtape: half recorded")
+        terminal.line(notice)
+    _report_live(terminal, run)
+
+
+def _report_misses(terminal: Any, state: State, run: Summary) -> None:
+    # These passed with no tape of their own to raise a miss again.
+    passed = terminal.stats.get("passed", ())
+    unchecked = {each.nodeid for each in passed if hasattr(each, "llmtape_may_hide_misses")}
     failed = _ids(terminal, "failed", "error")
     others = _ids(terminal, "passed", "xfailed", "xpassed", "skipped")
     expected = set(map(redact_text, others - failed - unchecked))
-    every = Summary(run_folder(state.run)).misses
-    misses = [miss for miss in every if miss.child or miss.test not in expected]
+    misses = [miss for miss in run.misses if miss.child or miss.test not in expected]
     if not misses:
         return
     terminal.section(f"llmtape: {len(misses)} {'miss' if len(misses) == 1 else 'misses'}")
@@ -56,16 +66,10 @@ def report(terminal: Any, state: State, unchecked: set[str]) -> None:
     terminal.line(f"To record what is missing:\n  {command}")
 
 
-def report_half_recorded(terminal: Any, state: State) -> None:
-    if not state.is_part_of_a_command and (notice := half_recorded(run_folder(state.run))):
-        terminal.section("llmtape: half recorded")
-        terminal.line(notice)
-
-
-def report_live(terminal: Any, state: State) -> None:
+def _report_live(terminal: Any, run: Summary) -> None:
     """pytest hides the log of a test that passes, and with it the warning."""
     tests: dict[str, dict[str, None]] = defaultdict(dict)
-    for warning, test in Summary(run_folder(state.run)).live:
+    for warning, test in run.live:
         if warning:
             tests[warning][test or "(outside any test)"] = None
     if tests:
