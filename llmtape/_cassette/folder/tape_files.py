@@ -134,10 +134,6 @@ class TapeFiles(NamedTuple):
             if stored.fingerprint != key.fingerprint and ours.agree_with(theirs):
                 yield stored, ours.values_for(theirs)
 
-    def has_version2(self) -> bool:
-        with self.indexed() as index:
-            return index.has_old_files
-
     def match(self, name: str, key: MatchKey, index: TapeIndex) -> MatchingCassette | None:
         """One cassette, if its stored request equals this one under today's rules."""
         index.reread(name)
