@@ -85,8 +85,12 @@ class Generation:
         has_other = self.thinking or self.tool_calls or self.is_stopped_before_answer
         return bool(self.words or not has_other)
 
-    def tool_call_id(self, prefix: str, index: int) -> str:
-        return self.tool_calls[index].id or f"{prefix}{self.id}_{index}"
+    @property
+    def ending(self) -> str:
+        """The finish reason, with "refusal" or "tool_calls" in place of a "stop" that has those."""
+        if self.finish_reason != "stop":
+            return self.finish_reason
+        return "refusal" if self.refusal else "tool_calls" if self.tool_calls else "stop"
 
 
 @dataclass(frozen=True)
@@ -104,11 +108,6 @@ class Embedding:
         return self.given or [_vector(text, size) for text in self.texts]
 
 
-class Ranking(NamedTuple):
-    request: Json
-    scores: Sequence[float]  # one for each document
-
-
 class Rejection(NamedTuple):
     """An error that the provider answers with."""
 
@@ -116,6 +115,7 @@ class Rejection(NamedTuple):
     model: str | None
     id: str
     retry_after: float | None
+    message: str  # if not the provider's usual one
 
     @property
     def status(self) -> int:
@@ -123,7 +123,7 @@ class Rejection(NamedTuple):
         return _STATUSES.get(self.kind, 400)
 
     def worded(self, template: str) -> str:
-        return template.format(model=self.model)
+        return self.message or template.format(model=self.model)
 
 
 def likely_tokens(chosen: str, wanted: int) -> list[tuple[str, float]]:
@@ -161,6 +161,7 @@ class Api:
     write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]] | None = None
     needs_sender: bool = False  # others use the path too, so it counts only from its own client
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
+    tool_id_prefix: str = "call_"
     seller: str | None = None  # whose prices apply, where the model's name does not tell
     has_price: Callable[[Json], bool] = lambda request: True  # whether list prices can cover it
     # Whether a request pays for nothing but the text that the readers see. If so, that text
@@ -172,7 +173,7 @@ class Api:
     write_stream: Callable[[Generation], Iterator[Json]] | None = None
     write_embedding: Callable[[Embedding], Json] | None = None
     write_count: Callable[[int], Json] | None = None
-    write_ranking: Callable[[Ranking], Json] | None = None
+    write_ranking: Callable[[Json, list[float]], Json] | None = None  # the request, and scores
     usage_headers: Callable[[TokenUsage], dict[str, str]] = lambda usage: {}  # of a whole answer
 
     framing: Framing = SSE

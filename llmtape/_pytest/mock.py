@@ -1,12 +1,15 @@
-"""The mock fixtures: queues of replies, which the real SDK parses from wire bytes."""
+"""The mock fixtures: queues of replies, which the real SDK parses from wire bytes.
+
+A mock's replies are written as a script's are, but it chooses among them by pytest-mockllm's
+rules: an error waits for a number of successes, never hits an embedding, and replaces the last.
+"""
 
 from __future__ import annotations
 
-import json
+import math
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -30,7 +33,7 @@ from llmtape._routing.missing_keys import PLACEHOLDER
 from llmtape._script import checks, content, replies
 from llmtape._script.content import Content
 from llmtape._script.render import AUTOMATIC, purpose, render_fixed
-from llmtape._script.replies import Reply
+from llmtape._script.replies import Reply, ScriptedError
 from llmtape._script.script import Script
 
 _NAMES = {"openai": "OpenAI", "other": "LLM"}  # where a capital letter is not enough
@@ -57,20 +60,13 @@ class Entry(dict[str, Any]):
         return getattr(self._call, name)
 
 
-class _Response(NamedTuple):
-    content: Content
-    delay: float = 0.0
-    model: str | None = None
-
-
 class _Error(NamedTuple):
-    kind: str
-    message: str
+    scripted: ScriptedError
     after_calls: int
-    times: int | None
+    times: float  # that are left
 
 
-_DEFAULT = _Response(Content(text="Mock response from llmtape"))
+_DEFAULT = Reply(Content(text="Mock response from llmtape"))
 
 
 class Mock:
@@ -82,8 +78,8 @@ class Mock:
         self.calls: list[Entry] = []
         #: How many responses were given. Errors, embeddings and token counts take none.
         self.call_count = 0
-        self._queue: deque[_Response] = deque()
-        self._default: _Response | None = None
+        self._queue: deque[Reply] = deque()
+        self._default: Reply | None = None
         self._error: _Error | None = None
         self._is_strict = False
         self._lock = threading.Lock()
@@ -115,11 +111,11 @@ class Mock:
         self, error_type: str, *, times: int | None = None, after_calls: int = 0, message: str = ""
     ) -> Mock:
         """Make the SDK raise its own error: after that many successes, `times` times or always."""
+        kind = checks.one_of("error_type", error_type, replies.ERROR_KINDS)
         self._error = _Error(
-            checks.one_of("error_type", error_type, replies.ERROR_KINDS),
-            checks.text("message", message),
+            ScriptedError(kind, message=checks.text("message", message)),
             checks.whole_number("after_calls", after_calls, 0),
-            None if times is None else checks.whole_number("times", times, 1),
+            math.inf if times is None else checks.whole_number("times", times, 1),
         )
         return self
 
@@ -172,10 +168,9 @@ class Mock:
     def _choose(self, call: ParsedCall, number: int, timeout: float | None) -> tuple[Answer, str]:
         if purpose(call) != "generate":
             return render_fixed(AUTOMATIC, call, number, timeout), "success"
-        if (error := self._error) and self.call_count >= error.after_calls:
-            if error.times is not None:
-                self._error = error._replace(times=error.times - 1) if error.times > 1 else None
-            return _failed(error, call, number), error.kind
+        if (error := self._error) and error.times and self.call_count >= error.after_calls:
+            self._error = error._replace(times=error.times - 1)
+            return _failed(error.scripted, call, number), error.scripted.kind
         response = self._queue.popleft() if self._queue else self._default
         if response is None and self._is_strict:
             missing = NoResponseError(
@@ -183,20 +178,15 @@ class Mock:
                 f"mock_{self.provider}, which is strict. Use add_response or set_default_response."
             )
             return Answer(exception=missing), "no_response"
-        content, delay, model = response or _DEFAULT
-        asked = copy(call)
-        if model:
-            asked.request = call.request | {"model": model}
-        answer = render_fixed(Reply(self._fitted(content, call), delay), asked, number, timeout)
-        call.scripted_usage = asked.scripted_usage
+        answer = render_fixed(self._fitted(response or _DEFAULT, call), call, number, timeout)
         self.call_count += not answer.failure
         return answer, answer.failure or "success"
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         return {"model": call.model, **call.kwargs}
 
-    def _fitted(self, content: Content, call: ParsedCall) -> Content:
-        return content
+    def _fitted(self, reply: Reply, call: ParsedCall) -> Reply:
+        return reply
 
 
 class LangChainMock(Mock):
@@ -212,13 +202,14 @@ class LangChainMock(Mock):
     def _arguments(self, call: Call) -> dict[str, Any]:
         return super()._arguments(call) | (langchain.chat_model_call.get() or {})
 
-    def _fitted(self, content: Content, call: ParsedCall) -> Content:
+    def _fitted(self, reply: Reply, call: ParsedCall) -> Reply:
         """Some models ask for structured output as a tool call. JSON text serves them too."""
-        if call.transcript.forced_tools and not content.tool_calls:
-            value = loads(content.text)
+        said = reply.does
+        if isinstance(said, Content) and call.transcript.forced_tools and not said.tool_calls:
+            value = loads(said.text)
             if isinstance(value, dict):
-                return replace(content, text="", json=value)
-        return content
+                return replace(reply, does=replace(said, text="", json=value))
+        return reply
 
 
 def _import(name: str) -> ModuleType:
@@ -294,31 +285,24 @@ def _response(
     token_usage: TokenUsage | None = None,
     latency_ms: float = 0,
     model: str | None = None,
-) -> _Response:
+) -> Reply:
     given = {"text": text, "tool_calls": tool_calls, "usage": token_usage}
     said = content.checked({key: value for key, value in given.items() if value is not None})
     # Unlike a script's, these chunks need not add up to the whole.
     chunks = checks.texts("stream_chunks", stream_chunks or ())
     call_chunks = checks.texts("tool_call_chunks", tool_call_chunks or ())
     said = replace(said, text=said.text or "".join(chunks))
-    said = replace(said, chunks=chunks, tool_call_chunks=call_chunks)
-    return _Response(said, checks.seconds("latency_ms", latency_ms) / 1000, model)
+    said = replace(said, chunks=chunks, tool_call_chunks=call_chunks, model=model)
+    return Reply(said, checks.seconds("latency_ms", latency_ms) / 1000)
 
 
-def _failed(error: _Error, call: ParsedCall, number: int) -> Answer:
-    answer = render_fixed(replies.error(error.kind), call, number, None)
+def _failed(error: ScriptedError, call: ParsedCall, number: int) -> Answer:
     if error.kind == "timeout" and call.provider == "gemini" and call.api:
         # Its SDK has no error of its own for a timeout, but its server has a deadline.
-        late = {"code": 504, "message": "Deadline exceeded.", "status": "DEADLINE_EXCEEDED"}
-        answer = call.api.json_answer({"error": late}, f"mock{number}", 504)
-    if error.message and answer.content:
-        body = json.loads(answer.content)
-        if isinstance(body.get("error"), str):  # Ollama's
-            body["error"] = error.message
-        else:
-            body.get("error", body)["message"] = error.message
-        answer.content = json.dumps(body).encode()
-    return answer
+        message = error.message or "Deadline exceeded."
+        late = {"code": 504, "message": message, "status": "DEADLINE_EXCEEDED"}
+        return call.api.json_answer({"error": late}, f"mock{number}", 504)
+    return render_fixed(Reply(error), call, number, None)
 
 
 wrapt.register_post_import_hook(gemini_legacy.patch, "google.generativeai")

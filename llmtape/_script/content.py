@@ -29,6 +29,7 @@ class Content:
     tool_call_chunks: tuple[str, ...] = ()
     embedding: tuple[tuple[float, ...], ...] = ()
     cut_after: int | None = None
+    model: str | None = None  # a mock's, in place of the one that was asked for
 
 
 def checked(given: Mapping[str, Any]) -> Content:

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmtape._errors import ScriptError, TapeUnsupportedError
 from llmtape._http.messages import Answer
-from llmtape._providers.api import Api, CalledTool, Embedding, Generation, Ranking, Rejection
+from llmtape._providers.api import Api, CalledTool, Embedding, Generation, Rejection
 from llmtape._providers.apis.bedrock_invoke import INVOKE
 from llmtape._providers.call import Call, parsed
 from llmtape._providers.lenient_json import as_dict, dig
@@ -65,7 +65,7 @@ def render_fixed(reply: Reply, call: ParsedCall, number: int, timeout: float | N
     elif does.kind in ("timeout", "connection"):
         answer = Answer(failure="timeout" if does.kind == "timeout" else "connection")
     else:
-        rejection = Rejection(does.kind, call.model, id, does.retry_after)
+        rejection = Rejection(does.kind, call.model, id, does.retry_after, does.message)
         answer = _scriptable_api(call).rejected(rejection)
     return replace(answer, delay=reply.delay, retry=retry)
 
@@ -119,13 +119,13 @@ def _success(content: Content, call: ParsedCall, id: str) -> Answer:
     if api.write_count:
         return api.json_answer(api.write_count(usage.prompt_tokens), id)
     if api.write_ranking:
-        return api.json_answer(api.write_ranking(Ranking(call.request, _scores(content, call))), id)
+        return api.json_answer(api.write_ranking(call.request, _scores(content, call)), id)
     if api.write_embedding:
         call.scripted_usage = usage
         return api.json_answer(api.write_embedding(_embedding(content, call, usage)), id)
     if content.embedding:
         raise ScriptError(f"An embedding can't answer a {api.name} call.")
-    generation = _generation(content, call, id)
+    generation = _generation(content, call, id, api.tool_id_prefix)
     if content.cut_after is None:
         call.scripted_usage = generation.usage
     return api.generated(generation, call.wants_stream)
@@ -154,7 +154,7 @@ def _scores(content: Content, call: ParsedCall) -> list[float]:
     return list(map(float, scores))
 
 
-def _generation(content: Content, call: ParsedCall, id: str) -> Generation:
+def _generation(content: Content, call: ParsedCall, id: str, tool_id_prefix: str) -> Generation:
     def pieces(text: str, given: tuple[str, ...] = ()) -> list[str]:
         return list(given) if given and call.wants_stream else _PIECE.findall(text)
 
@@ -173,13 +173,17 @@ def _generation(content: Content, call: ParsedCall, id: str) -> Generation:
     )
     return Generation(
         request=call.request,
-        model=call.model or "scripted",
+        model=content.model or call.model or "scripted",
         id=id,
         thinking=pieces(content.thinking),
         text=pieces(text, chunks),
         refusal=pieces(content.refusal),
         tool_calls=[
-            CalledTool(c.name, pieces(_dumps(c.arguments), () if n else call_chunks), c.id or "")
+            CalledTool(
+                c.name,
+                pieces(_dumps(c.arguments), () if n else call_chunks),
+                c.id or f"{tool_id_prefix}{id}_{n}",
+            )
             for n, c in enumerate(calls)
         ],
         finish_reason=content.finish_reason,

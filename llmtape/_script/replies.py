@@ -37,6 +37,7 @@ class ScriptedError:
     kind: str
     retry: bool = False
     retry_after: float | None = None
+    message: str = ""  # a mock's, in place of the provider's usual one
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from llmtape._http.framing import AWS
-from llmtape._providers.api import SIGNATURE, Api, Chunk, Generation, Rejection
+from llmtape._providers.api import SIGNATURE, Api, CalledTool, Chunk, Generation, Rejection
 from llmtape._providers.apis import bedrock
 from llmtape._providers.apis.bedrock_invoke import COUNT_HEADERS, METRICS
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, loads, string, text_of
@@ -26,7 +26,7 @@ from llmtape._providers.usage import TokenUsage
 _VERTEX = "/publishers/anthropic/models"
 _BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
 _BILLED_STEPS = ("message", "compaction", "advisor_message")
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _ERRORS = {
     "rate_limit": ("rate_limit_error", "This request would exceed your rate limit."),
     "auth": ("authentication_error", "invalid x-api-key"),
@@ -138,8 +138,8 @@ def _write_whole(reply: Generation) -> Json:
         content.append({"type": "thinking", "thinking": thinking, "signature": SIGNATURE})
     if reply.has_text_block:
         content.append({"type": "text", "text": "".join(reply.words)})
-    for index, call in enumerate(reply.tool_calls):
-        content.append({**_tool_use(reply, index), "input": call.parsed()})
+    for call in reply.tool_calls:
+        content.append({**_tool_use(call), "input": call.parsed()})
     return {**_started(reply), "content": content, **_stop(reply), "usage": _full_usage(reply)}
 
 
@@ -165,23 +165,18 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json, list[Json]]]:
         yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
     if reply.has_text_block:
         yield {"type": "text", "text": ""}, _deltas("text_delta", "text", reply.words)
-    for index, call in enumerate(reply.tool_calls):
+    for call in reply.tool_calls:
         opening: Json = {"type": "input_json_delta", "partial_json": ""}
         deltas = _deltas("input_json_delta", "partial_json", call.pieces)
-        yield _tool_use(reply, index), [opening, *deltas]
+        yield _tool_use(call), [opening, *deltas]
 
 
 def _deltas(kind: str, key: str, pieces: list[str]) -> list[Json]:
     return [Chunk({"type": kind, key: piece}) for piece in pieces]
 
 
-def _tool_use(reply: Generation, index: int) -> Json:
-    return {
-        "type": "tool_use",
-        "id": reply.tool_call_id("toolu_", index),
-        "name": reply.tool_calls[index].name,
-        "input": {},
-    }
+def _tool_use(call: CalledTool) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
 
 
 def _started(reply: Generation) -> Json:
@@ -198,11 +193,7 @@ def _started(reply: Generation) -> Json:
 
 
 def _stop(reply: Generation) -> Json:
-    reason = _STOP_REASONS[reply.finish_reason]
-    if reason == "end_turn" and reply.refusal:
-        reason = "refusal"
-    elif reason == "end_turn" and reply.tool_calls:
-        reason = "tool_use"
+    reason = _STOP_REASONS.get(reply.ending, "refusal")
     stop: Json = {"stop_reason": reason, "stop_sequence": None}
     if reason == "refusal":
         stop["stop_details"] = {"type": "refusal", "category": None, "explanation": None}
@@ -252,6 +243,7 @@ _api = partial(
     read_answer=_read_answer,
     write_error=_write_error,
     id_header=("request-id", "req_"),
+    tool_id_prefix="toolu_",
 )
 _on_vertex = partial(replace, seller="google", stream_paths=(":streamRawPredict",))
 _bedrock_api = partial(

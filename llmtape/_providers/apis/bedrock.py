@@ -20,7 +20,7 @@ from llmtape._providers.usage import TokenUsage
 
 MODEL = "/model/(?:[^/]+|arn:.+)"
 ID_HEADER = ("x-amzn-requestid", "")
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "content_filtered"}
+_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _ERRORS = {
     "rate_limit": ("ThrottlingException", "Too many requests, please wait."),
     "auth": ("UnrecognizedClientException", "The security token is invalid."),
@@ -138,8 +138,10 @@ def _write_whole(reply: Generation) -> Json:
         content.append({"reasoningContent": {"reasoningText": thought}})
     if reply.has_text_block:
         content.append({"text": "".join(reply.words)})
-    for index, call in enumerate(reply.tool_calls):
-        content.append({"toolUse": {**_tool_use(reply, index), "input": call.parsed()}})
+    for call in reply.tool_calls:
+        content.append(
+            {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.parsed()}}
+        )
     message = {"role": "assistant", "content": content}
     return {"output": {"message": message}, **_stop(reply), **_metadata(reply)}
 
@@ -166,24 +168,13 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json | None, list[Json]]]:
         yield None, [*thoughts, {"reasoningContent": {"signature": SIGNATURE}}]
     if reply.has_text_block:
         yield None, [Chunk(text=piece) for piece in reply.words or [""]]
-    for index, call in enumerate(reply.tool_calls):
+    for call in reply.tool_calls:
         deltas: list[Json] = [Chunk(toolUse={"input": piece}) for piece in call.pieces]
-        yield {"toolUse": _tool_use(reply, index)}, deltas
-
-
-def _tool_use(reply: Generation, index: int) -> Json:
-    return {
-        "toolUseId": reply.tool_call_id("tooluse_", index),
-        "name": reply.tool_calls[index].name,
-    }
+        yield {"toolUse": {"toolUseId": call.id, "name": call.name}}, deltas
 
 
 def _stop(reply: Generation) -> Json:
-    reason = reply.finish_reason
-    if reason == "stop" and reply.tool_calls:
-        return {"stopReason": "tool_use"}
-    is_refused = reason == "stop" and reply.refusal
-    return {"stopReason": _STOP_REASONS["content_filter" if is_refused else reason]}
+    return {"stopReason": _STOP_REASONS.get(reply.ending, "content_filtered")}
 
 
 def _metadata(reply: Generation) -> Json:
@@ -222,6 +213,7 @@ APIS = (
         has_price=_has_price,
         write_whole=_write_whole,
         write_stream=_write_stream,
+        tool_id_prefix="tooluse_",
         framing=AWS,
         named=_named,
         stream_paths=("/converse-stream",),

@@ -7,16 +7,7 @@ from functools import partial
 
 from llmtape._errors import ScriptError
 from llmtape._http.framing import JSON_LINES, compact
-from llmtape._providers.api import (
-    Api,
-    Chunk,
-    Embedding,
-    Generation,
-    Ranking,
-    Rejection,
-    Vector,
-    float32,
-)
+from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection, Vector, float32
 from llmtape._providers.apis import openai_chat
 from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string, strings, text_of
 from llmtape._providers.transcript import (
@@ -136,7 +127,7 @@ def _number(counts: object, name: str) -> int:
 
 def _write_whole(reply: Generation) -> Json:
     content = [{"type": kind, kind: "".join(pieces)} for kind, pieces in _contents(reply)]
-    calls = [_call(reply, index, call.text) for index, call in enumerate(reply.tool_calls)]
+    calls = [openai_chat.write_tool_call(call, call.text) for call in reply.tool_calls]
     parts = {name: part for name, part in [("content", content), ("tool_calls", calls)] if part}
     return {"id": reply.id, "message": {"role": "assistant", **parts}, **_end(reply)}
 
@@ -151,7 +142,7 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
         yield from (Chunk(event("content-delta", index, content={kind: p})) for p in pieces)
         yield event("content-end", index)
     for index, call in enumerate(reply.tool_calls):
-        yield event("tool-call-start", index, tool_calls=_call(reply, index, ""))
+        yield event("tool-call-start", index, tool_calls=openai_chat.write_tool_call(call, ""))
         for piece in call.pieces:
             yield Chunk(
                 event("tool-call-delta", index, tool_calls={"function": {"arguments": piece}})
@@ -165,11 +156,6 @@ def _contents(reply: Generation) -> Iterator[tuple[str, list[str]]]:
         yield "thinking", reply.thinking
     if reply.has_text_block:
         yield "text", reply.words
-
-
-def _call(reply: Generation, index: int, arguments: str) -> Json:
-    function = {"name": reply.tool_calls[index].name, "arguments": arguments}
-    return {"id": reply.tool_call_id("call_", index), "type": "function", "function": function}
 
 
 def _end(reply: Generation) -> Json:
@@ -251,16 +237,16 @@ def _encoded(vector: Vector, kind: str) -> object:
     return unsigned if kind.startswith("u") else [value - 128 for value in unsigned]
 
 
-def _write_ranking(reply: Ranking) -> Json:
-    results: list[Json] = [{"index": i, "relevance_score": s} for i, s in enumerate(reply.scores)]
-    if reply.request.get("return_documents"):
+def _write_ranking(request: Json, scores: list[float]) -> Json:
+    results: list[Json] = [{"index": i, "relevance_score": s} for i, s in enumerate(scores)]
+    if request.get("return_documents"):
         for result in results:
-            given = reply.request["documents"][result["index"]]
+            given = request["documents"][result["index"]]
             result["document"] = given if isinstance(given, dict) else {"text": given}
     results.sort(key=lambda result: -result["relevance_score"])
     return {
         "id": "scripted",
-        "results": results[: _number(reply.request, "top_n") or None],
+        "results": results[: _number(request, "top_n") or None],
         "meta": {"billed_units": {"search_units": 1}},
     }
 

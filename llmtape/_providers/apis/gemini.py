@@ -40,7 +40,7 @@ _MODALITIES = {
     "candidatesTokensDetails": "output_{}_tokens",
 }
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
-_FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_FINISH_REASONS = {"stop": "STOP", "tool_calls": "STOP", "length": "MAX_TOKENS"}
 _BLOCKED = [
     {"category": "HARM_CATEGORY_HATE_SPEECH", "probability": "NEGLIGIBLE"},
     {"category": "HARM_CATEGORY_DANGEROUS_CONTENT", "probability": "HIGH", "blocked": True},
@@ -200,14 +200,8 @@ def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list
         return [*thoughts, []]
     answer: list[list[Json]] = [[{"text": piece}] for piece in text]
     calls: list[Json] = [
-        {
-            "functionCall": {
-                "name": call.name,
-                "args": call.parsed(),
-                "id": reply.tool_call_id("call_", index),
-            }
-        }
-        for index, call in enumerate(reply.tool_calls)
+        {"functionCall": {"name": call.name, "args": call.parsed(), "id": call.id}}
+        for call in reply.tool_calls
     ]
     if calls or not answer:
         answer.append(calls or [{"text": ""}])
@@ -222,8 +216,7 @@ def _response(reply: Generation, parts: list[Json], tokens: list[str], last: boo
         content = {} if reply.finish_reason == "content_filter" else {"role": "model"}
     candidate: Json = {"content": content, **_logprobs(reply, tokens)}
     if last:
-        refused = reply.refusal and reply.finish_reason == "stop"
-        candidate["finishReason"] = "SAFETY" if refused else _FINISH_REASONS[reply.finish_reason]
+        candidate["finishReason"] = _FINISH_REASONS.get(reply.ending, "SAFETY")
         if candidate["finishReason"] == "SAFETY":
             candidate["safetyRatings"] = _BLOCKED
     wanted = _field(reply.request, "generationConfig", "candidateCount") or 1

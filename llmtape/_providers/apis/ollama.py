@@ -88,10 +88,7 @@ def _event(reply: Generation, is_chat: bool, pieces: list[str], **others: object
 
 def _calls(reply: Generation) -> list[Json]:
     return [
-        {
-            "id": reply.tool_call_id("call_", index),
-            "function": {"index": index, "name": call.name, "arguments": call.parsed()},
-        }
+        {"id": call.id, "function": {"index": index, "name": call.name, "arguments": call.parsed()}}
         for index, call in enumerate(reply.tool_calls)
     ]
 

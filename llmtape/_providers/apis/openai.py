@@ -4,6 +4,7 @@ from functools import partial
 
 from llmtape._providers.api import Api, Generation, Rejection, likely_tokens
 from llmtape._providers.lenient_json import Json, count
+from llmtape._providers.usage import TokenUsage
 
 # "/responses" alone could be any service's, so a version or Azure's prefix must precede it.
 PREFIX = r"/(?:v\d\w*|openai|deployments/[^/]+)"
@@ -34,6 +35,17 @@ def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
     headers = {} if wait is None else {"retry-after-ms": str(round(wait * 1000))}
     body = {"message": error.worded(message), "type": name, "param": None, "code": code}
     return error.status, headers, {"error": body}
+
+
+def tokens(usage: object, read: str, written: str) -> TokenUsage:
+    """Chat says "prompt" and "completion" where Responses says "input" and "output"."""
+    return TokenUsage(
+        count(usage, f"{read}_tokens"),
+        count(usage, f"{written}_tokens"),
+        count(usage, "total_tokens"),
+        cache_read_tokens=count(usage, f"{read}_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, f"{read}_tokens_details", "cache_write_tokens"),
+    )
 
 
 def logprobs(reply: Generation, pieces: list[str]) -> list[Json]:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from llmtape._providers.api import CREATED, Chunk, Embedding, Generation, float32
-from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api
+from llmtape._providers.api import CREATED, CalledTool, Chunk, Embedding, Generation, float32
+from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._providers.transcript import (
     Charge,
@@ -19,7 +19,6 @@ from llmtape._providers.transcript import (
     narrowed,
     tool_call,
 )
-from llmtape._providers.usage import TokenUsage
 
 _SIZES = {"3-large": 3072, "mistral": 1024, "": 1536}  # of embeddings
 _NEVER_REASONS = re.compile(r"(?:ft:|chat)?gpt-[34]")  # later models bill thinking that they hide
@@ -80,13 +79,7 @@ def read_answer(events: list[Json]) -> Output:
                 pieces += dicts(piece or {"content": choice.get("text")})
     output.text = "".join(text_of(piece.get("content"), "") for piece in pieces)
     output.tool_calls = tool_calls(pieces)
-    used = output.usage = TokenUsage(
-        count(usage, "prompt_tokens"),
-        count(usage, "completion_tokens"),
-        count(usage, "total_tokens"),
-        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
-        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-    )
+    used = output.usage = tokens(usage, "prompt", "completion")
     searches = count(usage, "server_tool_use_details", "web_search_requests")  # OpenRouter's
     units = {
         "input_audio_tokens": count(usage, "prompt_tokens_details", "audio_tokens"),
@@ -142,9 +135,7 @@ def _write_whole(reply: Generation) -> Json:
         # OpenAI shows no thinking here. This is the field that compatible hosts use.
         message["reasoning_content"] = "".join(reply.thinking)
     if reply.tool_calls:
-        message["tool_calls"] = [
-            _write_tool_call(reply, index, call.text) for index, call in enumerate(reply.tool_calls)
-        ]
+        message["tool_calls"] = [write_tool_call(call, call.text) for call in reply.tool_calls]
     choice = {
         "message": message,
         "logprobs": _logprobs(reply, message, reply.words),
@@ -175,7 +166,7 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
         for piece in pieces:
             yield from map(Chunk, events({key: piece}))
     for index, call in enumerate(reply.tool_calls):
-        yield from events({"tool_calls": [{"index": index, **_write_tool_call(reply, index, "")}]})
+        yield from events({"tool_calls": [{"index": index, **write_tool_call(call, "")}]})
         for piece in call.pieces:
             fragment = {"index": index, "function": {"arguments": piece}}
             yield from map(Chunk, events({"tool_calls": [fragment]}))
@@ -218,18 +209,13 @@ def _no_text(reply: Generation) -> str | None:
     return None if has_other and not reply.text else ""
 
 
-def _write_tool_call(reply: Generation, index: int, arguments: str) -> Json:
-    return {
-        "id": reply.tool_call_id("call_", index),
-        "type": "function",
-        "function": {"name": reply.tool_calls[index].name, "arguments": arguments},
-    }
+def write_tool_call(call: CalledTool, arguments: str) -> Json:
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _finish_reason(reply: Generation) -> str:
-    return (
-        "tool_calls" if reply.tool_calls and reply.finish_reason == "stop" else reply.finish_reason
-    )
+    return "stop" if reply.ending == "refusal" else reply.ending
 
 
 def _usage(reply: Generation) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from llmtape._providers.api import CREATED, SIGNATURE, Chunk, Generation
-from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api
+from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._providers.transcript import (
     Charge,
@@ -16,7 +16,6 @@ from llmtape._providers.transcript import (
     narrowed,
     tool_call,
 )
-from llmtape._providers.usage import TokenUsage
 
 _TOOL_CALLS = ("function_call", "custom_tool_call")
 # Tools that cost only their tokens.
@@ -92,14 +91,7 @@ def _read_answer(events: list[Json]) -> Output:
             whole = (dicts(event.get("response")) or [event])[0]
     items = dicts(whole.get("output")) or finished
     texts = [text_of(item.get("content"), "") for item in items if item.get("type") == "message"]
-    usage = dig(whole, "usage")
-    used = TokenUsage(
-        count(usage, "input_tokens"),
-        count(usage, "output_tokens"),
-        count(usage, "total_tokens"),
-        cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
-        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
-    )
+    used = tokens(whole.get("usage"), "input", "output")
     return Output(
         "".join(texts) or "".join(deltas),
         [_tool_call(item) for item in items if item.get("type") in _TOOL_CALLS],
@@ -214,7 +206,7 @@ def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
             "type": "function_call",
             "status": _status(reply),
             "arguments": call.text,
-            "call_id": reply.tool_call_id("call_", index),
+            "call_id": call.id,
             "name": call.name,
         }
         steps = _deltas("function_call_arguments", call.pieces, "arguments")
