@@ -115,10 +115,6 @@ class _AwsEventStream(Framing):
         headers = self.write_headers(self.usual_headers("event", name or "chunk"))
         return self._wrapped(headers, data, None if name else {})
 
-    def write_exception(self, data: str, name: str) -> bytes:
-        """An error in mid-stream, such as `throttlingException`."""
-        return self.frame(self.write_headers(self.usual_headers("exception", name)), _bytes(data))
-
     def with_data(self, event: Event, data: str, edit_labels: Callable[[str], str]) -> bytes:
         headers, _, wrapper = self._open(event.raw)
         edited = wrapper

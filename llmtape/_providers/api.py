@@ -100,7 +100,6 @@ class Embedding:
     texts: list[str]
     given: Sequence[Vector]  # one for each text, or none
     tokens: int
-    tokens_each: list[int]
 
     def vectors(self, size: int, usual_sizes: Mapping[str, int]) -> Sequence[Vector]:
         """With no `size`, the first key that is part of the model's name gives it."""
@@ -178,8 +177,8 @@ class Api:
 
     framing: Framing = SSE
     events: Callable[[Answer], list[Json]] = json_events  # what `read_answer` is given
-    # The data and the name with which an event of `write_stream` is sent.
-    named: Callable[[Json], tuple[Json, str | None]] = lambda event: (event, event.get("type"))
+    # How an event of `write_stream` is sent.
+    data_and_name: Callable[[Json], tuple[Json, str | None]] = lambda e: (e, e.get("type"))
     streams_by_default: bool = False
     stream_paths: tuple[str, ...] = ()  # endings that ask for a stream, as the body's `stream` does
     last_event: str | None = None  # the data after which a stream has nothing more to say
@@ -202,7 +201,8 @@ class Api:
             answer.headers |= self.usage_headers(reply.usage)
             return answer
         events = _up_to_chunk(list(self.write_stream(reply)), reply.cut_after)
-        blocks = [self.framing.write(compact(data), name) for data, name in map(self.named, events)]
+        named = map(self.data_and_name, events)
+        blocks = [self.framing.write(compact(data), name) for data, name in named]
         if self.last_event and not cut:
             blocks.append(self.framing.write(self.last_event))
         headers = self._headers(self.framing.content_type, reply.id)

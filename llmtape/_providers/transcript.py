@@ -80,7 +80,7 @@ def inputs(texts: Iterable[str]) -> Transcript:
     return Transcript(messages=[Message("user", text) for text in texts])
 
 
-def narrowed(schemas: Json, names: list[str]) -> Json:
+def named_or_all(schemas: Json, names: list[str]) -> Json:
     """The schemas of the tools named, or of all if none is."""
     return {name: schemas.get(name) for name in names if name} or schemas
 

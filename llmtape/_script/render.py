@@ -136,8 +136,7 @@ def _embedding(content: Content, call: ParsedCall, usage: TokenUsage) -> Embeddi
     if len(given) not in (0, 1, len(texts)):
         raise ScriptError(f"The reply has {len(given)} embeddings for {len(texts)} inputs.")
     vectors = given * len(texts) if len(given) == 1 else given
-    each = list(map(estimate_tokens, texts))
-    return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens, each)
+    return Embedding(call.request, call.model or "", texts, vectors, usage.prompt_tokens)
 
 
 def _scores(content: Content, call: ParsedCall) -> list[float]:

@@ -37,7 +37,7 @@ class Script:
     providers: Collection[str] = ()  # those that the user has named as its own, as a mock does
 
     def __init__(self, replies: Sequence[tuple[str, Reply]]) -> None:
-        self.replies = replies  # each with the place where it was written
+        """Each reply comes with the place where it was written."""
         self._entries = [
             _Entry(place, reply, reply.times or (math.inf if reply.when else 1))
             for place, reply in replies

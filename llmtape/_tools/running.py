@@ -38,7 +38,7 @@ class Tool:
 
     def call(self, session: Session, args: Any, kwargs: Any) -> Any:
         call = _Call(self, session, args, kwargs)
-        answer = call.checked(call.exchange.answer()) if call.exchange else None
+        answer = call.received(call.exchange.answer()) if call.exchange else None
         if answer is None:
             with call.running():
                 call.run.result = self.function(*args, **kwargs)
@@ -46,7 +46,7 @@ class Tool:
 
     async def call_async(self, session: Session, args: Any, kwargs: Any) -> Any:
         call = _Call(self, session, args, kwargs)
-        answer = call.checked(await call.exchange.answer_async()) if call.exchange else None
+        answer = call.received(await call.exchange.answer_async()) if call.exchange else None
         if answer is None:
             with call.running():
                 call.run.result = await self.function(*args, **kwargs)
@@ -68,8 +68,8 @@ class _Call:
             tapes = [(str(files.folder), files.stem) for files in cassettes.tapes]
             cassettes.run.journal.note("ran tools", tool_tapes=tapes)  # for `prune`
 
-    def checked(self, answer: Answer | None) -> Answer | None:
-        """Takes what the exchange has answered."""
+    def received(self, answer: Answer | None) -> Answer | None:
+        """Notes what the exchange has answered. With None, the tool must run."""
         if answer and answer.exception:
             raise answer.exception
         self._check_owner()

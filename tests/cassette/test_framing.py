@@ -33,9 +33,6 @@ def test_an_aws_exception_frame_is_an_error_with_its_name():
 
 
 def test_named_aws_frames_are_written_as_converse_sends_them():
-    def frame(kind, name):
-        headers = {f":{kind}-type": name, ":content-type": "application/json"}
-        return wire.aws_frame(headers | {":message-type": kind}, b'{"a":1}')
-
-    assert AWS.write('{"a":1}', "messageStart") == frame("event", "messageStart")
-    assert AWS.write_exception('{"a":1}', "anException") == frame("exception", "anException")
+    headers = {":event-type": "messageStart", ":content-type": "application/json"}
+    frame = wire.aws_frame(headers | {":message-type": "event"}, b'{"a":1}')
+    assert AWS.write('{"a":1}', "messageStart") == frame

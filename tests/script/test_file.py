@@ -4,7 +4,7 @@ import pytest
 
 import llmtape
 from llmtape import ScriptError, ScriptUnusedError, TokenUsage, error, reply, tool_call
-from llmtape._script.script import Script
+from llmtape._script.file import read
 from tests.support.calls import ask
 
 GOLDEN = Path(__file__).with_name("every_key.yaml")
@@ -14,7 +14,7 @@ GOLDEN = Path(__file__).with_name("every_key.yaml")
 def load(tmp_path):
     def load(text):
         (tmp_path / "s.yml").write_bytes(text.encode() if isinstance(text, str) else text)
-        return [entry for _, entry in Script.load("s.yml", tmp_path).replies]
+        return [entry for _, entry in read("s.yml", tmp_path)]
 
     return load
 

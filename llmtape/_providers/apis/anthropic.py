@@ -18,7 +18,7 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
@@ -51,7 +51,7 @@ def _read_request(body: Json) -> Transcript:
         text_of(body.get("system")),
         [_message(message) for message in dicts(body.get("messages"))],
         list(tools),
-        narrowed(tools, [string(body, "tool_choice", "name")]) if forced else {},
+        named_or_all(tools, [string(body, "tool_choice", "name")]) if forced else {},
     )
 
 
@@ -268,7 +268,7 @@ APIS = (
         write_stream=_write_bedrock_stream,
         usage_headers=_bedrock_headers,
         framing=AWS,
-        named=lambda event: (event, None),
+        data_and_name=lambda event: (event, None),
         stream_paths=("/invoke-with-response-stream",),
     ),
 )

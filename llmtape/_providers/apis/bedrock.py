@@ -13,7 +13,7 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
@@ -41,7 +41,7 @@ def read_request(body: Json) -> Transcript:
         _text(body.get("system")),
         [_message(message) for message in dicts(body.get("messages"))],
         list(tools),
-        narrowed(tools, [string(choice, "tool", "name")]) if forced else {},
+        named_or_all(tools, [string(choice, "tool", "name")]) if forced else {},
     )
 
 
@@ -182,7 +182,7 @@ def _metadata(reply: Generation) -> Json:
     return {"usage": usage, "metrics": {"latencyMs": 0}}
 
 
-def _named(event: Json) -> tuple[Json, str]:
+def _data_and_name(event: Json) -> tuple[Json, str]:
     [(name, data)] = event.items()
     return data, name
 
@@ -215,7 +215,7 @@ APIS = (
         write_stream=_write_stream,
         tool_id_prefix="tooluse_",
         framing=AWS,
-        named=_named,
+        data_and_name=_data_and_name,
         stream_paths=("/converse-stream",),
     ),
 )

@@ -24,8 +24,9 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
+    estimate_tokens,
     inputs,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
@@ -84,7 +85,7 @@ def _read_request(body: Json) -> Transcript:
         text_of(_field(body, "systemInstruction", "parts")),
         [_message(content) for content in dicts(body.get("contents"))],
         list(tools),
-        narrowed(tools, names) if string(calling, "mode").upper() == "ANY" else {},
+        named_or_all(tools, names) if string(calling, "mode").upper() == "ANY" else {},
     )
 
 
@@ -271,7 +272,7 @@ def _vectors(reply: Embedding) -> list[Json]:
 
 
 def _write_predictions(reply: Embedding) -> Json:
-    counts = ({"truncated": False, "token_count": tokens} for tokens in reply.tokens_each)
+    counts = ({"truncated": False, "token_count": estimate_tokens(text)} for text in reply.texts)
     pairs = zip(_vectors(reply), counts, strict=True)
     return {"predictions": [{"embeddings": vector | {"statistics": n}} for vector, n in pairs]}
 

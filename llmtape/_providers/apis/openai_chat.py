@@ -16,7 +16,7 @@ from llmtape._providers.transcript import (
     ToolCall,
     Transcript,
     inputs,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 
@@ -42,7 +42,7 @@ def read_request(body: Json) -> Transcript:
     forced = "required" in (choice, dig(allowed, "mode")) or string(choice, "function", "name")
     names = [_name(tool) for tool in dicts(dig(allowed, "tools") or choice)]
     return Transcript(
-        "\n".join(system), messages, list(tools), narrowed(tools, names) if forced else {}
+        "\n".join(system), messages, list(tools), named_or_all(tools, names) if forced else {}
     )
 
 

@@ -13,7 +13,7 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 
@@ -74,7 +74,7 @@ def _read_request(body: Json) -> Transcript:
         "\n".join(filter(None, system)),
         messages,
         [string(tool, "name") or string(tool, "type") for tool in offered],
-        narrowed(functions, names) if forced else {},
+        named_or_all(functions, names) if forced else {},
     )
 
 
