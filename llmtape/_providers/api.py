@@ -85,8 +85,12 @@ class Generation:
         has_other = self.thinking or self.tool_calls or self.is_stopped_before_answer
         return bool(self.words or not has_other)
 
-    def tool_call_id(self, prefix: str, index: int) -> str:
-        return self.tool_calls[index].id or f"{prefix}{self.id}_{index}"
+    @property
+    def ending(self) -> str:
+        """The finish reason, with "refusal" or "tool_calls" in place of a "stop" that has those."""
+        if self.finish_reason != "stop":
+            return self.finish_reason
+        return "refusal" if self.refusal else "tool_calls" if self.tool_calls else "stop"
 
 
 @dataclass(frozen=True)
@@ -96,17 +100,11 @@ class Embedding:
     texts: list[str]
     given: Sequence[Vector]  # one for each text, or none
     tokens: int
-    tokens_each: list[int]
 
     def vectors(self, size: int, usual_sizes: Mapping[str, int]) -> Sequence[Vector]:
         """With no `size`, the first key that is part of the model's name gives it."""
         size = size or next(usual for key, usual in usual_sizes.items() if key in self.model)
         return self.given or [_vector(text, size) for text in self.texts]
-
-
-class Ranking(NamedTuple):
-    request: Json
-    scores: Sequence[float]  # one for each document
 
 
 class Rejection(NamedTuple):
@@ -116,6 +114,7 @@ class Rejection(NamedTuple):
     model: str | None
     id: str
     retry_after: float | None
+    message: str  # if not the provider's usual one
 
     @property
     def status(self) -> int:
@@ -123,7 +122,7 @@ class Rejection(NamedTuple):
         return _STATUSES.get(self.kind, 400)
 
     def worded(self, template: str) -> str:
-        return template.format(model=self.model)
+        return self.message or template.format(model=self.model)
 
 
 def likely_tokens(chosen: str, wanted: int) -> list[tuple[str, float]]:
@@ -161,6 +160,7 @@ class Api:
     write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]] | None = None
     needs_sender: bool = False  # others use the path too, so it counts only from its own client
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
+    tool_id_prefix: str = "call_"
     seller: str | None = None  # whose prices apply, where the model's name does not tell
     has_price: Callable[[Json], bool] = lambda request: True  # whether list prices can cover it
     # Whether a request pays for nothing but the text that the readers see. If so, that text
@@ -172,13 +172,13 @@ class Api:
     write_stream: Callable[[Generation], Iterator[Json]] | None = None
     write_embedding: Callable[[Embedding], Json] | None = None
     write_count: Callable[[int], Json] | None = None
-    write_ranking: Callable[[Ranking], Json] | None = None
+    write_ranking: Callable[[Json, list[float]], Json] | None = None  # the request, and scores
     usage_headers: Callable[[TokenUsage], dict[str, str]] = lambda usage: {}  # of a whole answer
 
     framing: Framing = SSE
     events: Callable[[Answer], list[Json]] = json_events  # what `read_answer` is given
-    # The data and the name with which an event of `write_stream` is sent.
-    named: Callable[[Json], tuple[Json, str | None]] = lambda event: (event, event.get("type"))
+    # How an event of `write_stream` is sent.
+    data_and_name: Callable[[Json], tuple[Json, str | None]] = lambda e: (e, e.get("type"))
     streams_by_default: bool = False
     stream_paths: tuple[str, ...] = ()  # endings that ask for a stream, as the body's `stream` does
     last_event: str | None = None  # the data after which a stream has nothing more to say
@@ -201,7 +201,8 @@ class Api:
             answer.headers |= self.usage_headers(reply.usage)
             return answer
         events = _up_to_chunk(list(self.write_stream(reply)), reply.cut_after)
-        blocks = [self.framing.write(compact(data), name) for data, name in map(self.named, events)]
+        named = map(self.data_and_name, events)
+        blocks = [self.framing.write(compact(data), name) for data, name in named]
         if self.last_event and not cut:
             blocks.append(self.framing.write(self.last_event))
         headers = self._headers(self.framing.content_type, reply.id)

@@ -13,14 +13,14 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
 
 MODEL = "/model/(?:[^/]+|arn:.+)"
 ID_HEADER = ("x-amzn-requestid", "")
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "content_filtered"}
+_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _ERRORS = {
     "rate_limit": ("ThrottlingException", "Too many requests, please wait."),
     "auth": ("UnrecognizedClientException", "The security token is invalid."),
@@ -41,7 +41,7 @@ def read_request(body: Json) -> Transcript:
         _text(body.get("system")),
         [_message(message) for message in dicts(body.get("messages"))],
         list(tools),
-        narrowed(tools, [string(choice, "tool", "name")]) if forced else {},
+        named_or_all(tools, [string(choice, "tool", "name")]) if forced else {},
     )
 
 
@@ -138,8 +138,10 @@ def _write_whole(reply: Generation) -> Json:
         content.append({"reasoningContent": {"reasoningText": thought}})
     if reply.has_text_block:
         content.append({"text": "".join(reply.words)})
-    for index, call in enumerate(reply.tool_calls):
-        content.append({"toolUse": {**_tool_use(reply, index), "input": call.parsed()}})
+    for call in reply.tool_calls:
+        content.append(
+            {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.parsed()}}
+        )
     message = {"role": "assistant", "content": content}
     return {"output": {"message": message}, **_stop(reply), **_metadata(reply)}
 
@@ -166,24 +168,13 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json | None, list[Json]]]:
         yield None, [*thoughts, {"reasoningContent": {"signature": SIGNATURE}}]
     if reply.has_text_block:
         yield None, [Chunk(text=piece) for piece in reply.words or [""]]
-    for index, call in enumerate(reply.tool_calls):
+    for call in reply.tool_calls:
         deltas: list[Json] = [Chunk(toolUse={"input": piece}) for piece in call.pieces]
-        yield {"toolUse": _tool_use(reply, index)}, deltas
-
-
-def _tool_use(reply: Generation, index: int) -> Json:
-    return {
-        "toolUseId": reply.tool_call_id("tooluse_", index),
-        "name": reply.tool_calls[index].name,
-    }
+        yield {"toolUse": {"toolUseId": call.id, "name": call.name}}, deltas
 
 
 def _stop(reply: Generation) -> Json:
-    reason = reply.finish_reason
-    if reason == "stop" and reply.tool_calls:
-        return {"stopReason": "tool_use"}
-    is_refused = reason == "stop" and reply.refusal
-    return {"stopReason": _STOP_REASONS["content_filter" if is_refused else reason]}
+    return {"stopReason": _STOP_REASONS.get(reply.ending, "content_filtered")}
 
 
 def _metadata(reply: Generation) -> Json:
@@ -191,7 +182,7 @@ def _metadata(reply: Generation) -> Json:
     return {"usage": usage, "metrics": {"latencyMs": 0}}
 
 
-def _named(event: Json) -> tuple[Json, str]:
+def _data_and_name(event: Json) -> tuple[Json, str]:
     [(name, data)] = event.items()
     return data, name
 
@@ -222,8 +213,9 @@ APIS = (
         has_price=_has_price,
         write_whole=_write_whole,
         write_stream=_write_stream,
+        tool_id_prefix="tooluse_",
         framing=AWS,
-        named=_named,
+        data_and_name=_data_and_name,
         stream_paths=("/converse-stream",),
     ),
 )

@@ -24,8 +24,9 @@ from llmtape._providers.transcript import (
     Output,
     ToolCall,
     Transcript,
+    estimate_tokens,
     inputs,
-    narrowed,
+    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
@@ -40,7 +41,7 @@ _MODALITIES = {
     "candidatesTokensDetails": "output_{}_tokens",
 }
 _SIZES = {"gemini-embedding": 3072, "": 768}  # of embeddings
-_FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_FINISH_REASONS = {"stop": "STOP", "tool_calls": "STOP", "length": "MAX_TOKENS"}
 _BLOCKED = [
     {"category": "HARM_CATEGORY_HATE_SPEECH", "probability": "NEGLIGIBLE"},
     {"category": "HARM_CATEGORY_DANGEROUS_CONTENT", "probability": "HIGH", "blocked": True},
@@ -84,7 +85,7 @@ def _read_request(body: Json) -> Transcript:
         text_of(_field(body, "systemInstruction", "parts")),
         [_message(content) for content in dicts(body.get("contents"))],
         list(tools),
-        narrowed(tools, names) if string(calling, "mode").upper() == "ANY" else {},
+        named_or_all(tools, names) if string(calling, "mode").upper() == "ANY" else {},
     )
 
 
@@ -200,14 +201,8 @@ def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list
         return [*thoughts, []]
     answer: list[list[Json]] = [[{"text": piece}] for piece in text]
     calls: list[Json] = [
-        {
-            "functionCall": {
-                "name": call.name,
-                "args": call.parsed(),
-                "id": reply.tool_call_id("call_", index),
-            }
-        }
-        for index, call in enumerate(reply.tool_calls)
+        {"functionCall": {"name": call.name, "args": call.parsed(), "id": call.id}}
+        for call in reply.tool_calls
     ]
     if calls or not answer:
         answer.append(calls or [{"text": ""}])
@@ -222,8 +217,7 @@ def _response(reply: Generation, parts: list[Json], tokens: list[str], last: boo
         content = {} if reply.finish_reason == "content_filter" else {"role": "model"}
     candidate: Json = {"content": content, **_logprobs(reply, tokens)}
     if last:
-        refused = reply.refusal and reply.finish_reason == "stop"
-        candidate["finishReason"] = "SAFETY" if refused else _FINISH_REASONS[reply.finish_reason]
+        candidate["finishReason"] = _FINISH_REASONS.get(reply.ending, "SAFETY")
         if candidate["finishReason"] == "SAFETY":
             candidate["safetyRatings"] = _BLOCKED
     wanted = _field(reply.request, "generationConfig", "candidateCount") or 1
@@ -278,7 +272,7 @@ def _vectors(reply: Embedding) -> list[Json]:
 
 
 def _write_predictions(reply: Embedding) -> Json:
-    counts = ({"truncated": False, "token_count": tokens} for tokens in reply.tokens_each)
+    counts = ({"truncated": False, "token_count": estimate_tokens(text)} for text in reply.texts)
     pairs = zip(_vectors(reply), counts, strict=True)
     return {"predictions": [{"embeddings": vector | {"statistics": n}} for vector, n in pairs]}
 
