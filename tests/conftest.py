@@ -21,6 +21,7 @@ from tests.support.provider import Provider
 
 pytest_plugins = ["pytester", "tests.support.runs"]
 
+WITHOUT_TRIO = Path(__file__).parent / "support" / "without_trio"
 OUTSIDE_SETTINGS = re.compile(
     r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|OLLAMA|CO|VOYAGE|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
     re.IGNORECASE,
@@ -75,6 +76,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # A test's files change within a second.
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
+    monkeypatch.setenv("PYTHONPATH", str(WITHOUT_TRIO), os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
     monkeypatch.setattr(log, "_said", set())  # Some warnings are given only once in a process.
     new_run()

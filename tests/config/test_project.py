@@ -10,10 +10,12 @@ ENTER = """
         pass
 """
 GREETER = """
-    import openai, llmtape
+    import os, httpx2, llmtape
 
     def say():
-        return openai.OpenAI().responses.create(model="gpt-test", input="Hi").output_text
+        body = {"model": "gpt-test", "messages": [{"role": "user", "content": "Hi"}]}
+        answer = httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+        return answer.json()["choices"][0]["message"]["content"]
 
     @llmtape.tape
     def greet():

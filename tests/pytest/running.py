@@ -34,6 +34,22 @@ def ask(prompt="Hi"):
     return answer.choices[0].message.content
 
 """
+# The same for a new process whose subject is not the SDK, which takes a second to import.
+WITHOUT_SDK = """
+import os
+
+import httpx2
+import pytest
+
+import llmtape
+
+
+def ask(prompt="Hi"):
+    body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": prompt}]}
+    answer = httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+    return answer.json()["choices"][0]["message"]["content"]
+
+"""
 
 
 def _prompt(request):
@@ -46,6 +62,8 @@ class Suite:
         self.pytester, self.provider, self.root = pytester, provider, pytester.path
         self.imported = imported
         self.without = ["randomly", "mockllm", "recording", "cassetter", "langsmith_plugin"]
+        self.without += ["hypothesispytest", "fakefs"]  # These are only slow to load.
+        self.prelude = PRELUDE
         self._monkeypatch = monkeypatch
         monkeypatch.delenv("LLMTAPE_CASSETTE_DIR")
         monkeypatch.setenv("PYTHONPATH", str(REPOSITORY), os.pathsep)
@@ -57,11 +75,16 @@ class Suite:
     def ini(self, *lines):
         self.write("pytest.ini", INI + "\n".join(lines), prelude="")
 
-    def write(self, name, source, prelude=PRELUDE):
+    def write(self, name, source, prelude=None):
+        prelude = self.prelude if prelude is None else prelude
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
         return path
+
+    def use_no_sdk(self):
+        """In the files written from now on, `ask` posts with httpx."""
+        self.prelude = WITHOUT_SDK
 
     def drop_keys(self):
         for name in self.provider.env:

@@ -27,6 +27,7 @@ MODES = """
 
 
 def test_the_flag_records_a_spawned_workers_tape(suite):
+    suite.use_no_sdk()
     suite.write("job.py", "@llmtape.tape\ndef work(prompt): return ask(prompt)")
     source = """
         import multiprocessing, job

@@ -171,6 +171,7 @@ def test_a_rate_limit_that_the_app_hides_costs_no_cassette(suite, flags):
 
 
 def test_use_counts_in_a_child_with_another_home_folder_or_no_run(suite, monkeypatch):
+    suite.use_no_sdk()
     monkeypatch.delenv("LLMTAPE_CACHE_DIR")
     suite.write("job.py", "import sys\nllmtape.tape('job')(ask)(sys.argv[1])")
     source = """

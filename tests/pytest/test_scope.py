@@ -209,6 +209,7 @@ def test_a_failure_that_is_no_miss_says_nothing_of_llmtape(suite):
 
 @pytest.mark.parametrize("flags", [[], ["-n1"]])
 def test_a_miss_that_is_caught_in_an_untaped_test_is_shown(suite, flags):
+    suite.use_no_sdk()
     source = """
         import contextlib
         def test_a():

@@ -54,6 +54,7 @@ def test_the_ini_key_turns_stats_on_and_the_negative_flag_beats_all(suite, args,
 
 
 def test_two_workers_record_one_request_once_and_count_and_prune_together(suite):
+    suite.use_no_sdk()
     suite.write("test_old.py", "def test_old(llm_recorder): ask()")
     suite.write("test_skip.py", "def test_skip(llm_recorder): ask()")
     suite.run("--llm-record", passed=2)
@@ -61,7 +62,6 @@ def test_two_workers_record_one_request_once_and_count_and_prune_together(suite)
     suite.write("test_skip.py", "@pytest.mark.skip\ndef test_skip(llm_recorder): ask()")
     source = """
         import pathlib, time
-        import openai
 
         def test_shared(llm_recorder):
             pathlib.Path(f"{__name__}.ready").touch()
@@ -91,6 +91,7 @@ def test_two_workers_record_one_request_once_and_count_and_prune_together(suite)
 
 
 def test_the_misses_of_all_workers_are_in_one_command(suite):
+    suite.use_no_sdk()
     suite.write("test_a.py", "def test_a(llm_recorder): ask()\ndef test_b(llm_recorder): ask()")
     result = suite.run("-n2", "--tb=no", fresh=True, failed=2)
     tests = "test_a.py::test_a test_a.py::test_b"
