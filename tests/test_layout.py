@@ -39,7 +39,18 @@ def test_no_package_reads_the_private_names_of_another():
 
 def test_the_workflow_runs_each_step_of_ci_once():
     root = Path(__file__).parents[1]
-    steps = re.search(r"STEPS=\((.*)\)", (root / ".ci/run").read_text())[1].split()
+    script = (root / ".ci/run").read_text()
+    steps = re.search(r"STEPS=\((.*)\)", script)[1].split()
+    assert sorted(steps) == sorted(re.findall(r"(?m)^step_(\w+)", script))
     workflow = yaml.safe_load((root / ".github/workflows/ci.yml").read_text())
     jobs = workflow["jobs"]["linux"]["strategy"]["matrix"]["steps"]
     assert sorted(" ".join(jobs).split()) == sorted(steps)
+
+
+def test_ci_runs_the_readmes_commands_as_it_gives_them():
+    root = Path(__file__).parents[1]
+    readme = (root / "README.md").read_text(encoding="utf-8")
+    commands = re.findall(r"(?m)^python3 -m venv .*", readme)
+    script = (root / ".ci/run").read_text()
+    assert len(commands) == 2
+    assert [command for command in commands if command not in script] == []

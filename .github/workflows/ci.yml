@@ -12,6 +12,9 @@ on:
 permissions:
   contents: read
 
+env:
+  ALL_EXAMPLES: "1" # of the property tests, as in `.ci/run all`
+
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
@@ -24,12 +27,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # Together these are all the steps of .ci/run.
+        # Together these are the steps of `.ci/run all`.
         steps:
           - readme
           - lint packages benchmarks
           - oldest releases
-          - compat neighbours
+          - compat children neighbours
           - clients mcp
           - node browser
     steps:
