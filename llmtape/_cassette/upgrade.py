@@ -4,6 +4,7 @@ An old cassette means what it says: its stored request is taken as the one that 
 today's rules apply to it. All of this happens in memory, since reading never writes.
 """
 
+import json
 import re
 from collections.abc import Hashable
 from dataclasses import replace
@@ -13,12 +14,14 @@ from typing import Any, NamedTuple
 from llmtape._cassette import schema
 from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.format_error import FormatError
-from llmtape._request.blobs import shrink
+from llmtape._http.messages import SERVER_ARGUMENTS, SentRequest
+from llmtape._request.blobs import shrink, stand_in
 from llmtape._request.normalize import normalize_again
 from llmtape._request.redact import Redactor
 from llmtape._request.request import StoredRequest, canonical, fingerprint
+from llmtape._request.schemas import property_orders
 
-VERSION = 3
+VERSION = 4
 
 _WRITTEN_IN = "cassette_version"  # An old file's `request` section gets this key when it is read.
 # Version 1 stored no URL. It had one API for each provider: its usual path, and how any ends.
@@ -32,17 +35,26 @@ class Hints(NamedTuple):
     redactor: Redactor  # It knows the tape's `redact`, and the secrets that were left in.
     url: str = ""
     nulls: tuple[str, ...] = ()  # fields that were sent as null
+    packed: tuple[str, str] | None = None  # a compressed body's stand-in, and its JSON
+    server_arguments: str | None = None  # of an MCP server
 
     @classmethod
-    def of(cls, request: StoredRequest, redactor: Redactor) -> "Hints":
-        body = request.body
-        if not (request.path.endswith(tuple(_VERSION1_ENDINGS.values())) and type(body) is dict):
-            return cls(redactor)
-        return cls(redactor, request.url, tuple(name for name in body if body[name] is None))
+    def of(cls, request: StoredRequest, redactor: Redactor, sent: SentRequest | None) -> "Hints":
+        """Only those that can matter, so that most requests have equal hints."""
+        hints, body = cls(redactor), request.body
+        if type(body) is not dict:
+            return hints
+        if request.is_tool:
+            return hints._replace(server_arguments=body.get(SERVER_ARGUMENTS))
+        if sent and sent.packed:
+            hints = hints._replace(packed=(stand_in(sent.packed), json.dumps(body)))
+        if request.path.endswith(tuple(_VERSION1_ENDINGS.values())):
+            return hints._replace(url=request.url, nulls=tuple(k for k in body if body[k] is None))
+        return hints
 
     @property
     def identity(self) -> Hashable:
-        return self.redactor.knowledge, self.url, self.nulls
+        return self.redactor.knowledge, *self[1:]
 
 
 def document(loaded: Any, *, is_whole: bool = True) -> None:
@@ -65,7 +77,7 @@ def request(section: Section, stored: StoredRequest, hints: Hints | None) -> Sto
     hints = hints or Hints(Redactor())
     if section[_WRITTEN_IN] == 1:
         stored = _request_of_version1(stored, hints)
-    return normalize_again(stored, hints.redactor)
+    return normalize_again(_request_before_version4(stored, hints), hints.redactor)
 
 
 def is_as_recorded(section: Section, stored: StoredRequest) -> bool:
@@ -73,10 +85,14 @@ def is_as_recorded(section: Section, stored: StoredRequest) -> bool:
     version = section.get(_WRITTEN_IN)
     if version == 1:  # It was always matched by its text.
         return True
-    if version == 2:
-        text = canonical([stored.url, sorted(stored.betas), stored.body])
-        return exact_fingerprint(section) == f"sha256:{sha256(text.encode()).hexdigest()}"
-    return exact_fingerprint(section) == fingerprint(stored)
+    if version is None:
+        return exact_fingerprint(section) == fingerprint(stored)
+    parts: list[Any] = [stored.url, sorted(stored.betas), stored.body]
+    if version == 3:
+        orders = list(property_orders(stored.body).values())
+        parts += [{"headers": stored.headers}] if stored.headers else []
+        parts += [{"order": orders}] if orders else []
+    return exact_fingerprint(section) == f"sha256:{sha256(canonical(parts).encode()).hexdigest()}"
 
 
 def is_old(section: Section) -> bool:
@@ -114,7 +130,7 @@ def _checked_version(loaded: Any) -> int:
     schema.check_shape(loaded, {}, "a cassette", required=("cassette_version",))
     version = loaded["cassette_version"]
     if type(version) is not int or version < 1:
-        cause = f"`cassette_version` must be 1, 2 or 3, not {version!r:.40}"
+        cause = f"`cassette_version` must be from 1 to {VERSION}, not {version!r:.40}"
         raise FormatError(cause, "cassette_version")
     if version > VERSION:
         cause = f"cassette_version {version} is newer than this llmtape reads; upgrade llmtape"
@@ -140,3 +156,17 @@ def _request_of_version1(stored: StoredRequest, hints: Hints) -> StoredRequest:
         return replace(stored, body=body)
     given = {name: value for name, value in body.items() if value is not None}
     return replace(stored, url=hints.url, body=dict.fromkeys(hints.nulls) | given)
+
+
+def _request_before_version4(stored: StoredRequest, hints: Hints) -> StoredRequest:
+    """A compressed body was stored as its digest, and an MCP client's capabilities counted."""
+    body = stored.body
+    if hints.packed and body == hints.packed[0]:
+        return replace(stored, body=json.loads(hints.packed[1]))
+    if not (stored.is_tool and type(body) is dict and type(body.get("arguments")) is dict):
+        return stored
+    if stored.path.endswith("/initialize") and "protocolVersion" in body["arguments"]:
+        body = {"arguments": {k: v for k, v in body["arguments"].items() if k != "capabilities"}}
+    if hints.server_arguments:
+        body = body | {SERVER_ARGUMENTS: hints.server_arguments}
+    return replace(stored, body=body)

@@ -3,12 +3,10 @@
 import json
 import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from hashlib import sha256
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -17,6 +15,7 @@ from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
 from llmtape._cassette.yaml import reader
 from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError
+from llmtape._http.compression import unpacked
 from llmtape._http.messages import Answer, SentRequest
 
 if sys.version_info >= (3, 11):
@@ -25,7 +24,6 @@ else:
     import tomli as tomllib
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".toml")
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _UPLOAD_COMMAND = "x-goog-upload-command"
 _Message = dict[str, Any]
 
@@ -107,21 +105,7 @@ def decompressed(answer: Answer) -> Answer:
     content, encoding = answer.content, answer.headers.get("content-encoding", "identity").lower()
     if encoding == "identity" or content.decode(errors="ignore").encode() == content:
         return answer
-    try:
-        if encoding in ("gzip", "deflate"):
-            unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-            content = unpacker.decompress(content, MAX_BYTES)
-            if not unpacker.eof:
-                raise ValueError(f"it is cut short, or {TOO_LARGE}")
-        elif encoding == "br":
-            content = import_module("brotli").decompress(content)
-        elif encoding == "zstd":
-            content = import_module("zstandard").decompress(content, MAX_BYTES)
-        else:
-            raise ValueError("that encoding is unknown")
-    except Exception as error:  # each library has a class of its own
-        raise ValueError(f"can't unpack its {encoding} body: {error}") from None
-    return Answer(answer.status, answer.headers, content)
+    return Answer(answer.status, answer.headers, unpacked(content, encoding))
 
 
 def _foreign_call(interaction: _Message) -> ForeignCall:

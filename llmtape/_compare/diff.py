@@ -14,7 +14,6 @@ from unicodedata import normalize
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules, spell_path
-from llmtape._request.schemas import property_orders
 
 Path = tuple[str | int, ...]
 _Pair = tuple[int | None, int | None]
@@ -60,8 +59,8 @@ def differences(old: StoredRequest, new: StoredRequest) -> list[Difference]:
 
 
 def _reordered(old: StoredRequest, new: StoredRequest) -> Iterator[Difference]:
-    before = property_orders(old.body)
-    for path, names in property_orders(new.body).items():
+    before = old.orders
+    for path, names in new.orders.items():
         was = [name for name in before.get(path, ()) if name in names]
         if was != (now := [name for name in names if name in was]):
             yield Difference(path, was, now, is_order=True)

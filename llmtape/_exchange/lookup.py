@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from llmtape._cassette import age, answers, upgrade
-from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey
+from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, TapeFiles
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request import echo
@@ -34,7 +34,7 @@ class Lookup:
         redactor = redactor_for((*settings.redact, *cassettes.secrets), sent.url, sent.headers)
         request, self.redactor = normalize(sent, redactor, settings.match)
         rules = _without_secrets(rules, self.redactor) if rules.mask else rules
-        self.key = MatchKey(request, rules, self.redactor)
+        self.key = MatchKey(request, rules, self.redactor, sent)
         self.cursor = cassettes.cursor(self.key.fingerprint)
         self.found: MatchingCassette | None = None  # one that matches, but gave no answer
         self.tied: list[MatchingCassette] = []  # several that match equally well
@@ -66,8 +66,10 @@ class Lookup:
                 return hit
             self.found = self.found or (found and found._replace(current_values=values))
             if self.tied or self.cursor.outdated:
-                break
-        return None
+                return None
+        first = self.found and self.found.cassette
+        others = TapeFiles.of(first.path).once_distinct(self.key, first) if first else ()
+        return next(filter(None, (self._play_next(each, self.key.values) for each in others)), None)
 
     def used_of(self, found: MatchingCassette) -> int:
         return self.cassettes.cursor(found.counted_as).used
@@ -75,7 +77,7 @@ class Lookup:
     def go_on_from(self, found: MatchingCassette) -> None:
         """Let a new answer follow those that the cassette has given."""
         if found.counted_as == self.key.exact != self.key.fingerprint:  # It serves under no rule.
-            self.key = MatchKey(self.key.request, Rules(), self.redactor)
+            self.key = MatchKey(self.key.request, Rules(), self.redactor, self.sent)
             self.cursor = self.cassettes.cursor(self.key.fingerprint)
         self.cursor.used = max(self.cursor.used, self.used_of(found))
 

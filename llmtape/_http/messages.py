@@ -1,12 +1,15 @@
 """A request on its way out and what comes back, in terms that name no HTTP library."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from llmtape._http.compression import unpacked
 from llmtape._http.framing import WHOLE, Framing, framing_for
 
 Failure = Literal["timeout", "connection"]
 TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
+SERVER_ARGUMENTS = "server_arguments"  # in the body of such a call, if an MCP server takes it
 
 
 @dataclass(slots=True)
@@ -18,13 +21,19 @@ class SentRequest:
     url: str
     path: str
     headers: dict[str, str]  # names in lower case
-    content: bytes
+    content: bytes  # decompressed, where that can be done
     timeout: float | None = None  # the client's, for a read
     kwargs: dict[str, object] | None = None  # as passed to the client's method
     sdk_version: str = ""
     lacks_key: bool = False  # the client says so
     may_repeat: bool = False  # it gets the last answer again, as under the option `repeat`
     key_advice: str = ""  # what to do about that, if setting the key would not help
+    packed: bytes | None = None  # the body on the wire, if that is not `content`
+
+    def __post_init__(self) -> None:
+        if self.packed is None and (encoding := self.headers.get("content-encoding")):
+            with suppress(ValueError):
+                self.content, self.packed = unpacked(self.content, encoding.lower()), self.content
 
     @property
     def is_tool(self) -> bool:

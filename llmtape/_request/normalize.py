@@ -3,6 +3,7 @@
 Whatever differs between machines, accounts and SDK releases is taken out.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -31,6 +32,10 @@ _ANSWER_HEADERS = frozenset(
     + ["x-vertex-ai-llm-request-type", "x-vertex-ai-llm-shared-request-type"]
     + ["x-policy-id", "extra-parameters", "azureml-model-deployment", "x-ms-model-mesh-model-name"]
     + ["x-ms-oai-image-generation-deployment", "last-event-id", "range"]
+    # With these, a gateway picks the provider or the deployment.
+    + [f"x-portkey-{name}" for name in ("provider", "config", "custom-host", "azure-model-name")]
+    + ["x-portkey-azure-deployment-id", "x-litellm-tags", "x-ai-eg-model"]
+    + [f"helicone-{name}" for name in ("target-url", "target-provider", "openai-api-base")]
 )
 _OLLAMA_CALLS = ("/api/chat", "/api/generate")
 _CONVERSE_CALLS = ("/converse", "/converse-stream")
@@ -97,6 +102,8 @@ def normalize(
 
 def normalize_again(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
     """A request that an earlier release stored, as it would be stored today."""
+    if stored.is_tool:
+        return redacted(stored, redactor)
     body, redactor = _redacted(deepcopy(stored.body), redactor)
     method, _, target = stored.url.partition(" ")
     url = f"https://{target}"
@@ -120,7 +127,7 @@ def _tidied(body: dict[str, Any], sent: SentRequest) -> Any:
         if sent.provider == "ollama":
             _drop_empty(body, "tools", "options")
     _drop_noise(body)
-    _rename_tool_ids(body)
+    _respell_tool_calls(body)
     is_vertex = "aiplatform." in sent.url or "/locations/" in sent.url or "/publishers/" in sent.url
     if is_vertex and b"projects" in sent.content:
         body = map_texts(body, _without_project, _USERS_FIELDS)
@@ -231,10 +238,10 @@ def _drop_noise(body: dict[str, Any]) -> None:
         betas.sort(key=str)
 
 
-def _rename_tool_ids(body: dict[str, Any]) -> None:
-    """By order of appearance, since frameworks make them up. Works in place.
+def _respell_tool_calls(body: dict[str, Any]) -> None:
+    """Frameworks make up the ids, and write the arguments' JSON anew. Works in place.
 
-    An id whose call is not in this request keeps its spelling.
+    Ids are numbered by order of appearance. One whose call is not in this request stays.
     """
     calls: list[_Slot] = []
     results: list[_Slot] = []
@@ -245,12 +252,24 @@ def _rename_tool_ids(body: dict[str, Any]) -> None:
     _scan_converse(counted.get("converse") if type(counted) is dict else body, calls, results)
     if not calls:
         return
+    for call, _ in calls:
+        holder = call.get("function", call)
+        if type(holder) is dict and type(holder.get("arguments")) is str:
+            holder["arguments"] = _compact(holder["arguments"])
     defined = dict.fromkeys([holder[field] for holder, field in calls])
     kept = {holder[field] for holder, field in results} - defined.keys()
     free = (name for number in count(1) if (name := f"call_{number}") not in kept)
     names = dict(zip(defined, free, strict=False))
     for holder, field in calls + results:
         holder[field] = names.get(holder[field], holder[field])
+
+
+@lru_cache(maxsize=1024)  # Each turn repeats the calls of all those before it.
+def _compact(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments), ensure_ascii=False, separators=(",", ":"))
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def _scan_items(items: Any, calls: list[_Slot], results: list[_Slot]) -> None:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from llmtape._http.messages import TOOL
-from llmtape._request.schemas import property_orders
+from llmtape._request.schemas import Path, argument_orders, property_orders
 
 # How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.
 _POINT_ZERO = re.compile(r"\.0[,\]}]")
@@ -35,6 +35,11 @@ class StoredRequest:
     @property
     def path(self) -> str:
         return "/" + self.url.partition("?")[0].partition("/")[2]
+
+    @property
+    def orders(self) -> dict[Path, list[str]]:
+        """The keys of each object whose order counts."""
+        return (argument_orders if self.is_tool else property_orders)(self.body)
 
 
 def _number(literal: str) -> float:
@@ -70,7 +75,7 @@ def spelled(request: StoredRequest) -> str:
     # Left out where they are empty, so that a new part changes few fingerprints.
     if request.headers:
         parts.append({"headers": request.headers})
-    if orders := property_orders(body):
+    if orders := request.orders:
         parts.append({"order": list(orders.values())})
     return canonical(parts)
 

@@ -99,6 +99,18 @@ def property_orders(body: Any) -> dict[Path, list[str]]:
     return orders
 
 
+def argument_orders(body: Any) -> dict[Path, list[str]]:
+    """Of each dict within a tool's arguments. It may be a sort order, or a table's columns."""
+
+    def search(value: Any, path: Path) -> Iterator[tuple[Path, list[str]]]:
+        if isinstance(value, dict) and len(value) > 1 and len(path) > 1 and "py/class" not in value:
+            yield path, list(value)
+        for step, item in _children(value):
+            yield from search(item, (*path, step))
+
+    return dict(search(body, ()))
+
+
 def _batched(body: dict[str, Any]) -> Iterator[tuple[Path, Any]]:
     for *path, field in _BATCHES:
         requests = _at(body, *path)

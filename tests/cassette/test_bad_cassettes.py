@@ -15,7 +15,7 @@ DAMAGE = {
     ),
     "python tag": (lambda text: text + "note: !!python/tuple [1]\n", "tag"),
     "newer version": (
-        lambda text: text.replace("cassette_version: 3", "cassette_version: 99"),
+        lambda text: text.replace("cassette_version: 4", "cassette_version: 99"),
         "newer|upgrade",
     ),
     "cut short": (lambda text: text[: text.index("responses:")], "cut short"),

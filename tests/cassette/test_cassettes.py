@@ -36,7 +36,7 @@ def test_a_cassette_is_plain_yaml_with_the_request_and_its_answers(clients, reco
         ask(clients.openai(), "Blåbær\ntwo lines")
     [path] = cassettes()
     cassette = yaml.safe_load(path.read_bytes())
-    assert (cassette["cassette_version"], cassette["provider"]) == (3, "openai")
+    assert (cassette["cassette_version"], cassette["provider"]) == (4, "openai")
     assert cassette["request"]["fingerprint"].startswith(f"sha256:{path.stem[-12:]}")
     assert cassette["responses"][0]["body"] == answers.chat("Answer 1 to Blåbær\ntwo lines")
     assert re.search(r"\|-\n +Blåbær\n +two lines\n", path.read_text("utf-8"))

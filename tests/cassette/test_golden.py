@@ -14,13 +14,14 @@ def test_a_golden_file_replays_the_bytes_it_was_made_from(name):
 
 
 @pytest.mark.parametrize(("name", "said"), (SAMPLES | SINCE_VERSION_3).items())
-def test_a_version_3_file_replays_the_bytes_it_was_made_from(name, said):
-    assert replay(GOLDEN / "version3" / f"{name}.yaml") == said
+@pytest.mark.parametrize("version", ["version3", "version4"])
+def test_a_later_file_replays_the_bytes_it_was_made_from(version, name, said):
+    assert replay(GOLDEN / version / f"{name}.yaml") == said
 
 
 @pytest.mark.parametrize(("name", "said"), (SAMPLES | SINCE_VERSION_3).items())
 def test_the_writer_still_makes_the_golden_file(name, said, tmp_path):
-    golden = GOLDEN / "version3" / f"{name}.yaml"
+    golden = GOLDEN / "version4" / f"{name}.yaml"
     assert save(tmp_path / golden.name, *said).read_bytes().decode() == golden.read_text("utf-8")
 
 

@@ -81,8 +81,8 @@ def test_a_file_cut_at_any_byte_says_so(path, read):
         ("usage: {}", "usage: " + "[" * 100_000, "limit of 200 levels"),
         ("    usage: {}", "    usage:\n    " + "- " * 100_000 + "x", "limit of 200 levels"),
         ("gpt-4o", "gpt\0", "U\\+0000"),
-        ("cassette_version: 3", "cassette_version: 4", "upgrade llmtape"),
-        ("cassette_version: 3", "cassette_version: two", "must be 1, 2 or 3"),
+        ("cassette_version: 4", "cassette_version: 5", "upgrade llmtape"),
+        ("cassette_version: 4", "cassette_version: two", "must be from 1 to 4"),
         ("provider: openai", "provider: [openai]", "`provider` must be text"),
         (FINGERPRINT, "sha256:7f", "64 hex digits"),
         ("  url:", "  betas: [1]\n  url:", "each item of `betas`"),
@@ -156,6 +156,6 @@ def test_a_mutated_cassette_reads_alike_every_way_or_gives_our_error(tmp_path, d
     full, quick, request = (attempt(read, path) for read in [*READERS, cassette_file.read_request])
     if full:
         assert repr(quick.responses) == repr(full.responses)
-        assert request == ((full.request, full.version) if full.version > 1 else None)
+        assert request == full.request
         for entry in full.responses:
             attempt(answers.decode, entry, path)

@@ -38,11 +38,12 @@ def test_each_shape_leaves_a_small_cassette_and_comes_back_byte_for_byte(shape, 
 
 def test_the_golden_file_replays_and_the_writer_still_makes_it(tmp_path):
     answer = whole({"model": "m", **SHAPES["cohere"]})
-    assert replay(GOLDEN / "version3" / "vectors.yaml") == [answer]
+    for version in "version3", "version4":
+        assert replay(GOLDEN / version / "vectors.yaml") == [answer]
     save(tmp_path / "vectors.yaml", answer)
     made, golden = (
         {path.name: path.read_bytes() for path in folder.glob("vectors.*")}
-        for folder in (tmp_path, GOLDEN / "version3")
+        for folder in (tmp_path, GOLDEN / "version4")
     )
     assert made == golden
 

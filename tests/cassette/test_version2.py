@@ -82,7 +82,7 @@ def test_record_upgrades_a_file_and_keeps_the_answers_it_did_not_reach(clients, 
     assert run(calls.repeated, clients, 1) == ["Answer 1 to Hi"]
     set_mode(None)
     assert run(calls.repeated, clients) == ["Answer 1 to Hi", REPLAYED["repeated"][1]]
-    assert versions("repeated") == [3]
+    assert versions("repeated") == [4]
 
 
 def test_record_missing_adds_an_answer_and_upgrades(clients, set_mode, versions):
@@ -90,7 +90,7 @@ def test_record_missing_adds_an_answer_and_upgrades(clients, set_mode, versions)
     recorded = run(calls.repeated, clients, 3)
     set_mode(None)
     assert run(calls.repeated, clients, 3) == recorded == [*REPLAYED["repeated"], "Answer 1 to Hi"]
-    assert versions("repeated") == [3]
+    assert versions("repeated") == [4]
 
 
 @pytest.mark.parametrize("program", UNPROVEN)
@@ -109,7 +109,7 @@ def test_record_gives_a_file_its_new_name(program, clients, set_mode, saved, ver
     recorded = run(program, clients)
     set_mode(None)
     assert run(program, clients) == recorded != REPLAYED[program.__name__]
-    assert set(versions(program.__name__)) == {3}
+    assert set(versions(program.__name__)) == {4}
     assert not any(
         b"team-secret" in data for path, data in saved().items() if program.__name__ in path.name
     )
@@ -131,13 +131,13 @@ def test_later_turns_stay_whole_when_the_first_gets_its_new_name(clients, set_mo
     set_mode(None)
     with llmtape.tape("schema"):
         assert [*calls.schema(clients), first_turn()] == [*REPLAYED["schema"], recorded[1]]
-    assert versions("schema") == [3, 3]
+    assert versions("schema") == [4, 4]
     checked = CliRunner().invoke(main, ["check", "schema"], catch_exceptions=False)
     assert "edited" not in checked.output
 
 
 @pytest.mark.parametrize("program", [calls.conversation, calls.schema, calls.credential])
-def test_accept_copies_them_as_version_3(program, clients, new_run, saved, versions):
+def test_accept_copies_them_in_todays_format(program, clients, new_run, saved, versions):
     before = saved()
     with pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept\n") as missed:
         run(program, clients, system="Be kind.")
@@ -145,7 +145,7 @@ def test_accept_copies_them_as_version_3(program, clients, new_run, saved, versi
     new_run()
     assert run(program, clients, system="Be kind.") == REPLAYED[program.__name__]
     turns = len(REPLAYED[program.__name__])
-    assert versions(program.__name__) == [2] * turns + [3] * turns
+    assert versions(program.__name__) == [2] * turns + [4] * turns
     copies = b"".join(data for path, data in saved().items() if path not in before)
     assert "team-secret" not in f"{missed.value} {shown} {copies}"
 

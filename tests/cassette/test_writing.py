@@ -70,7 +70,7 @@ def test_a_cassette_that_grows_answer_by_answer_equals_one_written_at_once(tmp_p
         entries[at : at + replaces] = bodies[at : at + replaces] = [{"body": value}]
         cassette_file.write(replace(stored, responses=entries))
         assert cassette_file.read_shared(path) == cassette_file.read(path)
-    whole_file = {"cassette_version": 3, "provider": "openai", "request": stored.request}
+    whole_file = {"cassette_version": 4, "provider": "openai", "request": stored.request}
     whole_file |= {"responses": bodies, "metadata": writer.OneLine(stored.metadata)}
     assert path.read_bytes() == writer.dump(whole_file).encode()
 

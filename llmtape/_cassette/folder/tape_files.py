@@ -12,6 +12,7 @@ from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.folder.index import FolderIndex, TapeIndex, folder_index, recorded_under
 from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
 from llmtape._cassette.upgrade import Hints
+from llmtape._http.messages import SentRequest
 from llmtape._request.clock import Readings
 from llmtape._request.redact import Redactor
 from llmtape._request.request import StoredRequest, fingerprint
@@ -23,14 +24,20 @@ _LABELS = ("fingerprint", "exact", "rules", "echoes")
 class MatchKey:
     """A request, as today's rules see it."""
 
-    def __init__(self, request: StoredRequest, rules: Rules, redactor: Redactor | None = None):
-        """`redactor` is the one that has been through the request, if that is known."""
-        self.request, self.rules, self._redactor = request, rules, redactor
+    def __init__(
+        self,
+        request: StoredRequest,
+        rules: Rules,
+        redactor: Redactor | None = None,
+        sent: SentRequest | None = None,
+    ) -> None:
+        """`redactor` and `sent`, where they are known, help to find it in older files."""
+        self.request, self.rules, self._redactor, self._sent = request, rules, redactor, sent
         self.fingerprint, self.after_rules, self.values = rules.apply(request)
 
     @cached_property
     def hints(self) -> Hints:
-        return Hints.of(self.request, self._redactor or Redactor())
+        return Hints.of(self.request, self._redactor or Redactor(), self._sent)
 
     @cached_property
     def exact(self) -> str:
@@ -115,6 +122,16 @@ class TapeFiles(NamedTuple):
         # A new rule has made them equal. Each goes on serving its own request, as under no rule.
         best = max(exact, key=lambda each: len(each.answers))
         return [best._replace(answers=_holding(best.cassette, Rules()), counted_as=key.exact)]
+
+    def once_distinct(self, key: MatchKey, first: Cassette) -> Iterator[MatchingCassette]:
+        """Cassettes for this very request which an earlier release told apart from `first`."""
+        with self.indexed() as index:
+            names = index.matching(key.fingerprint, key.rules, key.hints)
+            found = [self.match(name, key, index) for name in names]
+        for each in filter(None, found):
+            then = exact_fingerprint(each.cassette.request)
+            if each.exact == key.exact and then != exact_fingerprint(first.request):
+                yield each._replace(counted_as=then)
 
     def with_other_readings(self, key: MatchKey) -> Iterator[tuple[MatchKey, dict[str, str]]]:
         """Stored requests that differ from this one only in which clock readings are equal.
