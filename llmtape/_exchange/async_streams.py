@@ -4,14 +4,14 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from math import inf
 from typing import Literal
 
 from llmtape._exchange import streams
 from llmtape._exchange.recording import Recording
-from llmtape._exchange.streams import LiveResponse, Stream, is_interruption
+from llmtape._exchange.streams import ErrorClasses, LiveResponse, Stream, is_interruption
 from llmtape._util import event_loops
 
 
@@ -35,9 +35,7 @@ class _Finisher(asyncio.Task[None]):
 class AsyncStream(Stream):
     """Under asyncio a task of its own reads the rest, so no caller's cancellation can cut that."""
 
-    def __init__(
-        self, recording: Recording, live: LiveResponse[AsyncIterator[bytes], Awaitable[None]]
-    ) -> None:
+    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
         self._source, self._close, self._lock = (
             self._read(live.chunks),
             live.close,
@@ -49,7 +47,7 @@ class AsyncStream(Stream):
             self._finisher = _Finisher(self._finish_on_cue())
             self._finisher.cue = asyncio.Event()
             self._finisher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
-        super().__init__(recording, live)
+        super().__init__(recording, live, cut_by)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if self.is_begun:  # openai iterates again at the end, and cancels that after a moment
@@ -64,7 +62,10 @@ class AsyncStream(Stream):
         if self._error:
             raise self._error
 
-    async def close(self) -> None:
+    def close(self) -> None:
+        self.finish(sys.exc_info()[1])
+
+    async def aclose(self) -> None:
         unwinding = sys.exc_info()[1]
         is_collected = isinstance(unwinding, GeneratorExit) or (
             self.state == "abandoned" and not self.loop

@@ -1,29 +1,24 @@
-"""One request's way through a tape. An adapter talks to nothing else in the engine.
+"""One request's way through a tape.
 
-It asks for `answer`. If that is None, it sends the request, and hands the outcome to `save`,
-to `tee` or to `cancel`. Each method has the same job for sync and async code.
+The caller asks for `answer`. If that is None, the call goes out, and ends in `save` or `cancel`.
+For HTTP, `sending.py` takes these steps.
 """
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._exchange import streams
 from llmtape._exchange.recording import Recording
 from llmtape._exchange.sources import Busy, Sources
-from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request.redact import redactor_for
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape.session import Session
 from llmtape._util import event_loops
-
-if TYPE_CHECKING:
-    from llmtape._exchange.async_streams import AsyncStream
 
 _POLL = 0.01  # seconds between looks at another recorder's progress
 
@@ -41,6 +36,15 @@ class Exchange:
     def cassette(self) -> Path | None:
         """The one that answers, or that will be written."""
         return self._sources.cassette
+
+    @property
+    def patience(self) -> float:
+        return self._sent.patience
+
+    @property
+    def is_retry_futile(self) -> bool:
+        """Whether a retry would only meet the same scripted error."""
+        return self._sources.error_for_retries is not None
 
     def answer(self) -> Answer | None:
         """An error of ours, or of a user's rule or reply, comes as the answer's `exception`."""
@@ -102,59 +106,18 @@ class Exchange:
         self.cancel()
         return self._reported(error)
 
-    def tee(self, live: LiveResponse[Iterator[bytes], None]) -> streams.SyncStream:
-        """The body to give the app. It records what passes through."""
-        assert self.recording
-        return streams.SyncStream(self.recording, live)
-
-    def tee_async(self, live: LiveResponse[AsyncIterator[bytes], Awaitable[None]]) -> "AsyncStream":
-        from llmtape._exchange.async_streams import AsyncStream
-
-        assert self.recording
-        return AsyncStream(self.recording, live)
-
     def cancel(self) -> None:
         """The live call was interrupted, or failed in a way that is not the network's."""
         if self.recording:
             self.recording.drop(Answer(failure="connection"))
 
-    def play(self, answer: Answer, dropped: Exception, closed: threading.Event) -> Iterator[bytes]:
-        """The body of an answer that `is_played`. If it is cut, it ends in `dropped`.
-
-        The adapter sets `closed` when the app closes the response.
-        """
-        for pause, block in _steps(answer):
-            if pause:
-                time.sleep(pause)
-            yield block
-        if answer.left == "waiting":  # as it was, until another thread closed it
-            closed.wait(self._sent.patience)
-        if not closed.is_set():
-            self._after_last_event(answer, dropped)
-
-    async def play_async(
-        self, answer: Answer, dropped: Exception, closed: threading.Event
-    ) -> AsyncIterator[bytes]:
-        for pause, block in _steps(answer):
-            if pause:
-                await event_loops.sleep(pause)
-            yield block
-        deadline = time.monotonic() + self._sent.patience
-        while answer.left == "waiting" and not closed.is_set() and time.monotonic() < deadline:
-            await event_loops.sleep(_POLL)  # as it was, until it was cancelled or closed
-        if not closed.is_set():
-            self._after_last_event(answer, dropped)
-
-    def _after_last_event(self, answer: Answer, dropped: Exception) -> None:
-        if answer.cut:
-            raise dropped
-        if answer.left:
-            command = rerun_command("record", self._session.settings)
-            message = (
-                f"No answer for {self._sent.path}: this stream has no end, and is now read further "
-                f"than when it was recorded.\nTo record it again:\n  {command}"
-            )
-            raise self._reported(CassetteNotFoundError(message))
+    def report_read_too_far(self) -> Exception:
+        command = rerun_command("record", self._session.settings)
+        message = (
+            f"No answer for {self._sent.path}: this stream has no end, and is now read further "
+            f"than when it was recorded.\nTo record it again:\n  {command}"
+        )
+        return self._reported(CassetteNotFoundError(message))
 
     def _failed(self, error: BaseException) -> Answer:
         self.cancel()
@@ -172,12 +135,6 @@ class Exchange:
             with suppress(CassetteError):
                 cassettes.note_unanswered(cassettes.files.folder, 0, live=False)
         return self._session.report(error)
-
-
-def _steps(answer: Answer) -> Iterator[tuple[float, bytes]]:
-    blocks, (first, last) = answer.framing.split(answer.content), answer.pace or (0, 0)
-    for number, block in enumerate(blocks):
-        yield (last - first) / (len(blocks) - 1) if number else first, block
 
 
 def _wait_for(reply: Awaitable[Answer]) -> Answer:

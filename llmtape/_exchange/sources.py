@@ -49,12 +49,12 @@ class Sources:
         self.wait_until = time.monotonic() + sent.patience  # for another tape's recording
         self.cassette: Path | None = None  # the one that answers, or that will be written
         # A scripted error must reach the app, so the client's retries get it again.
-        self._error_for_retries: Answer | None = None
+        self.error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
-            self._error_for_retries = retried._error_for_retries
+            self.error_for_retries = retried.error_for_retries
 
     def decide(self) -> Decision:
-        return self._error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
+        return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
 
     def _in_order(self) -> Iterator[Callable[[], Decision | None]]:
         scripts = self._session.scripts
@@ -176,7 +176,7 @@ class Sources:
             self._session.report(answer.exception)
         if not answer.retry and (answer.failure or answer.status >= 400 or answer.cut):
             answer = replace(answer, headers=answer.headers | {"x-should-retry": "false"})
-            self._error_for_retries = replace(answer, delay=0)
+            self.error_for_retries = replace(answer, delay=0)
         return answer
 
     def _new_call(self) -> Call:

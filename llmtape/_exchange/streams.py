@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
@@ -20,30 +20,36 @@ from llmtape._exchange.recording import Recording
 from llmtape._http.messages import Answer, named
 from llmtape._providers.apis import has_last_event
 
-Chunks = TypeVar("Chunks")
-Closed = TypeVar("Closed")
+ErrorClasses = tuple[type[Exception], ...]
 _IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
 
 
 @dataclass
-class LiveResponse(Generic[Chunks, Closed]):
+class LiveResponse:
     """A response whose body is still arriving, as an adapter hands it over."""
 
     head: Answer  # the status and the headers
-    chunks: Chunks
-    close: Callable[[], Closed]
-    client: object  # whose closing would cut the stream
-    network_error: type[Exception]  # the base of what `chunks` raises if the connection fails
+    chunks: Any  # an iterator of decompressed bytes, async if the request was
+    close: Callable[[], Any]  # async if the request was
+    client: object = None  # whose closing would cut the stream
+    original: Any = None  # the library's own response, which knows more than `head` does
+    is_read_first: bool = False  # whatever its media type
+
+    @property
+    def is_passed_on(self) -> bool:
+        """Streams and media reach the app as they arrive. The rest is read and saved first."""
+        is_json = self.head.media_type in ("application/json", "")
+        return self.head.status < 300 and not (is_json or self.is_read_first)
 
 
 class Stream:
     """What sync and async share. An abandoned stream is one that the app will read no more."""
 
-    def __init__(self, recording: Recording, live: LiveResponse[Any, Any]) -> None:
+    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
         self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
         self.thread, self.client = threading.get_ident(), live.client
         self._recording, self._session, self._head = recording, recording.session, live.head
-        self._network_error = live.network_error
+        self._network_errors = cut_by
         self.may_never_end = recording.may_never_end(live.head)
         self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
         self._chunks: list[bytes] = []
@@ -83,7 +89,7 @@ class Stream:
             self._save()
         elif self.may_never_end and not isinstance(error, Exception | KeyboardInterrupt):
             self._save_so_far()
-        elif isinstance(error, self._network_error):
+        elif isinstance(error, self._network_errors):
             self._error = error
             self._save(cut=True, raised=named(error))
         else:
@@ -139,9 +145,9 @@ class Stream:
 
 
 class SyncStream(Stream):
-    def __init__(self, recording: Recording, live: LiveResponse[Iterator[bytes], None]) -> None:
+    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
         self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
-        super().__init__(recording, live)
+        super().__init__(recording, live, cut_by)
 
     def __iter__(self) -> Iterator[bytes]:
         if self.is_begun:

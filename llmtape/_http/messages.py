@@ -69,19 +69,10 @@ class Answer:
     pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
 
     @classmethod
-    def failed(cls, error: BaseException, *, is_timeout: bool) -> "Answer":
+    def failed(cls, error: BaseException) -> "Answer":
         """For an HTTP library's error that came in place of a response."""
+        is_timeout = "Timeout" in type(error).__name__  # as every library names its own
         return cls(failure="timeout" if is_timeout else "connection", raised=named(error))
-
-    @property
-    def is_played(self) -> bool:
-        """Whether its body is paced, cut or left open, and so can't be handed over at once."""
-        return bool(self.pace or self.cut or self.left)
-
-    @property
-    def is_passed_on(self) -> bool:
-        """Live streams and media reach the app as they arrive. The rest is read and saved first."""
-        return self.status < 300 and self.media_type not in ("application/json", "")
 
     @property
     def media_type(self) -> str:

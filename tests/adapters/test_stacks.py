@@ -151,6 +151,14 @@ async def test_a_redirect_is_followed_in_replay_too(stack, tape, url, provider):
         assert t.call_count == 2
 
 
+async def test_a_header_in_latin_1_is_stored(stack, tape, url, provider, cassettes):
+    provider.queue(wire.whole([1], headers={"x-request-id": "Tromsø"}))
+    for mode in "record", "replay":
+        async with tape(mode):
+            assert await text_of(stack, url) == "[1]"
+    assert "Tromsø" in cassettes()[0].read_text(encoding="utf-8")
+
+
 async def test_an_error_keeps_its_status(stack, tape, url, provider):
     provider.queue(wire.failure(400, "Too long."))
     for mode in "record", "replay":

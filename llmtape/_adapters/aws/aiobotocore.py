@@ -1,9 +1,7 @@
 """The adapter for the Bedrock clients of aiobotocore, and so of aioboto3."""
 
-import sys
-import threading
-import weakref
-from collections.abc import AsyncIterator, Callable
+import io
+from collections.abc import AsyncIterator
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -11,10 +9,11 @@ from typing import Any
 
 from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
-from llmtape._adapters.shared.patch import Target, apply
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer
+from llmtape._adapters.shared.patch import Target, apply, within_async
+from llmtape._exchange.replies import Reply
+from llmtape._exchange.streams import LiveResponse
+from llmtape._http.network_errors import NetworkErrors
+from llmtape._routing import router
 
 
 def patch(package: ModuleType) -> None:
@@ -22,30 +21,22 @@ def patch(package: ModuleType) -> None:
     endpoint, session = "aiobotocore.endpoint", "aiobotocore.session"
     client, buckets = "aiobotocore.client", "aiobotocore.retries.bucket"
     table = [
-        Target(endpoint, "AioEndpoint._send_request", partial(_send_request, release), vital=True),
+        Target(endpoint, "AioEndpoint._send_request", within_async(release.calling), vital=True),
         Target(endpoint, "AioEndpoint._send", partial(_send, release), vital=True),
         Target(endpoint, "AioEndpoint._needs_retry", bedrock.no_retry, None),
         Target(endpoint, "first_non_none_response", bedrock.no_retry_delay, None),
         Target(buckets, "{Async,Anyio}TokenBucket.acquire", bedrock.no_rate_limit, None),
-        Target(client, "AioBaseClient._make_api_call", _make_api_call, None),
+        Target(
+            client, "AioBaseClient._make_api_call", within_async(bedrock.keeping_arguments), None
+        ),
         Target(client, "AioBaseClient.{close,__aexit__}", _closing, None),
         Target("aiobotocore.signers", "AioRequestSigner.get_auth_instance", bedrock.sign_later),
-        Target(session, "AioSession._create_client", credentials.create_client_async, None),
+        Target(
+            session, "AioSession._create_client", within_async(credentials.building_client), None
+        ),
         Target(session, "AioSession.get_credentials", credentials.get_credentials_async, None),
     ]
     apply(table, release)
-
-
-async def _make_api_call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    with bedrock.keeping_arguments(client, args):
-        return await wrapped(*args, **kwargs)
-
-
-async def _send_request(
-    release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
-) -> Any:
-    with release.calling(endpoint, *args, **kwargs):
-        return await wrapped(*args, **kwargs)
 
 
 async def _closing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -57,81 +48,63 @@ async def _send(
     release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
 ) -> Any:
     request = args[0] if args else kwargs["request"]
-    if (call := bedrock.current.get()) is None:
+    if (loop := bedrock.current.get()) is None:
         release.check_stray(endpoint, request)
         return await wrapped(*args, **kwargs)
-    exchange = call.exchange_for(request)
-    if exchange is None or (answer := await exchange.answer_async()) is None:
-        with call.going_live(exchange):
-            if call.signature:
-                call.signature.put_on(request, await call.signature.make_signer())
-            with call.sending(exchange, request):
-                live = await wrapped(*args, **kwargs)
-            if exchange is None:
-                return live
-            if bedrock.is_passed_on(head := bedrock.head_of(live)):
-                return _streamed(exchange, endpoint, head, live)
-            try:
-                answer = bedrock.whole(head, await live.content)
-            except _aiohttp().ClientError as error:
-                answer = bedrock.cut(head, error)
-        answer = exchange.save(answer) or answer
-    call.raise_if_failed(answer, request)
-    return _response(answer, _played(exchange, answer, request.url))
 
+    async def sign_and_send() -> Any:
+        with loop.signing(request):
+            if loop.signature:
+                loop.signature.put_on(request, await loop.signature.make_signer())
+        with router.sending(request.url):
+            return await wrapped(*args, **kwargs)
 
-def _streamed(exchange: Exchange, endpoint: Any, head: Answer, live: Any) -> Any:
-    async def close() -> None:
-        live.raw.close()
+    async def send() -> LiveResponse:
+        return _live(await sign_and_send(), endpoint)
 
-    async def watched() -> AsyncIterator[bytes]:
-        async for chunk in stream:
-            yield watch.passed(chunk)
-
-    chunks = live.raw.content.iter_any()
-    stream = exchange.tee_async(
-        streams.LiveResponse(head, chunks, close, endpoint, _aiohttp().ClientError)
+    if (taped := loop.taped(request)) is None:
+        return await sign_and_send()
+    call, sent = taped
+    reply = await call.reply_to_async(sent, send, _errors(request))
+    kind, headers = (
+        import_module("aiobotocore.awsrequest").AioAWSResponse,
+        bedrock.headers_for(reply),
     )
-    watch = bedrock.ErrorWatch(stream)
-    body = _Body(live.url, watched(), lambda: stream.finish(sys.exc_info()[1]))
-    weakref.finalize(body, stream.abandon).atexit = False
-    return _response(head, body)
+    response = kind(request.url, reply.head.status, headers, _Body(request.url, headers, reply))
+    if not request.stream_output:
+        await response.content  # aiobotocore reads it within the attempt, to retry a cut one
+    return response
 
 
-def _played(exchange: Exchange, answer: Answer, url: str) -> "_Body":
-    async def at_once() -> AsyncIterator[bytes]:
-        for piece in bedrock.pieces(answer):
-            yield piece
+def _live(live: Any, endpoint: Any) -> LiveResponse:
+    async def whole() -> AsyncIterator[bytes]:
+        yield await live.content
 
-    closed = threading.Event()
-    if not answer.is_played:
-        return _Body(url, at_once(), closed.set)
-    if bedrock.timed_out(answer):
-        kind = getattr(_aiohttp(), "SocketTimeoutError", _aiohttp().ServerTimeoutError)
-        dropped = kind("Timeout on reading data from socket")
-    else:
-        dropped = _aiohttp().ClientPayloadError("Response payload is not completed")
-    return _Body(url, exchange.play_async(answer, dropped, closed), closed.set)
+    async def close() -> None:
+        if is_stream:
+            live.raw.close()
+
+    head = bedrock.head_of(live)
+    is_stream = head.status < 300 and head.framing.is_stream
+    chunks = live.raw.content.iter_any() if is_stream else whole()
+    return LiveResponse(head, chunks, close, endpoint, is_read_first=not is_stream)
 
 
-def _response(answer: Answer, body: "_Body") -> Any:
-    kind = import_module("aiobotocore.awsrequest").AioAWSResponse
-    headers = bedrock.headers_for(answer)
-    body.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return kind(body.url, answer.status, headers, body)
+def _errors(request: Any) -> NetworkErrors:
+    from llmtape._adapters.http.aiohttp_connection import BODY_ERRORS
 
-
-def _aiohttp() -> Any:
-    return import_module("aiohttp")
+    return bedrock.network_errors(request, import_module("aiohttp").ClientError, BODY_ERRORS)
 
 
 class _Body:
     """What aiobotocore uses of aiohttp's response, and of that response's `content`."""
 
-    def __init__(self, url: str, chunks: AsyncIterator[bytes], close: Callable[[], None]) -> None:
-        self.url, self._chunks, self._close = url, chunks, close
-        self._rest, self._has_ended = b"", False
-        self.raw_headers: list[tuple[bytes, bytes]] = []  # which older releases read
+    def __init__(self, url: str, headers: dict[str, str], reply: Reply) -> None:
+        self.url, self._reply, self._chunks = url, reply, aiter(reply)
+        self._unread = io.BytesIO(reply.head.content if reply.is_at_hand else b"")
+        self._watch, self._has_ended = bedrock.ErrorWatch(reply), False
+        # Older releases read these.
+        self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
     @property
     def content(self) -> "_Body":
@@ -140,9 +113,7 @@ class _Body:
     async def read(self, n: int = -1) -> bytes:
         if n < 0:
             return b"".join([chunk async for chunk, _ in self.iter_chunks()])
-        chunk = await self._next()
-        self._rest = chunk[n:]
-        return chunk[:n]
+        return await self._next(n)
 
     async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
         while chunk := await self._next():
@@ -153,7 +124,7 @@ class _Body:
 
     def close(self) -> None:
         self._has_ended = True
-        self._close()
+        self._reply.close()
 
     async def __aenter__(self) -> "_Body":
         return self
@@ -161,9 +132,11 @@ class _Body:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    async def _next(self) -> bytes:
-        if self._has_ended:
+    async def _next(self, most: int = bedrock.PIECE) -> bytes:
+        if self._has_ended or most == 0:
             return b""
-        chunk, self._rest = self._rest or await anext(self._chunks, b""), b""
-        self._has_ended = self._has_ended or not chunk
-        return chunk
+        if not ((data := self._unread.read(most)) or self._reply.is_at_hand):
+            self._unread = io.BytesIO(self._watch.passed(await anext(self._chunks, b"")))
+            data = self._unread.read(most)
+        self._has_ended = self._has_ended or not data
+        return data

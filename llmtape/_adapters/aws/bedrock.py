@@ -7,19 +7,23 @@ botocore's `Stubber`, moto and the app's own event handlers answer before that.
 import copy
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
+from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._config.endpoints import OTHER, address_of
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, SentRequest, named
+from llmtape._exchange.replies import LiveReply, Reply
+from llmtape._exchange.sending import Escape
+from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import missing_keys, router
 from llmtape._tape import scope
+from llmtape._util.context import assigned
 
 # Those whose every call is a model call, by the start of their hosts, each with its provider.
 SERVICES = {
@@ -36,7 +40,7 @@ _NETWORK_ERRORS = (
     "SSLError",
 )
 _ERROR_FRAMES = (b":message-type\x07\x00\x09exception", b":message-type\x07\x00\x05error")
-_PIECE = 16384  # bytes. botocore copies all that it has not parsed yet after each event.
+PIECE = 16384  # bytes. botocore copies all that it has not parsed yet after each event.
 
 current: ContextVar["BedrockCall | None"] = ContextVar("llmtape bedrock", default=None)
 
@@ -57,14 +61,9 @@ class BotoPackage(LenientPackage):
             and not other_mocks.will_answer(self.stack)
         )
 
-    @contextmanager
-    def calling(self, endpoint: Any, *args: Any, **kwargs: Any) -> Iterator[None]:
+    def calling(self, endpoint: Any, *args: Any, **kwargs: Any) -> AbstractContextManager[None]:
         """Around any service's call, since one may be made in the middle of another."""
-        token = current.set(self._begin(*args, **kwargs) if self._watches(endpoint) else None)
-        try:
-            yield
-        finally:
-            current.reset(token)
+        return assigned(current, self._begin(*args, **kwargs) if self._watches(endpoint) else None)
 
     def _begin(self, request_dict: dict[str, Any], operation_model: Any) -> "BedrockCall | None":
         method, url = request_dict["method"], request_dict["url"]
@@ -93,81 +92,38 @@ def refuse_two_way(url: str) -> None:
     router.refuse_without_adapter(stream, address_of(url), package="bedrock")
 
 
-class BedrockCall:
+class BedrockCall(RetryLoop):
     def __init__(self, provider: str, sdk_version: str, context: dict[str, Any]) -> None:
         self._provider, self._sdk_version = provider, sdk_version
         self._timeout = context.get("read_timeout") or context["client_config"].read_timeout
-        self._sdk_call: sdk_call.SdkCall | None = None  # once a tape has taken an attempt
         self.signature: LateSigner | None = None  # of the attempt under way
-        self.was_live = False  # the latest attempt
-        self.is_over = False  # botocore must not try again
 
-    def exchange_for(self, request: Any) -> Exchange | None:
+    @property
+    def is_over(self) -> bool:
+        """Retries of a scripted error would use up the client's quota for later tests."""
+        attempt = self.call and self.call.attempt
+        return bool(self.call and attempt and (self.call.error or attempt.is_retry_futile))
+
+    def taped(self, request: Any) -> tuple[sdk_call.SdkCall, SentRequest] | None:
         """None if the attempt goes out untaped."""
-        self.was_live = False
-        if (route := router.route(request.method, request.url, self._provider)) is None:
+        route = router.route(request.method, request.url, self._provider)
+        if (call := self.call_for(route, self._sdk_version, self)) is None:
             return None
-        call = self._sdk_call or sdk_call.SdkCall(
-            route.session, route.provider, self._sdk_version, self
-        )
-        self._sdk_call = call
-        sent = SentRequest(
-            route.provider,
-            request.method,
-            request.url,
-            address_of(request.url).path or "/",
-            _lowered(request.headers),
-            _content(request),
-            self._timeout,
-            call.kwargs,
-            self._sdk_version,
-        )
-        call.attempt = Exchange(route.session, sent, call.attempt)
-        return call.attempt
+        headers, content = _lowered(request.headers), _content(request)
+        return call, call.describe(request.method, request.url, headers, content, self._timeout)
 
     @contextmanager
-    def going_live(self, exchange: Exchange | None) -> Iterator[None]:
-        """Around the signing and the sending. Looking up credentials may take calls of its own."""
-        self.was_live = True
-        # For the network guard, and so that no adapter tapes a sign-in.
-        outer, own = sdk_call.current.set(self._sdk_call), current.set(None)
+    def signing(self, request: Any) -> Iterator[None]:
+        """Looking up credentials may take calls of its own, whose failure is not Bedrock's."""
         try:
-            yield
-        except BaseException:
-            if exchange:
-                exchange.cancel()
-            raise
-        finally:
-            sdk_call.current.reset(outer)
-            current.reset(own)
-
-    @contextmanager
-    def sending(self, exchange: Exchange | None, request: Any) -> Iterator[None]:
-        errors = import_module("botocore.exceptions")
-        if exchange and exchange.recording:
-            exchange.recording.signed(_lowered(request.headers))
-        try:
-            with router.sending(request.url):
+            with assigned(current, None):
                 yield
-        except (errors.HTTPClientError, errors.ConnectionError) as error:
-            # botocore wraps whatever it does not know, such as the network guard's refusal.
-            if exchange and type(error) is not errors.HTTPClientError:
-                is_timeout = "Timeout" in type(error).__name__
-                instead = exchange.save(Answer.failed(error, is_timeout=is_timeout))
-                if instead and instead.exception:
-                    self.raise_if_failed(instead, request)
+        except Exception as error:
+            if self.call:
+                raise Escape(error) from None
             raise
-
-    def raise_if_failed(self, answer: Answer, request: Any) -> None:
-        """Raises what the app gets in place of a response, if anything."""
-        is_scripted = bool(self._sdk_call and self._sdk_call.session.scripts)
-        # Retries of a scripted error would use up the client's quota for later tests.
-        is_final = is_scripted and answer.headers.get("x-should-retry") == "false"
-        self.is_over = is_final or answer.exception is not None
-        if answer.exception is not None:
-            raise answer.exception
-        if answer.failure or (answer.cut and not request.stream_output):
-            raise _network_error(answer, request)
+        if self.call and self.call.attempt and self.call.attempt.recording:
+            self.call.attempt.recording.signed(_lowered(request.headers))
 
 
 class LateSigner:
@@ -205,82 +161,62 @@ async def _ready(signature: LateSigner) -> LateSigner:
 def no_retry_delay(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Wraps the function that picks a handler's reply. A number is the seconds to sleep."""
     reply, call = wrapped(*args, **kwargs), current.get()
-    return 0 if call and not call.was_live and type(reply) in (int, float) else reply
+    return 0 if call and call.was_offline and type(reply) in (int, float) else reply
 
 
 no_retry = skipped_when(lambda: bool((call := current.get()) and call.is_over), False)
 no_rate_limit = skipped_when(lambda: current.get() is not None and missing_keys.is_offline(), True)
 
 
-@contextmanager
-def keeping_arguments(client: Any, args: Any) -> Iterator[None]:
+def keeping_arguments(client: Any, *args: Any, **_: Any) -> AbstractContextManager[None]:
     """Around `_make_api_call`, for the call log."""
     session = scope.taping() if client.meta.service_model.endpoint_prefix in SERVICES else None
     method = sdk_call.MethodCall(session, *args) if session and len(args) == 2 else None
-    token = sdk_call.method_call.set(method)
-    try:
-        yield
-    finally:
-        sdk_call.method_call.reset(token)
+    return assigned(sdk_call.method_call, method)
 
 
 def head_of(response: Any) -> Answer:
     return Answer(response.status_code, _lowered(response.headers))
 
 
-def is_passed_on(head: Answer) -> bool:
-    """Streams reach the app as they arrive. The rest is read and saved first."""
-    return head.status < 300 and head.framing.is_stream
+def headers_for(reply: Reply) -> dict[str, str]:
+    length = {} if reply.length is None else {"content-length": str(reply.length)}
+    return reply.head.headers | length
 
 
-def whole(head: Answer, content: bytes) -> Answer:
-    """botocore itself checks a body's length, and only later."""
-    is_short = len(content) < int(head.headers.get("content-length", 0))
-    return Answer(head.status, head.headers, content, cut=is_short)
+def network_errors(
+    request: Any, of_body: type[Exception], table_for_body: dict[str, Row]
+) -> NetworkErrors:
+    """A body that the app reads itself fails with the errors of the library beneath botocore."""
 
+    def build(name: str, message: str) -> Any:
+        error = getattr(exceptions, name)(endpoint_url=request.url, proxy_url="", error=message)
+        error.args = (message,) if message else error.args
+        return error
 
-def cut(head: Answer, error: Exception) -> Answer:
-    return Answer(head.status, head.headers, cut=True, raised=named(error))
-
-
-def headers_for(answer: Answer) -> dict[str, str]:
-    if answer.framing.is_stream or answer.cut:
-        return answer.headers
-    return answer.headers | {"content-length": str(len(answer.content))}
-
-
-def pieces(answer: Answer) -> Iterator[bytes]:
-    return (answer.content[at : at + _PIECE] for at in range(0, len(answer.content), _PIECE))
-
-
-def timed_out(answer: Answer) -> bool:
-    return answer.failure == "timeout" or "Timeout" in (answer.raised or ("",))[0]
+    exceptions = import_module("botocore.exceptions")
+    table: dict[str, Row] = {name: (partial(build, name), "") for name in _NETWORK_ERRORS}
+    table["timeout"], table["cut"] = table["ReadTimeoutError"], table["ConnectionClosedError"]
+    table["connection"] = table["EndpointConnectionError"]
+    # Not `HTTPClientError` itself, in which botocore wraps the network guard's refusal.
+    caught = [getattr(exceptions, name) for name in (*_NETWORK_ERRORS, "ResponseStreamingError")]
+    return NetworkErrors(
+        (*caught, of_body), table, table_for_body if request.stream_output else None
+    )
 
 
 class ErrorWatch:
     """botocore raises at an error frame, and neither reads on nor closes the response."""
 
-    def __init__(self, stream: streams.Stream) -> None:
-        self._stream, self._latest = stream, b""
+    def __init__(self, reply: Reply) -> None:
+        self._reply, self._latest = reply, b""
 
     def passed(self, chunk: bytes) -> bytes:
-        self._latest = self._latest[-32:] + chunk
-        if any(header in self._latest for header in _ERROR_FRAMES):
-            self._stream.abandon()
+        if isinstance(self._reply, LiveReply):
+            self._latest = self._latest[-32:] + chunk
+            if any(header in self._latest for header in _ERROR_FRAMES):
+                self._reply.stream.abandon()
         return chunk
-
-
-def _network_error(answer: Answer, request: Any) -> Exception:
-    """The one that was recorded. A cassette may name no other class."""
-    name, message = answer.raised or ("", "")
-    if name not in _NETWORK_ERRORS:
-        dropped = "ConnectionClosedError" if answer.cut else "EndpointConnectionError"
-        name = "ReadTimeoutError" if timed_out(answer) else dropped
-    kind = getattr(import_module("botocore.exceptions"), name)
-    error: Exception = kind(endpoint_url=request.url, proxy_url="", error=message)
-    if type(error).__name__ == (answer.raised or ("",))[0]:
-        error.args = (message,)
-    return error
 
 
 def _lowered(headers: Any) -> dict[str, str]:

@@ -1,9 +1,7 @@
 """The adapter for the Bedrock clients of boto3 and botocore."""
 
 import io
-import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -12,97 +10,78 @@ from typing import Any
 
 from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
-from llmtape._adapters.shared.patch import Target, apply
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer
+from llmtape._adapters.shared.patch import Target, apply, within
+from llmtape._exchange.replies import Reply
+from llmtape._exchange.streams import LiveResponse
+from llmtape._http.network_errors import NetworkErrors, Row
+from llmtape._routing import router
 
 
 def patch(package: ModuleType) -> None:
     release = bedrock.BotoPackage("botocore", package.__version__, "botocore")
     endpoint, session = "botocore.endpoint", "botocore.session"
     table = [
-        Target(endpoint, "Endpoint._send_request", partial(_send_request, release), vital=True),
+        Target(endpoint, "Endpoint._send_request", within(release.calling), vital=True),
         Target(endpoint, "Endpoint._send", partial(_send, release), vital=True),
         Target(endpoint, "Endpoint._needs_retry", bedrock.no_retry, None),
         Target(endpoint, "first_non_none_response", bedrock.no_retry_delay, None),
         Target(endpoint, "Endpoint.close", closers.close, None),
         Target("botocore.retries.bucket", "TokenBucket.acquire", bedrock.no_rate_limit, None),
-        Target("botocore.client", "BaseClient._make_api_call", _make_api_call, None),
+        Target(
+            "botocore.client", "BaseClient._make_api_call", within(bedrock.keeping_arguments), None
+        ),
         Target("botocore.signers", "RequestSigner.get_auth_instance", bedrock.sign_later),
-        Target(session, "Session.create_client", credentials.create_client, None),
+        Target(session, "Session.create_client", within(credentials.building_client), None),
         Target(session, "Session.get_credentials", credentials.get_credentials, None),
     ]
     apply(table, release)
 
 
-def _make_api_call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    with bedrock.keeping_arguments(client, args):
-        return wrapped(*args, **kwargs)
-
-
-def _send_request(
-    release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any
-) -> Any:
-    with release.calling(endpoint, *args, **kwargs):
-        return wrapped(*args, **kwargs)
-
-
 def _send(release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, kwargs: Any) -> Any:
     request = args[0] if args else kwargs["request"]
-    if (call := bedrock.current.get()) is None:
+    if (loop := bedrock.current.get()) is None:
         release.check_stray(endpoint, request)
         return wrapped(*args, **kwargs)
-    exchange = call.exchange_for(request)
-    if exchange is None or (answer := exchange.answer()) is None:
-        with call.going_live(exchange):
-            if call.signature:
-                call.signature.put_on(request, call.signature.make_signer())
-            with call.sending(exchange, request):
-                live = wrapped(*args, **kwargs)
-            if exchange is None:
-                return live
-            if bedrock.is_passed_on(head := bedrock.head_of(live)):
-                return _streamed(exchange, endpoint, head, live)
-            try:
-                answer = bedrock.whole(head, live.content)
-            except _errors().HTTPError as error:
-                answer = bedrock.cut(head, error)
-        answer = exchange.save(answer) or answer
-    call.raise_if_failed(answer, request)
-    return _response(request.url, answer, _played(exchange, answer, request.url))
+
+    def sign_and_send() -> Any:
+        with loop.signing(request):
+            if loop.signature:
+                loop.signature.put_on(request, loop.signature.make_signer())
+        with router.sending(request.url):
+            return wrapped(*args, **kwargs)
+
+    if (taped := loop.taped(request)) is None:
+        return sign_and_send()
+    call, sent = taped
+    reply = call.reply_to(sent, lambda: _live(sign_and_send(), endpoint), _errors(request))
+    kind = import_module("botocore.awsrequest").AWSResponse
+    response = kind(request.url, reply.head.status, bedrock.headers_for(reply), _Body(reply))
+    if not request.stream_output:
+        response.content  # noqa: B018 (botocore reads it within the attempt, to retry a cut one)
+    return response
 
 
-def _streamed(exchange: Exchange, endpoint: Any, head: Answer, live: Any) -> Any:
+def _live(live: Any, endpoint: Any) -> LiveResponse:
+    def whole() -> Iterator[bytes]:
+        live.raw.enforce_content_length = True  # botocore itself checks that only later
+        yield live.content
+
     def close() -> None:
         live.raw.close()
         live.raw.release_conn()
 
-    source = streams.LiveResponse(head, live.raw.stream(), close, endpoint, _errors().HTTPError)
-    stream = exchange.tee(source)
-    body = _Body(map(bedrock.ErrorWatch(stream).passed, stream), stream.close)
-    weakref.finalize(body, stream.abandon).atexit = False
-    return _response(live.url, head, body)
+    if (head := bedrock.head_of(live)).status < 300 and head.framing.is_stream:
+        return LiveResponse(head, live.raw.stream(), close, endpoint)
+    return LiveResponse(head, whole(), lambda: None, is_read_first=True)
 
 
-def _played(exchange: Exchange, answer: Answer, url: str) -> "_Body":
-    closed = threading.Event()
-    if not answer.is_played:
-        return _Body(bedrock.pieces(answer), closed.set)
-    if bedrock.timed_out(answer):
-        dropped = _errors().ReadTimeoutError(None, url, "Read timed out.")
-    else:
-        dropped = _errors().ProtocolError("Response ended prematurely")
-    return _Body(exchange.play(answer, dropped, closed), closed.set)
-
-
-def _response(url: str, answer: Answer, body: "_Body") -> Any:
-    kind = import_module("botocore.awsrequest").AWSResponse
-    return kind(url, answer.status, bedrock.headers_for(answer), body)
-
-
-def _errors() -> Any:
-    return import_module("urllib3.exceptions")
+def _errors(request: Any) -> NetworkErrors:
+    errors = import_module("urllib3.exceptions")
+    table: dict[str, Row] = {
+        "timeout": (lambda _: errors.ReadTimeoutError(None, request.url, "Read timed out."), ""),
+        "cut": (errors.ProtocolError, "Response ended prematurely"),
+    }
+    return bedrock.network_errors(request, errors.HTTPError, table)
 
 
 class _Body(io.RawIOBase):
@@ -111,13 +90,16 @@ class _Body(io.RawIOBase):
     # The way to the socket that `StreamingBody.set_socket_timeout` takes. Such a body is in memory.
     _fp = _Has(fp=_Has(raw=_Has(_sock=_Has(settimeout=lambda _: None))))
 
-    def __init__(self, chunks: Iterator[bytes], close: Callable[[], None]) -> None:
-        self._chunks, self._close = chunks, close
-        self._rest, self._position = b"", 0
+    def __init__(self, reply: Reply) -> None:
+        self._chunks: Iterator[bytes] = map(bedrock.ErrorWatch(reply).passed, reply)
+        self._close = reply.close
+        self._unread, self._position = bytearray(), 0
+        if reply.is_at_hand:
+            self._unread, self._chunks = bytearray(reply.head.content), iter(())
 
     def stream(self, *_: object, **__: object) -> Iterator[bytes]:
-        while chunk := self._next():
-            yield chunk
+        while self._unread or self._fetch():
+            yield self.read(min(len(self._unread), bedrock.PIECE))
 
     def readable(self) -> bool:
         return True
@@ -125,12 +107,12 @@ class _Body(io.RawIOBase):
     def read(self, amt: int | None = None) -> bytes:
         if amt is None or amt < 0:
             return b"".join(self.stream())
-        data = self._next()
-        while len(data) < amt and (more := self._next()):
-            data += more
-        self._rest = data[amt:]
-        self._position -= len(self._rest)
-        return data[:amt]
+        while len(self._unread) < amt and self._fetch():
+            pass
+        data = bytes(self._unread[:amt])
+        del self._unread[:amt]
+        self._position += len(data)
+        return data
 
     def readinto(self, buffer: Any) -> int:
         data = self.read(len(buffer))
@@ -142,12 +124,13 @@ class _Body(io.RawIOBase):
 
     def close(self) -> None:
         super().close()
+        self._unread.clear()
         self._close()
 
     def __del__(self) -> None:
         """`io` would close it, and so read the rest inside the garbage collector."""
 
-    def _next(self) -> bytes:
-        chunk, self._rest = self._rest or (b"" if self.closed else next(self._chunks, b"")), b""
-        self._position += len(chunk)
-        return chunk
+    def _fetch(self) -> bool:
+        chunk = b"" if self.closed else next(self._chunks, b"")
+        self._unread += chunk
+        return bool(chunk)

@@ -5,14 +5,15 @@ botocore's search can run a program, sign in, or wait for the instance metadata 
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
 from llmtape._adapters.aws.bedrock import SERVICES
 from llmtape._routing import missing_keys
+from llmtape._util.context import assigned
 
 # langchain-aws builds a client for Bedrock's management API beside each model's.
 _PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
@@ -60,17 +61,12 @@ def _found(credentials: Any) -> Any:
     return credentials
 
 
-@contextmanager
-def _building_client(session: Any, args: Any, kwargs: Any) -> Iterator[None]:
+def building_client(session: Any, /, *args: Any, **kwargs: Any) -> AbstractContextManager[None]:
     service = args[0] if args else kwargs.get("service_name")
     is_put_off = (
         service in _PUT_OFF_FOR and not _are_at_hand(session) and missing_keys.may_be_missing()
     )
-    token = _building.set(session if is_put_off else None)
-    try:
-        yield
-    finally:
-        _building.reset(token)
+    return assigned(_building, session if is_put_off else None)
 
 
 def _are_at_hand(session: Any) -> bool:
@@ -78,16 +74,6 @@ def _are_at_hand(session: Any) -> bool:
     in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
     has_profile = session.instance_variables().get("profile")  # which goes before them
     return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
-
-
-def create_client(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    with _building_client(session, args, kwargs):
-        return wrapped(*args, **kwargs)
-
-
-async def create_client_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    with _building_client(session, args, kwargs):
-        return await wrapped(*args, **kwargs)
 
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:

@@ -65,13 +65,13 @@ async def _connection(
     if request.headers.get("upgrade", "").lower() == "websocket":
         if not other_mocks.will_answer("aiohttp.connector"):
             router.refuse_without_adapter("A WebSocket", address_of(url))
-    elif route := library.route(method, url, request.headers):
+    elif call := library.call_for(method, url, request.headers):
         from llmtape._adapters.http import aiohttp_connection
 
-        sender, timeout = http1.sender.get() or http1.Sender(library.label), given["timeout"]
-        content, seconds = await _content(request), timeout.sock_read or timeout.total
-        exchange = sender.exchange(route, method, url, request.headers.items(), content, seconds)
-        return aiohttp_connection.make(connector, request, exchange, connect, seconds)
+        headers, content = http1.joined(request.headers.items()), await _content(request)
+        timeout = given["timeout"].sock_read or given["timeout"].total
+        sent = call.describe(method, url, headers, content, timeout)
+        return aiohttp_connection.make(connector, request, connect, call, sent)
     with router.sending(url):
         return await connect()
 

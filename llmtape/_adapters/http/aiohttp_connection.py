@@ -8,30 +8,32 @@ import asyncio
 import copy
 import errno
 import sys
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 from llmtape._adapters.http import http1
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, named
-from llmtape._routing import router
+from llmtape._adapters.shared.sdk_call import SdkCall
+from llmtape._exchange.replies import Reply
+from llmtape._exchange.streams import LiveResponse, is_interruption
+from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.network_errors import NetworkErrors, Row
 
 aiohttp: Any = import_module("aiohttp")
 _NETWORK_ERRORS: Any = aiohttp.ClientError, asyncio.TimeoutError, OSError
+_ConnectionTimeout = getattr(aiohttp, "ConnectionTimeoutError", aiohttp.ServerTimeoutError)
+_SocketTimeout = getattr(aiohttp, "SocketTimeoutError", aiohttp.ServerTimeoutError)
+BODY_ERRORS: dict[str, Row] = {
+    "timeout": (_SocketTimeout, "Timeout on reading data from socket"),
+    "cut": (aiohttp.ClientPayloadError, "Response payload is not completed"),
+}
 _Connect = Callable[[], Awaitable[Any]]
 
 
-def make(
-    connector: Any, request: Any, exchange: Exchange, connect: _Connect, timeout: float | None
-) -> Any:
+def make(connector: Any, request: Any, connect: _Connect, call: SdkCall, sent: SentRequest) -> Any:
     loop = asyncio.get_running_loop()
-    protocol = _Protocol(loop, request, exchange, connect, timeout)
+    protocol = _Protocol(loop, request, connect, call, sent)
     connection = aiohttp.connector.Connection(connector, request.connection_key, protocol, loop)
     connection.add_callback(protocol.released)
     return connection
@@ -52,62 +54,57 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
         self,
         loop: asyncio.AbstractEventLoop,
         request: Any,
-        exchange: Exchange,
         connect: _Connect,
-        timeout: float | None,
+        call: SdkCall,
+        sent: SentRequest,
     ) -> None:
         super().__init__(loop)
         self.transport = _Nowhere()
         self.force_close()  # or the connector would keep it for another request
-        self._request, self._exchange, self._connect = request, exchange, connect
-        self._patience = timeout or 600.0
-        self._on_release: list[Callable[[BaseException | None], None]] = []
+        self._request, self._connect, self._call, self._sent = request, connect, call, sent
+        self._body: _Body | None = None
 
     def set_response_params(self, **params: Any) -> None:
         self._params = params
         super().set_response_params(**params | {"read_timeout": None})
 
     def released(self) -> None:
-        for callback in self._on_release:
-            callback(sys.exc_info()[1])
+        if self._body:
+            self._body.released()
 
     async def read(self) -> tuple[Any, Any]:
         """The response's head and its body."""
         # aiohttp cancels a request that is still being written when its response ends.
         if (writing := self._request._writer) and not self._request.headers.get("expect"):
             await asyncio.wait([writing])
-        if (answer := await self._exchange.answer_async()) is not None:
-            return await self._respond(answer)
-        try:
-            return await self._record(await self._send())
-        except BaseException:
-            self._exchange.cancel()
-            raise
+        reply = await self._call.reply_to_async(self._sent, self._send, self._errors())
+        self._body = _Body(reply, self._params)
+        self.data_received(http1.head_of(reply, "utf-8"))
+        message, _ = await super().read()
+        return message, self._body
 
-    async def _send(self) -> Any:
-        try:
-            with router.sending(str(self._request.url)):
-                return await self._start(await self._real_connection())
-        except _NETWORK_ERRORS as error:
-            is_timeout = isinstance(error, asyncio.TimeoutError)
-            instead = self._exchange.save(Answer.failed(error, is_timeout=is_timeout))
-            if instead and instead.exception:
-                raise instead.exception from None
-            raise
+    async def _send(self) -> LiveResponse:
+        async def close() -> None:
+            live.release()
+
+        live = await self._start(await self._real_connection())
+        head = Answer(live.status, http1.joined((_text(k), _text(v)) for k, v in live.raw_headers))
+        return LiveResponse(head, _chunks_of(live.content), close, self._request._session, live)
 
     async def _real_connection(self) -> Any:
         with self._params["timer"]:
             try:
                 return await self._connect()
             except asyncio.TimeoutError as error:  # as a session reports it
-                kind = getattr(aiohttp, "ConnectionTimeoutError", aiohttp.ServerTimeoutError)
-                raise kind(f"Connection timeout to host {self._request.url}") from error
+                raise _ConnectionTimeout(
+                    f"Connection timeout to host {self._request.url}"
+                ) from error
 
     async def _start(self, connection: Any) -> Any:
         request = copy.copy(self._request)
         request._traces, request._upload_tracker = [], None  # They have seen the request sent.
         # The session's own timer stops when the app lets go.
-        ours = {"auto_decompress": True, "read_timeout": self._patience}
+        ours = {"auto_decompress": True, "read_timeout": self._sent.patience}
         try:
             connection.protocol.set_response_params(**self._params | ours)
             live = await request.send(connection)
@@ -120,74 +117,26 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
             connection.close()
             raise
 
-    async def _record(self, live: Any) -> tuple[Any, Any]:
-        head = Answer(live.status, http1.joined(live.headers.items()))
-        start = partial(http1.head_of, live.status, live.reason, live.headers.items())
-        if head.is_passed_on:
+    def _errors(self) -> NetworkErrors:
+        def refused(message: str) -> Any:
+            cause = OSError(errno.ECONNREFUSED, message)
+            return aiohttp.ClientConnectorError(self._request.connection_key, cause)
 
-            async def close() -> None:
-                live.release()
+        table: dict[str, Row] = BODY_ERRORS | {
+            "TimeoutError": (asyncio.TimeoutError, ""),  # the total one
+            "connect timeout": (_ConnectionTimeout, "Connection timeout"),
+            "hung up": (aiohttp.ServerDisconnectedError, ""),
+            "connection": (refused, "Connection failed"),
+        }
+        return NetworkErrors(_NETWORK_ERRORS, table)
 
-            session = self._request._session
-            body: Any = streams.LiveResponse(
-                head, _chunks_of(live.content), close, session, _NETWORK_ERRORS
-            )
-            stream = self._exchange.tee_async(body)
-            self._on_release.append(stream.finish)
-            return await self._arriving(start(None, "utf-8"), aiter(stream))
-        try:
-            content = await live.read()
-        except _NETWORK_ERRORS as error:
-            cut = replace(head, cut=True, raised=named(error))
-            return await self._respond(self._exchange.save(cut) or cut)
-        if instead := self._exchange.save(replace(head, content=content)):
-            return await self._respond(instead)
-        return await self._complete(start(len(content), "utf-8"), content)
 
-    async def _respond(self, answer: Answer) -> tuple[Any, Any]:
-        if answer.exception is not None:
-            raise answer.exception
-        if answer.failure:
-            raise self._network_error(answer)
-        length = None if answer.framing.is_stream or answer.is_played else len(answer.content)
-        head = http1.head_of(answer.status, None, answer.headers.items(), length, "utf-8")
-        if not (answer.is_played or answer.framing.is_stream):
-            return await self._complete(head, answer.content)
-        closed = threading.Event()
-        self._on_release.append(lambda _: closed.set())
-        events = self._exchange.play_async(answer, self._network_error(answer), closed)
-        return await self._arriving(head, events, may_wait=answer.is_played)
-
-    def _network_error(self, answer: Answer) -> Any:
-        """Of the kind that was recorded, perhaps through another library."""
-        name, message = answer.raised or ("", "")
-        if name == "TimeoutError":  # the total one
-            return asyncio.TimeoutError()
-        if answer.failure == "timeout" or "Timeout" in name:
-            exact = "ConnectionTimeoutError" if name.startswith("Connect") else "SocketTimeoutError"
-            kind = getattr(aiohttp, exact, aiohttp.ServerTimeoutError)
-            return kind(message or "Timeout on reading data from socket")
-        if not answer.failure:
-            return aiohttp.ClientPayloadError(message or "Response payload is not completed")
-        if name.startswith(http1.HUNG_UP):
-            return aiohttp.ServerDisconnectedError(message)
-        refused = OSError(errno.ECONNREFUSED, message or "Connection failed")
-        return aiohttp.ClientConnectorError(self._request.connection_key, refused)
-
-    async def _complete(self, head: bytes, content: bytes) -> tuple[Any, Any]:
-        message, body = await self._arriving(head, None)
-        body.feed_data(content)
-        body.feed_eof()
-        return message, body
-
-    async def _arriving(
-        self, head: bytes, chunks: AsyncIterator[bytes] | None, may_wait: bool = True
-    ) -> tuple[Any, Any]:
-        self.data_received(head)
-        message, _ = await super().read()
-        body = _Body(chunks, may_wait, self._params["read_bufsize"], self._params["timer"])
-        self._on_release.append(body.released)
-        return message, body
+def _text(header: bytes) -> str:
+    """aiohttp's own has surrogates for what is not UTF-8, which no cassette can hold."""
+    try:
+        return header.decode()
+    except UnicodeDecodeError:
+        return header.decode("latin-1")
 
 
 async def _chunks_of(content: Any) -> AsyncIterator[bytes]:
@@ -204,15 +153,17 @@ async def _chunks_of(content: Any) -> AsyncIterator[bytes]:
 class _Body(aiohttp.StreamReader):  # type: ignore[misc]
     """Fetches a chunk only when the app waits for one, as an error would empty the buffer."""
 
-    def __init__(
-        self, chunks: AsyncIterator[bytes] | None, may_wait: bool, limit: int, timer: Any
-    ) -> None:
+    def __init__(self, reply: Reply, params: dict[str, Any]) -> None:
+        limit, timer = params["read_bufsize"], params["timer"]
         super().__init__(_NO_FLOW_CONTROL, limit, timer=timer, loop=asyncio.get_running_loop())
-        self._chunks, self._may_wait = chunks, may_wait
+        self._reply, self._chunks = reply, aiter(reply)
         self._fetching: asyncio.Task[None] | None = None
+        if reply.length is not None:
+            self.feed_data(reply.head.content)
+            self.feed_eof()
 
     async def _wait(self, func_name: str) -> None:
-        if not self._may_wait:
+        if self._reply.is_at_hand:
             await self._fetch()
         else:
             # In a task, since an app may give up on one read and still go on reading.
@@ -223,7 +174,6 @@ class _Body(aiohttp.StreamReader):  # type: ignore[misc]
             raise error
 
     async def _fetch(self) -> None:
-        assert self._chunks
         try:
             while (chunk := await anext(self._chunks, None)) == b"":
                 pass
@@ -237,8 +187,9 @@ class _Body(aiohttp.StreamReader):  # type: ignore[misc]
             self.feed_data(chunk)
             self.end_http_chunk_receiving()
 
-    def released(self, error: BaseException | None) -> None:
-        if self._fetching and streams.is_interruption(error):
+    def released(self) -> None:
+        self._reply.close()
+        if self._fetching and is_interruption(sys.exc_info()[1]):
             self._fetching.cancel()
 
 

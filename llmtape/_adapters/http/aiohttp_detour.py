@@ -1,6 +1,7 @@
 """Sends a recording through the aiohttp session that an SDK would use without a tape.
 
-The SDK itself is kept on httpx, where the tape is. Only its live requests come here.
+The SDK itself is kept on httpx, so its errors and headers are the same in every mode, and replay
+needs no open session. Only its live requests come here.
 """
 
 import asyncio
@@ -9,11 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from llmtape._adapters.http.http1 import OF_THE_ENCODING
-from llmtape._exchange import streams
-from llmtape._http.messages import Answer, SentRequest
-
-_Error = type[Exception]
+from llmtape._adapters.http import http1
 
 
 class Detour:
@@ -24,36 +21,36 @@ class Detour:
         self._aiohttp = import_module("aiohttp")
         self.session: Any = None
 
-    async def send(
-        self, sent: SentRequest, timed_out: _Error, failed: _Error, cut: _Error, base: _Error
-    ) -> streams.LiveResponse[AsyncIterator[bytes], Awaitable[None]]:
-        """The network's failures are raised as the given errors, which replay raises too.
-
-        `base` is the class that they all descend from.
-        """
-        self.session = await self._get_session()
-        timeout = self._aiohttp.ClientTimeout(total=sent.timeout)
-        options = self._options | {"headers": sent.headers, "timeout": timeout}
-        options |= {"data": sent.content or None, "auto_decompress": True}
-        with self._translating(timed_out, failed):
-            response = await self.session.request(sent.method, sent.url, **options)
-
-        async def chunks() -> AsyncIterator[bytes]:
-            with self._translating(timed_out, cut):
-                async for chunk in response.content.iter_any():
-                    yield chunk
-
-        async def close() -> None:
-            response.release()
-
-        names = {name.lower() for name in response.headers}.difference(OF_THE_ENCODING)
-        headers = {name: ", ".join(response.headers.getall(name)) for name in sorted(names)}
-        return streams.LiveResponse(
-            Answer(response.status, headers), chunks(), close, self.session, base
+    async def send(self, httpx: Any, client: Any, request: Any) -> Any:
+        """In place of the transport of `client`, and so with httpx's response and errors."""
+        self.session, translating = await self._get_session(), self._translating
+        # httpx's own headers would take the place of the session's.
+        headers = {k: v for k, v in request.headers.items() if v != client.headers.get(k)}
+        del headers["host"]
+        timeout = self._aiohttp.ClientTimeout(
+            total=request.extensions.get("timeout", {}).get("read")
         )
+        options = self._options | {"headers": headers, "timeout": timeout}
+        options |= {"data": request.content or None, "auto_decompress": True}
+        with translating(httpx.ReadTimeout, httpx.ConnectError):
+            live = await self.session.request(request.method, str(request.url), **options)
+
+        class Body(httpx.AsyncByteStream):  # type: ignore[misc]
+            async def __aiter__(self) -> AsyncIterator[bytes]:
+                with translating(httpx.ReadTimeout, httpx.RemoteProtocolError):
+                    async for chunk in live.content.iter_any():
+                        yield chunk
+
+            async def aclose(self) -> None:
+                live.release()
+
+        kept = [
+            (k, v) for k, v in live.raw_headers if k.decode().lower() not in http1.OF_THE_ENCODING
+        ]
+        return httpx.Response(live.status, headers=kept, stream=Body())
 
     @contextmanager
-    def _translating(self, timed_out: _Error, failed: _Error) -> Iterator[None]:
+    def _translating(self, timed_out: type[Exception], failed: type[Exception]) -> Iterator[None]:
         try:
             yield
         except asyncio.TimeoutError as error:

@@ -3,58 +3,24 @@
 Each hands its library an answer as HTTP/1.1, so the library builds its own response object.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from http.client import responses
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from llmtape._adapters.shared import other_mocks, releases, sdk_call
+from llmtape._adapters.shared import other_mocks, releases, retries, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, Package, Target, apply
+from llmtape._adapters.shared.retries import RetryLoop
+from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import address_of
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import SentRequest
+from llmtape._exchange.replies import Reply
 from llmtape._routing import missing_keys, router
 
 Headers = Iterable[tuple[str, str]]
-# How the libraries' errors are named when a server has closed the connection without an answer.
-HUNG_UP = ("Remote", "ConnectionReset", "ServerDisconnected")
 # These headers no longer hold once a body has been read and decompressed.
 OF_THE_ENCODING = ("content-encoding", "content-length", "transfer-encoding")
-
-
-@dataclass
-class Sender:
-    """One call of a package, with all its attempts."""
-
-    label: str
-    provider: str | None = None  # if the package makes only LLM calls
-    attempt: Exchange | None = None  # the latest, unless that was not taped
-
-    @property
-    def was_offline(self) -> bool:
-        return bool(self.attempt and not self.attempt.recording)
-
-    def exchange(
-        self,
-        route: router.Route,
-        method: str,
-        url: str,
-        headers: Headers,
-        content: bytes,
-        timeout: float | None,
-    ) -> Exchange:
-        path, by_name = unquote(urlsplit(url).path), joined(headers)
-        sent = SentRequest(
-            route.provider, method, url, path, by_name, content, timeout, None, self.label
-        )
-        self.attempt = Exchange(route.session, sent, self.attempt)
-        return self.attempt
-
-
 # Set by a provider's package that sends through one of these libraries.
-sender: ContextVar[Sender | None] = ContextVar("llmtape sender", default=None)
+sending_package: ContextVar[releases.Sdk | None] = ContextVar("llmtape package", default=None)
 
 
 class Library(LenientPackage):
@@ -71,27 +37,30 @@ class Library(LenientPackage):
             apply([guard], Package(self.name, self.version))
         super().lacks(target)
 
-    def route(self, method: str, url: str, headers: Any = None) -> router.Route | None:
+    def call_for(
+        self, method: str, url: str, headers: Any = None, loop: RetryLoop | None = None
+    ) -> SdkCall | None:
+        """None if the request goes out untaped. `loop` is the library's own, if it has one."""
         releases.refuse_unhooked(address_of(url))
-        package = sender.get()
+        package = sending_package.get()
         route = None
         if not (sdk_call.current.get() or other_mocks.will_answer(self._stack)):
             route = router.route(method, url, package.provider if package else None)
         if route and self.missing:
             raise route.session.report(self.refusal())
         if package and not route:
-            package.attempt = None
             missing_keys.refuse_placeholder(headers.values() if headers else ())
-        return route
+        loop = retries.current_loop() if package else loop or RetryLoop()
+        return loop.call_for(route, (package or self).label)
 
     def _guard(self, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         """The hook that would have seen the request may be the one that is missing."""
         if self.missing and router.is_watching():
             method, url = (*args, *kwargs.values())[:2]
-            package = sender.get()
+            package = sending_package.get()
             method, url = str(method).upper(), str(url)
             if router.would_take(method, url, package.provider if package else None):
-                self.route(method, url)
+                self.call_for(method, url)
         return wrapped(*args, **kwargs)
 
 
@@ -103,7 +72,14 @@ def joined(headers: Headers) -> dict[str, str]:
     return result
 
 
-def head_of(
+def head_of(reply: Reply, encoding: str) -> bytes:
+    """A live head is kept as it came, with its repeated headers."""
+    head, live = reply.head, reply.original
+    reason, headers = (None, head.headers) if live is None else (live.reason, live.headers)
+    return written_head(head.status, reason, headers.items(), reply.length, encoding)
+
+
+def written_head(
     status: int, reason: str | None, headers: Headers, length: int | None, encoding: str
 ) -> bytes:
     """For a decompressed body, which comes in chunks if it has no `length`."""
@@ -116,3 +92,10 @@ def head_of(
         return text.encode(encoding, "surrogateescape")
     except UnicodeEncodeError:
         return text.encode(errors="replace")
+
+
+def in_chunks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """If `chunks` raises, the body has no end, which a client takes for a broken stream."""
+    for chunk in filter(None, chunks):
+        yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
+    yield b"0\r\n\r\n"

@@ -1,17 +1,8 @@
 """The adapter for httpx and httpx2. It stands in for the transport that a client picks."""
 
 import re
-import threading
-import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import (
-    AbstractContextManager,
-    aclosing,
-    closing,
-    contextmanager,
-    nullcontext,
-)
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -22,19 +13,15 @@ from llmtape._adapters.shared.patch import Package, Target, apply, wrap
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import LLMTapeError
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
+from llmtape._exchange.replies import Reply
+from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.network_errors import NetworkErrors, own_classes
 from llmtape._providers.apis import identify
 from llmtape._routing import missing_keys, router, untaped
 from llmtape._tape import scope
 
 _TAG = "llmtape"
-_USUAL_ERRORS = {
-    "timeout": ("ReadTimeout", "The read operation timed out"),
-    "connection": ("ConnectError", "Connection failed"),
-    None: ("RemoteProtocolError", "peer closed connection without sending complete message body"),
-}
 _IN_PROCESS = re.compile(r"(?:Mock|ASGI|WSGI|TestClient)Transport$")  # names of classes
 
 
@@ -83,68 +70,37 @@ class _Transport:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
+        def send() -> LiveResponse:
+            with _untagged(request):
+                live = self._transport.handle_request(request)
+            return LiveResponse(_head(live), live.iter_bytes(), live.close, self._client, live)
+
         if (call := self._call_for(request)) is None or _is_let_out(call, request):
             with self._left_alone(request):
                 return self._transport.handle_request(request)
         request.read()
-        exchange = _exchange(call, request)
-        if (answer := exchange.answer()) is None:
-            with self._sending(call, exchange, request):
-                live = self._transport.handle_request(request)
-                if (head := Answer(live.status_code, _headers(live))).is_passed_on:
-                    body = streams.LiveResponse(
-                        head,
-                        live.iter_bytes(),
-                        live.close,
-                        self._client,
-                        self._library.TransportError,
-                    )
-                    return self._streamed(live, exchange.tee(body))
-                with closing(live):
-                    live.read()
-            if (answer := exchange.save(replace(head, content=live.content))) is None:
-                return self._whole(live)
-        return self._respond(call, request, answer, exchange.play)
+        return self._response(call.reply_to(_sent(call, request), send, _errors(self._library)))
 
     async def handle_async_request(self, request: Any) -> Any:
+        async def pass_on() -> Any:
+            if call and call.detour:
+                return await call.detour.send(self._library, self._client, request)
+            if call and call.single_use_connection:
+                request.headers["connection"] = "close"
+            return await self._transport.handle_async_request(request)
+
+        async def send() -> LiveResponse:
+            with _untagged(request):
+                live = await pass_on()
+            client = call.detour.session if call and call.detour else self._client
+            return LiveResponse(_head(live), live.aiter_bytes(), live.aclose, client, live)
+
         if (call := self._call_for(request)) is None or _is_let_out(call, request):
             with self._left_alone(request):
-                return (await self._send_async(call, request))[0]
+                return await pass_on()
         await request.aread()
-        exchange = _exchange(call, request)
-        if (answer := await exchange.answer_async()) is None:
-            with self._sending(call, exchange, request):
-                live, owner = await self._send_async(call, request)
-                if (head := Answer(live.status_code, _headers(live))).is_passed_on:
-                    body = streams.LiveResponse(
-                        head, live.aiter_bytes(), live.aclose, owner, self._library.TransportError
-                    )
-                    return self._streamed(live, exchange.tee_async(body))
-                async with aclosing(live):
-                    await live.aread()
-            if (answer := exchange.save(replace(head, content=live.content))) is None:
-                return self._whole(live)
-        return self._respond(call, request, answer, exchange.play_async)
-
-    async def _send_async(self, call: SdkCall | None, request: Any) -> tuple[Any, object]:
-        """The live response, and the client whose closing would cut it."""
-        if call and call.single_use_connection:
-            request.headers["connection"] = "close"
-        if call is None or call.detour is None:
-            return await self._transport.handle_async_request(request), self._client
-        library, defaults = self._library, self._client.headers
-        # httpx's own headers would take the place of the session's.
-        headers = {k: v for k, v in _headers(request).items() if v != defaults.get(k)}
-        del headers["host"]
-        url, timeout = request.url, request.extensions.get("timeout", {}).get("read")
-        sent = SentRequest(
-            "", request.method, str(url), url.path, headers, request.content, timeout
-        )
-        errors = library.ReadTimeout, library.ConnectError, library.RemoteProtocolError
-        live = await call.detour.send(sent, *errors, library.TransportError)
-        body = _body_class(library)(live.chunks, live.close)
-        received = {k: v.encode(errors="surrogateescape") for k, v in live.head.headers.items()}
-        return library.Response(live.head.status, headers=received, stream=body), live.client
+        reply = await call.reply_to_async(_sent(call, request), send, _errors(self._library))
+        return self._response(reply)
 
     def _call_for(self, request: Any) -> SdkCall | None:
         """The call that a request belongs to, or None for traffic that is left alone."""
@@ -189,78 +145,39 @@ class _Transport:
         """An app in this process may pass the request on, and that one is still to be taped."""
         return nullcontext() if self._is_in_process() else router.sending(str(request.url))
 
-    @contextmanager
-    def _sending(self, call: SdkCall, exchange: Exchange, request: Any) -> Iterator[None]:
-        request.extensions[_TAG] = None  # A transport may send it through a client of its own.
-        token, instead = sdk_call.current.set(call), None
-        call.is_sending = True
-        try:
-            with router.sending(str(request.url)):
-                yield
-        except self._library.TransportError as error:
-            is_timeout = isinstance(error, self._library.TimeoutException)
-            instead = exchange.save(Answer.failed(error, is_timeout=is_timeout))
-            raise
-        except BaseException:
-            exchange.cancel()
-            raise
-        finally:
-            sdk_call.current.reset(token)
-            request.extensions[_TAG], call.is_sending = call, False
-            if instead and instead.exception:
-                raise call.escaping(instead.exception)
-
-    def _respond(
-        self, call: SdkCall, request: Any, answer: Answer, play: Callable[..., Any]
-    ) -> Any:
-        if answer.exception is not None:
-            raise call.escaping(answer.exception)
-        if answer.failure:
-            raise self._network_error(answer, request)
-        # As bytes, since httpx takes only ASCII in text.
-        headers = {name: value.encode() for name, value in answer.headers.items()}
-        if answer.is_played:
-            body = self._played(partial(play, answer, self._network_error(answer, request)))
-            return self._library.Response(answer.status, headers=headers, stream=body)
-        if not answer.framing.is_stream:
-            headers["content-length"] = b"%d" % len(answer.content)
-        body = self._library.ByteStream(answer.content)
-        return self._library.Response(answer.status, headers=headers, stream=body)
-
-    def _played(self, play: Callable[[threading.Event], Any]) -> Any:
-        async def close_async() -> None:
-            closed.set()
-
-        closed = threading.Event()
-        chunks = play(closed)
-        close = close_async if isinstance(chunks, AsyncIterator) else closed.set
-        return _body_class(self._library)(chunks, close)
-
-    def _network_error(self, answer: Answer, request: Any) -> Any:
-        """The one that was recorded. A cassette may name no other class."""
-        name, message = answer.raised or ("", "")
-        kind = getattr(self._library, name, None) if name in self._library.__all__ else None
-        if not (isinstance(kind, type) and issubclass(kind, self._library.TransportError)):
-            name, message = _USUAL_ERRORS[answer.failure]
-        return getattr(self._library, name)(message, request=request)
-
-    def _whole(self, live: Any) -> Any:
-        response = self._decompressed(live, self._library.ByteStream(live.content))
-        response.headers["content-length"] = str(len(live.content))
-        return response
-
-    def _streamed(self, live: Any, stream: Any) -> Any:
-        response = self._decompressed(live, _body_class(self._library)(stream, stream.close))
-        weakref.finalize(response, stream.abandon).atexit = False
-        return response
-
-    def _decompressed(self, live: Any, body: object) -> Any:
-        headers = live.headers.copy()
-        if headers.pop("content-encoding", None):
+    def _response(self, reply: Reply) -> Any:
+        library, head, live = self._library, reply.head, reply.original
+        headers: Any
+        if live is None:  # As bytes, since httpx takes only ASCII in text.
+            headers = {name: value.encode() for name, value in head.headers.items()}
+        elif (headers := live.headers.copy()).pop("content-encoding", None):
             headers.pop("content-length", None)
-        return self._library.Response(
-            live.status_code, headers=headers, stream=body, extensions=live.extensions
-        )
+        if reply.length is not None:
+            headers["content-length"] = str(reply.length)
+        body = library.ByteStream(head.content) if reply.is_at_hand else _body_class(library)(reply)
+        extensions = live and live.extensions
+        return library.Response(head.status, headers=headers, stream=body, extensions=extensions)
+
+
+@cache
+def _errors(library: Any) -> NetworkErrors:
+    cut = "peer closed connection without sending complete message body"
+    table = own_classes(library, library.TransportError) | {
+        "timeout": (library.ReadTimeout, "The read operation timed out"),
+        "connection": (library.ConnectError, "Connection failed"),
+        "cut": (library.RemoteProtocolError, cut),
+    }
+    return NetworkErrors((library.TransportError,), table)
+
+
+@contextmanager
+def _untagged(request: Any) -> Iterator[None]:
+    """A transport may send the request on through a client of its own."""
+    request.extensions[_TAG] = None
+    try:
+        yield
+    finally:
+        request.extensions[_TAG] = sdk_call.current.get()
 
 
 def _is_let_out(call: SdkCall, request: Any) -> bool:
@@ -281,21 +198,13 @@ def _is_let_out(call: SdkCall, request: Any) -> bool:
     return True
 
 
-def _exchange(call: SdkCall, request: Any) -> Exchange:
-    sent = SentRequest(
-        call.provider,
-        request.method,
-        str(request.url),
-        request.url.path,
-        _headers(request) | call.counted_headers,
-        request.content,
-        request.extensions.get("timeout", {}).get("read"),
-        call.kwargs,
-        call.sdk_version,
-        call.lacks_key,
-    )
-    call.tagged_path, call.attempt = None, Exchange(call.session, sent, call.attempt)
-    return call.attempt
+def _sent(call: SdkCall, request: Any) -> SentRequest:
+    url, timeout = str(request.url), request.extensions.get("timeout", {}).get("read")
+    return call.describe(request.method, url, _headers(request), request.content, timeout)
+
+
+def _head(response: Any) -> Answer:
+    return Answer(response.status_code, _headers(response))
 
 
 def _headers(message: Any) -> dict[str, str]:
@@ -313,13 +222,13 @@ def _body_class(library: Any) -> Any:
     """httpx and httpx2 each insist on their own base classes."""
 
     class Body(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, stream: Any, close: Any) -> None:
-            self._stream, self.close, self.aclose = stream, close, close
+        def __init__(self, reply: Reply) -> None:
+            self._reply, self.close, self.aclose = reply, reply.close, reply.aclose
 
         def __iter__(self) -> Any:
-            return iter(self._stream)
+            return iter(self._reply)
 
         def __aiter__(self) -> Any:
-            return aiter(self._stream)
+            return aiter(self._reply)
 
     return Body

@@ -6,21 +6,26 @@ It stands in for one attempt of a pool. Retries and redirects stay urllib3's own
 import http.client
 import io
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from llmtape._adapters.http import http1
 from llmtape._adapters.shared.patch import Target, apply, skipped_when
-from llmtape._adapters.shared.sdk_call import Escape
-from llmtape._exchange import streams
-from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, named
+from llmtape._adapters.shared.retries import RetryLoop
+from llmtape._adapters.shared.sdk_call import SdkCall
+from llmtape._exchange.replies import LiveReply
+from llmtape._exchange.sending import Escape
+from llmtape._exchange.streams import LiveResponse
+from llmtape._http.messages import Answer
+from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import router
+from llmtape._util.context import assigned
 
 _POOLS = "urllib3.connectionpool"
 _PARAMETERS = ("method", "url", "body", "headers")
@@ -50,28 +55,22 @@ def _urlopen(
         return wrapped(*args, **kwargs)
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
     method, url, before = given["method"].upper(), _whole_url(pool, given["url"]), _attempt.get()
-    attempt = None
-    if route := library.route(method, url, given.get("headers")):
-        sender = before.sender if before else http1.sender.get() or http1.Sender(library.label)
+    attempt, loop = None, before.loop if before else RetryLoop()
+    if call := library.call_for(method, url, given.get("headers"), loop):
         content = _content(body := given.get("body"))
-        attempt = _Attempt(urllib3, pool, route, sender, method, url, given["url"], content)
+        attempt = _Attempt(urllib3, pool, loop, call, method, url, given["url"], content)
         if not isinstance(body, str | bytes | None):  # It may be readable only once.
             if len(args) > 2:
                 args = (*args[:2], content, *args[3:])
             else:
                 kwargs = kwargs | {"body": content}
-    token = _attempt.set(attempt)
     try:
-        if attempt:
-            return wrapped(*args, **kwargs)
-        with router.sending(url):
+        with assigned(_attempt, attempt), nullcontext() if attempt else router.sending(url):
             return wrapped(*args, **kwargs)
     except Escape as escape:
         if not attempt:
             raise
         error = escape.error
-    finally:
-        _attempt.reset(token)
     raise error
 
 
@@ -86,19 +85,16 @@ def _prepare_proxy(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
 def _make_request(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     if (attempt := _attempt.get()) is None or attempt.pool is not pool:
         return wrapped(*args, **kwargs)
-    token = _attempt.set(None)
-    try:
+    with assigned(_attempt, None):
         return attempt.make(partial(wrapped, *args), args[0], kwargs)
-    finally:
-        _attempt.reset(token)
 
 
 @dataclass
 class _Attempt:
     urllib3: Any
     pool: Any
-    route: router.Route
-    sender: http1.Sender
+    loop: RetryLoop
+    call: SdkCall
     method: str
     url: str
     target: str  # as the pool was given it
@@ -113,114 +109,61 @@ class _Attempt:
     def make(self, send: Callable[..., Any], connection: Any, options: dict[str, Any]) -> Any:
         headers = [(_text(k), _text(v)) for k, v in (options.get("headers") or {}).items()]
         timeout = _seconds(options.get("timeout"))
-        exchange = self.sender.exchange(
-            self.route, self.method, self.url, headers, self.content, timeout
+        sent = self.call.describe(
+            self.method, self.url, http1.joined(headers), self.content, timeout
         )
-        if (answer := exchange.answer()) is not None:
-            return self._respond(exchange, answer, connection, options)
         try:
-            return self._record(exchange, self._send(exchange, send, options), connection, options)
-        except BaseException:
-            exchange.cancel()
+            reply = self.call.reply_to(
+                sent, partial(self._send, send, options), self._errors(connection)
+            )
+        except BaseException as error:
+            if error is self.call.error:
+                raise Escape(error) from None  # The pool would retry some kinds.
+            if self.call.was_offline:
+                connection._has_connected_to_proxy = True  # or the pool blames the proxy
             raise
-
-    def _send(self, exchange: Exchange, send: Callable[..., Any], options: dict[str, Any]) -> Any:
-        errors = self.urllib3.exceptions
-        try:
-            with router.sending(self.url):
-                if self.open_tunnel:
-                    self.open_tunnel()
-                if not self._is_old:
-                    return send(**options | {"preload_content": False, "response_conn": None})
-                unread = {"preload_content": False, "enforce_content_length": True}
-                raw = send(**options)
-                return self.urllib3.HTTPResponse.from_httplib(raw, pool=self.pool, **unread)
-        except (errors.HTTPError, http.client.HTTPException, OSError) as error:
-            is_timeout = isinstance(error, errors.TimeoutError | TimeoutError)
-            is_timeout &= not isinstance(error, errors.NewConnectionError)
-            failed = Answer.failed(error, is_timeout=is_timeout)
-            if (instead := exchange.save(failed)) and instead.exception:
-                raise Escape(instead.exception) from None
-            raise
-
-    def _record(
-        self, exchange: Exchange, live: Any, connection: Any, options: dict[str, Any]
-    ) -> Any:
-        head, base = Answer(live.status, http1.joined(live.headers.items())), self._network_errors
-        start = partial(http1.head_of, live.status, live.reason, live.headers.items())
-        if head.is_passed_on:
-            return self._streamed(exchange, live, head, options)
-        chunks: list[bytes] = []
-        try:
-            for chunk in live.stream(_BLOCK, decode_content=True):
-                chunks.append(chunk)
-        except base as error:
+        if reply.head.cut:
             connection.close()
-            cut = replace(head, content=b"".join(chunks), cut=True, raised=named(error))
-            return self._respond(exchange, exchange.save(cut) or cut, connection, options)
-        content = b"".join(chunks)
-        if instead := exchange.save(replace(head, content=content)):
-            return self._respond(exchange, instead, connection, options)
-        return self._response(_Wire([start(len(content), "latin-1"), content]), options)
+        close = reply.close
+        if isinstance(reply, LiveReply) and self._is_old:
+            # The pool will close the connection next, so the rest can't wait.
+            close = lambda: reply.stream.finish(sys.exc_info()[1])  # noqa: E731
+        elif isinstance(reply, LiveReply):
+            # The rest may be read after the app closes its response, so that gets no connection.
+            reply.original._connection = options.get("response_conn")
+            options = options | {"response_conn": None}
+        body = http1.in_chunks(reply) if reply.length is None else [reply.head.content]
+        return self._response(_Wire(chain([http1.head_of(reply, "latin-1")], body), close), options)
 
-    def _streamed(
-        self, exchange: Exchange, live: Any, head: Answer, options: dict[str, Any]
-    ) -> Any:
-        def close_live() -> None:
+    def _send(self, send: Callable[..., Any], options: dict[str, Any]) -> LiveResponse:
+        def close() -> None:
             live.close()
             live.release_conn()
 
-        start = http1.head_of(live.status, live.reason, live.headers.items(), None, "latin-1")
-        body = streams.LiveResponse(
-            head, _as_they_arrive(live), close_live, None, self._network_errors
-        )
-        stream = exchange.tee(body)
-        if self._is_old:  # The pool will close the connection next, so the rest can't wait.
-            wire = _Wire(_chunked(start, stream), lambda: stream.finish(sys.exc_info()[1]))
-            return self._response(wire, options)
-        # The rest may be read after the app has closed its response, so that gets no connection.
-        live._connection = options.get("response_conn")
-        wire = _Wire(_chunked(start, stream), stream.close)
-        return self._response(wire, options | {"response_conn": None})
-
-    @property
-    def _network_errors(self) -> Any:
-        return self.urllib3.exceptions.HTTPError
-
-    def _respond(
-        self, exchange: Exchange, answer: Answer, connection: Any, options: dict[str, Any]
-    ) -> Any:
-        if answer.exception is not None:
-            raise Escape(answer.exception)  # The pool would retry some kinds.
-        if answer.failure:
-            connection._has_connected_to_proxy = True  # or the pool blames the proxy
-            raise self._network_error(answer, connection)
-        start = partial(http1.head_of, answer.status, None, answer.headers.items())
-        if answer.is_played:
-            closed = threading.Event()
-            events = exchange.play(answer, self._network_error(answer, connection), closed)
-            wire = _Wire(_chunked(start(None, "latin-1"), events), closed.set)
-        elif answer.framing.is_stream:
-            wire = _Wire(_chunked(start(None, "latin-1"), answer.framing.split(answer.content)))
+        if self.open_tunnel:
+            self.open_tunnel()
+        if self._is_old:
+            unread = {"preload_content": False, "enforce_content_length": True}
+            live = self.urllib3.HTTPResponse.from_httplib(send(**options), pool=self.pool, **unread)
         else:
-            wire = _Wire([start(len(answer.content), "latin-1"), answer.content])
-        return self._response(wire, options)
+            live = send(**options | {"preload_content": False, "response_conn": None})
+        head = Answer(live.status, http1.joined(live.headers.items()))
+        return LiveResponse(head, as_they_arrive(live), close, original=live)
 
-    def _network_error(self, answer: Answer, connection: Any) -> Any:
-        """Of the kind that was recorded, perhaps through another library."""
+    def _errors(self, connection: Any) -> NetworkErrors:
         errors = self.urllib3.exceptions
-        name, message = answer.raised or ("", "")
-        if answer.failure and name.startswith("Connect") and "Timeout" in name:
-            return errors.ConnectTimeoutError(connection, message)
-        if answer.failure == "timeout" or "Timeout" in name:
-            return errors.ReadTimeoutError(self.pool, self.url, "Read timed out.")
-        if "SSL" in name:
-            return errors.SSLError(message)
-        if not answer.failure:
-            return errors.ProtocolError(message or "Response ended prematurely")
-        if name.startswith(http1.HUNG_UP):
-            return http.client.RemoteDisconnected(message)
-        return errors.NewConnectionError(connection, message or "Connection failed")
+        table: dict[str, Row] = {
+            "connect timeout": (partial(errors.ConnectTimeoutError, connection), ""),
+            "timeout": (
+                lambda _: errors.ReadTimeoutError(self.pool, self.url, "Read timed out."),
+                "",
+            ),
+            "tls": (errors.SSLError, ""),
+            "hung up": (http.client.RemoteDisconnected, ""),
+            "connection": (partial(errors.NewConnectionError, connection), "Connection failed"),
+            "cut": (errors.ProtocolError, "Response ended prematurely"),
+        }
+        return NetworkErrors((errors.HTTPError, http.client.HTTPException, OSError), table)
 
     def _response(self, wire: "_Wire", options: dict[str, Any]) -> Any:
         socket: Any = SimpleNamespace(makefile=lambda _: io.BufferedReader(wire))
@@ -246,13 +189,13 @@ class _Attempt:
 
 
 _attempt: ContextVar[_Attempt | None] = ContextVar("llmtape urllib3", default=None)
-_no_sleep = skipped_when(lambda: bool((attempt := _attempt.get()) and attempt.sender.was_offline))
+_no_sleep = skipped_when(lambda: bool((attempt := _attempt.get()) and attempt.call.was_offline))
 
 
 class _Wire(io.RawIOBase):
     """In the place of a socket. A read waits for one piece at most."""
 
-    def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None] | None = None) -> None:
+    def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None]) -> None:
         self._pieces, self._on_close = filter(None, pieces), on_close
         self._rest = memoryview(b"")
 
@@ -266,20 +209,12 @@ class _Wire(io.RawIOBase):
         return size
 
     def close(self) -> None:
-        super().close()
-        on_close, self._on_close = self._on_close, None
-        if on_close:
-            on_close()
+        if not self.closed:
+            super().close()
+            self._on_close()
 
 
-def _chunked(head: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    yield head
-    for chunk in filter(None, chunks):
-        yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
-    yield b"0\r\n\r\n"
-
-
-def _as_they_arrive(live: Any) -> Iterator[bytes]:
+def as_they_arrive(live: Any) -> Iterator[bytes]:
     if hasattr(live, "read1"):  # since 2.2
         return iter(lambda: live.read1(_BLOCK, decode_content=True) or b"", b"")
     chunks: Iterator[bytes] = live.stream(_BLOCK if live.chunked else 512, decode_content=True)

@@ -1,12 +1,13 @@
 """Where the cohere package is wrapped."""
 
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.sdks import methods
-from llmtape._adapters.shared import packages
-from llmtape._adapters.shared.patch import Target, apply
+from llmtape._adapters.shared import packages, retries
+from llmtape._adapters.shared.patch import Target, apply, within, within_async
 from llmtape._routing import missing_keys, router
 
 _HTTP = "cohere.core.http_client"
@@ -14,15 +15,10 @@ _V1 = "{,Async}BaseCohere.{chat,chat_stream,generate,generate_stream,rerank}"
 _V2 = "{,Async}V2Client.{chat,chat_stream,embed,rerank}"
 
 
-def _request(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """It calls itself to try again."""
-    with packages.retrying(packages.attempts.get() if kwargs.get("retries") else None):
-        return wrapped(*args, **kwargs)
-
-
-async def _request_async(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    with packages.retrying(packages.attempts.get() if kwargs.get("retries") else None):
-        return await wrapped(*args, **kwargs)
+def _retrying(*_: Any, **options: Any) -> AbstractContextManager[None]:
+    """`request` calls itself to try again."""
+    is_retry = options.get("retries")
+    return retries.inside(retries.current_loop() if is_retry else retries.RetryLoop())
 
 
 def _constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -54,9 +50,9 @@ def _aws_signer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 def patch(module: ModuleType) -> None:
     package = packages.HttpxPackage(module, "5.13", ("x-fern-sdk-name", "cohere"))
     table = [
-        Target(_HTTP, "HttpClient.request", _request),
-        Target(_HTTP, "AsyncHttpClient.request", _request_async),
-        Target(_HTTP, "_retry_timeout{,_from_retries}", packages.no_retry_delay, since=None),
+        Target(_HTTP, "HttpClient.request", within(_retrying)),
+        Target(_HTTP, "AsyncHttpClient.request", within_async(_retrying)),
+        Target(_HTTP, "_retry_timeout{,_from_retries}", retries.no_retry_delay, since=None),
         Target("cohere.base_client", "{,Async}BaseCohere.__init__", _constructor, since=None),
         Target("cohere.core.client_wrapper", "BaseClientWrapper._get_token", _get_token, None),
         Target("cohere.aws_client", "map_request_to_bedrock", _aws_signer, since=None),

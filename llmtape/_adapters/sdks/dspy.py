@@ -8,8 +8,15 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from llmtape._adapters.shared import packages
-from llmtape._adapters.shared.patch import LenientPackage, Target, apply, skipped_when
+from llmtape._adapters.shared import retries
+from llmtape._adapters.shared.patch import (
+    LenientPackage,
+    Target,
+    apply,
+    skipped_when,
+    within,
+    within_async,
+)
 from llmtape._config.endpoints import Endpoint
 from llmtape._errors import LLMTapeError
 from llmtape._routing import missing_keys, untaped
@@ -22,19 +29,11 @@ _caches: weakref.WeakKeyDictionary[Session, Any] = weakref.WeakKeyDictionary()
 
 class DspyPackage(LenientPackage):
     def patch(self) -> None:
-        def sync(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
-            with self._calling(lm):
-                return wrapped(*args, **kwargs)
-
-        async def asynchronous(wrapped: Any, lm: Any, args: Any, kwargs: Any) -> Any:
-            with self._calling(lm):
-                return await wrapped(*args, **kwargs)
-
         no_sign_in = skipped_when(_nothing_goes_out, missing_keys.PLACEHOLDER)
         table = [
-            ("dspy", "BaseLM.__call__", sync),
-            ("dspy", "BaseLM.acall", asynchronous),
-            ("dspy.clients.execution", "_delay", packages.no_retry_delay),
+            ("dspy", "BaseLM.__call__", within(self._calling)),
+            ("dspy", "BaseLM.acall", within_async(self._calling)),
+            ("dspy.clients.execution", "_delay", retries.no_retry_delay),
             (_CACHE, "Cache.{get,put}", _tapes_cache),
             (f"{_LM15}.router", "_build_lm", _without_key),
             (f"{_LM15}.cloud.chains", "_CachingProvider.__call__", no_sign_in),
@@ -42,18 +41,18 @@ class DspyPackage(LenientPackage):
         apply([Target(*row, since=None) for row in table], self)
 
     @contextmanager
-    def _calling(self, lm: Any) -> Iterator[None]:
+    def _calling(self, lm: Any, /, *_: Any, **__: Any) -> Iterator[None]:
         if self.missing and isinstance(getattr(lm, "engine", ""), str):  # not the app's own engine
             untaped.check()
             if session := scope.taping():
                 raise session.report(self.refusal())
-        with packages.retrying() as attempts:
+        with retries.inside(loop := retries.RetryLoop()):
             try:
                 yield
                 return
             except Exception as error:  # DSPy wraps what it does not know in an error of its own.
-                cause = error.__cause__
-                if not (isinstance(cause, LLMTapeError) or (cause and cause is attempts.error)):
+                cause, ours = error.__cause__, loop.call and loop.call.error
+                if not (isinstance(cause, LLMTapeError) or (cause and cause is ours)):
                     raise
         raise cause from cause.__cause__
 

@@ -13,7 +13,7 @@ def _attempt_was_offline() -> bool:
     if call is None:
         return False
     # With no attempt, its request either failed before the wire or was let out there.
-    return not call.attempt.recording if call.attempt else call.tagged_path is not None
+    return call.was_offline if call.attempt else call.tagged_path is not None
 
 
 def _poll_was_offline() -> bool:

@@ -3,8 +3,8 @@
 import json
 import threading
 from collections import deque
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 from weakref import WeakSet
 
@@ -12,8 +12,11 @@ from llmtape._adapters.server.connection import Connection, Refusal
 from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
 from llmtape._config.settings import default_mode
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._exchange import streams
+from llmtape._exchange import sending
 from llmtape._exchange.exchange import Exchange
+from llmtape._exchange.replies import LiveReply, Playback, Reply
+from llmtape._exchange.sending import Escape
+from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.apis import identify
 from llmtape._request.redact import redactor_for
@@ -41,17 +44,21 @@ _REDIRECT = f"The provider answered with a redirect, which the server can't tape
 
 class Answering:
     def __init__(self) -> None:
-        self._upstreams, self._home = Upstreams(), scope.active()
+        self.upstreams, self._home = Upstreams(), scope.active()
         # Open elsewhere before the server began, as in a generator that nobody has finished.
         self._strangers = WeakSet(scope.all_open())
         self._strangers -= set(self._home.chain() if self._home else ())
         self.closed = threading.Event()
-        self.recording: set[Exchange] = set()
+        self._under_way: set[Exchange] = set()
         # The latest attempts that failed. A client's retry must meet a scripted error again.
         self._failures: deque[tuple[Session, bytes, Exchange]] = deque(maxlen=64)
 
+    @property
+    def is_recording(self) -> bool:
+        return any(exchange.recording for exchange in list(self._under_way))
+
     def answer(self, client: Connection) -> None:
-        found = self._upstreams.find(client.path)
+        found = self.upstreams.find(client.path)
         try:
             sent = _outgoing(client, found)
         except Refusal as refusal:
@@ -71,12 +78,11 @@ class Answering:
             if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
                 return _refuse(client, sent, session, _UPLOAD)
             exchange = Exchange(session, sent, self._retried(session, sent))
-            if answer := exchange.answer() or self._record(client, sent, exchange):
-                if 300 <= answer.status < 400 and "location" in answer.headers:
-                    return _refuse(client, sent, session, _REDIRECT)
-                if answer.failure or answer.status >= 400:
-                    self._failures.append((session, sent.content, exchange))
-                self._respond(client, sent, answer, exchange)
+            self._under_way.add(exchange)
+            try:
+                self._through_tape(client, session, sent, exchange)
+            finally:
+                self._under_way.remove(exchange)
         return None
 
     def _retried(self, session: Session, sent: SentRequest) -> Exchange | None:
@@ -85,63 +91,53 @@ class Answering:
         failures = reversed(self._failures.copy()) if is_retry else ()
         return next((e for *key, e in failures if key == [session, sent.content]), None)
 
-    def _record(self, client: Connection, sent: SentRequest, exchange: Exchange) -> Answer | None:
-        """None if the answer has been passed on already."""
-        self.recording.add(exchange)
-        try:
-            return self._send_and_save(client, sent, exchange)
-        finally:
-            self.recording.remove(exchange)
-
-    def _send_and_save(
-        self, client: Connection, sent: SentRequest, exchange: Exchange
-    ) -> Answer | None:
-        try:
+    def _through_tape(
+        self, client: Connection, session: Session, sent: SentRequest, exchange: Exchange
+    ) -> None:
+        def send() -> LiveResponse:
             with router.recording(sent.url):
-                live = self._upstreams.send(sent)
-            if live.head.is_passed_on:
-                body = streams.LiveResponse(
-                    live.head, live.chunks(), live.close, self, ConnectionError
-                )
-                _relay(client, live.head, exchange.tee(body))
-                return None
-            with closing(live):
-                answer = replace(live.head, content=b"".join(live.chunks()))
-        except NETWORK_ERRORS as error:
-            answer = _failure(error)
-        except BaseException:
-            exchange.cancel()
-            raise
-        return exchange.save(answer) or answer
+                return self.upstreams.send(sent)
+
+        try:
+            reply = sending.run(exchange, send, NETWORK_ERRORS)
+        except Escape as escape:
+            error = escape.error
+            message = str(error) if isinstance(error, LLMTapeError) else repr(error)
+            message = redactor_for((), sent.url, sent.headers).text(message)
+            return client.write_error(400, message, sent.provider)
+        except NETWORK_ERRORS.caught as error:
+            self._failures.append((session, sent.content, exchange))
+            if exchange.recording:
+                log.logger.warning("The server got no answer from the provider: %s", error)
+            if Answer.failed(error).failure == "timeout":  # The client's own would take minutes.
+                return client.write_error(504, "The request timed out.", sent.provider)
+            client.close_connection = True
+            return None
+        if 300 <= reply.head.status < 400 and "location" in reply.head.headers:
+            return _refuse(client, sent, session, _REDIRECT)
+        if reply.head.status >= 400:
+            self._failures.append((session, sent.content, exchange))
+        return self._write(client, reply)
+
+    def _write(self, client: Connection, reply: Reply) -> None:
+        if reply.is_at_hand:
+            return client.write(reply.head)
+        if isinstance(reply, Playback):
+            reply.closed = self.closed  # A feed that waits for more ends with the server.
+        _write_chunks(client, reply.head, reply)
+        if isinstance(reply, LiveReply):
+            reply.close()  # The client may have hung up, but the call is paid for.
+        return None
 
     def _pass_on(self, client: Connection, sent: SentRequest) -> None:
         if sent.lacks_key and not router.is_server(sent.url):
             return client.write_error(400, _HAS_DUMMY_KEY, sent.provider)
-        was_closing, client.close_connection = client.close_connection, True
-        with suppress(*NETWORK_ERRORS), router.sending(sent.url):
-            with closing(self._upstreams.send(sent)) as live:
-                client.write_chunks(live.head, live.chunks())
-            client.close_connection = was_closing
-        return None
-
-    def _respond(
-        self, client: Connection, sent: SentRequest, answer: Answer, exchange: Exchange
-    ) -> None:
-        if (error := answer.exception) is not None:
-            message = str(error) if isinstance(error, LLMTapeError) else repr(error)
-            message = redactor_for((), sent.url, sent.headers).text(message)
-            client.write_error(400, message, sent.provider)
-        elif answer.failure == "timeout":  # The client's own would take minutes.
-            client.write_error(504, "The request timed out.", sent.provider)
-        elif answer.failure:
+        try:
+            with router.sending(sent.url), closing(self.upstreams.send(sent)) as live:
+                _write_chunks(client, live.head, live.chunks)
+        except NETWORK_ERRORS.caught:
             client.close_connection = True
-        elif answer.is_played:
-            try:
-                client.write_chunks(answer, exchange.play(answer, ConnectionError(), self.closed))
-            except (OSError, LLMTapeError):
-                client.close_connection = True
-        else:
-            client.write(answer)
+        return None
 
 
 def _refuse(client: Connection, sent: SentRequest, session: Session, message: str) -> None:
@@ -149,12 +145,11 @@ def _refuse(client: Connection, sent: SentRequest, session: Session, message: st
     client.write_error(400, message, sent.provider)
 
 
-def _relay(client: Connection, head: Answer, stream: streams.SyncStream) -> None:
-    try:
-        client.write_chunks(head, stream)
-    except (OSError, LLMTapeError):
-        client.close_connection = True
-    stream.finish()  # The client may have hung up, but the call is paid for.
+def _write_chunks(client: Connection, head: Answer, chunks: Iterable[bytes]) -> None:
+    was_closing, client.close_connection = client.close_connection, True
+    with suppress(LLMTapeError, *NETWORK_ERRORS.caught):
+        client.write_chunks(head, chunks)
+        client.close_connection = was_closing
 
 
 def _outgoing(client: Connection, found: tuple[str, str] | None) -> SentRequest:
@@ -176,9 +171,3 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> SentRequest:
     sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
     sent.key_advice = _HAS_DUMMY_KEY
     return sent
-
-
-def _failure(error: Exception) -> Answer:
-    cause = getattr(error, "reason", None) or error.__cause__ or error
-    log.logger.warning("The server got no answer from the provider: %s", cause)
-    return Answer.failed(cause, is_timeout=isinstance(cause, TimeoutError))

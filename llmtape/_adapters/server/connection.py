@@ -91,14 +91,11 @@ class Connection(BaseHTTPRequestHandler):
         self.wfile.write(self._head(answer, len(answer.content)) + answer.content)
 
     def write_chunks(self, head: Answer, chunks: Iterable[bytes]) -> None:
-        """If `chunks` raises, the body has no end, which the client takes for a broken stream."""
         if head.status in _WITHOUT_BODY:  # The last chunk would start the client's next answer.
             self.write(replace(head, content=b"".join(chunks)))
             return
         self.wfile.write(self._head(head, None))
-        for chunk in filter(None, chunks):
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
-        self.wfile.write(b"0\r\n\r\n")
+        self.wfile.writelines(http1.in_chunks(chunks))
 
     def write_error(self, status: int, message: str, provider: str | None = None) -> None:
         """In the provider's shape, so that its SDK shows the message."""
@@ -125,7 +122,7 @@ class Connection(BaseHTTPRequestHandler):
                 pass
 
     def _head(self, answer: Answer, length: int | None) -> bytes:
-        return http1.head_of(answer.status, None, answer.headers.items(), length, "latin-1")
+        return http1.written_head(answer.status, None, answer.headers.items(), length, "latin-1")
 
 
 def _check_size(size: int) -> None:

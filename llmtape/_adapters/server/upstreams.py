@@ -2,21 +2,26 @@
 
 import os
 import socket
-import ssl
-import urllib.request
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
-from http.client import HTTPException, HTTPResponse, IncompleteRead
+from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
 
 from llmtape._adapters.http.http1 import joined
+from llmtape._adapters.http.urllib3 import as_they_arrive
 from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import ConfigError
+from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.network_errors import NetworkErrors
 
-NETWORK_ERRORS = (OSError, HTTPException)
+NETWORK_ERRORS = NetworkErrors(
+    (urllib3.exceptions.HTTPError, OSError),
+    {"timeout": (TimeoutError, ""), "connection": (OSError, ""), "cut": (OSError, "")},
+)
 # These describe one connection, so they are never passed on.
 _OF_THE_CONNECTION = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer"}
@@ -47,10 +52,7 @@ class Upstreams:
 
     def __init__(self) -> None:
         self._urls = {name: _base_url(provider) for name, provider in PROVIDERS.items()}
-        self._opener = urllib.request.OpenerDirector()  # It follows no redirect.
-        for handler in urllib.request.ProxyHandler(), urllib.request.HTTPHandler(), _Https():
-            self._opener.add_handler(handler)
-        self._opener.addheaders = []
+        self._proxies = getproxies()
 
     def find(self, target: str) -> tuple[str, str] | None:
         """The provider and the URL that a request's path and query stand for."""
@@ -62,55 +64,47 @@ class Upstreams:
                 return name, url + "/v1" * lacks_version + rest
         return None
 
-    def send(self, sent: SentRequest) -> "Response":
+    def send(self, sent: SentRequest) -> LiveResponse:
+        """Over a connection of its own, with no retry and no redirect."""
         headers = {k: v for k, v in sent.headers.items() if k not in _OF_THE_CONNECTION}
+        headers.setdefault("user-agent", urllib3.util.SKIP_HEADER)
         body = sent.content if sent.content or "content-type" in headers else None
-        request = urllib.request.Request(sent.url, body, headers, method=sent.method)
-        return Response(self._opener.open(request, timeout=sent.patience))
-
-
-class Response:
-    def __init__(self, live: HTTPResponse) -> None:
-        self._live = live
-        headers = joined(live.getheaders())
-        if headers.get("content-encoding", "identity") != "identity":  # Redaction couldn't read it.
-            live.close()
-            raise ConnectionError("it compressed its answer, though it was asked not to")
-        self.head = Answer(
-            live.status, {k: headers[k] for k in headers.keys() - _OF_THE_CONNECTION}
+        live = self._pools_for(sent.url).urlopen(
+            sent.method,
+            sent.url,
+            body=body,
+            headers=headers | {"connection": "close"},
+            timeout=sent.patience,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+            enforce_content_length=True,
         )
+        headers = joined(live.headers.items())
+        if headers.pop("content-encoding", "identity") not in ("identity", *live.CONTENT_DECODERS):
+            live.close()  # Redaction couldn't read it.
+            raise ConnectionError("it compressed its answer, though it was asked not to")
+        head = Answer(live.status, {k: headers[k] for k in headers.keys() - _OF_THE_CONNECTION})
+        return LiveResponse(head, as_they_arrive(live), partial(_close, live), self)
 
-    def chunks(self) -> Iterator[bytes]:
-        try:
-            while chunk := self._live.read1():
-                yield chunk
-            if self._live.length:
-                raise IncompleteRead(b"", self._live.length)
-        except NETWORK_ERRORS as error:
-            raise ConnectionError(str(error)) from error
-
-    def close(self) -> None:
-        """Another thread may be waiting for a chunk, and only a shutdown wakes it."""
-        with (
-            suppress(OSError, AttributeError),  # It is closed already.
-            socket.fromfd(self._live.fileno(), socket.AF_INET, socket.SOCK_STREAM) as twin,
-        ):
-            twin.shutdown(socket.SHUT_RDWR)
-        self._live.close()
+    def _pools_for(self, url: str) -> urllib3.PoolManager:
+        """urllib3 itself reads no proxy from the environment, nor a password from its URL."""
+        parts = urlsplit(url)
+        if not (proxy := self._proxies.get(parts.scheme)) or proxy_bypass(parts.netloc):
+            return urllib3.PoolManager()
+        address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        sign_in = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+        return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=sign_in)
 
 
-class _Https(urllib.request.AbstractHTTPHandler):
-    """Loading the certificates takes time, which replay should not spend."""
-
-    https_request = urllib.request.AbstractHTTPHandler.do_request_
-
-    def https_open(self, request: urllib.request.Request) -> Any:
-        return urllib.request.HTTPSHandler(context=_trust()).https_open(request)
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _close(live: Any) -> None:
+    """Another thread may be waiting for a chunk, and only a shutdown wakes it."""
+    with (
+        suppress(OSError, AttributeError),  # It is closed already.
+        socket.fromfd(live.fileno(), socket.AF_INET, socket.SOCK_STREAM) as twin,
+    ):
+        twin.shutdown(socket.SHUT_RDWR)
+    live.close()
 
 
 def path_for(name: str) -> str:

@@ -1,15 +1,12 @@
 """Calls of the packages that have no call layer, as `routing` decides about each request.
 
-They are ollama, cohere and DSPy. None of them tries again after an error of ours.
+They are ollama and cohere. Neither tries again after an error of ours.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 from types import ModuleType
 
-from llmtape._adapters.shared import releases, sdk_call
-from llmtape._adapters.shared.patch import skipped_when
+from llmtape._adapters.shared import releases, retries, sdk_call
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._routing.router import Route
 
@@ -31,7 +28,7 @@ class HttpxPackage(releases.Sdk):
         is_own_method = method and not method.has_sent  # not one that runs this call as a tool
         if method:
             method.sending()
-        return call_for(route, self.label, self if is_own_method else None) if route else None
+        return retries.current_loop().call_for(route, self.label, self if is_own_method else None)
 
 
 def package_of(headers: Mapping[str, str], caller: releases.Sdk | None) -> HttpxPackage | None:
@@ -41,38 +38,3 @@ def package_of(headers: Mapping[str, str], caller: releases.Sdk | None) -> Httpx
         if isinstance(package, HttpxPackage) and (is_caller or package.is_named_in(headers)):
             return package
     return None
-
-
-class Attempts:
-    """What the attempts of one retry loop share."""
-
-    call: SdkCall | None = None
-    error: BaseException | None = None  # one that must reach the app as it is
-
-
-attempts: ContextVar[Attempts | None] = ContextVar("llmtape attempts", default=None)
-
-
-@contextmanager
-def retrying(shared: Attempts | None = None) -> Iterator[Attempts]:
-    token = attempts.set(shared := shared or Attempts())
-    try:
-        yield shared
-    finally:
-        attempts.reset(token)
-
-
-def call_for(route: Route, version: str, client: object = None) -> SdkCall:
-    """The same call for each attempt, so that a retry meets a scripted error again."""
-    shared = attempts.get() or Attempts()
-    if not (shared.call and shared.call.session is route.session):
-        shared.call = SdkCall(route.session, route.provider, version, client)
-    return shared.call
-
-
-def _attempt_was_offline() -> bool:
-    call = (attempts.get() or Attempts).call
-    return bool(call and call.attempt and not call.attempt.recording)
-
-
-no_retry_delay = skipped_when(_attempt_was_offline, 0)

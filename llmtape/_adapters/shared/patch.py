@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from importlib import import_module
 from itertools import product
@@ -22,6 +23,7 @@ import wrapt
 from llmtape._errors import TapeUnsupportedError
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+_Block = Callable[..., AbstractContextManager[object]]
 _Attempt = Callable[[], None]
 _put_off: dict[tuple[str, str], _Attempt] = {}  # targets that were missing, or under a mock
 _watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
@@ -218,6 +220,24 @@ def skipped_when(condition: Callable[[], bool], result: object = None) -> Wrappe
         if not condition():
             return wrapped(*args, **kwargs)
         return ready() if wrapped.__code__.co_flags & inspect.CO_COROUTINE else result
+
+    return wrapper
+
+
+def within(block: _Block) -> Wrapper:
+    """A wrapper that runs the function inside `with block(instance, *args, **kwargs)`."""
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with block(instance, *args, **kwargs):
+            return wrapped(*args, **kwargs)
+
+    return wrapper
+
+
+def within_async(block: _Block) -> Wrapper:
+    async def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with block(instance, *args, **kwargs):
+            return await wrapped(*args, **kwargs)
 
     return wrapper
 

@@ -3,24 +3,25 @@
 It tags the SDK's request, and lets our errors past the retry loop.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 from llmtape._adapters.shared.patch import Wrapper
 from llmtape._config.endpoints import Address, address_of
 from llmtape._errors import TapeUnsupportedError
+from llmtape._exchange import sending
 from llmtape._exchange.exchange import Exchange
-from llmtape._routing import missing_keys, untaped
+from llmtape._exchange.replies import Reply
+from llmtape._exchange.sending import Escape, Send, SendAsync
+from llmtape._exchange.streams import LiveResponse
+from llmtape._http.messages import SentRequest
+from llmtape._http.network_errors import NetworkErrors
+from llmtape._routing import missing_keys, router, untaped
 from llmtape._tape import scope
 from llmtape._tape.session import Session
-
-
-class Escape(BaseException):
-    """Carries an error through an SDK, which would wrap and retry any plain Exception."""
-
-    def __init__(self, error: BaseException) -> None:
-        self.error = error
+from llmtape._util.context import assigned
 
 
 class MethodCall:
@@ -47,7 +48,7 @@ class MethodCall:
 
 
 class SdkCall:
-    """One call of an SDK, with all its attempts."""
+    """One call that a tape has taken, with all its attempts. A plain HTTP request is one too."""
 
     def __init__(self, session: Session, provider: str, sdk_version: str, client: Any) -> None:
         self.session, self.provider, self.sdk_version = session, provider, sdk_version
@@ -57,15 +58,72 @@ class SdkCall:
             method.sending()
             self.kwargs = method.kwargs if client is not None else None
         self.attempt: Exchange | None = None  # the latest
+        self.error: BaseException | None = None  # its outcome, if the app must get that as it is
         self.tagged_path: str | None = None  # of a request that has yet to reach the wire
         self.http_clients: tuple[object, ...] = ()  # every request that these build is tagged
         self.counted_headers: dict[str, str] = {}  # matched as if they were sent
         self.detour: Any = None  # sends the live requests, in place of the client's transport
         self.single_use_connection = self.lacks_key = self.is_sending = False
 
+    @property
+    def was_offline(self) -> bool:
+        """Whether the tape answered the latest attempt, so that a retry need not wait."""
+        return bool(self.attempt and not self.attempt.recording)
+
+    def describe(
+        self, method: str, url: str, headers: dict[str, str], content: bytes, timeout: float | None
+    ) -> SentRequest:
+        """One of its requests. The names of `headers` are in lower case."""
+        path = address_of(url).path or "/"
+        headers = headers | self.counted_headers
+        sent = SentRequest(self.provider, method, url, path, headers, content, timeout, self.kwargs)
+        sent.sdk_version, sent.lacks_key = self.sdk_version, self.lacks_key
+        return sent
+
+    def reply_to(self, sent: SentRequest, send: Send, errors: NetworkErrors) -> Reply:
+        """Makes one attempt. `send` runs only if the request goes out live."""
+
+        def send_live() -> LiveResponse:
+            with self._sending(sent.url):
+                return send()
+
+        try:
+            return sending.run(self._next_attempt(sent), send_live, errors)
+        except Escape as escape:
+            self.error = escape.error
+        raise self.escaping(self.error)
+
+    async def reply_to_async(
+        self, sent: SentRequest, send: SendAsync, errors: NetworkErrors
+    ) -> Reply:
+        async def send_live() -> LiveResponse:
+            with self._sending(sent.url):
+                return await send()
+
+        try:
+            return await sending.run_async(self._next_attempt(sent), send_live, errors)
+        except Escape as escape:
+            self.error = escape.error
+        raise self.escaping(self.error)
+
     def escaping(self, error: BaseException) -> BaseException:
         """What to raise at the wire, so that the app gets `error` as it is."""
         return Escape(error) if current.get() is self else error
+
+    def _next_attempt(self, sent: SentRequest) -> Exchange:
+        self.tagged_path = self.error = None
+        self.attempt = Exchange(self.session, sent, self.attempt)
+        return self.attempt
+
+    @contextmanager
+    def _sending(self, url: str) -> Iterator[None]:
+        """The network guard lets this pass, and no adapter beneath tapes it, or a sign-in."""
+        self.is_sending = True
+        try:
+            with assigned(current, self), router.sending(url):
+                yield
+        finally:
+            self.is_sending = False
 
 
 method_call: ContextVar[MethodCall | None] = ContextVar("llmtape method", default=None)

@@ -1,5 +1,7 @@
 """`llmtape.serve`: the same cassettes, scripts and log, for a client that is not in the process."""
 
+import base64
+import gzip
 import http.client
 import io
 import json
@@ -8,7 +10,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import anthropic
 import openai
@@ -22,6 +24,7 @@ from tests.adapters.server.talking import CHAT, chat, post, question, sending
 from tests.support import answers, wire
 from tests.support.calls import ask
 from tests.support.provider import KEY
+from tests.support.stacks import Proxy
 
 VARIABLES = {
     "openai": "OPENAI_BASE_URL",
@@ -484,3 +487,48 @@ def test_a_child_reaches_the_server_past_its_proxy(project, provider, monkeypatc
     with llmtape.tape(script=["Direct"]), llmtape.serve() as server:
         assert project.run(program, env=server.env).stdout == "Direct\n"
     assert server.env["NO_PROXY"] == "intranet.test,127.0.0.1"
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_the_providers_certificate_is_checked(
+    provider, public_url, trust, set_mode, monkeypatch, is_trusted
+):
+    monkeypatch.setenv("OPENAI_BASE_URL", public_url.replace("http:", "https:") + "/v1")
+    if is_trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(trust))
+    set_mode("record")
+    outcome = nullcontext() if is_trusted else pytest.raises(ConnectionError)
+    with llmtape.tape("app"), llmtape.serve() as server, outcome:
+        assert chat(server.url) == "Answer 1 to Hi"
+    assert len(provider.requests) == is_trusted
+
+
+@pytest.mark.parametrize(
+    ("scheme", "no_proxy", "seen"),
+    [("http", "", ["POST"]), ("https", "", ["CONNECT"]), ("http", "provider.test", [])],
+)
+def test_it_records_through_the_proxy_of_its_environment(
+    provider, public_url, set_mode, monkeypatch, request, scheme, no_proxy, seen
+):
+    if scheme == "https":
+        monkeypatch.setenv("SSL_CERT_FILE", str(request.getfixturevalue("trust")))
+    monkeypatch.setenv("OPENAI_BASE_URL", public_url.replace("http:", f"{scheme}:") + "/v1")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    set_mode("record")
+    with Proxy(provider.server_address[1]) as proxy:
+        monkeypatch.setenv(f"{scheme}_proxy", proxy.url.replace("http://", "me:p%40ss@"))
+        with llmtape.tape("app"), llmtape.serve() as server:
+            assert chat(server.url) == "Answer 1 to Hi"
+    assert proxy.seen == seen
+    password = f"Basic {base64.b64encode(b'me:p@ss').decode()}" if seen == ["POST"] else None
+    assert provider.requests[0].headers.get("proxy-authorization") == password
+
+
+def test_an_answer_that_is_compressed_unasked_is_stored_as_text(provider, set_mode, cassettes):
+    packed = gzip.compress(json.dumps(answers.chat("Plain")).encode())
+    headers = {"content-encoding": "gzip"}
+    provider.queue(wire.raw(packed, content_type="application/json", headers=headers))
+    set_mode("record")
+    with llmtape.tape("app"), llmtape.serve() as server:
+        assert chat(server.url) == "Plain"
+    assert "Plain" in cassettes()[0].read_text()

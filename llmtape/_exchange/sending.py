@@ -1,0 +1,103 @@
+"""The steps of one HTTP request that a tape has taken, for every client.
+
+Ask the tape. If it has no answer, send. Then save the whole response or the network's failure, or
+record the stream as the app reads it. An adapter supplies the request, the live `send` and its
+library's errors, and turns the reply into a response.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from llmtape._exchange.exchange import Exchange
+from llmtape._exchange.replies import LiveReply, Playback, Reply
+from llmtape._exchange.streams import LiveResponse, SyncStream
+from llmtape._http.messages import Answer, named
+from llmtape._http.network_errors import NetworkErrors
+
+Send = Callable[[], LiveResponse]
+SendAsync = Callable[[], Awaitable[LiveResponse]]
+
+
+class Escape(BaseException):
+    """Carries an error through a client, which would wrap and retry any plain Exception."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> Reply:
+    """A failure of the network is raised as the library's error, and any other in an `Escape`."""
+    if answer := exchange.answer():
+        return _playback(exchange, answer, errors)
+    assert exchange.recording
+    with _ending_on_error(exchange, errors):
+        live = send()
+        if live.is_passed_on:
+            return LiveReply(live, SyncStream(exchange.recording, live, errors.caught))
+        chunks, cut_by = [], None
+        try:
+            for chunk in live.chunks:
+                chunks.append(chunk)
+        except errors.caught as error:
+            cut_by = error
+        finally:
+            live.close()
+    return _saved(exchange, live, chunks, cut_by, errors)
+
+
+async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> Reply:
+    if answer := await exchange.answer_async():
+        return _playback(exchange, answer, errors)
+    assert exchange.recording
+    with _ending_on_error(exchange, errors):
+        live = await send()
+        if live.is_passed_on:
+            from llmtape._exchange.async_streams import AsyncStream  # which imports asyncio
+
+            return LiveReply(live, AsyncStream(exchange.recording, live, errors.caught))
+        chunks, cut_by = [], None
+        try:
+            async for chunk in live.chunks:
+                chunks.append(chunk)
+        except errors.caught as error:
+            cut_by = error
+        finally:
+            await live.close()
+    return _saved(exchange, live, chunks, cut_by, errors)
+
+
+@contextmanager
+def _ending_on_error(exchange: Exchange, errors: NetworkErrors) -> Iterator[None]:
+    try:
+        yield
+    except errors.caught as error:
+        if (instead := exchange.save(Answer.failed(error))) and instead.exception:
+            raise Escape(instead.exception) from None
+        raise
+    except BaseException:
+        exchange.cancel()
+        raise
+
+
+def _saved(
+    exchange: Exchange,
+    live: LiveResponse,
+    chunks: list[bytes],
+    cut_by: Exception | None,
+    errors: NetworkErrors,
+) -> Playback:
+    answer = replace(live.head, content=b"".join(chunks))
+    if cut_by:
+        answer.cut, answer.raised = True, named(cut_by)
+    if instead := exchange.save(answer):
+        return _playback(exchange, instead, errors)
+    return Playback(exchange, answer, cut_by, live.original)
+
+
+def _playback(exchange: Exchange, answer: Answer, errors: NetworkErrors) -> Playback:
+    if answer.exception is not None:
+        raise Escape(answer.exception)
+    if answer.failure:
+        raise errors.rebuilt(answer)
+    return Playback(exchange, answer, errors.rebuilt(answer) if answer.cut else None)
