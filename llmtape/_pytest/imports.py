@@ -18,11 +18,8 @@ from traceback import walk_stack
 import pytest
 
 from llmtape._config import process
+from llmtape._config.adapter_table import CLIENTS
 
-_SDKS = {
-    *("openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"),
-    *("httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"),
-}
 # Together these keep the look to a few milliseconds.
 _MOST_FILES, _MOST_FOLDERS, _MOST_BYTES = 60, 20, 8192
 _SETTINGS_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml")
@@ -38,7 +35,7 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
     allowed = "allowed" if process.state.missing_keys == "allowed" else "allowed during imports"
     config.add_cleanup(process.change(missing_keys=allowed))
     watch = _SdkWatch(Path(process.state.start_dir), is_used)
-    if _SDKS.isdisjoint(sys.modules) or not watch.wrap_if_used():
+    if CLIENTS.isdisjoint(sys.modules) or not watch.wrap_if_used():
         sys.meta_path.insert(0, watch)
         config.add_cleanup(watch.remove)
 
@@ -46,7 +43,7 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
 class _SdkWatch:
     def __init__(self, root: Path, is_used: bool) -> None:
         self._root, self._is_used = root, is_used
-        self._waiting = set(_SDKS)  # The file that imports each may be the only sign.
+        self._waiting = set(CLIENTS)  # The file that imports each may be the only sign.
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name in self._waiting:

@@ -9,15 +9,21 @@ from typing import Any
 
 from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
+from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within_async
 from llmtape._exchange.replies import Reply
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.network_errors import NetworkErrors
 from llmtape._routing import router
 
+_MOCK_PLACES = [
+    Place("aiobotocore.httpsession", "AIOHTTPSession", "send"),
+    Place("aiohttp", "ClientSession", "_request"),
+]
+
 
 def patch(package: ModuleType) -> None:
-    release = bedrock.BotoPackage("aiobotocore", package.__version__, "aiohttp")
+    release = bedrock.BotoPackage("aiobotocore", package.__version__, _MOCK_PLACES)
     endpoint, session = "aiobotocore.endpoint", "aiobotocore.session"
     client, buckets = "aiobotocore.client", "aiobotocore.retries.bucket"
     table = [

@@ -48,9 +48,9 @@ current: ContextVar["BedrockCall | None"] = ContextVar("llmtape bedrock", defaul
 class BotoPackage(LenientPackage):
     """Of botocore or aiobotocore. A missing hook fails only the calls to Bedrock."""
 
-    def __init__(self, name: str, version: str, stack: str) -> None:
+    def __init__(self, name: str, version: str, mock_places: list[other_mocks.Place]) -> None:
         super().__init__(name, version)
-        self.stack = stack  # which its live requests go into
+        self._mock_places = mock_places
 
     def _watches(self, endpoint: Any) -> bool:
         above = sdk_call.current.get()  # an SDK's call, which this client may be the back end of
@@ -58,7 +58,7 @@ class BotoPackage(LenientPackage):
             getattr(endpoint, "_endpoint_prefix", None) in SERVICES
             and router.is_watching()
             and not (above and above.is_sending)
-            and not other_mocks.will_answer(self.stack)
+            and not other_mocks.will_answer(self._mock_places)
         )
 
     def calling(self, endpoint: Any, *args: Any, **kwargs: Any) -> AbstractContextManager[None]:

@@ -10,15 +10,22 @@ from typing import Any
 
 from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
+from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within
 from llmtape._exchange.replies import Reply
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import router
 
+_MOCK_PLACES = [
+    Place("botocore.httpsession", "URLLib3Session", "send"),
+    Place("botocore.awsrequest", "AWSHTTPConnectionPool", "ConnectionCls"),
+    Place("urllib3", "HTTPConnectionPool", "urlopen"),
+]
+
 
 def patch(package: ModuleType) -> None:
-    release = bedrock.BotoPackage("botocore", package.__version__, "botocore")
+    release = bedrock.BotoPackage("botocore", package.__version__, _MOCK_PLACES)
     endpoint, session = "botocore.endpoint", "botocore.session"
     table = [
         Target(endpoint, "Endpoint._send_request", within(release.calling), vital=True),

@@ -25,7 +25,7 @@ def _http_request(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
     url = str(given.get("url"))
     if "://" not in url.partition("?")[0]:  # A proxy gets the whole URL.
         url = f"http://{Address(host, None)}:{port}{url if url.startswith('/') else '/'}"
-    if not other_mocks.will_answer("urllib"):
+    if not other_mocks.will_answer([other_mocks.Place("http.client", "HTTPConnection", "request")]):
         client = "urllib or http.client"
         router.refuse_without_adapter(client, address_of(url), str(given.get("method")))
     with router.using(address_of(url).host):

@@ -9,10 +9,12 @@ from typing import Any
 
 from llmtape._adapters.http import closers, http1
 from llmtape._adapters.shared import other_mocks
+from llmtape._adapters.shared.other_mocks import RECORDERS, Place
 from llmtape._adapters.shared.patch import Target, apply
 from llmtape._config.endpoints import address_of
 from llmtape._routing import router
 
+_MOCK_PLACES = [Place("aiohttp", "ClientSession", "_request", RECORDERS)]
 # What `aiohttp_connection` builds on.
 _PARTS = (
     "aiohttp.client_proto:ResponseHandler.set_response_params",
@@ -24,9 +26,7 @@ _PARTS = (
 
 
 def patch(aiohttp: ModuleType) -> None:
-    library = http1.Library(
-        "aiohttp", aiohttp.__version__, "aiohttp.connector", "ClientSession._request"
-    )
+    library = http1.Library("aiohttp", aiohttp.__version__, _MOCK_PLACES, "ClientSession._request")
     table = [
         Target("aiohttp", "BaseConnector.connect", partial(_connect, library), vital=True),
         Target("aiohttp", "ClientSession.close", closers.close_async),
@@ -63,7 +63,7 @@ async def _connection(
     request = given["req"]
     method, url = request.method, str(request.url)
     if request.headers.get("upgrade", "").lower() == "websocket":
-        if not other_mocks.will_answer("aiohttp.connector"):
+        if not other_mocks.will_answer(_MOCK_PLACES):
             router.refuse_without_adapter("A WebSocket", address_of(url))
     elif call := library.call_for(method, url, request.headers):
         from llmtape._adapters.http import aiohttp_connection

@@ -9,6 +9,7 @@ from http.client import responses
 from typing import Any
 
 from llmtape._adapters.shared import other_mocks, releases, retries, sdk_call
+from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import LenientPackage, Package, Target, apply
 from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._adapters.shared.sdk_call import SdkCall
@@ -26,10 +27,10 @@ sending_package: ContextVar[releases.Sdk | None] = ContextVar("llmtape package",
 class Library(LenientPackage):
     """A missing hook fails the LLM calls that go through this library, and nothing else."""
 
-    def __init__(self, name: str, version: str, stack: str, entrance: str) -> None:
-        """`stack` is for `other_mocks`. `entrance` is a method that takes a method and a URL."""
+    def __init__(self, name: str, version: str, mock_places: list[Place], entrance: str) -> None:
+        """`entrance` is a method that takes a method and a URL."""
         super().__init__(name, version)
-        self._stack, self._entrance = stack, entrance
+        self._mock_places, self._entrance = mock_places, entrance
 
     def lacks(self, target: str) -> None:
         if not self.missing:
@@ -44,7 +45,7 @@ class Library(LenientPackage):
         releases.refuse_unhooked(address_of(url))
         package = sending_package.get()
         route = None
-        if not (sdk_call.current.get() or other_mocks.will_answer(self._stack)):
+        if not (sdk_call.current.get() or other_mocks.will_answer(self._mock_places)):
             route = router.route(method, url, package.provider if package else None)
         if route and self.missing:
             raise route.session.report(self.refusal())

@@ -9,6 +9,7 @@ from typing import Any
 
 from llmtape._adapters.http import closers
 from llmtape._adapters.shared import other_mocks, packages, releases, sdk_call
+from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Package, Target, apply, wrap
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import SERVER_PATH, address_of
@@ -134,7 +135,7 @@ class _Transport:
         return SdkCall(route.session, route.provider, version, None) if route else None
 
     def _route(self, request: Any, package: str | None) -> router.Route | None:
-        if self._is_in_process() or other_mocks.will_answer(self._library.__name__):
+        if self._is_in_process() or other_mocks.will_answer(_mock_places(self._library.__name__)):
             return None
         return router.route(request.method, str(request.url), package)
 
@@ -157,6 +158,16 @@ class _Transport:
         body = library.ByteStream(head.content) if reply.is_at_hand else _body_class(library)(reply)
         extensions = live and live.extensions
         return library.Response(head.status, headers=headers, stream=body, extensions=extensions)
+
+
+@cache
+def _mock_places(httpx: str) -> list[Place]:
+    return [
+        Place(httpx, "Client", "_transport_for_url"),
+        Place(httpx, "HTTPTransport", "handle_request"),
+        Place(httpx, "AsyncHTTPTransport", "handle_async_request"),
+        Place(httpx.replace("httpx", "httpcore"), "ConnectionPool", "handle_request"),
+    ]
 
 
 @cache

@@ -16,6 +16,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from llmtape._adapters.http import http1
+from llmtape._adapters.shared.other_mocks import RECORDERS, Place
 from llmtape._adapters.shared.patch import Target, apply, skipped_when
 from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._adapters.shared.sdk_call import SdkCall
@@ -30,10 +31,15 @@ from llmtape._util.context import assigned
 _POOLS = "urllib3.connectionpool"
 _PARAMETERS = ("method", "url", "body", "headers")
 _BLOCK = 1 << 16
+_MOCK_PLACES = [
+    Place("urllib3", "HTTPConnectionPool", "urlopen"),
+    Place("urllib3", "HTTPConnectionPool", "ConnectionCls"),
+    Place("requests", "Session", "send", RECORDERS),
+]
 
 
 def patch(urllib3: ModuleType) -> None:
-    library = http1.Library("urllib3", urllib3.__version__, "urllib3", "PoolManager.urlopen")
+    library = http1.Library("urllib3", urllib3.__version__, _MOCK_PLACES, "PoolManager.urlopen")
     table = [
         Target(
             _POOLS, "HTTPConnectionPool.urlopen", partial(_urlopen, urllib3, library), vital=True

@@ -5,62 +5,29 @@ so only the tools that are named here count.
 """
 
 import sys
+from collections.abc import Iterable
 from types import FunctionType
 from typing import NamedTuple
 
 # These also count above our hooks: what they pass on, they mean to record.
-_RECORDERS = frozenset({"vcr", "cassetter"})
+RECORDERS = frozenset({"vcr", "cassetter"})
 _SOCKET_MOCKS = frozenset({"httpretty", "mocket"})
-_MOCKS = _RECORDERS | {"respx", "pytest_httpx", "pook", "unittest", "mock"}
+_MOCKS = RECORDERS | {"respx", "pytest_httpx", "pook", "unittest", "mock"}
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     module: str
     owner: str
     attribute: str
     tools: frozenset[str] = _MOCKS
 
 
-def _under_httpx(httpx: str, httpcore: str) -> list[_Place]:
-    return [
-        _Place(httpx, "Client", "_transport_for_url"),
-        _Place(httpx, "HTTPTransport", "handle_request"),
-        _Place(httpx, "AsyncHTTPTransport", "handle_async_request"),
-        _Place(httpcore, "ConnectionPool", "handle_request"),
-        _SOCKET,
-    ]
+_SOCKET = Place("socket", "socket", "connect", _SOCKET_MOCKS)
 
 
-_SOCKET = _Place("socket", "socket", "connect", _SOCKET_MOCKS)
-_URLLIB3 = [
-    _Place("urllib3", "HTTPConnectionPool", "urlopen"),
-    _Place("urllib3", "HTTPConnectionPool", "ConnectionCls"),
-    _Place("requests", "Session", "send", _RECORDERS),
-    _SOCKET,
-]
-_PLACES = {
-    "httpx": _under_httpx("httpx", "httpcore"),
-    "httpx2": _under_httpx("httpx2", "httpcore2"),
-    "urllib3": _URLLIB3,
-    "botocore": [
-        _Place("botocore.httpsession", "URLLib3Session", "send"),
-        _Place("botocore.awsrequest", "AWSHTTPConnectionPool", "ConnectionCls"),
-        _Place("urllib3", "HTTPConnectionPool", "urlopen"),
-        _SOCKET,
-    ],
-    "aiohttp": [
-        _Place("aiobotocore.httpsession", "AIOHTTPSession", "send"),
-        _Place("aiohttp", "ClientSession", "_request"),
-        _SOCKET,
-    ],
-    "aiohttp.connector": [_Place("aiohttp", "ClientSession", "_request", _RECORDERS), _SOCKET],
-    "urllib": [_Place("http.client", "HTTPConnection", "request"), _SOCKET],
-}
-
-
-def will_answer(stack: str) -> bool:
-    """`stack` is a key of `_PLACES`: the library that an adapter's live requests go into."""
-    for name, owner_name, attribute, tools in _PLACES[stack]:
+def will_answer(places: Iterable[Place]) -> bool:
+    """`places` are those that an adapter's live requests pass on their way to a socket."""
+    for name, owner_name, attribute, tools in (*places, _SOCKET):
         module = sys.modules.get(name)
         if (owner := getattr(module, owner_name, None)) is None:
             continue

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import wrapt
 
+from llmtape._config.adapter_table import ADAPTERS
 from llmtape._errors import TapeUnsupportedError
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -27,34 +28,6 @@ _Block = Callable[..., AbstractContextManager[object]]
 _Attempt = Callable[[], None]
 _put_off: dict[tuple[str, str], _Attempt] = {}  # targets that were missing, or under a mock
 _watched: dict[tuple[Any, str], tuple[Mapping[str, Any], str, object, _Attempt]] = {}
-_TABLES = {
-    "httpx": "http.httpx",
-    "httpx2": "http.httpx",
-    "urllib3": "http.urllib3",
-    "aiohttp": "http.aiohttp",
-    "botocore": "aws.botocore",
-    "aiobotocore": "aws.aiobotocore",
-    "dspy": "sdks.dspy_transport",
-    "ollama": "sdks.ollama",
-    "cohere": "sdks.cohere",
-    "voyageai": "sdks.voyage",
-    "litellm.llms.bedrock.base_aws_llm": "aws.litellm",
-    "aws_sdk_bedrock_runtime.client": "aws.two_way",
-    "openai": "sdks.openai",
-    "anthropic": "sdks.anthropic",
-    "google.genai": "sdks.gemini",
-    "mcp": "mcp.hooks",
-    "mcp.client.stdio": "mcp.environment",
-    "socket": "guard.network",
-    "http.client": "guard.no_adapter",
-    "grpc": "guard.no_adapter",
-    "threading": "workers.threads",
-    "concurrent.futures": "workers.pools",
-    "concurrent.futures.thread": "workers.pools",
-    "concurrent.futures.process": "workers.pools",
-    "multiprocessing.pool": "workers.pools",
-    "multiprocessing.process": "workers.processes",
-}
 _lock = threading.RLock()
 _installed = False
 _patched: dict[str, ModuleType] = {}
@@ -246,7 +219,7 @@ def install() -> None:
     global _installed
     with _lock:
         if not _installed:
-            for package in _TABLES:
+            for package in ADAPTERS:
                 if sys.modules.get(package):
                     import_module(package)  # waits, if another thread is importing it
                 wrapt.register_post_import_hook(_patch, package)
@@ -256,7 +229,7 @@ def install() -> None:
 
 def wrap_dropped_packages() -> None:
     """An import hook runs once, so a package that is imported anew would have no wrappers."""
-    for package in _TABLES if _installed else ():
+    for package in ADAPTERS if _installed else ():
         if sys.modules.get(package) is not _patched.get(package):
             _patched.pop(package, None)
             wrapt.register_post_import_hook(_patch, package)
@@ -266,7 +239,7 @@ def _patch(package: ModuleType) -> None:
     if _patched.get(package.__name__) is package:
         return
     _patched[package.__name__] = package
-    import_module(f"llmtape._adapters.{_TABLES[package.__name__]}").patch(package)
+    import_module(f"llmtape._adapters.{ADAPTERS[package.__name__]}").patch(package)
     if _installed:
         _check()
 

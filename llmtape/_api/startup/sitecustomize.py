@@ -7,15 +7,18 @@ so other programs pay nothing. With `--tape` it opens that tape at once.
 import os
 import sys
 
-_SDKS = {"openai", "anthropic", "google.genai", "ollama", "cohere", "voyageai", "dspy"}
-_WATCHED = {*_SDKS, "httpx", "httpx2", "urllib3", "aiohttp", "botocore", "aiobotocore", "grpc"}
+_HERE = os.path.dirname(os.path.abspath(__file__))
+# Not imported: that would load llmtape in every program, and this Python may not have it.
+_table: "dict[str, set[str]]" = {}
+with open(os.path.join(_HERE, "..", "..", "_config", "adapter_table.py"), "rb") as _file:
+    exec(_file.read(), _table)
 
 
 class _Watcher:
     has_fired = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if self.has_fired or name not in _WATCHED:
+        if self.has_fired or name not in _table["CLIENTS"]:
             return None
         self.has_fired = True
         try:
@@ -33,7 +36,7 @@ class _Refuser:
     """In a Python that has no llmtape, an SDK's calls would pass the tape by."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in _SDKS:
+        if name in _table["SDKS"]:
             raise RuntimeError(
                 f"llmtape run --tape can't tape {name} in {sys.executable}, which has no llmtape. "
                 "Install it there, or use llmtape serve."
@@ -62,8 +65,7 @@ def _stay_off_the_network() -> None:
 
 
 def _run_the_one_that_this_hides() -> None:
-    here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)
