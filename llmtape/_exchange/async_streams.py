@@ -7,11 +7,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from math import inf
-from typing import Literal
 
 from llmtape._exchange import streams
 from llmtape._exchange.recording import Recording
-from llmtape._exchange.streams import ErrorClasses, LiveResponse, Stream, is_interruption
+from llmtape._exchange.streams import LiveResponse, Stream, is_interruption
+from llmtape._http.network_errors import NetworkErrors
 from llmtape._util import event_loops
 
 
@@ -35,19 +35,15 @@ class _Finisher(asyncio.Task[None]):
 class AsyncStream(Stream):
     """Under asyncio a task of its own reads the rest, so no caller's cancellation can cut that."""
 
-    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
-        self._source, self._close, self._lock = (
-            self._read(live.chunks),
-            live.close,
-            event_loops.lock(),
-        )
+    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+        self._source, self._lock = self._noting_the_end(live.chunks), event_loops.lock()
         self._is_complete = False
         self.loop = _running_asyncio_loop()
         if self.loop:
             self._finisher = _Finisher(self._finish_on_cue())
             self._finisher.cue = asyncio.Event()
             self._finisher.add_done_callback(lambda _: self.break_off(asyncio.CancelledError()))
-        super().__init__(recording, live, cut_by)
+        super().__init__(recording, live, errors)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if self.is_begun:  # openai iterates again at the end, and cancels that after a moment
@@ -55,7 +51,7 @@ class AsyncStream(Stream):
         self.is_begun, given = True, 0
         while given < len(self._chunks) or self.is_open:
             if given == len(self._chunks):
-                await self._pull(given)
+                await self._fetch_chunk(given)
                 continue
             given += 1
             yield self._chunks[given - 1]
@@ -67,9 +63,7 @@ class AsyncStream(Stream):
 
     async def aclose(self) -> None:
         unwinding = sys.exc_info()[1]
-        is_collected = isinstance(unwinding, GeneratorExit) or (
-            self.state == "abandoned" and not self.loop
-        )
+        is_collected = isinstance(unwinding, GeneratorExit) or (self.is_abandoned and not self.loop)
         if not is_collected:
             await self.finish_async(unwinding)
         elif not self._session.exited:
@@ -86,10 +80,10 @@ class AsyncStream(Stream):
             self.break_off(error)
         elif self.loop and self.loop.is_closed():
             self.break_off(SystemExit())
-        elif self.may_never_end or self._has_last_event():
-            self._needs_more(inf)  # which it then does not
+        elif self._is_feed or self._has_last_event():
+            self._end_if_due(inf)
         elif self.is_open and self.loop:
-            self.state = "abandoned"
+            self.is_abandoned = True
             self._give_cue()
 
     async def finish_async(self, error: BaseException | None = None) -> None:
@@ -115,26 +109,26 @@ class AsyncStream(Stream):
     async def _read_rest(self) -> None:
         deadline = time.monotonic() + self._recording.timeout
         try:
-            while self._needs_more(deadline):
-                await self._pull(len(self._chunks))
+            while not self._end_if_due(deadline):
+                await self._fetch_chunk(len(self._chunks))
         finally:
             with event_loops.shielded():
-                await self._close()
+                await self._close_connection()
 
-    async def _pull(self, have: int) -> None:
+    async def _fetch_chunk(self, number: int) -> None:
         try:
             async with self._lock:
-                if self.is_open and len(self._chunks) == have:
-                    self.idle_since = None
+                if self.is_open and len(self._chunks) == number:
+                    self._idle_since = None
                     self._arrived(await anext(self._source))
-                    self.idle_since = time.monotonic()
+                    self._idle_since = time.monotonic()
         except BaseException as error:
             self._save() if self._is_complete else self.break_off(error)
             await self._read_rest()  # which now only closes the connection
             if not isinstance(error, Exception):
                 raise
 
-    async def _read(self, source: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def _noting_the_end(self, source: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         async for chunk in source:
             yield chunk
         self._is_complete = True  # A source that a closing loop has shut down also just stops.
@@ -151,15 +145,17 @@ class AsyncStream(Stream):
             with suppress(RuntimeError):  # the loop is closed
                 self.loop.call_soon_threadsafe(self._finisher.cue.set)
 
-    def _end(self, state: Literal["saved", "dropped"]) -> None:
-        super()._end(state)
+    def _end(self) -> None:
+        super()._end()
         self._give_cue()
 
 
 def finish_streams_of(loop: asyncio.AbstractEventLoop) -> None:
     """For a loop that will be closed with its tasks pending, as older pytest-asyncio does."""
     if not (loop.is_closed() or loop.is_running()):
-        loop.run_until_complete(streams.finish_async(lambda s: getattr(s, "loop", None) is loop))
+        loop.run_until_complete(
+            streams.finish_all_async(lambda s: getattr(s, "loop", None) is loop)
+        )
 
 
 def _running_asyncio_loop() -> asyncio.AbstractEventLoop | None:

@@ -52,14 +52,14 @@ class Exchange:
             while isinstance(decision := self._sources.decide(), Busy):
                 if decision.lock and decision.lock.thread == threading.get_ident():
                     # Only this thread can finish its streams, or run a call on its event loop.
-                    streams.finish(lambda stream: stream.thread == threading.get_ident())
+                    streams.finish_all(lambda stream: stream.thread == threading.get_ident())
                     if decision.lock.is_held:
                         self._sources.wait_until = 0
-                streams.finish(streams.is_idle)
+                streams.finish_all(lambda stream: stream.is_idle)
                 time.sleep(_POLL)
             if isinstance(decision, Recording):
                 self.recording = decision
-                streams.finish(streams.is_abandoned)
+                streams.finish_all(lambda stream: stream.is_left_unread)
                 return None
             answer = decision if isinstance(decision, Answer) else _wait_for(decision)
         except BaseException as error:
@@ -71,11 +71,11 @@ class Exchange:
     async def answer_async(self) -> Answer | None:
         try:
             while isinstance(decision := self._sources.decide(), Busy):
-                await streams.finish_async(streams.is_idle)
+                await streams.finish_all_async(lambda stream: stream.is_idle)
                 await event_loops.sleep(_POLL)
             if isinstance(decision, Recording):
                 self.recording = decision
-                await streams.finish_async(streams.is_abandoned)
+                await streams.finish_all_async(lambda stream: stream.is_left_unread)
                 return None
             answer = decision if isinstance(decision, Answer) else await decision
         except BaseException as error:

@@ -34,7 +34,7 @@ def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> Reply:
     with _ending_on_error(exchange, errors):
         live = send()
         if live.is_passed_on:
-            return LiveReply(live, SyncStream(exchange.recording, live, errors.caught))
+            return LiveReply(live, SyncStream(exchange.recording, live, errors))
         chunks, cut_by = [], None
         try:
             for chunk in live.chunks:
@@ -55,7 +55,7 @@ async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) 
         if live.is_passed_on:
             from llmtape._exchange.async_streams import AsyncStream  # which imports asyncio
 
-            return LiveReply(live, AsyncStream(exchange.recording, live, errors.caught))
+            return LiveReply(live, AsyncStream(exchange.recording, live, errors))
         chunks, cut_by = [], None
         try:
             async for chunk in live.chunks:

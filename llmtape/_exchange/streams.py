@@ -12,15 +12,15 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, Literal
+from typing import Any
 
 from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
 from llmtape._exchange.recording import Recording
 from llmtape._http.messages import Answer, named
+from llmtape._http.network_errors import NetworkErrors
 from llmtape._providers.apis import has_last_event
 
-ErrorClasses = tuple[type[Exception], ...]
 _IDLE = 0.25  # seconds without a read, after which a waiting recorder reads a stream ahead
 
 
@@ -43,24 +43,32 @@ class LiveResponse:
 
 
 class Stream:
-    """What sync and async share. An abandoned stream is one that the app will read no more."""
+    """What sync and async share. The app's reads fetch chunks, until `finish` reads the rest."""
 
-    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
-        self.state: Literal["reading", "abandoned", "saved", "dropped"] = "reading"
+    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+        self.is_open = True  # until it is saved or dropped
+        self.is_begun = False  # by the app
+        self.is_abandoned = False  # the app will read no more
         self.thread, self.client = threading.get_ident(), live.client
         self._recording, self._session, self._head = recording, recording.session, live.head
-        self._network_errors = cut_by
-        self.may_never_end = recording.may_never_end(live.head)
-        self.idle_since: float | None = time.monotonic()  # None while a chunk is awaited
+        self._close_connection, self._network_errors = live.close, errors.caught
+        self._is_feed = recording.may_never_end(live.head)
+        self._idle_since: float | None = time.monotonic()  # None while a chunk is awaited
         self._chunks: list[bytes] = []
         self._error: Exception | None = None  # for the app, after the last chunk
-        self.is_begun = False
         self._session.add_stream(self)
         _open.add(self)
 
     @property
-    def is_open(self) -> bool:
-        return self.state in ("reading", "abandoned")
+    def is_left_unread(self) -> bool:
+        """These are finished before a live call, lest they use up the client's connections."""
+        return self.is_abandoned and self._idle_since is not None
+
+    @property
+    def is_idle(self) -> bool:
+        """These are finished while we wait for another recorder, which may be waiting for one."""
+        is_paused = time.monotonic() - (self._idle_since or inf) > _IDLE
+        return self.is_left_unread or (is_paused and not self._is_feed)
 
     def finish(self, error: BaseException | None = None) -> None:
         """Read the rest, if sync code can. `error` is what is being raised just now."""
@@ -73,48 +81,54 @@ class Stream:
     def abandon(self) -> None:
         """While the tape lasts the rest can wait, as its exit will tell whether this was Ctrl-C."""
         if self.is_open:
-            self.state = "abandoned"
+            self.is_abandoned = True
             if self._session.exited:
                 self.finish()
 
     def outlives_tape(self, error: BaseException | None, is_block: bool) -> bool:
-        """A function may have returned it. After a block, one that was begun is read ahead."""
-        if self.state == "abandoned" or is_interruption(error):
+        """Whether it stays live as its tape exits. `error` is what the tape's body raised."""
+        if self.is_abandoned or is_interruption(error):
             return False
-        return self.idle_since is None or (not self.is_begun if is_block else error is None)
+        if self._idle_since is None:  # Another thread or task is reading it.
+            return True
+        # A function may have returned it. After a block, one that was begun is read ahead.
+        return not self.is_begun if is_block else error is None
 
     def break_off(self, error: BaseException) -> None:
         """No more can be read. That does no harm after the last event."""
         if not self.is_open or self._has_last_event():
             self._save()
-        elif self.may_never_end and not isinstance(error, Exception | KeyboardInterrupt):
-            self._save_so_far()
+        elif self._is_feed and not isinstance(error, Exception | KeyboardInterrupt):
+            self._save_feed_so_far()
         elif isinstance(error, self._network_errors):
             self._error = error
             self._save(cut=True, raised=named(error))
         else:
-            self._end("dropped")
+            self._end()
             interrupted = LLMTapeError("This stream was interrupted while it was being recorded.")
             self._error = error if isinstance(error, Exception) else interrupted
             reason = f"its stream broke off or was cancelled ({type(error).__name__})"
             self._recording.drop(self._answer(cut=True), reason)
 
-    def _needs_more(self, deadline: float) -> bool:
-        """While the rest is read. SDKs stop at the last event, so a server may not end the body."""
+    def _end_if_due(self, deadline: float) -> bool:
+        """While the rest is read. Returns whether it has ended.
+
+        SDKs stop at the last event, so a server may not end the body.
+        """
         if not self.is_open or self._has_last_event():
             self._save()
-        elif self.may_never_end:
-            self._save_so_far()
+        elif self._is_feed:
+            self._save_feed_so_far()
         elif time.monotonic() > deadline:
             self.break_off(TimeoutError())
-        return self.is_open
+        return not self.is_open
 
-    def _save_so_far(self) -> None:
+    def _save_feed_so_far(self) -> None:
         self._error = LLMTapeError(
             "This stream has no end, so it was saved and closed when it seemed to be done with. "
             "Read it inside its tape."
         )
-        self._save(left="waiting" if self.idle_since is None else "reading")
+        self._save(left="waiting" if self._idle_since is None else "reading")
 
     def _arrived(self, chunk: bytes) -> None:
         if self._head.framing.is_stream:
@@ -130,7 +144,7 @@ class Stream:
     def _save(self, **ending: Any) -> None:
         if not self.is_open:
             return
-        self._end("saved")
+        self._end()
         try:
             self._recording.save(self._answer(**ending))
         except LLMTapeError as error:
@@ -139,15 +153,15 @@ class Stream:
             if all(session.exited for session in self._session.chain()):
                 raise
 
-    def _end(self, state: Literal["saved", "dropped"]) -> None:
-        self.state = state
+    def _end(self) -> None:
+        self.is_open = False
         _open.discard(self)
 
 
 class SyncStream(Stream):
-    def __init__(self, recording: Recording, live: LiveResponse, cut_by: ErrorClasses) -> None:
-        self._source, self._close, self._lock = live.chunks, live.close, threading.RLock()
-        super().__init__(recording, live, cut_by)
+    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+        self._source, self._lock = live.chunks, threading.RLock()
+        super().__init__(recording, live, errors)
 
     def __iter__(self) -> Iterator[bytes]:
         if self.is_begun:
@@ -155,7 +169,7 @@ class SyncStream(Stream):
         self.is_begun, given = True, 0
         while given < len(self._chunks) or self.is_open:
             if given == len(self._chunks):
-                self._pull(given)
+                self._fetch_chunk(given)
                 continue
             given += 1
             yield self._chunks[given - 1]
@@ -177,14 +191,14 @@ class SyncStream(Stream):
             threading.Thread(target=self.finish).start()
         else:
             deadline = time.monotonic() + self._recording.timeout
-            while self._needs_more(deadline):
-                self._pull(len(self._chunks))
+            while not self._end_if_due(deadline):
+                self._fetch_chunk(len(self._chunks))
 
-    def _pull(self, have: int) -> None:
+    def _fetch_chunk(self, number: int) -> None:
         with self._lock:
-            if not self.is_open or len(self._chunks) > have:
+            if not self.is_open or len(self._chunks) > number:
                 return
-            self.idle_since = None
+            self._idle_since = None
             try:
                 chunk = next(self._source, None)
             except BaseException as error:
@@ -193,12 +207,12 @@ class SyncStream(Stream):
                     return
                 raise
             finally:
-                self.idle_since = time.monotonic()
+                self._idle_since = time.monotonic()
             self._save() if chunk is None else self._arrived(chunk)
 
-    def _end(self, state: Literal["saved", "dropped"]) -> None:
-        super()._end(state)
-        self._close()
+    def _end(self) -> None:
+        super()._end()
+        self._close_connection()
 
 
 def is_interruption(error: BaseException | None) -> bool:
@@ -206,32 +220,23 @@ def is_interruption(error: BaseException | None) -> bool:
     return error is not None and not isinstance(error, (Exception, GeneratorExit, SystemExit))
 
 
-def is_abandoned(stream: Stream) -> bool:
-    """These are finished before a live call, lest they use up the client's connections."""
-    return stream.state == "abandoned" and stream.idle_since is not None
-
-
-def is_idle(stream: Stream) -> bool:
-    """These are finished while we wait for another recorder, which may be waiting for one."""
-    is_paused = time.monotonic() - (stream.idle_since or inf) > _IDLE
-    return is_abandoned(stream) or (is_paused and not stream.may_never_end)
-
-
 _open: set[Stream] = set()
 
 
-def finish(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+def finish_all(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
     for stream in filter(which, list(_open)):
         stream.finish(error)
 
 
-async def finish_async(which: Callable[[Stream], bool], error: BaseException | None = None) -> None:
+async def finish_all_async(
+    which: Callable[[Stream], bool], error: BaseException | None = None
+) -> None:
     for stream in filter(which, list(_open)):
         await stream.finish_async(error)
 
 
 @atexit.register
-def _finish_all() -> None:
+def _finish_at_exit() -> None:
     for stream in list(_open):
         stream.finish()
         stream.break_off(SystemExit())

@@ -27,10 +27,9 @@ Body = Literal["block", "function", "function with a result"]  # what a tape was
 class OpenStream(Protocol):
     """A live response that is being recorded."""
 
+    is_open: bool
     is_begun: bool
 
-    @property
-    def is_open(self) -> bool: ...
     def outlives_tape(self, error: BaseException | None, is_block: bool) -> bool: ...
     def finish(self, error: BaseException | None = None) -> None: ...
     async def finish_async(self, error: BaseException | None = None) -> None: ...
@@ -147,7 +146,7 @@ class Session:
     def exit(self, error: BaseException | None, body: Body = "block") -> None:
         """`error` is what the body raised."""
         try:
-            for stream in self._leave(error, body):
+            for stream in self._streams_to_finish(error, body):
                 stream.finish(error)
         finally:
             self._check(error)
@@ -156,7 +155,7 @@ class Session:
         try:
             if self._may_have_dropped_a_stream(error, body):
                 await _close_dropped_generators()
-            for stream in self._leave(error, body):
+            for stream in self._streams_to_finish(error, body):
                 await stream.finish_async(error)
         finally:
             self._check(error)
@@ -167,8 +166,8 @@ class Session:
             return False
         return any(s.is_open and (s.is_begun or body == "function") for s in self._streams)
 
-    def _leave(self, error: BaseException | None, body: Body) -> list[OpenStream]:
-        """Returns the streams whose rest is to be read now. The tape around gets the others."""
+    def _streams_to_finish(self, error: BaseException | None, body: Body) -> list[OpenStream]:
+        """Those whose rest is to be read now. The tape around gets the others."""
         if self._may_have_dropped_a_stream(error, body):
             gc.collect()  # An SDK's stream is a cycle. Only this shows that the app has dropped it.
         self.exited = True

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import weakref
 
 import pytest
 
@@ -38,10 +39,17 @@ def replayed(clients, replaying, sdk):
 
 
 @pytest.fixture
-def collections(monkeypatch):
-    calls, collect = [], gc.collect
-    monkeypatch.setattr(gc, "collect", lambda: calls.append(collect()))
-    return calls
+def garbage():
+    """A weak reference to a cycle. Only a collection that someone asks for would free it."""
+
+    def cycle():
+        pass
+
+    gc.disable()
+    cycle.itself, reference = cycle, weakref.ref(cycle)
+    del cycle
+    yield reference
+    gc.enable()
 
 
 def close(stream):
@@ -279,7 +287,7 @@ async def test_a_stream_is_saved_when_a_taped_async_generator_exits(
 
 @pytest.mark.parametrize("mode", ["record", "replay"])
 async def test_an_exit_with_no_open_stream_collects_no_garbage(
-    clients, recording, set_mode, collections, mode
+    clients, recording, set_mode, garbage, mode
 ):
     def read():
         return ask(clients.openai(), stream=True)
@@ -290,4 +298,4 @@ async def test_an_exit_with_no_open_stream_collects_no_garbage(
     recording()(read)()
     set_mode(mode)
     assert llmtape.tape("chat")(read)() == await llmtape.tape("chat")(read_async)()
-    assert collections == []
+    assert garbage() is not None

@@ -20,6 +20,7 @@ from llmtape._config.endpoints import OTHER, Address, address_of
 from llmtape._errors import LLMTapeError
 from llmtape._routing import router
 from llmtape._tape import scope
+from llmtape._util.context import assigned
 from llmtape._util.tracebacks import shorten
 
 _SDKS = ("openai.", "anthropic.", "google.genai.")
@@ -91,14 +92,12 @@ def public_method(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         outer, current = current, MethodCall(session, getattr(wrapped, "__name__", ""), kwargs)
         if outer:
             outer.sending()
-    token = method_call.set(current)
     try:
-        result = wrapped(*args, **kwargs)
+        with assigned(method_call, current):
+            result = wrapped(*args, **kwargs)
     except LLMTapeError as error:
         shorten(error)
         raise
-    finally:
-        method_call.reset(token)
     return bind(result, current)
 
 

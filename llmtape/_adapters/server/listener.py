@@ -56,7 +56,7 @@ class Listener(socketserver.ThreadingTCPServer):
         is_interrupted, deadline = streams.is_interruption(error), time.monotonic() + _GRACE
         with self.changed:
             while self.connections:
-                streams.finish(lambda stream: stream.client is self.answering.upstreams, error)
+                streams.finish_all(lambda stream: stream.client is self.answering.upstreams, error)
                 self.changed.wait(_POLL)
                 if time.monotonic() > deadline and (
                     is_interrupted or not self.answering.is_recording

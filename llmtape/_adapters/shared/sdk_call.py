@@ -170,15 +170,11 @@ def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:
 
 
 def run(call: SdkCall, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    token = current.set(call)
     try:
-        result = function(*args, **kwargs)
+        with assigned(current, call):
+            return _checked(call, function(*args, **kwargs))
     except Escape as escape:
         error = escape.error
-    else:
-        return _checked(call, result)
-    finally:
-        current.reset(token)
     raise error
 
 

@@ -6,19 +6,17 @@ from contextvars import ContextVar, copy_context
 from types import MethodType, ModuleType
 from typing import Any
 
-from llmtape._adapters.shared.patch import PYTHON, Target, apply
+from llmtape._adapters.shared.patch import PYTHON, Target, apply, within
 from llmtape._tape.scope import carried, entered
 from llmtape._tape.session import Session
+from llmtape._util.context import assigned
 
 _is_starting_pool = ContextVar("llmtape pool", default=False)
 
 
 def run_in(session: Session, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = entered.set(session)
-    try:
+    with assigned(entered, session):
         return function(*args, **kwargs)
-    finally:
-        entered.reset(token)
 
 
 def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
@@ -40,13 +38,8 @@ def _start(wrapped: Any, thread: Any, args: Any, kwargs: Any) -> Any:
     return context.run(wrapped, *args, **kwargs)
 
 
-def starting_pool(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """A pool's workers outlive the tape in which they happen to start."""
-    token = _is_starting_pool.set(True)
-    try:
-        return wrapped(*args, **kwargs)
-    finally:
-        _is_starting_pool.reset(token)
+# A pool's workers outlive the tape in which they happen to start.
+starting_pool = within(lambda *_, **__: assigned(_is_starting_pool, True))
 
 
 def patch(_: ModuleType) -> None:
