@@ -241,6 +241,23 @@ async def test_a_cut_stream_fails_as_it_does_without_a_tape(aws, provider, twice
     assert await twice(app, record_errors=True) == expected
 
 
+@pytest.mark.parametrize("name", ["converse", "invoke_model"])
+async def test_a_cut_body_is_not_saved_as_a_whole_one(aws, provider, twice, cassettes, name):
+    async def app():
+        return (await failure_of(call()))[0]
+
+    async def call():
+        await plain(getattr(client, name)(**OPERATIONS[name][0]))
+
+    client = await aws.client()
+    provider.queue(*(wire.raw('{"a', wire.DROP, content_type="application/json") for _ in "123"))
+    expected = await app()
+    async with llmtape.tape("app", mode="record"):
+        assert await app() is expected
+    assert cassettes() == []
+    assert await twice(app, record_errors=True) is expected
+
+
 async def test_a_rejection_replays_as_the_clients_own_class(aws, provider, twice):
     client = await aws.client()
     provider.queue(bedrock.failure(400, "ValidationException", "Too long."))

@@ -4,7 +4,7 @@ import sys
 
 import botocore.auth
 import pytest
-from botocore.exceptions import NoCredentialsError
+from botocore.exceptions import EndpointConnectionError, NoCredentialsError
 
 import llmtape
 from tests.support import bedrock
@@ -56,6 +56,19 @@ async def test_recording_without_credentials_sends_nothing(aws, chain, provider,
     chain.has_keys = False
     async with llmtape.tape("app", mode="record", record_errors=True):
         with pytest.raises(NoCredentialsError):
+            await said(await aws.client(keys={}))
+    assert (provider.requests, cassettes()) == ([], [])
+
+
+async def test_a_sign_in_that_fails_is_not_saved_as_the_calls_failure(
+    aws, chain, provider, cassettes
+):
+    def unreachable(_):
+        raise EndpointConnectionError(endpoint_url="the sign-in")
+
+    chain.find = unreachable
+    async with llmtape.tape("app", mode="record", record_errors=True):
+        with pytest.raises(EndpointConnectionError, match="the sign-in"):
             await said(await aws.client(keys={}))
     assert (provider.requests, cassettes()) == ([], [])
 

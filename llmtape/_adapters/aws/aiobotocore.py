@@ -13,7 +13,7 @@ from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within_async
 from llmtape._exchange.replies import Reply
 from llmtape._exchange.streams import LiveResponse
-from llmtape._http.network_errors import NetworkErrors
+from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import router
 
 _MOCK_PLACES = [
@@ -26,20 +26,18 @@ def patch(package: ModuleType) -> None:
     release = bedrock.BotoPackage("aiobotocore", package.__version__, _MOCK_PLACES)
     endpoint, session = "aiobotocore.endpoint", "aiobotocore.session"
     client, buckets = "aiobotocore.client", "aiobotocore.retries.bucket"
+    api_call = within_async(bedrock.keeping_arguments)
+    create_client = within_async(credentials.building_client)
     table = [
         Target(endpoint, "AioEndpoint._send_request", within_async(release.calling), vital=True),
         Target(endpoint, "AioEndpoint._send", partial(_send, release), vital=True),
         Target(endpoint, "AioEndpoint._needs_retry", bedrock.no_retry, None),
         Target(endpoint, "first_non_none_response", bedrock.no_retry_delay, None),
         Target(buckets, "{Async,Anyio}TokenBucket.acquire", bedrock.no_rate_limit, None),
-        Target(
-            client, "AioBaseClient._make_api_call", within_async(bedrock.keeping_arguments), None
-        ),
+        Target(client, "AioBaseClient._make_api_call", api_call, None),
         Target(client, "AioBaseClient.{close,__aexit__}", _closing, None),
         Target("aiobotocore.signers", "AioRequestSigner.get_auth_instance", bedrock.sign_later),
-        Target(
-            session, "AioSession._create_client", within_async(credentials.building_client), None
-        ),
+        Target(session, "AioSession._create_client", create_client, None),
         Target(session, "AioSession.get_credentials", credentials.get_credentials_async, None),
     ]
     apply(table, release)
@@ -72,10 +70,8 @@ async def _send(
         return await sign_and_send()
     call, sent = taped
     reply = await call.reply_to_async(sent, send, _errors(request))
-    kind, headers = (
-        import_module("aiobotocore.awsrequest").AioAWSResponse,
-        bedrock.headers_for(reply),
-    )
+    kind = import_module("aiobotocore.awsrequest").AioAWSResponse
+    headers = bedrock.headers_for(reply)
     response = kind(request.url, reply.head.status, headers, _Body(request.url, headers, reply))
     if not request.stream_output:
         await response.content  # aiobotocore reads it within the attempt, to retry a cut one
@@ -97,9 +93,13 @@ def _live(live: Any, endpoint: Any) -> LiveResponse:
 
 
 def _errors(request: Any) -> NetworkErrors:
-    from llmtape._adapters.http.aiohttp_connection import BODY_ERRORS
-
-    return bedrock.network_errors(request, import_module("aiohttp").ClientError, BODY_ERRORS)
+    aiohttp = import_module("aiohttp")
+    timeout = getattr(aiohttp, "SocketTimeoutError", aiohttp.ServerTimeoutError)
+    table: dict[str, Row] = {
+        "timeout": (timeout, "Timeout on reading data from socket"),
+        "cut": (aiohttp.ClientPayloadError, "Response payload is not completed"),
+    }
+    return bedrock.network_errors(request, aiohttp.ClientError, table)
 
 
 class _Body:

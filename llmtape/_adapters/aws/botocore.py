@@ -27,6 +27,7 @@ _MOCK_PLACES = [
 def patch(package: ModuleType) -> None:
     release = bedrock.BotoPackage("botocore", package.__version__, _MOCK_PLACES)
     endpoint, session = "botocore.endpoint", "botocore.session"
+    api_call = within(bedrock.keeping_arguments)
     table = [
         Target(endpoint, "Endpoint._send_request", within(release.calling), vital=True),
         Target(endpoint, "Endpoint._send", partial(_send, release), vital=True),
@@ -34,9 +35,7 @@ def patch(package: ModuleType) -> None:
         Target(endpoint, "first_non_none_response", bedrock.no_retry_delay, None),
         Target(endpoint, "Endpoint.close", closers.close, None),
         Target("botocore.retries.bucket", "TokenBucket.acquire", bedrock.no_rate_limit, None),
-        Target(
-            "botocore.client", "BaseClient._make_api_call", within(bedrock.keeping_arguments), None
-        ),
+        Target("botocore.client", "BaseClient._make_api_call", api_call, None),
         Target("botocore.signers", "RequestSigner.get_auth_instance", bedrock.sign_later),
         Target(session, "Session.create_client", within(credentials.building_client), None),
         Target(session, "Session.get_credentials", credentials.get_credentials, None),

@@ -24,10 +24,6 @@ aiohttp: Any = import_module("aiohttp")
 _NETWORK_ERRORS: Any = aiohttp.ClientError, asyncio.TimeoutError, OSError
 _ConnectionTimeout = getattr(aiohttp, "ConnectionTimeoutError", aiohttp.ServerTimeoutError)
 _SocketTimeout = getattr(aiohttp, "SocketTimeoutError", aiohttp.ServerTimeoutError)
-BODY_ERRORS: dict[str, Row] = {
-    "timeout": (_SocketTimeout, "Timeout on reading data from socket"),
-    "cut": (aiohttp.ClientPayloadError, "Response payload is not completed"),
-}
 _Connect = Callable[[], Awaitable[Any]]
 
 
@@ -122,11 +118,13 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
             cause = OSError(errno.ECONNREFUSED, message)
             return aiohttp.ClientConnectorError(self._request.connection_key, cause)
 
-        table: dict[str, Row] = BODY_ERRORS | {
+        table: dict[str, Row] = {
             "TimeoutError": (asyncio.TimeoutError, ""),  # the total one
             "connect timeout": (_ConnectionTimeout, "Connection timeout"),
+            "timeout": (_SocketTimeout, "Timeout on reading data from socket"),
             "hung up": (aiohttp.ServerDisconnectedError, ""),
             "connection": (refused, "Connection failed"),
+            "cut": (aiohttp.ClientPayloadError, "Response payload is not completed"),
         }
         return NetworkErrors(_NETWORK_ERRORS, table)
 

@@ -113,15 +113,12 @@ class _Attempt:
         return bool(self.urllib3.__version__.startswith("1."))
 
     def make(self, send: Callable[..., Any], connection: Any, options: dict[str, Any]) -> Any:
-        headers = [(_text(k), _text(v)) for k, v in (options.get("headers") or {}).items()]
-        timeout = _seconds(options.get("timeout"))
-        sent = self.call.describe(
-            self.method, self.url, http1.joined(headers), self.content, timeout
-        )
+        given = (options.get("headers") or {}).items()
+        headers = http1.joined((_text(name), _text(value)) for name, value in given)
+        timeout, errors = _seconds(options.get("timeout")), self._errors(connection)
+        sent = self.call.describe(self.method, self.url, headers, self.content, timeout)
         try:
-            reply = self.call.reply_to(
-                sent, partial(self._send, send, options), self._errors(connection)
-            )
+            reply = self.call.reply_to(sent, partial(self._send, send, options), errors)
         except BaseException as error:
             if error is self.call.error:
                 raise Escape(error) from None  # The pool would retry some kinds.
@@ -158,12 +155,10 @@ class _Attempt:
 
     def _errors(self, connection: Any) -> NetworkErrors:
         errors = self.urllib3.exceptions
+        timed_out = partial(errors.ReadTimeoutError, self.pool, self.url)
         table: dict[str, Row] = {
             "connect timeout": (partial(errors.ConnectTimeoutError, connection), ""),
-            "timeout": (
-                lambda _: errors.ReadTimeoutError(self.pool, self.url, "Read timed out."),
-                "",
-            ),
+            "timeout": (lambda _: timed_out("Read timed out."), ""),
             "tls": (errors.SSLError, ""),
             "hung up": (http.client.RemoteDisconnected, ""),
             "connection": (partial(errors.NewConnectionError, connection), "Connection failed"),
