@@ -86,7 +86,8 @@ class Playback:
 
     def _paced_events(self) -> Iterator[tuple[float, bytes]]:
         self._is_begun = True
-        events, (first, last) = self.head.framing.split(self.head.content), self.head.pace or (0, 0)
+        content, (first, last) = self.head.content, self.head.pace or (0, 0)
+        events = self.head.framing.split(content) if content else []  # b"" would pass for the end
         for number, event in enumerate(events):
             yield (last - first) / (len(events) - 1) if number else first, event
 

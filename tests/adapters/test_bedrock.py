@@ -247,7 +247,9 @@ async def test_a_cut_body_is_not_saved_as_a_whole_one(aws, provider, twice, cass
         return (await failure_of(call()))[0]
 
     async def call():
-        await plain(getattr(client, name)(**OPERATIONS[name][0]))
+        response = await done(getattr(client, name)(**OPERATIONS[name][0]))
+        with closing(response["body"]) as body:
+            await done(body.read())
 
     client = await aws.client()
     provider.queue(*(wire.raw('{"a', wire.DROP, content_type="application/json") for _ in "123"))
