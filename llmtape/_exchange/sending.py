@@ -2,7 +2,7 @@
 
 Ask the tape. If it has no answer, send. Then save the whole response or the network's failure, or
 record the stream as the app reads it. An adapter supplies the request, the live `send` and its
-library's errors, and turns the reply into a response.
+library's errors, and turns the result into its library's response.
 """
 
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from llmtape._exchange.exchange import Exchange
-from llmtape._exchange.replies import LiveReply, Playback, Reply
+from llmtape._exchange.responses import PassedOn, Playback, TapedResponse
 from llmtape._exchange.streams import LiveResponse, SyncStream
 from llmtape._http.messages import Answer, named
 from llmtape._http.network_errors import NetworkErrors
@@ -26,7 +26,7 @@ class Escape(BaseException):
         self.error = error
 
 
-def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> Reply:
+def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> TapedResponse:
     """A failure of the network is raised as the library's error, and any other in an `Escape`."""
     if answer := exchange.answer():
         return _playback(exchange, answer, errors)
@@ -34,7 +34,7 @@ def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> Reply:
     with _ending_on_error(exchange, errors):
         live = send()
         if live.is_passed_on:
-            return LiveReply(live, SyncStream(exchange.recording, live, errors))
+            return PassedOn(live, SyncStream(exchange.recording, live, errors))
         chunks, cut_by = [], None
         try:
             for chunk in live.chunks:
@@ -46,7 +46,7 @@ def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> Reply:
     return _saved(exchange, live, chunks, cut_by, errors)
 
 
-async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> Reply:
+async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> TapedResponse:
     if answer := await exchange.answer_async():
         return _playback(exchange, answer, errors)
     assert exchange.recording
@@ -55,7 +55,7 @@ async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) 
         if live.is_passed_on:
             from llmtape._exchange.async_streams import AsyncStream  # which imports asyncio
 
-            return LiveReply(live, AsyncStream(exchange.recording, live, errors))
+            return PassedOn(live, AsyncStream(exchange.recording, live, errors))
         chunks, cut_by = [], None
         try:
             async for chunk in live.chunks:

@@ -11,7 +11,7 @@ from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
 from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within_async
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import router
@@ -66,13 +66,13 @@ async def _send(
     async def send() -> LiveResponse:
         return _live(await sign_and_send(), endpoint)
 
-    if (taped := loop.taped(request)) is None:
+    if (taken := loop.taken(request)) is None:
         return await sign_and_send()
-    call, sent = taped
-    reply = await call.reply_to_async(sent, send, _errors(request))
+    call, sent = taken
+    taped = await call.respond_to_async(sent, send, _errors(request))
     kind = import_module("aiobotocore.awsrequest").AioAWSResponse
-    headers = bedrock.headers_for(reply)
-    response = kind(request.url, reply.head.status, headers, _Body(request.url, headers, reply))
+    headers = bedrock.headers_for(taped)
+    response = kind(request.url, taped.head.status, headers, _Body(request.url, headers, taped))
     if not request.stream_output:
         await response.content  # aiobotocore reads it within the attempt, to retry a cut one
     return response
@@ -105,10 +105,10 @@ def _errors(request: Any) -> NetworkErrors:
 class _Body:
     """What aiobotocore uses of aiohttp's response, and of that response's `content`."""
 
-    def __init__(self, url: str, headers: dict[str, str], reply: Reply) -> None:
-        self.url, self._reply, self._chunks = url, reply, aiter(reply)
-        self._unread = io.BytesIO(reply.head.content if reply.is_at_hand else b"")
-        self._watch, self._has_ended = bedrock.ErrorWatch(reply), False
+    def __init__(self, url: str, headers: dict[str, str], taped: TapedResponse) -> None:
+        self.url, self._taped, self._chunks = url, taped, aiter(taped)
+        self._unread = io.BytesIO(taped.head.content if taped.is_at_hand else b"")
+        self._watch, self._has_ended = bedrock.ErrorWatch(taped), False
         # Older releases read these.
         self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
@@ -130,7 +130,7 @@ class _Body:
 
     def close(self) -> None:
         self._has_ended = True
-        self._reply.close()
+        self._taped.close()
 
     async def __aenter__(self) -> "_Body":
         return self
@@ -141,7 +141,7 @@ class _Body:
     async def _next(self, most: int = bedrock.PIECE) -> bytes:
         if self._has_ended or most == 0:
             return b""
-        if not ((data := self._unread.read(most)) or self._reply.is_at_hand):
+        if not ((data := self._unread.read(most)) or self._taped.is_at_hand):
             self._unread = io.BytesIO(self._watch.passed(await anext(self._chunks, b"")))
             data = self._unread.read(most)
         self._has_ended = self._has_ended or not data

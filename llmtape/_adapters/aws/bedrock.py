@@ -17,7 +17,7 @@ from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
 from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._config.endpoints import OTHER, address_of
-from llmtape._exchange.replies import LiveReply, Reply
+from llmtape._exchange.responses import PassedOn, TapedResponse
 from llmtape._exchange.sending import Escape
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.network_errors import NetworkErrors, Row
@@ -104,7 +104,7 @@ class BedrockCall(RetryLoop):
         attempt = self.call and self.call.attempt
         return bool(self.call and attempt and (self.call.error or attempt.is_retry_futile))
 
-    def taped(self, request: Any) -> tuple[sdk_call.SdkCall, SentRequest] | None:
+    def taken(self, request: Any) -> tuple[sdk_call.SdkCall, SentRequest] | None:
         """None if the attempt goes out untaped."""
         route = router.route(request.method, request.url, self._provider)
         if (call := self.call_for(route, self._sdk_version, self)) is None:
@@ -179,9 +179,9 @@ def head_of(response: Any) -> Answer:
     return Answer(response.status_code, _lowered(response.headers))
 
 
-def headers_for(reply: Reply) -> dict[str, str]:
-    length = {} if reply.length is None else {"content-length": str(reply.length)}
-    return reply.head.headers | length
+def headers_for(taped: TapedResponse) -> dict[str, str]:
+    length = {} if taped.length is None else {"content-length": str(taped.length)}
+    return taped.head.headers | length
 
 
 def network_errors(
@@ -208,14 +208,14 @@ def network_errors(
 class ErrorWatch:
     """botocore raises at an error frame, and neither reads on nor closes the response."""
 
-    def __init__(self, reply: Reply) -> None:
-        self._reply, self._latest = reply, b""
+    def __init__(self, taped: TapedResponse) -> None:
+        self._taped, self._latest = taped, b""
 
     def passed(self, chunk: bytes) -> bytes:
-        if isinstance(self._reply, LiveReply):
+        if isinstance(self._taped, PassedOn):
             self._latest = self._latest[-32:] + chunk
             if any(header in self._latest for header in _ERROR_FRAMES):
-                self._reply.stream.abandon()
+                self._taped.stream.abandon()
         return chunk
 
 

@@ -12,7 +12,7 @@ from llmtape._adapters.aws import bedrock, credentials
 from llmtape._adapters.http import closers
 from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.network_errors import NetworkErrors, Row
 from llmtape._routing import router
@@ -56,12 +56,12 @@ def _send(release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, 
         with router.sending(request.url):
             return wrapped(*args, **kwargs)
 
-    if (taped := loop.taped(request)) is None:
+    if (taken := loop.taken(request)) is None:
         return sign_and_send()
-    call, sent = taped
-    reply = call.reply_to(sent, lambda: _live(sign_and_send(), endpoint), _errors(request))
+    call, sent = taken
+    taped = call.respond_to(sent, lambda: _live(sign_and_send(), endpoint), _errors(request))
     kind = import_module("botocore.awsrequest").AWSResponse
-    response = kind(request.url, reply.head.status, bedrock.headers_for(reply), _Body(reply))
+    response = kind(request.url, taped.head.status, bedrock.headers_for(taped), _Body(taped))
     if not request.stream_output:
         response.content  # noqa: B018 (botocore reads it within the attempt, to retry a cut one)
     return response
@@ -96,12 +96,12 @@ class _Body(io.RawIOBase):
     # The way to the socket that `StreamingBody.set_socket_timeout` takes. Such a body is in memory.
     _fp = _Has(fp=_Has(raw=_Has(_sock=_Has(settimeout=lambda _: None))))
 
-    def __init__(self, reply: Reply) -> None:
-        self._chunks: Iterator[bytes] = map(bedrock.ErrorWatch(reply).passed, reply)
-        self._close = reply.close
+    def __init__(self, taped: TapedResponse) -> None:
+        self._chunks: Iterator[bytes] = map(bedrock.ErrorWatch(taped).passed, taped)
+        self._close = taped.close
         self._unread, self._position = bytearray(), 0
-        if reply.is_at_hand:
-            self._unread, self._chunks = bytearray(reply.head.content), iter(())
+        if taped.is_at_hand:
+            self._unread, self._chunks = bytearray(taped.head.content), iter(())
 
     def stream(self, *_: object, **__: object) -> Iterator[bytes]:
         while self._unread or self._fetch():

@@ -15,7 +15,7 @@ from typing import Any
 
 from llmtape._adapters.http import http1
 from llmtape._adapters.shared.sdk_call import SdkCall
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.streams import LiveResponse, is_interruption
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.network_errors import NetworkErrors, Row
@@ -73,9 +73,9 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
         # aiohttp cancels a request that is still being written when its response ends.
         if (writing := self._request._writer) and not self._request.headers.get("expect"):
             await asyncio.wait([writing])
-        reply = await self._call.reply_to_async(self._sent, self._send, self._errors())
-        self._body = _Body(reply, self._params)
-        self.data_received(http1.head_of(reply, "utf-8"))
+        taped = await self._call.respond_to_async(self._sent, self._send, self._errors())
+        self._body = _Body(taped, self._params)
+        self.data_received(http1.head_of(taped, "utf-8"))
         message, _ = await super().read()
         return message, self._body
 
@@ -151,17 +151,17 @@ async def _chunks_of(content: Any) -> AsyncIterator[bytes]:
 class _Body(aiohttp.StreamReader):  # type: ignore[misc]
     """Fetches a chunk only when the app waits for one, as an error would empty the buffer."""
 
-    def __init__(self, reply: Reply, params: dict[str, Any]) -> None:
+    def __init__(self, taped: TapedResponse, params: dict[str, Any]) -> None:
         limit, timer = params["read_bufsize"], params["timer"]
         super().__init__(_NO_FLOW_CONTROL, limit, timer=timer, loop=asyncio.get_running_loop())
-        self._reply, self._chunks = reply, aiter(reply)
+        self._taped, self._chunks = taped, aiter(taped)
         self._fetching: asyncio.Task[None] | None = None
-        if reply.length is not None:
-            self.feed_data(reply.head.content)
+        if taped.length is not None:
+            self.feed_data(taped.head.content)
             self.feed_eof()
 
     async def _wait(self, func_name: str) -> None:
-        if self._reply.is_at_hand:
+        if self._taped.is_at_hand:
             await self._fetch()
         else:
             # In a task, since an app may give up on one read and still go on reading.
@@ -186,7 +186,7 @@ class _Body(aiohttp.StreamReader):  # type: ignore[misc]
             self.end_http_chunk_receiving()
 
     def released(self) -> None:
-        self._reply.close()
+        self._taped.close()
         if self._fetching and is_interruption(sys.exc_info()[1]):
             self._fetching.cancel()
 

@@ -14,7 +14,7 @@ from llmtape._adapters.shared.patch import LenientPackage, Package, Target, appl
 from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import address_of
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._routing import missing_keys, router
 
 Headers = Iterable[tuple[str, str]]
@@ -73,11 +73,11 @@ def joined(headers: Headers) -> dict[str, str]:
     return result
 
 
-def head_of(reply: Reply, encoding: str) -> bytes:
+def head_of(taped: TapedResponse, encoding: str) -> bytes:
     """A live head is kept as it came, with its repeated headers."""
-    head, live = reply.head, reply.original
+    head, live = taped.head, taped.original
     reason, headers = (None, head.headers) if live is None else (live.reason, live.headers)
-    return written_head(head.status, reason, headers.items(), reply.length, encoding)
+    return written_head(head.status, reason, headers.items(), taped.length, encoding)
 
 
 def written_head(

@@ -14,7 +14,7 @@ from llmtape._adapters.shared.patch import Package, Target, apply, wrap
 from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import LLMTapeError
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.network_errors import NetworkErrors, own_classes
@@ -80,7 +80,7 @@ class _Transport:
             with self._left_alone(request):
                 return self._transport.handle_request(request)
         request.read()
-        return self._response(call.reply_to(_sent(call, request), send, _errors(self._library)))
+        return self._response(call.respond_to(_sent(call, request), send, _errors(self._library)))
 
     async def handle_async_request(self, request: Any) -> Any:
         async def pass_on() -> Any:
@@ -100,8 +100,8 @@ class _Transport:
             with self._left_alone(request):
                 return await pass_on()
         await request.aread()
-        reply = await call.reply_to_async(_sent(call, request), send, _errors(self._library))
-        return self._response(reply)
+        taped = await call.respond_to_async(_sent(call, request), send, _errors(self._library))
+        return self._response(taped)
 
     def _call_for(self, request: Any) -> SdkCall | None:
         """The call that a request belongs to, or None for traffic that is left alone."""
@@ -146,16 +146,16 @@ class _Transport:
         """An app in this process may pass the request on, and that one is still to be taped."""
         return nullcontext() if self._is_in_process() else router.sending(str(request.url))
 
-    def _response(self, reply: Reply) -> Any:
-        library, head, live = self._library, reply.head, reply.original
+    def _response(self, taped: TapedResponse) -> Any:
+        library, head, live = self._library, taped.head, taped.original
         headers: Any
         if live is None:  # As bytes, since httpx takes only ASCII in text.
             headers = {name: value.encode() for name, value in head.headers.items()}
         elif (headers := live.headers.copy()).pop("content-encoding", None):
             headers.pop("content-length", None)
-        if reply.length is not None:
-            headers["content-length"] = str(reply.length)
-        body = library.ByteStream(head.content) if reply.is_at_hand else _body_class(library)(reply)
+        if taped.length is not None:
+            headers["content-length"] = str(taped.length)
+        body = library.ByteStream(head.content) if taped.is_at_hand else _body_class(library)(taped)
         extensions = live and live.extensions
         return library.Response(head.status, headers=headers, stream=body, extensions=extensions)
 
@@ -233,13 +233,13 @@ def _body_class(library: Any) -> Any:
     """httpx and httpx2 each insist on their own base classes."""
 
     class Body(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, reply: Reply) -> None:
-            self._reply, self.close, self.aclose = reply, reply.close, reply.aclose
+        def __init__(self, taped: TapedResponse) -> None:
+            self._taped, self.close, self.aclose = taped, taped.close, taped.aclose
 
         def __iter__(self) -> Any:
-            return iter(self._reply)
+            return iter(self._taped)
 
         def __aiter__(self) -> Any:
-            return aiter(self._reply)
+            return aiter(self._taped)
 
     return Body

@@ -20,7 +20,7 @@ from llmtape._adapters.shared.other_mocks import RECORDERS, Place
 from llmtape._adapters.shared.patch import Target, apply, skipped_when
 from llmtape._adapters.shared.retries import RetryLoop
 from llmtape._adapters.shared.sdk_call import SdkCall
-from llmtape._exchange.replies import LiveReply
+from llmtape._exchange.responses import PassedOn
 from llmtape._exchange.sending import Escape
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer
@@ -118,25 +118,25 @@ class _Attempt:
         timeout, errors = _seconds(options.get("timeout")), self._errors(connection)
         sent = self.call.describe(self.method, self.url, headers, self.content, timeout)
         try:
-            reply = self.call.reply_to(sent, partial(self._send, send, options), errors)
+            taped = self.call.respond_to(sent, partial(self._send, send, options), errors)
         except BaseException as error:
             if error is self.call.error:
                 raise Escape(error) from None  # The pool would retry some kinds.
             if self.call.was_offline:
                 connection._has_connected_to_proxy = True  # or the pool blames the proxy
             raise
-        if reply.head.cut:
+        if taped.head.cut:
             connection.close()
-        close = reply.close
-        if isinstance(reply, LiveReply) and self._is_old:
+        close = taped.close
+        if isinstance(taped, PassedOn) and self._is_old:
             # The pool will close the connection next, so the rest can't wait.
-            close = lambda: reply.stream.finish(sys.exc_info()[1])  # noqa: E731
-        elif isinstance(reply, LiveReply):
+            close = lambda: taped.stream.finish(sys.exc_info()[1])  # noqa: E731
+        elif isinstance(taped, PassedOn):
             # The rest may be read after the app closes its response, so that gets no connection.
-            reply.original._connection = options.get("response_conn")
+            taped.original._connection = options.get("response_conn")
             options = options | {"response_conn": None}
-        body = http1.in_chunks(reply) if reply.length is None else [reply.head.content]
-        return self._response(_Wire(chain([http1.head_of(reply, "latin-1")], body), close), options)
+        body = http1.in_chunks(taped) if taped.length is None else [taped.head.content]
+        return self._response(_Wire(chain([http1.head_of(taped, "latin-1")], body), close), options)
 
     def _send(self, send: Callable[..., Any], options: dict[str, Any]) -> LiveResponse:
         def close() -> None:

@@ -43,8 +43,8 @@ def _stream(release: DspyPackage, wrapped: Any, transport: Any, args: Any, kwarg
     if (call := _call_for(request, release)) is None:
         with router.sending(request.url):
             return wrapped(request)
-    reply = call.reply_to(_sent(call, transport, request), send, _errors())
-    return _response("TransportResponse", reply.head, iter(reply), lambda _: reply.close())
+    taped = call.respond_to(_sent(call, transport, request), send, _errors())
+    return _response("TransportResponse", taped.head, iter(taped), lambda _: taped.close())
 
 
 async def _stream_async(
@@ -59,8 +59,8 @@ async def _stream_async(
     if (call := _call_for(request, release)) is None:
         with router.sending(request.url):
             return await wrapped(request)
-    reply = await call.reply_to_async(_sent(call, transport, request), send, _errors())
-    return _response("AsyncTransportResponse", reply.head, aiter(reply), lambda _: reply.aclose())
+    taped = await call.respond_to_async(_sent(call, transport, request), send, _errors())
+    return _response("AsyncTransportResponse", taped.head, aiter(taped), lambda _: taped.aclose())
 
 
 def _call_for(request: Any, release: DspyPackage) -> SdkCall | None:

@@ -14,7 +14,7 @@ from llmtape._config.settings import default_mode
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._exchange import sending
 from llmtape._exchange.exchange import Exchange
-from llmtape._exchange.replies import LiveReply, Playback, Reply
+from llmtape._exchange.responses import PassedOn, Playback, TapedResponse
 from llmtape._exchange.sending import Escape
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
@@ -99,7 +99,7 @@ class Answering:
                 return self.upstreams.send(sent)
 
         try:
-            reply = sending.run(exchange, send, NETWORK_ERRORS)
+            taped = sending.run(exchange, send, NETWORK_ERRORS)
         except Escape as escape:
             error = escape.error
             message = str(error) if isinstance(error, LLMTapeError) else repr(error)
@@ -113,20 +113,20 @@ class Answering:
                 return client.write_error(504, "The request timed out.", sent.provider)
             client.close_connection = True
             return None
-        if 300 <= reply.head.status < 400 and "location" in reply.head.headers:
+        if 300 <= taped.head.status < 400 and "location" in taped.head.headers:
             return _refuse(client, sent, session, _REDIRECT)
-        if reply.head.status >= 400:
+        if taped.head.status >= 400:
             self._failures.append((session, sent.content, exchange))
-        return self._write(client, reply)
+        return self._write(client, taped)
 
-    def _write(self, client: Connection, reply: Reply) -> None:
-        if reply.is_at_hand:
-            return client.write(reply.head)
-        if isinstance(reply, Playback):
-            reply.closed = self.closed  # A feed that waits for more ends with the server.
-        _write_chunks(client, reply.head, reply)
-        if isinstance(reply, LiveReply):
-            reply.close()  # The client may have hung up, but the call is paid for.
+    def _write(self, client: Connection, taped: TapedResponse) -> None:
+        if taped.is_at_hand:
+            return client.write(taped.head)
+        if isinstance(taped, Playback):
+            taped.closed = self.closed  # A feed that waits for more ends with the server.
+        _write_chunks(client, taped.head, taped)
+        if isinstance(taped, PassedOn):
+            taped.close()  # The client may have hung up, but the call is paid for.
         return None
 
     def _pass_on(self, client: Connection, sent: SentRequest) -> None:

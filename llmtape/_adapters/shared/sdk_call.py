@@ -13,7 +13,7 @@ from llmtape._config.endpoints import Address, address_of
 from llmtape._errors import TapeUnsupportedError
 from llmtape._exchange import sending
 from llmtape._exchange.exchange import Exchange
-from llmtape._exchange.replies import Reply
+from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.sending import Escape, Send, SendAsync
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import SentRequest
@@ -80,7 +80,7 @@ class SdkCall:
         sent.sdk_version, sent.lacks_key = self.sdk_version, self.lacks_key
         return sent
 
-    def reply_to(self, sent: SentRequest, send: Send, errors: NetworkErrors) -> Reply:
+    def respond_to(self, sent: SentRequest, send: Send, errors: NetworkErrors) -> TapedResponse:
         """Makes one attempt. `send` runs only if the request goes out live."""
 
         def send_live() -> LiveResponse:
@@ -93,9 +93,9 @@ class SdkCall:
             self.error = escape.error
         raise self.escaping(self.error)
 
-    async def reply_to_async(
+    async def respond_to_async(
         self, sent: SentRequest, send: SendAsync, errors: NetworkErrors
-    ) -> Reply:
+    ) -> TapedResponse:
         async def send_live() -> LiveResponse:
             with self._sending(sent.url):
                 return await send()

@@ -1,6 +1,6 @@
 """What the app gets for a request, in terms that an adapter turns into its library's response.
 
-A reply is iterated and closed as sync or as async, like the request that it answers.
+A response is iterated and closed as sync or as async, like the request that it answers.
 """
 
 import threading
@@ -14,11 +14,14 @@ from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer
 from llmtape._util import event_loops
 
-_POLL = 0.01  # seconds between looks at whether the app has closed the reply
+_POLL = 0.01  # seconds between looks at whether the app has closed the response
 
 
-class LiveReply:
-    """A body that is recorded as it passes. The adapter's response must keep this object alive."""
+class PassedOn:
+    """A live body, which is recorded as the app reads it.
+
+    The library's response must hold this object, since its end shows that the app has let go.
+    """
 
     is_at_hand, length = False, None
 
@@ -100,4 +103,4 @@ class Playback:
             raise self._exchange.report_read_too_far()
 
 
-Reply = LiveReply | Playback
+TapedResponse = PassedOn | Playback
