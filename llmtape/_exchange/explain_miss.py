@@ -14,6 +14,7 @@ from llmtape._config import process
 from llmtape._config.endpoints import address_of
 from llmtape._config.settings import Settings
 from llmtape._exchange.lookup import Lookup
+from llmtape._http.messages import SERVER_ARGUMENTS
 from llmtape._request.normalize import redacted
 from llmtape._request.request import StoredRequest
 from llmtape._routing.model_calls import may_be_for_the_app
@@ -171,6 +172,11 @@ class MissExplainer:
         # The file may hold what is redacted today, and a message must not quote that.
         before = rules.apply(redacted(stored[path], self._lookup.redactor)).request
         lines, nearest = diff.explain(before, sent), readable(path)
+        if any(line.startswith(SERVER_ARGUMENTS) for line in lines):
+            lines.append(
+                "The MCP server is started with other options. If they don't matter, name the "
+                'server with env={"LLMTAPE_SERVER": "shop"}, and record it.'
+            )
         if not (nearest and nearest.is_intact):
             lines = lines or ["Its request was edited by hand, and no longer fits its fingerprint."]
         elif not lines:

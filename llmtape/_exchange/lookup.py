@@ -51,6 +51,8 @@ class Lookup:
             if self.cassettes.mode == "refresh":  # The statuses after a new one are old too.
                 self.cursor.outdated = self._find(self.key, recheck)
             return None
+        if self._is_on_other_objects():
+            return None
         if self.cassettes.mode == "record":
             return self._replay_from_this_run()
         for key, values in self._forms():
@@ -133,6 +135,13 @@ class Lookup:
             return False
         used, run = self.cursor.used, self.cassettes.run
         return any(run.is_marked("recorded", self.path, at) for at in (used, used - 1))
+
+    def _is_on_other_objects(self) -> bool:
+        """Than those on which this run has recorded the tool. It runs, to show if they matter."""
+        if not self.sent.hidden or self.cassettes.mode == "replay":
+            return False
+        run, answer = self.cassettes.run, (self.path, self.cursor.used)
+        return run.is_marked("recorded", *answer) and not run.has_seen(*answer, self.sent.hidden)
 
     def _replay_from_this_run(self) -> Hit | None:
         if not self.cassettes.run.is_marked("recorded", self.path, self.cursor.used):

@@ -13,6 +13,7 @@ from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._errors import CassetteError
+from llmtape._exchange import mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
@@ -68,7 +69,8 @@ class Recording:
                 lookup.cassettes.secrets += lost.difference(lookup.cassettes.secrets)
             slot = lookup.cursor.used
             try:
-                return self._save(answer, slot)
+                with mixups.stopping(self.session):
+                    return self._save(answer, slot)
             finally:
                 self._end(slot)
 
@@ -97,6 +99,9 @@ class Recording:
         new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
         replaces = cassettes.mode == "record" or outdated is not None
         with editing(cassettes.files) as editor:
+            if cassettes.run.is_marked("mixed up", path):  # while this call was under way
+                return None
+            mixups.check_model_call(lookup)
             # `record` takes over a cassette that other rules or other clock readings have named.
             own = lookup.in_own_tape() if replaces else []
             draft = CassetteUpdate(editor, key, [*own, lookup.found or outdated][0], mend=replaces)
@@ -105,15 +110,8 @@ class Recording:
             # With record_errors, a failure is what the user came for.
             ours = Completeness.WHOLE if saves_errors else self._completeness(answer)
             if slot < len(draft.entries) and cassettes.run.is_marked("recorded", path, slot):
-                # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
-                if not (lookup.sent.is_poll and ours >= Completeness.UNFINISHED):
+                if not self._replaces_this_runs(draft, slot, answer, ours):
                     return self._give_way(draft, slot)
-                if answer.left:
-                    logger.warning(
-                        "%s held another turn's events, which are now replaced. To replay each "
-                        "turn, put one tape around them all.",
-                        path,
-                    )
             elif slot < len(draft.entries) and not replaces:
                 return self._give_way(draft, slot)
             elif self._has_better(ours, [draft.base, outdated, *own], slot):
@@ -126,6 +124,10 @@ class Recording:
             place = min(lookup.cursor.place_for(self), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
+            cassettes.run.note_objects(path, slot, lookup.sent.hidden)
+            if lookup.sent.is_poll:
+                cassettes.polls.setdefault(path, False)
+                mixups.check_polls(cassettes)
             # Left there, they would answer whenever the readings fall their way.
             for other in {each.counted_as for each in own} - {key.fingerprint, key.exact}:
                 if not cassettes.run.is_marked("recorded", cassettes.files.path(other), 0):
@@ -135,6 +137,15 @@ class Recording:
         cassettes.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         note_last_error(path, None)
         return None
+
+    def _replaces_this_runs(
+        self, draft: CassetteUpdate, slot: int, answer: Answer, ours: Completeness
+    ) -> bool:
+        # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
+        sent = self._lookup.sent
+        if not (sent.hidden or (sent.is_poll and ours >= Completeness.UNFINISHED)):
+            return False
+        return mixups.replaces(self._lookup, draft.decode(slot), self._redactor.answer(answer))
 
     def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer:
         lookup = self._lookup

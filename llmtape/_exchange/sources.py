@@ -17,15 +17,14 @@ from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
 from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
+from llmtape._exchange import mixups
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import Recording
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, parsed
-from llmtape._request.normalize import local_port
 from llmtape._routing import missing_keys
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._tape.session import Session
-from llmtape._util import log
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
@@ -72,9 +71,10 @@ class Sources:
     def _replay_or_record(self, lookup: Lookup) -> Decision | None:
         may_record = lookup.cassettes.mode != "replay"
         may_wait = time.monotonic() < self.wait_until
-        if may_record:
-            _warn_of_second_port(lookup)
         with lookup.cassettes.lock:
+            if may_record:
+                with mixups.stopping(self._session):
+                    mixups.check_request(lookup)
             if may_record and lookup.cursor.is_recording:
                 self._check_may_send()
                 return self._record(lookup)  # beside an identical call of this tape
@@ -188,14 +188,3 @@ class Sources:
         if not self._sent.is_tool:
             self._session.add_call(call)
         return call
-
-
-def _warn_of_second_port(lookup: Lookup) -> None:
-    port = local_port(lookup.sent.url)
-    if lookup.cassettes.run.ports.setdefault(lookup.path, port) != port:
-        log.warn_once(
-            ("ports", lookup.path),
-            "%s is asked for through two local ports, which count as one server. If they are "
-            'different servers, give the tape match=["port"].',
-            lookup.path,
-        )

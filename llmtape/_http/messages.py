@@ -28,6 +28,7 @@ class SentRequest:
     lacks_key: bool = False  # the client says so
     may_repeat: bool = False  # it gets the last answer again, as under the option `repeat`
     key_advice: str = ""  # what to do about that, if setting the key would not help
+    hidden: tuple[object, ...] = ()  # a tool's object, closure and context, which are not stored
     packed: bytes | None = None  # the body on the wire, if that is not `content`
 
     def __post_init__(self) -> None:

@@ -342,6 +342,15 @@ class Redactor:
         )
 
 
+class NamedOnly(Redactor):
+    """Removes just what the user's own rules name. What it leaves is never stored."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        super().__init__(rules)
+        self._keys = frozenset(folded(rule) for rule in self._own_rules if isinstance(rule, str))
+        self._shape = re.compile("(?!)")
+
+
 def redactor_for(rules: tuple[Rule, ...], url: str, headers: Mapping[str, str]) -> Redactor:
     """The redactor for a request, which knows that request's credentials."""
     return _cached_redactor(rules, url, credentials.headers_with_any(headers))

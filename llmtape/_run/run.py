@@ -3,6 +3,8 @@
 import atexit
 import os
 import sys
+import weakref
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -21,7 +23,9 @@ class Run:
         self.folder = _REAL / cache_folder.folder_of_run(cache_dir, name)
         self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
-        self.ports: dict[Path, int | None] = {}  # the first loopback port that each request went to
+        # By test and cassette: the port and the secrets of the first request that was recorded.
+        self.uncounted: dict[tuple[str, Path], dict[str, object]] = {}
+        self._objects: dict[tuple[Path, int], list[Callable[[], object]]] = {}
         self.tools: dict[Path, object] = {}  # the code of the first tool that each cassette served
 
     def marker(self, *key: object) -> Path:
@@ -43,8 +47,24 @@ class Run:
                 return claims.readline() == f"{owner}\n"
         return False
 
+    def note_objects(self, path: Path, at: int, objects: Sequence[object]) -> None:
+        """Those on which a tool gave that answer of that cassette."""
+        self._objects[path, at] = list(map(_reference, objects))
+
+    def has_seen(self, path: Path, at: int, objects: Sequence[object]) -> bool:
+        noted = self._objects.get((path, at), [])
+        return [id(reference()) for reference in noted] == list(map(id, objects))
+
     def is_marked(self, *key: object) -> bool:
         return os.path.exists(self.marker(*key))
+
+
+def _reference(value: object) -> Callable[[], object]:
+    """Weak where it can be, so that the app's objects end when they would."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 _run = lru_cache(maxsize=4)(Run)

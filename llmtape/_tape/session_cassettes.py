@@ -51,6 +51,8 @@ class SessionCassettes:
         self._open_tapes: list[TapeFiles] = outer._open_tapes + self.tapes if outer else self.tapes
         self._cursors: dict[tuple[TapeFiles, str], AnswerCursor] = outer._cursors if outer else {}
         self._turns: dict[TapeFiles, deque[MatchKey]] = outer._turns if outer else {}
+        # The GETs that were recorded, and whether each has replaced another entry's answer.
+        self.polls: dict[Path, bool] = outer.polls if outer else {}
         self.used: list[Path] = outer.used if outer else []  # cassettes, read or written
         # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
         self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
@@ -80,7 +82,7 @@ class SessionCassettes:
     def apart(self) -> "SessionCassettes":
         """The same cassettes, played from their start."""
         cassettes = copy(self)
-        cassettes._cursors, cassettes.used = {}, []
+        cassettes._cursors, cassettes.polls, cassettes.used = {}, {}, []
         return cassettes
 
     def rules_for(self, sent: SentRequest) -> Rules:
@@ -89,6 +91,10 @@ class SessionCassettes:
     def cursor(self, fingerprint: str) -> AnswerCursor:
         place = self.files, fingerprint
         return self._cursors.get(place) or self._cursors.setdefault(place, AnswerCursor())
+
+    @property
+    def has_several_requests(self) -> bool:
+        return len(self._cursors) > 1
 
     def asked_for(self) -> set[Path]:
         """The cassettes of all requests so far, also those of the tapes inside and around."""

@@ -31,9 +31,9 @@ def uses_cassettes(session: Session) -> bool:
     )
 
 
-def outgoing(provider: str, name: str, arguments: Any) -> SentRequest:
+def outgoing(provider: str, name: str, arguments: Any, **about: str) -> SentRequest:
     path = "/" + quote_plus(name, safe="/:@", errors="backslashreplace")
-    content = json_text.render({"arguments": arguments})
+    content = json_text.render({"arguments": arguments, **about})
     return SentRequest(provider, TOOL, f"tool://{path}", path, {}, content)
 
 

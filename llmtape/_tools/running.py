@@ -24,8 +24,8 @@ from llmtape._tools.classes import Classes, noting_imports
 from llmtape._tools.signature import Signature
 from llmtape._util import log
 
-# By the outermost tape: the function and the instance that each cassette has served.
-_owners: WeakKeyDictionary[Session, dict[Path, tuple[object, object]]] = WeakKeyDictionary()
+# By the outermost tape: the objects that each cassette has served.
+_owners: WeakKeyDictionary[Session, dict[Path, list[object]]] = WeakKeyDictionary()
 
 
 class Tool:
@@ -56,14 +56,16 @@ class Tool:
 class _Call:
     def __init__(self, tool: Tool, session: Session, args: Any, kwargs: Any) -> None:
         self._tool, self._session = tool, session
-        self._instance = tool.signature.instance(args, kwargs)
+        self._holders = tool.signature.holders(args, kwargs)
         self._call_id = tool.signature.call_id(args, kwargs)
         self._answer: Answer | None = None  # from a cassette
         self.run = ToolRun(tool.name, tool.signature.arguments(args, kwargs))
         self.exchange = None
         if calls.are_taped(session):
             self._sent = self._arguments()
-            self.exchange = Exchange(session, calls.outgoing("tool", tool.name, self._sent))
+            sent = calls.outgoing("tool", tool.name, self._sent)
+            sent.hidden = *self._holders, *tool.signature.contexts(args, kwargs)
+            self.exchange = Exchange(session, sent)
         elif session.settings.run_tools and (cassettes := session.cassettes):
             tapes = [(str(files.folder), files.stem) for files in cassettes.tapes]
             cassettes.run.journal.note("ran tools", tool_tapes=tapes)  # for `prune`
@@ -128,16 +130,15 @@ class _Call:
                     raise self._unstorable(f"its argument {reason}. {way_out}") from None
         return stored
 
-    def _warn_of_changed_arguments(self) -> None:
+    def _check_arguments_are_unchanged(self) -> None:
         for name, before in self._sent.items():
             with suppress(Unstorable, RuntimeError):  # Another thread may be changing it.
                 if _as_argument(self.run.arguments[name], name) == before:
                     continue
-            message = (
-                "The argument `%s` changed while the tool %s ran. Replay won't change it, so "
-                "return the new value instead."
+            raise Unstorable(
+                f"its argument `{name}` changed while it ran, and replay would not change it. "
+                f'Return the new value instead, or use @llmtape.tool(ignore=["{name}"])'
             )
-            log.warn_once(("changed", self.run.name, name), message, name, self.run.name)
 
     def _check_owner(self) -> None:
         """Replay could not tell whose answer is whose."""
@@ -145,11 +146,11 @@ class _Call:
         function = inspect.unwrap(getattr(self._tool.function, "__func__", self._tool.function))
         function = getattr(function, "__func__", function)
         owners = _owners.setdefault(self._session.chain()[-1], {})
-        first, instance = owners.setdefault(self.exchange.cassette, (function, self._instance))
+        first = owners.setdefault(self.exchange.cassette, self._holders)
         # Each entry into a tape may make its closures and instances anew, from the same code.
         code = getattr(function, "__code__", type(function))
         first_code = self._session.cassettes.run.tools.setdefault(self.exchange.cassette, code)
-        if first != function or instance is not self._instance or first_code != code:
+        if list(map(id, first)) != list(map(id, self._holders)) or first_code != code:
             message = (
                 f"Two functions or objects are called as the tool {self.run.name} with the same "
                 "arguments, so replay could mix up their results. Give each its own name, as in "
@@ -167,7 +168,7 @@ class _Call:
             self.exchange.cancel()
             return None
         try:
-            self._warn_of_changed_arguments()
+            self._check_arguments_are_unchanged()
             answer = self._as_answer(error, inside.cassettes.has_failed_call())
         except Unstorable as reason:
             raise self._unstorable(str(reason)) from error

@@ -12,6 +12,7 @@ from typing import Annotated, Any, ForwardRef, get_args, get_origin
 from llmtape._cassette.python_values import objects
 
 _Function = Callable[..., Any]
+_SELF = "self"  # in `ignore`, it stands for any object or closure that the function has
 # By the package that defines them. A subclass is one too.
 _CONTEXTS = {
     "pydantic_ai": {"RunContext"},
@@ -37,7 +38,8 @@ class Signature:
         """Those in `ignore` that no call can have."""
         kinds = {parameter.kind for parameter in self._parameters.values()}
         takes_any = self._signature is None or inspect.Parameter.VAR_KEYWORD in kinds
-        return [] if takes_any else [name for name in self._ignore if name not in self._parameters]
+        known = {*self._parameters, _SELF}
+        return [] if takes_any else [name for name in self._ignore if name not in known]
 
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Those that count, by name and with defaults."""
@@ -60,9 +62,22 @@ class Signature:
     def is_default(self, name: str, value: object) -> bool:
         return name in self._parameters and self._parameters[name].default is value
 
-    def instance(self, args: Sequence[Any], kwargs: dict[str, Any]) -> object:
-        owner = self._owner(args, kwargs)
-        return getattr(self._function, "__self__", None) if owner is None else owner
+    def holders(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[object]:
+        """The objects that the function is called on, or that hold state of its own."""
+        if not {_SELF, "cls"}.isdisjoint(self._ignore):
+            return []
+        function = self._function
+        instances = [self._owner(args, kwargs), getattr(function, "__self__", None)]
+        function = inspect.unwrap(getattr(function, "__func__", function))
+        function = getattr(function, "__func__", function)
+        # One that is defined in a function may hold state in its closure or its defaults.
+        is_plain = inspect.isroutine(function) and "<locals>" not in function.__qualname__
+        return [each for each in (*instances, None if is_plain else function) if each is not None]
+
+    def contexts(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[object]:
+        given = self._given(args, kwargs) if self._contexts else {}
+        names = (name for name in self._contexts if not self._is_marked_as_id(name))
+        return [given.get(name) for name in names if name not in self._ignore]
 
     def _owner(self, args: Sequence[Any], kwargs: dict[str, Any]) -> object:
         """A `cls` that holds no class is data, such as the class of a ticket."""

@@ -65,15 +65,19 @@ async def test_a_feed_is_saved_as_far_as_it_was_read(
         await turn(3)
 
 
-async def test_a_feed_that_replaces_another_turns_warns(clients, sdk, provider, set_mode, logged):
+async def test_a_feed_never_replaces_another_turns(clients, sdk, provider, set_mode, cassettes):
+    async def turn():
+        with llmtape.tape("turn"), events_of(clients.make(sdk)) as stream:
+            return await take(stream, 1)
+
     gate = threading.Event()
     provider.queue(*(wire.stream(event, gate) for event in EVENTS))
     set_mode("record")
-    for expected in "12":
-        with llmtape.tape("turn"), events_of(clients.make(sdk)) as stream:
-            assert await take(stream, 1) == [expected]
+    assert await turn() == ["1"]
+    with pytest.raises(llmtape.ConfigError, match="one tape around the calls"):
+        await turn()
     gate.set()
-    assert ["one tape around them all" in warning for warning in logged()] == [True]
+    assert cassettes() == []
 
 
 async def test_a_feed_stays_open_across_other_calls(

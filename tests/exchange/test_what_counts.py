@@ -1,9 +1,11 @@
 """Small differences that change an answer, and made-up ones that don't."""
 
+import gzip
 import json
 import re
 
 import pytest
+import requests
 
 import llmtape
 from tests.support import answers, routes, wire
@@ -170,14 +172,6 @@ def test_match_makes_a_local_port_count(clients, second_client, recording, repla
     assert logged() == []
 
 
-def test_recording_through_two_ports_names_the_option(clients, second_client, recording, logged):
-    with recording():
-        ask(clients.openai())
-        ask(second_client)
-    (warning,) = logged()
-    assert 'match=["port"]' in warning
-
-
 @pytest.mark.parametrize("entry", ["port", "header.x-route"])
 def test_a_cassette_from_before_match_does_not_serve(clients, recording, replaying, entry):
     with recording():
@@ -302,3 +296,58 @@ async def test_a_vertex_batch_replays_under_the_name_that_the_sdk_makes_up(
             assert (await done(client.batches.create(model="m", src=source))).name == "jobs/1"
     with pytest.raises(llmtape.CassetteNotFoundError, match="mine"), replaying():
         await done(client.batches.create(model="m", src=source, config={"display_name": "mine"}))
+
+
+@pytest.mark.parametrize("header", ["x-portkey-provider", "Helicone-Target-Url", "x-litellm-tags"])
+def test_a_gateways_routing_header_counts(clients, recording, miss, header):
+    with recording():
+        ask(clients.openai(), extra_headers={header: "first"})
+    assert f"header.{header.lower()}" in miss(ask, clients.openai(), extra_headers={header: "next"})
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_the_spelling_of_a_tool_calls_arguments_does_not_count(
+    clients, recording, replaying, miss, api
+):
+    def turn(arguments):
+        function = {"name": "find", "arguments": arguments}
+        if api == "responses":
+            items = [{"type": "function_call", "call_id": "a", **function}]
+            return clients.openai().responses.create(model="gpt-test", input=items).id
+        called = {"role": "assistant", "tool_calls": [{"id": "a", "function": function}]}
+        return ask(clients.openai(), messages=[called, {"role": "user", "content": "Go on"}])
+
+    with recording():
+        recorded = turn('{"id":"Å 1"}')
+    with replaying():
+        assert turn('{"id": "\\u00c5 1"}') == recorded
+    assert "arguments" in miss(turn, '{"id":"Å1"}')
+
+
+def post_packed(url, prompt, **options):
+    body = {"model": "gpt-test", "messages": [{"role": "user", "content": prompt}]}
+    content = gzip.compress(json.dumps(body).encode(), **options)
+    headers = {"content-type": "application/json", "content-encoding": "gzip"}
+    return requests.post(f"{url}/chat/completions", content, headers=headers).json()
+
+
+@pytest.mark.parametrize("through_server", [False, True])
+def test_a_compressed_body_counts_by_its_text(
+    provider, recording, replaying, monkeypatch, through_server
+):
+    def call(prompt, **options):
+        if not through_server:
+            return post_packed(f"{provider.url}/v1", prompt, **options)
+        with llmtape.serve() as server:
+            return post_packed(server.env["OPENAI_BASE_URL"], prompt, **options)
+
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    provider.queue(wire.whole(answers.chat("Hello")))
+    with recording() as t:
+        recorded = call("Hi", mtime=1)
+    assert b'"Hi"' in gzip.decompress(provider.requests[0].body)
+    assert t.last_call.model == "gpt-test"
+    with replaying():
+        assert call("Hi", mtime=2, compresslevel=1) == recorded
+    with pytest.raises(llmtape.CassetteNotFoundError, match="Bye"), replaying():
+        call("Bye")

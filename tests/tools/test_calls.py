@@ -343,13 +343,26 @@ def test_a_tool_that_runs_after_a_replayed_one_warns(set_mode, track, caplog):
     assert "record" in caplog.text.splitlines()[-1].replace("record-missing", "")
 
 
-def test_a_tool_that_changes_an_argument_warns(set_mode, caplog):
+def test_a_tool_that_changes_an_argument_fails_the_recording(set_mode, cassettes):
     add = llmtape.tool(lambda item, cart: cart.append(item), name="add")
     set_mode("record")
-    with llmtape.tape("app"):
+    way_out = r'`cart` changed while it ran.*ignore=\["cart"\]'
+    with pytest.raises(llmtape.CassetteError, match=way_out), llmtape.tape("app"):
         add("tea", [])
-    [message] = caplog.messages
-    assert "`cart` changed while the tool add ran. Replay won't change it" in message
+    assert cassettes() == []
+
+
+@pytest.mark.parametrize("around", [dict, lambda order: [{"by": order}]])
+def test_the_order_of_a_dict_counts_but_not_that_of_the_arguments(set_mode, around):
+    find = llmtape.tool(lambda **given: repr(given["sort"]), name="find")
+    set_mode("record")
+    with llmtape.tape("app"):
+        recorded = find(sort=around({"price": 1, "name": 1}), limit=5)
+    set_mode(None)
+    with llmtape.tape("app"):
+        assert find(limit=5, sort=around({"price": 1, "name": 1})) == recorded
+    with pytest.raises(llmtape.CassetteNotFoundError, match="order changed"), llmtape.tape("app"):
+        find(sort=around({"name": 1, "price": 1}), limit=5)
 
 
 def test_masks_and_echoes_apply(set_mode):

@@ -7,6 +7,7 @@ is only the program or the host. Two servers that this can't tell apart must be 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -14,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from llmtape._errors import ConfigError
 from llmtape._request import credentials, sdk_fields
+from llmtape._request.masks import Masker
 from llmtape._request.normalize import local_port
 from llmtape._request.redact import REDACTED
 from llmtape._tape.session import Session
@@ -26,6 +28,7 @@ _WITH_VALUE = re.compile(r"--(?:from|with|directory|project|python|env|env-file|
 _SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js|ts)")
 _PROGRAM = re.compile(r"(\w[\w.-]*)(?:(?:@|:|==)[\w.^~-]+)?")  # and its version
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}")
+_OF_THE_MACHINE = re.compile(r"^[/~\\]|^[A-Za-z]:[/\\]|:///|localhost|127\.0\.0\.1")
 _ACCOUNT = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")  # results name these
 _SHORTEST_SECRET = 8  # A shorter one would be found in answers by chance.
 
@@ -39,6 +42,10 @@ class McpServer(NamedTuple):
     is_named_by_hand: bool
     settings: object  # all that could make it answer differently. Never stored.
     secrets: frozenset[str]
+    options: tuple[str, ...] = ()  # of its command line, which count but may hide a secret
+
+    def digest(self, masks: tuple[str, ...]) -> str:
+        return sha256(repr(Masker(masks).body(list(self.options))).encode()).hexdigest()[:8]
 
     def without_secrets(self, value: Any) -> Any:
         """A copy of some text or JSON."""
@@ -73,7 +80,9 @@ def over_stdio(parameters: Any) -> McpServer:
     given = env.get(_NAME_VARIABLE)
     secrets = [*_in_arguments(words[1:]), *_in_pairs(env.items())]
     settings = words, env, os.path.abspath(parameters.cwd or ".")
-    return McpServer(given or _program(words), bool(given), settings, _long_enough(secrets))
+    name = _program(words)
+    options = () if given else tuple(sorted(_options(words, name)))
+    return McpServer(given or name, bool(given), settings, _long_enough(secrets), options)
 
 
 def over_http(url: str, headers: Mapping[str, str], auth: object) -> McpServer:
@@ -103,6 +112,17 @@ def _program(words: list[str]) -> str:
             program = None if word.startswith("-") or "://" in word else _PROGRAM.fullmatch(name)
             return (program or launcher)[1]
     return launcher[1]
+
+
+def _options(words: list[str], name: str) -> Iterator[str]:
+    """The server's own, with those values that are the same on every machine."""
+    start = next((at for at, word in enumerate(words) if name in re.split(r"[/\\]", word)[-1]), 0)
+    for word, following in pairwise([*words[start + 1 :], "-"]):
+        option, is_joined, value = word.partition("=")
+        if option.startswith("-") and not credentials.is_credential_header(option):
+            value = value if is_joined or following.startswith("-") else following
+            is_private = _OF_THE_MACHINE.search(value) or any(_in_arguments([value]))
+            yield option if is_private or option.endswith("-port") else f"{option}={value}"
 
 
 def _in_arguments(words: list[str]) -> Iterator[str]:

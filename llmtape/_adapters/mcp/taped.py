@@ -12,7 +12,7 @@ from llmtape._adapters.mcp.messages import Fields
 from llmtape._adapters.mcp.servers import McpServer
 from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
 from llmtape._exchange.exchange import Exchange
-from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.messages import SERVER_ARGUMENTS, Answer, SentRequest
 from llmtape._request.redact import REDACTED
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape import scope
@@ -60,6 +60,7 @@ class Taped:
         self._params = dict(request.get("params") or {})
         self.progress_token = (self._params.pop("_meta", None) or {}).get("progressToken")
         self._params.pop("clientInfo", None)
+        self._params.pop("capabilities", None)  # A server that uses one of them is refused.
         self.run: ToolRun | None = None
         self.error: BaseException | None = None  # ours, for the caller to get
         self._heard: list[Fields] = []
@@ -118,7 +119,10 @@ class Taped:
             others = dict(arguments)
             name, arguments = f"{name}/{others.pop('name')}", others.pop("arguments", None) or {}
             arguments = arguments | {f"mcp/{key}": value for key, value in others.items()}
-        sent = calls.outgoing("mcp", name, arguments)
+        assert self.session.cassettes
+        digest = self._server.digest(self.session.cassettes.rules.mask)
+        about = {SERVER_ARGUMENTS: digest} if self._server.options else {}
+        sent = calls.outgoing("mcp", name, arguments, **about)
         # Headers are never stored, and the engine removes their credentials wherever they recur.
         sent.headers = {f"{n}-key": each for n, each in enumerate(sorted(self._server.secrets))}
         # Clients send these as often as their caches need. That is no reason to start a server,

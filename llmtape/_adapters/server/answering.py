@@ -159,14 +159,14 @@ def _outgoing(client: Connection, found: tuple[str, str] | None) -> SentRequest:
         starts = ", ".join(map(path_for, PROVIDERS))
         raise Refusal(404, f"There is no such route. A path must start with one of {starts}.")
     provider, url = found
+    sent = SentRequest(provider, client.command, url, path, headers, content)
     is_form = headers.get("content-type", "").startswith("multipart/")
     is_json = "/json" in headers.get("content-type", "") and "x-goog-upload-offset" not in headers
     if (is_json and content) or (identify(client.command, path, provider) and not is_form):
         try:
-            json.loads(content)
+            json.loads(sent.content)
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"The body is not valid JSON: {error}.") from None
-    sent = SentRequest(provider, client.command, url, path, headers, content)
     sent.sdk_version = headers.get("user-agent", "")[:60]
     sent.lacks_key = any(DUMMY_KEY in text for text in (url, *headers.values()))
     sent.key_advice = _HAS_DUMMY_KEY

@@ -68,7 +68,7 @@ class Upstreams:
         """Over a connection of its own, with no retry and no redirect."""
         headers = {k: v for k, v in sent.headers.items() if k not in _OF_THE_CONNECTION}
         headers.setdefault("user-agent", urllib3.util.SKIP_HEADER)
-        body = sent.content if sent.content or "content-type" in headers else None
+        body = (sent.packed or sent.content) if sent.content or "content-type" in headers else None
         live = self._pools_for(sent.url).urlopen(
             sent.method,
             sent.url,

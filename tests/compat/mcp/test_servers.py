@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -44,6 +45,38 @@ async def test_another_checkout_python_and_credentials(tape, shop, diary, stored
     moved = command(tmp_path / "shop.py", "x", "--token", "a", "b", python="/nowhere/python3.10")
     async with tape("replay"):
         assert await use_once(moved, "stock") == recorded
+
+
+@pytest.mark.parametrize(
+    ("recorded", "now", "is_hit"),
+    [
+        ("--database shop", "--database payroll", False),
+        ("--database=shop", "--database=payroll", False),
+        ("--database shop", "--database shop --read-only", False),
+        ("--database shop --read-only", "--read-only --database=shop", True),
+        ("--database shop --token first-secret", "--database shop --token a", True),
+        ("--root /home/ada --port 1", "--root /runner/work --port 2", True),
+        ("--url db://me:first-secret@db", "--url db://me:a@db", True),
+    ],
+)
+async def test_which_of_its_options_count(tape, shop, stored, recorded, now, is_hit):
+    async with tape("record"):
+        said = await use_once(shop(*recorded.split()), "stock")
+    assert "--" not in stored()
+    missing = pytest.raises(llmtape.CassetteNotFoundError, match=r"other options.*LLMTAPE_SERVER")
+    with nullcontext() if is_hit else missing:
+        async with tape("replay"):
+            assert await use_once(shop(*now.split()), "stock") == said
+
+
+async def test_a_callback_that_is_never_used_does_not_count(tape, shop):
+    async def roots(context):
+        raise AssertionError
+
+    async with tape("record"):
+        said = await use_once(shop(), "stock")
+    async with tape("replay"), connect(shop(), list_roots_callback=roots) as client:
+        assert await use(client, "stock") == said
 
 
 async def test_another_port_and_credentials(tape, web_server, stored):

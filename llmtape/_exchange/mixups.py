@@ -1,0 +1,165 @@
+"""Requests that match alike but are not the same, and would get each other's answers.
+
+A loopback port, a secret, a tool's object and the moment of a GET don't count in a match. While
+recording, llmtape sees when one of them matters, and stops.
+"""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from llmtape._cassette import cassette_file
+from llmtape._cassette.folder.editing import editing
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._compare import diff
+from llmtape._errors import ConfigError
+from llmtape._exchange.lookup import Lookup
+from llmtape._http.messages import Answer
+from llmtape._http.rewrite import parse_container
+from llmtape._request.masks import BUILT_IN
+from llmtape._request.normalize import local_port, normalize
+from llmtape._request.redact import REDACTED, NamedOnly
+from llmtape._request.request import spelled
+from llmtape._request.rules import spell_path
+from llmtape._run.run import Run
+from llmtape._run.shell_hints import running_test
+from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import SessionCassettes
+from llmtape._util.log import shown
+
+_PORT = "port"
+_WHAT_IS_SAID = re.compile(
+    r"messages?|inputs?|contents?|prompt|query|texts|documents|chat_history|inputText"
+    r"|system|instructions|preamble|system_?[iI]nstruction"
+)
+_UUID_AS_HEX = r"\b[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\b"
+_TIMES_AND_UUIDS = BUILT_IN["datetime"], BUILT_IN["uuid"], _UUID_AS_HEX
+_UNIX_TIME = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
+_ONE_TAPE = "Put one tape around the calls, or give each a tape with a name of its own."
+
+
+class _Mixup(Exception):
+    def __init__(self, cassette: Path, problem: str) -> None:
+        self.cassette, self.problem = cassette, problem
+
+
+@contextmanager
+def stopping(session: Session) -> Iterator[None]:
+    """Around the checks below, and outside the folder's lock."""
+    try:
+        yield
+    except _Mixup as mixup:
+        assert session.cassettes
+        _remove_this_runs_answers(mixup.cassette, session.cassettes.run)
+        error = ConfigError(f"Recording of {shown(mixup.cassette)} was stopped. {mixup.problem}")
+        session.stop_live_calls(error)
+        raise error from None
+
+
+def check_request(lookup: Lookup) -> None:
+    """Before it is answered or sent, in a mode that records."""
+    run = lookup.cassettes.run
+    if run.is_marked("mixed up", lookup.path):
+        raise _Mixup(lookup.path, "An earlier error of this run says why.")
+    check_polls(lookup.cassettes)
+    if run.is_marked("recorded", lookup.path, 0):
+        check_model_call(lookup)
+
+
+def check_model_call(lookup: Lookup) -> None:
+    """For a call whose answer this run records, against the test's first such call."""
+    if lookup.sent.is_tool:
+        return
+    ours = _what_does_not_count(lookup)
+    first = lookup.cassettes.run.uncounted.setdefault((running_test(), lookup.path), ours)
+    place = next((place for place in first | ours if first.get(place) != ours.get(place)), None)
+    if place == _PORT:
+        raise _Mixup(
+            lookup.path,
+            f"One request went to two local ports, {first[_PORT]} and {ours[_PORT]}, which count "
+            'as one server. If they are two, give the tape match=["port"], or give each a tape of '
+            'its own. If not, give it ignore=["port"].',
+        )
+    if place:
+        raise _Mixup(
+            lookup.path,
+            f"Two requests differ only in a secret in {place}. No secret is stored, so replay "
+            "could mix up their answers. Give each a tape of its own. If the secret doesn't "
+            "matter to the answer, name it in `redact`, `mask` or `ignore`.",
+        )
+
+
+def replaces(lookup: Lookup, saved: Answer, new: Answer) -> bool:
+    """For a call that was made again, although this run has saved its answer."""
+    cassettes, path = lookup.cassettes, lookup.path
+    is_same = _comparable(saved) == _comparable(new)
+    if lookup.sent.is_poll and not (
+        new.left or cassettes.has_several_requests or cassettes.run.is_marked("no poll", path)
+    ):
+        cassettes.polls[path] = cassettes.polls.get(path) or not is_same
+        return True
+    if is_same:
+        return False
+    if lookup.sent.is_poll:
+        raise _differing_get(path)
+    raise _Mixup(
+        path,
+        "The tool gave another result for the same arguments, on another object, closure or "
+        "context, so replay would give one the other's. Pass what differs as an argument, or give "
+        "each a tape of its own. If it doesn't matter, list the context's name or `self`, as in "
+        '@llmtape.tool(ignore=["self"]).',
+    )
+
+
+def check_polls(cassettes: SessionCassettes) -> None:
+    """A GET is a plain poll only as long as its entry into the tape makes no other call."""
+    while cassettes.polls and cassettes.has_several_requests:
+        path, has_replaced = cassettes.polls.popitem()
+        cassettes.run.mark("no poll", path)
+        if has_replaced:
+            raise _differing_get(path)
+
+
+def _differing_get(path: Path) -> _Mixup:
+    problem = "This GET got another answer than in an earlier entry into the tape, and replay "
+    return _Mixup(path, f"{problem}would give both the same. {_ONE_TAPE}")
+
+
+def _what_does_not_count(lookup: Lookup) -> dict[str, object]:
+    """By its place. What the user masks, ignores or redacts is left out."""
+    key, settings, found = lookup.key, lookup.cassettes.settings, dict[str, object]()
+    if {"host", _PORT}.isdisjoint(settings.ignore):
+        found[_PORT] = local_port(lookup.sent.url)
+    if REDACTED in spelled(key.request):
+        with_secrets, _ = normalize(lookup.sent, NamedOnly(settings.redact))
+        for each in diff.compare(key.after_rules.body, key.rules.apply(with_secrets)[1].body, ()):
+            if each.path and _WHAT_IS_SAID.fullmatch(str(each.path[0])):
+                found[spell_path(each.path)] = hash(repr(each.new))
+    return found
+
+
+def _comparable(answer: Answer) -> tuple[int, str]:
+    def unless_now(number: re.Match[str]) -> str:
+        return "" if abs(int(number[1]) - time.time()) < 24 * 3600 else number[0]
+
+    # Saving respells JSON.
+    value = parse_container(answer.content)
+    text = answer.content.decode(errors="surrogateescape") if value is None else json.dumps(value)
+    for pattern in _TIMES_AND_UUIDS:
+        text = re.sub(pattern, "", text)
+    return answer.status, _UNIX_TIME.sub(unless_now, text)
+
+
+def _remove_this_runs_answers(path: Path, run: Run) -> None:
+    """Or the next run would be given them, with no error."""
+    with editing(TapeFiles.of(path)) as editor:
+        cassette = None if run.is_marked("mixed up", path) else cassette_file.read(path)
+        run.mark("mixed up", path)
+        if cassette:
+            numbered = enumerate(cassette.responses)
+            kept = [entry for at, entry in numbered if not run.is_marked("recorded", path, at)]
+            editor.write(replace(cassette, responses=kept), {}) if kept else editor.remove(path)
