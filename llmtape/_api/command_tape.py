@@ -11,7 +11,6 @@ from llmtape._run.run import current_run
 from llmtape._tape import scope
 from llmtape._tape.session import Session
 
-# It is no function of the project's, so `prune` never finds it gone.
 OWNER = TapeOwner("__main__", "command", "__main__")
 
 

@@ -28,6 +28,20 @@ class Cassette:
     metadata: dict[str, Any]
     extra: dict[str, Any] = field(default_factory=dict)  # unknown top-level keys
 
+    @property
+    def programs(self) -> set[str]:
+        """Those that recorded it. Empty if any of them is unknown."""
+        noted = self.metadata.get("program") or []
+        return set(map(str, noted if isinstance(noted, list) else [noted]))
+
+
+def noting(metadata: dict[str, Any], programs: set[str]) -> dict[str, Any]:
+    """A cassette's metadata with these programs. "" stands for one that is unknown."""
+    rest, names = {key: metadata[key] for key in metadata if key != "program"}, sorted(programs)
+    if not names or "" in names:
+        return rest
+    return rest | {"program": names if len(names) > 1 else names[0]}
+
 
 class _Written(NamedTuple):
     data: bytes

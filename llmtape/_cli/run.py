@@ -18,12 +18,12 @@ from llmtape._config import process
 from llmtape._config.options import from_code
 from llmtape._config.settings import default_mode, project
 from llmtape._run.journal import half_recorded
+from llmtape._run.program import program_of_command
 from llmtape._run.run import run_folder
 from llmtape._run.shell_hints import llmtape_command
 from llmtape._run.summary import Summary
 from llmtape._util.cache_folder import cache_dir
 
-_WATCHER = f"{__package__}.pytest_watch"
 _FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 STDERR = 2
 
@@ -64,12 +64,10 @@ def run_command(
     cassette_dir: Path | None,
     *,
     keep_stdout_clear: bool = False,
-    watch_pytest: bool = False,
     more: Mapping[str, str] = {},
 ) -> Outcome:
-    env = {**os.environ, **variables(name, mode, cassette_dir), **more}
-    if watch_pytest:
-        env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _WATCHER]))
+    # Each script that the command starts is a program of its own, and no part of this one.
+    env = {**os.environ, **variables(name, mode, cassette_dir), process.PROGRAM: "", **more}
     if (mode or default_mode()) != "off":
         env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
     signals: list[int] = []
@@ -155,6 +153,7 @@ def run(
         from_code({"name": tape}, "--tape")
         typed = as_typed(["run", "--tape", tape], cassette_dir, command)
         more = CommandTape(tape_id, tape, str(project().root), typed).env
+        more[process.PROGRAM] = program_of_command(command, tape, project().root)
     outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more)
     failures = outcome.summary.failures[tape_id]
     if not outcome.exit_code:  # The program has caught them, and may not have shown them.

@@ -15,6 +15,8 @@ from llmtape._cli import options, run
 from llmtape._cli.output import say
 from llmtape._config import process
 from llmtape._config.options import from_code
+from llmtape._config.settings import project
+from llmtape._run.program import program_of_command
 from llmtape._run.run import run_folder
 from llmtape._run.summary import Summary
 from llmtape._tape import scope
@@ -55,7 +57,8 @@ def serve(
     typed = run.as_typed(["serve", *source], cassette_dir, command)
     with ExitStack() as undo:
         undo.enter_context(patch.dict(os.environ, variables))
-        undo.callback(process.change(command=typed, counts_live=True))
+        program = program_of_command(command, tape or "", project().root)
+        undo.callback(process.change(command=typed, counts_live=True, program=program))
         session = open_session(given, OWNER)
         session.on_report = lambda error: say(f"Error: {error}", err=True, fg="red")
         code, ending = 0, None

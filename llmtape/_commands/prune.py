@@ -1,105 +1,153 @@
 """Which cassettes a run shows to be of no more use, and removing them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from llmtape._cassette.cassette_file import read_request
 from llmtape._cassette.folder.catalog import Catalog, Progress
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.index import TapeIndex
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._cassette.folder.view import ancestors, readable
-from llmtape._commands.sources import Sources
+from llmtape._cassette.folder.view import CassetteView, ancestors, readable
 from llmtape._config import process
+from llmtape._config.process import PYTEST
 from llmtape._config.settings import project
 from llmtape._errors import CassetteError, ConfigError
 from llmtape._http.messages import TOOL
-from llmtape._run.summary import Summary
+from llmtape._run.summary import Summary, short_name
 from llmtape._tape.session_cassettes import SessionCassettes
+from llmtape._util.log import shown
 
-JOURNAL_IN_DOUBT = "the run's journal could not be written in full, so some uses may be unknown"
+TEST_FILES = ("test_*.py", "*_test.py")  # pytest's defaults
+_TEST = re.compile(r"(\w+\.)*test")  # the start of a tape's stem
+_MOST_LISTED = 20
 
 
-class Coverage(NamedTuple):
-    """What a front end knows of the code that the run may have left out."""
-
-    is_whole: bool  # all that calls the tapes that were entered has run
-    own_tapes: Set[TapeFiles]  # each belongs to one test, which ran
-    kept_tapes: Set[TapeFiles] = frozenset()  # a test that was skipped or cut short reads them
-    test_files: Set[str] = frozenset()  # the folders of those whose every test was collected
-    tests: Set[str] = frozenset()  # the test functions whose every case ran
+def why_unproven(run: Summary, is_journal_whole: bool) -> str | None:
+    """Why a run that passed still says nothing about what is unused."""
+    if run.is_torn or not is_journal_whole:
+        return "the run's journal could not be written in full, so some uses may be unknown"
+    if not run.entered:
+        return "the run entered no tape that uses cassettes, or was in off mode"
+    return None
 
 
 class Verdict:
     """The one policy behind `llmtape prune` and `--llm-prune`."""
 
-    def __init__(self, run: Summary) -> None:
-        self._run, self._root = run, project().root.resolve()
-        sources = Sources(self._root)
-        self._is_gone = cache(sources.is_gone)
-        self._has_unrun_file = cache(lambda name: sources.has_unrun_file(name, run.files[name]))
-        self._replaced = cache(lambda: ancestors(filter(None, map(readable, run.used))))
-        self.unused: dict[Path, str] = {}  # each with its reason
-        self.in_doubt: set[Path] = set()  # not used either, but other code may need them
+    def __init__(self, run: Summary, catalog: Catalog) -> None:
+        self._run, self._catalog, self._root = run, catalog, project().root.resolve()
+        # A marker or the ini file may give the tests another cassette folder.
+        own = (files for files in run.entered if short_name(files) in run.own_tapes)
+        self._test_folders = {catalog.folder, *(files.folder.parent for files in own)}
+        tapes = self._tapes()
+        unused = [
+            path
+            for files, paths in tapes.items()
+            if files not in run.cut_short
+            for path in paths
+            # The next run may be without `run_tools`.
+            if path not in run.used and not (files in run.ran_tools and _is_tool(path))
+        ]
+        doubts = {path: self._doubt(path) for path in unused}
+        self._keep_with_tools(doubts, [path for paths in tapes.values() for path in paths])
+        self.unused = sorted(path for path, doubt in doubts.items() if not doubt)
+        self.in_doubt = {path: doubt for path, doubt in sorted(doubts.items()) if doubt}
 
-    def judge(self, catalog: Catalog, coverage: Coverage) -> None:
-        run, tapes = self._run, {files: files.paths() for files in sorted(self._run.entered)}
-        if any(files.folder.is_relative_to(catalog.folder) for files in run.entered):
-            tapes |= catalog.tapes  # Otherwise the run says nothing about this folder.
-        # A folder outside the project may serve code that can't be seen from here.
-        sees_callers = catalog.folder.is_relative_to(self._root)
-        for files in (files for files in tapes if files not in run.cut_short):
-            paths = [path for path in tapes[files] if path not in run.used]
-            if files in run.ran_tools:  # The next run may be without `run_tools`.
-                paths = [path for path in paths if not _is_tool(path)]
-            self.in_doubt.update(paths)
-            if files in coverage.kept_tapes:
-                continue
-            are_gone = (self._is_gone(files, _function(path)) for path in paths)
-            if files in run.entered:
-                self.unused |= {p: "not used" for p in paths if self._is_spare(p, coverage)}
-            elif sees_callers and paths == tapes[files] and all(are_gone):
-                self.unused |= {path: f"{_function(path)} is gone" for path in paths}
-            if sees_callers and files.folder.name in coverage.test_files:
-                # Its case is gone, or the test needs the cassette no more.
-                self.unused |= {p: "not used" for p in paths if _function(p) in coverage.tests}
-        self.in_doubt -= self.unused.keys()
-        if self.unused or self.in_doubt:
-            self._keep_with_tools(path for paths in tapes.values() for path in paths)
+    def notes(self, *, takes_all: bool = False) -> list[str]:
+        """On what is unused and stays."""
+        run, lines, kept = self._run, [], len(self.in_doubt)
+        if run.misses:
+            lines.append("The tapes that had a miss keep all their cassettes.")
+        elif run.cut_short:
+            lines.append("The tapes in which a call got no answer keep all their cassettes.")
+        if kept and run.left_out:
+            lines.append(
+                f"Some tests were skipped or left out, as {shown(Path(min(run.left_out)))}."
+            )
+        if kept and not takes_all:
+            lines.append(f"Keeping {kept:,} that the run did not use. See llmtape prune --all.")
+            for path, doubt in list(self.in_doubt.items())[:_MOST_LISTED]:
+                lines.append(f"  kept {self._catalog.name(path)}: {doubt}")
+            lines += [f"  and {kept - _MOST_LISTED:,} more"] if kept > _MOST_LISTED else []
+        return lines
 
-    def _keep_with_tools(self, paths: Iterable[Path]) -> None:
-        """Replay never reaches the calls inside a tool, but `run_tools` needs them."""
-        tools = [s for p in paths if p not in self.unused and _is_tool(p) and (s := readable(p))]
-        for tool in tools:
-            for path in tool.inside:
-                if self.unused.pop(path, None):
-                    self.in_doubt.add(path)
-        self.in_doubt -= {
-            p for tool in tools if tool.path not in self.in_doubt for p in tool.inside
-        }
+    def _tapes(self) -> dict[TapeFiles, list[Path]]:
+        tapes = {files: files.paths() for files in self._run.entered}
+        if any(files.folder.is_relative_to(self._catalog.folder) for files in tapes):
+            tapes |= self._catalog.tapes  # Otherwise the run says nothing about this folder.
+        for other in map(Catalog, self._test_folders - {self._catalog.folder}):
+            tapes |= {files: paths for files, paths in other.tapes.items() if self._is_tests(files)}
+        return tapes
 
-    def _is_spare(self, path: Path, coverage: Coverage) -> bool:
-        """For an unused cassette of a tape that the run entered."""
-        if path in self._replaced():  # by `accept`. It lives on in the copy that the run used.
-            return True
-        is_covered = coverage.is_whole or TapeFiles.of(path) in coverage.own_tapes
-        return is_covered and not self._has_unrun_file(_function(path))
+    def _doubt(self, path: Path) -> str | None:
+        """Why a cassette that the run did not use may still be needed."""
+        run, files = self._run, TapeFiles.of(path)
+        if short_name(files) in run.read_by_left_out:
+            return "a test that was left out may need it"
+        if self._replaced.get(path) == files:  # It lives on in the copy.
+            return None
+        if short_name(files) not in run.own_tapes:
+            if run.left_out:
+                return "a test that was left out may need it"
+            if not path.is_relative_to(self._root):
+                return "its folder is outside the project, and may serve others"
+        stored, is_tests = readable(path), self._is_tests(files)
+        programs = (stored.cassette.programs if stored else set()) or (
+            {PYTEST} if is_tests else set()
+        )
+        if path in self._replaced and programs <= run.programs:  # Its tape was renamed.
+            return None
+        if others := programs - run.programs:
+            return f"recorded by {', '.join(sorted(others))}"
+        if not programs:
+            return "it notes no program"
+        if programs - run.entered.get(files, set()) - ({PYTEST} if is_tests else set()):
+            return "its program did not enter the tape"
+        return None
+
+    def _is_tests(self, files: TapeFiles) -> bool:
+        """Whether it is a test's own tape. Of a test that is gone, only the names are left."""
+        file = Path(f"{files.folder.name.rpartition('.')[2]}.py")
+        is_named_so = _TEST.match(files.stem) and any(map(file.match, TEST_FILES))
+        is_own = is_named_so or short_name(files) in self._run.own_tapes
+        return bool(is_own) and files.folder.parent in self._test_folders
+
+    @cached_property
+    def _replaced(self) -> dict[Path, TapeFiles]:
+        """The cassettes that `accept` has copied, each with the tape of a copy that is in use."""
+        copies = _read(sorted(self._run.used))
+        return {old: TapeFiles.of(copy.path) for copy in copies for old in ancestors([copy])}
+
+    def _keep_with_tools(self, doubts: dict[Path, str | None], paths: list[Path]) -> None:
+        """Replay never reaches the calls inside a tool, but `run_tools` needs them.
+
+        So they share the fate of the tool's cassette, and so do the copies that `accept` made.
+        """
+        going = {path for path, doubt in doubts.items() if not doubt}
+        tools = _read(path for path in paths if doubts and path not in going and _is_tool(path))
+        in_use = {path for tool in tools if tool.path not in doubts for path in tool.inside}
+        staying = {path for tool in tools for path in tool.inside}
+        for stored in _read(list(doubts) if staying else []):
+            line = {stored.path, *ancestors([stored])}
+            if line & in_use:
+                del doubts[stored.path]
+            elif line & staying:
+                doubts[stored.path] = "it was called inside a tool that stays"
+
+
+def _read(paths: Iterable[Path]) -> list[CassetteView]:
+    return list(filter(None, map(readable, paths)))
 
 
 def _is_tool(path: Path) -> bool:
     with suppress(CassetteError):
         return (request := read_request(path)) is not None and request["url"].startswith(f"{TOOL} ")
     return False
-
-
-def _function(path: Path) -> str:
-    """Empty where it is unknown."""
-    stored = readable(path)
-    return stored.function if stored else ""
 
 
 def remove_unasked(cassettes: SessionCassettes) -> None:

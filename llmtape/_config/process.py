@@ -1,11 +1,14 @@
 """What holds for the whole process. Front ends change it through `change`, and in no other way."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
 MIGRATION = "LLMTAPE_MIGRATION"  # Likewise. It names the scratch folder of `llmtape migrate`.
+PROGRAM = "LLMTAPE_PROGRAM"  # A child records in the name of the program that started it.
+PYTEST = "pytest"  # as a program
 TRIAL_DIR = "LLMTAPE_TRIAL_DIR"
 # LLMTAPE_MODE in a trial run. With "record", a process that gets only that variable, as from tox
 # or Docker, would record over the real cassettes.
@@ -19,6 +22,7 @@ class ProcessState(NamedTuple):
     cache_dir: str | None
     trial_dir: str | None  # where `llmtape review --live` has the model's answers go
     mode: str | None = None  # beats LLMTAPE_MODE
+    program: str | None = None  # beats LLMTAPE_PROGRAM
     # Whether a client may be built without a key outside a tape.
     missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
     refuses_untaped: bool = False  # LLM calls outside a tape
@@ -48,13 +52,17 @@ def with_startup(python_path: str | None) -> str:
     return os.pathsep.join(filter(None, [startup, python_path]))
 
 
+def main_file() -> str:
+    file = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    return file if os.path.isabs(file) else ""  # not "<stdin>"
+
+
 def share_run() -> None:
     """Let child processes join this run. Production's environment is left alone."""
-    if (
-        "LLMTAPE_RUN" not in os.environ
-        and os.environ.get("LLMTAPE_MODE", "").strip().lower() != "off"
-    ):
-        os.environ["LLMTAPE_RUN"] = state.run
+    if os.environ.get("LLMTAPE_MODE", "").strip().lower() != "off":
+        os.environ.setdefault("LLMTAPE_RUN", state.run)
+        if not os.environ.get(PROGRAM) and main_file():
+            os.environ[PROGRAM] = state.program or main_file()
 
 
 # The folder is taken now, so that a later chdir can't move it.
@@ -64,5 +72,6 @@ state = ProcessState(
     os.environ.get("LLMTAPE_CACHE_DIR"),
     os.environ.get(TRIAL_DIR),
 )
-if os.environ.get("LLMTAPE_MODE"):  # this process may make no tape itself, but start some that do
+# This process may make no tape itself, but start some that do.
+if os.environ.get("LLMTAPE_MODE") or os.environ.get("LLMTAPE_RUN"):
     share_run()

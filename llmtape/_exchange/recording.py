@@ -185,7 +185,7 @@ class Recording:
         if self._inside:
             paths = (Path(os.path.relpath(path, lookup.path.parent)) for path in self._inside)
             new.metadata["inside"] = sorted(path.as_posix() for path in paths)
-        return new
+        return new._replace(program=cassettes.program)
 
     def _milliseconds(self) -> int:
         return round((time.perf_counter() - self._started) * 1000)

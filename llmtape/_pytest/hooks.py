@@ -77,15 +77,26 @@ def pytest_configure(config: pytest.Config) -> None:
     config.hook.pytest_llmtape_configure.call_historic(
         kwargs={"config": config, "registry": state.registry}
     )
-    if config.getoption("llm_prune"):
-        from llmtape._pytest.prune import Pruning
+    if config.getoption("llm_prune") or _is_under_prune(state):
+        from llmtape._pytest.prune import Attendance, Pruning
 
-        config.pluginmanager.register(Pruning(config, state), "llmtape-prune")
+        if config.getoption("llm_prune") and not hasattr(config, "workerinput"):
+            config.pluginmanager.register(Pruning(config, state), "llmtape-prune")
+        config.pluginmanager.register(Attendance(config, state), "llmtape-attendance")
     if state.is_on("llm_stats") and not config.getoption("no_llm_stats"):
         from llmtape._pytest.summaries import Stats
 
         state.pin_cache()
         config.pluginmanager.register(Stats(config, state), "llmtape-stats")
+
+
+def _is_under_prune(state: State) -> bool:
+    if not state.is_part_of_a_command:
+        return False
+    from llmtape._run.prune_guard import SEAL
+    from llmtape._run.run import run_folder
+
+    return (run_folder(state.run) / SEAL).exists()
 
 
 @pytest.hookimpl(optionalhook=True)

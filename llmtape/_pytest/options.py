@@ -16,7 +16,7 @@ MARKERS = (
 
 def add_own(parser: pytest.Parser) -> None:
     add = parser.getgroup("llmtape").addoption
-    add("--llm-prune", action="store_true", help="After a whole run, remove unused cassettes.")
+    add("--llm-prune", action="store_true", help="Remove the tests' unused cassettes.")
     add("--llm-block-network", action="store_true", help="Refuse connections, except to record.")
     add(
         "--llm-allowed-hosts",

@@ -1,111 +1,156 @@
-"""--llm-prune: whether the run was whole, and what it left out."""
+"""Tells a prune which tests passed and which were left out, and carries out --llm-prune."""
 
+import os
 import time
-from collections.abc import Generator, Iterable
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from llmtape._cassette.folder.catalog import Catalog
-from llmtape._cassette.folder.names import safe_name
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._commands.prune import JOURNAL_IN_DOUBT, Coverage, Verdict, remove
-from llmtape._config.settings import Settings, default_mode
+from llmtape._commands.prune import TEST_FILES, Verdict, remove, why_unproven
+from llmtape._config import owner
+from llmtape._config.settings import Settings, default_mode, project
 from llmtape._errors import ConfigError, LLMTapeError
 from llmtape._pytest import marks
-from llmtape._pytest.state import State, Tally
+from llmtape._pytest.state import State
 from llmtape._run.journal import flush_journals
 from llmtape._run.prune_guard import PruneGuard
-from llmtape._run.run import run_folder
-from llmtape._run.summary import Summary
+from llmtape._run.run import current_run, run_folder
+from llmtape._run.summary import Summary, short_name
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import own_files, tapes_to_read
 from llmtape._util.log import shown
 
-_FILTERS = {
-    "keyword": "-k",
-    "markexpr": "-m",
-    "deselect": "--deselect",
-    "ignore": "--ignore",
-    "ignore_glob": "--ignore-glob",
-    "lf": "--last-failed",
-    "stepwise": "--stepwise",
-    "collectonly": "--collect-only",
-    "setuponly": "--setup-only",
-}
+_NOT_THE_PROJECTS = (".*", "__pycache__", "build", "dist", "node_modules", "site-packages")
 
 
-class Pruning(Tally):
+class Attendance:
+    """Journals each test file and test as expected, and again once it has passed.
+
+    So whatever keeps one from passing leaves it out: a filter, a skip, a plugin or a crash.
+    """
+
     def __init__(self, config: pytest.Config, state: State) -> None:
-        super().__init__(config)
-        self._config, self._run, self._started = config, run_folder(state.run), time.time()
-        self._collected = 0
-        self._lines: list[str] = []
+        self._journal = current_run().journal
+        self._files: list[Path] = []
+        with suppress(ConfigError):  # which each taped test will report
+            self._files += _test_files(project().root, [*config.getini("python_files")])
+        self._modules = Counter(owner.module_name(str(file)) for file in self._files)
+        self._collected: list[Path] = []
+        self._items: list[pytest.Item] = []
+        self._called: set[pytest.Item] = set()
+        self._spoiled: set[pytest.Item] = set()
         state.at_tape_end.append(self._note_tape)
-        self._watch: PruneGuard | None = None
-        if not self.is_worker:
-            with suppress(ConfigError):  # which each taped test will report
-                settings = Settings({})
-                self._watch = PruneGuard(self._run, settings.root, settings.cassette_dir)
-                config.add_cleanup(self._watch.end)  # type: ignore[arg-type]
+        # With these, pytest collects only some of a file's tests.
+        narrowing = [word for word in config.args if "::" in word]
+        narrowing += ["--last-failed"] if config.getoption("lf", None) else []
+        for name in *map(os.path.realpath, self._files), *narrowing:
+            self._expect(name)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if not report.passed:
+            self._expect(_id(collector))
+        elif isinstance(collector, pytest.Module):
+            self._collected.append(collector.path)
+        return report
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._collected += 1
+        self._items.append(item)
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.notes["collected"].append(self._collected)
-        files = {marks.dotted(item.path) for item in session.items}
-        self.notes["files"] += (safe_name(name, case_matters=False) for name in files)
-        self.notes["tests"] += {marks.owner_of(item).function_name for item in session.items}
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
-        is_ignored = yield
-        if is_ignored and not collection_path.name.startswith("."):
-            self.notes["ignored"].append(f"{marks.dotted(collection_path)}.")
-        return is_ignored
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.skipped:
-            self.notes["skipped"].append(report.nodeid)
+    def pytest_collection_finish(self) -> None:
+        for item in self._items:
+            self._expect(_id(item), _tapes_of(item))
+        for file in self._collected:
+            self._journal.note("passed", test=os.path.realpath(file), own=[])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside those that turn a report into an xfail
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
-        if report.skipped:
-            self._note_skipped(item)
-        if report.when == "teardown":
-            self.notes["ran"].append(item.nodeid)
-            flush_journals()
+        if not report.passed:
+            self._spoiled.add(item)
+        elif report.when == "call":
+            self._called.add(item)
+        elif report.when == "teardown" and item in self._called and item not in self._spoiled:
+            self._journal.note("passed", test=_id(item), own=self._own_tapes(item))
+        flush_journals()
         return report
 
     def _note_tape(self, item: pytest.Item, session: Session) -> None:
         if not session.intercepts:  # Its cassettes were left unread.
-            self._note_skipped(item)
-        elif cassettes := session.cassettes:
-            self.notes["folders"].append(str(cassettes.settings.cassette_dir))
-            self.notes["own tapes"] += _as_text([] if cassettes.name else [cassettes.files])
+            self._spoiled.add(item)
 
-    def _note_skipped(self, item: pytest.Item) -> None:
-        case = marks.owner_of(item)
-        self.notes["skipped"].append(case.function_name)
-        with suppress(ConfigError):  # A skipped test's markers may be wrong.
-            options = marks.choose(item, {}).options
+    def _expect(self, name: str, tapes: Iterable[TapeFiles] = ()) -> None:
+        self._journal.note("expected", test=name, reads=list(map(short_name, tapes)))
+
+    def _own_tapes(self, item: pytest.Item) -> list[str]:
+        """Its marker's, and that of a `@tape` on its function unless other tests may share that."""
+        case, function = marks.owner_of(item), _function_of(item)
+        is_alone = function.qualname == case.qualname and self._modules[function.module] == 1
+        owners = [case, function] if is_alone and function.file == str(item.path) else [case]
+        return [short_name(own_files(Path(), None, each)) for each in owners]
+
+
+def _id(node: pytest.Item | pytest.Collector) -> str:
+    """Unlike pytest's own, it does not depend on rootdir."""
+    return f"{node.path}::{node.nodeid.partition('::')[2]}"
+
+
+def _function_of(item: pytest.Item) -> owner.TapeOwner:
+    function = getattr(item, "function", None)  # A doctest has none.
+    return owner.of_function(function) if function else marks.owner_of(item)
+
+
+def _tapes_of(item: pytest.Item) -> Iterator[TapeFiles]:
+    """Those that it would read, as far as that shows before it runs."""
+    yield own_files(Path(), None, _function_of(item))
+    with suppress(ConfigError):  # A skipped test's markers may be wrong.
+        options = marks.choose(item, {}).options
+        if "name" in options or "also" in options:
             settings = Settings(options)
-            own = own_files(settings.cassette_dir, options.get("name"), case)
-            self.notes["kept tapes"] += _as_text(tapes_to_read(settings, own))
+            own = own_files(settings.cassette_dir, options.get("name"), marks.owner_of(item))
+            yield from tapes_to_read(settings, own)
+
+
+def _test_files(root: Path, patterns: list[str]) -> Iterator[Path]:
+    """Also outside `testpaths`: another suite records as pytest too, and may call the same code."""
+    for parent, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if not _fits(name, _NOT_THE_PROJECTS)]
+        for path in (Path(parent, name) for name in files if name.endswith(".py")):
+            if any(map(path.match, [*patterns, *TEST_FILES])):
+                yield path
+
+
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+class Pruning:
+    """--llm-prune, in the process that outlives xdist's workers."""
+
+    def __init__(self, config: pytest.Config, state: State) -> None:
+        self._run, self._started = run_folder(state.run), time.time()
+        self._lines: list[str] = []
+        self._guard: PruneGuard | None = None
+        with suppress(ConfigError):  # which each taped test will report
+            settings = Settings({})
+            self._guard = PruneGuard(self._run, settings.root, settings.cassette_dir)
+            config.add_cleanup(self._guard.end)  # type: ignore[arg-type]
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.is_worker:
-            return
         run = Summary(self._run)
         run.add_use_beside(self._started)
         try:
-            reason = self._why_not_whole() or self._why_not_trusted(session, run)
-            self._lines = [f"Nothing was pruned: {reason}."] if reason else self._prune(run)
+            reason = self._why_not(session, run)
+            self._lines = [f"Nothing was pruned: {reason}."] if reason else _prune(run)
         except LLMTapeError as error:
             self._lines = [f"Pruning stopped: {error}"]
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
@@ -114,52 +159,19 @@ class Pruning(Tally):
         terminalreporter.section("llmtape prune")
         terminalreporter.line("\n".join(self._lines))
 
-    def _why_not_whole(self) -> str | None:
-        config = self._config
-        for option, flag in _FILTERS.items():
-            if config.getoption(option, None):
-                return f"{flag} leaves tests out"
-        root = config.rootpath
-        given = [(config.invocation_params.dir / path).resolve() for path in config.args]
-        whole = [(root / path).resolve() for path in config.getini("testpaths")] or [root.resolve()]
-        if config.args_source is not pytest.Config.ArgsSource.TESTPATHS and not all(
-            any(map(path.is_relative_to, given)) for path in whole
-        ):
-            return f"only part of the suite was run. Run pytest with no path, in {root}"
-        return None
-
-    def _why_not_trusted(self, session: pytest.Session, run: Summary) -> str | None:
+    def _why_not(self, session: pytest.Session, run: Summary) -> str | None:
         if session.exitstatus != pytest.ExitCode.OK:
             return "the run did not pass"
-        left_out = max(self.notes["collected"], default=0) - len(set(self.notes["ran"]))
-        if left_out > 0:
-            return f"{left_out} of the collected tests did not run"
         if default_mode() == "off":
             return "the mode is off"
-        if run.is_torn or not (self._watch and self._watch.end()):
-            return JOURNAL_IN_DOUBT
-        return None if run.entered else "no tape that uses cassettes was entered"
-
-    def _prune(self, run: Summary) -> list[str]:
-        notes, verdict = self.notes, Verdict(run)
-        own, kept = (
-            {TapeFiles(Path(f), s) for f, s in notes[k]} for k in ("own tapes", "kept tapes")
-        )
-        for catalog in map(Catalog, {Settings({}).cassette_dir, *map(Path, notes["folders"])}):
-            serves_other_suites = not catalog.folder.is_relative_to(self._config.rootpath.resolve())
-            folders = {f"{path.parent.name}." for path in catalog.paths}
-            has_ignored = any(folder.startswith(tuple(notes["ignored"])) for folder in folders)
-            is_whole = not (notes["skipped"] or serves_other_suites or has_ignored)
-            files, tests = set(notes["files"]), set(notes["tests"]) - set(notes["skipped"])
-            verdict.judge(catalog, Coverage(is_whole, own, kept, files, tests))
-        paths = verdict.unused.keys()
-        remove(paths)
-        lines = [f"  {shown(path)}" for path in sorted(paths)]
-        lines.append(f"Removed {len(paths)} unused cassette{'' if len(paths) == 1 else 's'}.")
-        if doubts := len(verdict.in_doubt):
-            lines.append(f"Kept {doubts} that a skipped test or other code may need.")
-        return lines
+        return why_unproven(run, bool(self._guard and self._guard.end()))
 
 
-def _as_text(tapes: Iterable[TapeFiles]) -> list[tuple[str, str]]:
-    return [(str(files.folder.resolve()), files.stem) for files in tapes]
+def _prune(run: Summary) -> list[str]:
+    verdict = Verdict(run, Catalog(Settings({}).cassette_dir))
+    remove(paths := verdict.unused)
+    return [
+        *verdict.notes(),
+        *(f"  {shown(path)}" for path in paths),
+        f"Removed {len(paths)} unused cassette{'' if len(paths) == 1 else 's'}.",
+    ]

@@ -75,6 +75,8 @@ class State:
             self._change(has_folder_flag=True)
             patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
 
+        self._change(program=process.PYTEST)
+        patch.setenv(process.PROGRAM, process.PYTEST)
         is_owned = self.is_part_of_a_command = os.environ.get("LLMTAPE_RUN_OWNER") == "command"
         self.join_run((is_owned and os.environ.get("LLMTAPE_RUN")) or process.new_run_id())
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))

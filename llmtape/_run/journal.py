@@ -2,7 +2,7 @@
 
 A run's folder holds one journal for each process, with a JSON object on each line:
 
-    entered     folder, stem, function, file   a tape was entered (once for each process)
+    entered     folder, stem, program          a tape was entered (once for each process)
     replayed    path, index                    that answer of that cassette was given
     recorded    path, index
     unanswered  path, index, live, tapes,      that answer was asked for, and not given or saved
@@ -11,7 +11,8 @@ A run's folder holds one journal for each process, with a JSON object on each li
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
     failed      command, message               an error of the tape around a whole process
-    left out    test                           pytest skipped or deselected it, under `prune`
+    expected    test, reads                    under a prune: a test or a test file exists
+    passed      test, own                      the test has passed, or the file was collected
 """
 
 import atexit
@@ -27,7 +28,6 @@ from typing import Any
 
 from llmtape._cassette.disk import has_fake_files
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._config.owner import TapeOwner
 from llmtape._errors import CassetteError
 from llmtape._run.prune_guard import GUESTS, SEAL, SIGNPOST, pointed_at
 from llmtape._util import cache_folder
@@ -44,18 +44,17 @@ class Journal:
         self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
         self._signposts: list[Path] = []
         self._waiting: list[str] = []
-        self._entered: set[tuple[TapeFiles, TapeOwner]] = set()
+        self._entered: set[tuple[TapeFiles, str]] = set()
         self._cassette_dirs: set[Path] = set()
         self.given: set[str] = set()  # the cassettes that have answered in this process
         _journals.add(self)
 
-    def entered(self, root: Path, cassette_dir: Path, files: TapeFiles, owner: TapeOwner) -> None:
+    def entered(self, root: Path, cassette_dir: Path, files: TapeFiles, program: str) -> None:
         if cassette_dir not in self._cassette_dirs and not has_fake_files():
             self._join(root, cassette_dir)
-        if (files, owner) not in self._entered:
-            self._entered.add((files, owner))
-            place = {"folder": str(files.folder), "stem": files.stem}
-            self.note("entered", **place, function=owner.function_name, file=owner.file)
+        if (files, program) not in self._entered:
+            self._entered.add((files, program))
+            self.note("entered", folder=str(files.folder), stem=files.stem, program=program)
 
     def note(self, event: str, **fields: object) -> None:
         self._append(f"{json.dumps({'event': event, **fields})}\n")

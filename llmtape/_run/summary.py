@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.folder.view import CassetteView
+from llmtape._config.process import PYTEST
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices, total
 from llmtape._run.journal import read_journal, still_unanswered
@@ -21,33 +22,32 @@ class Total(NamedTuple):
     dollars: float | None  # None if any call has no known price
 
 
+def short_name(files: TapeFiles) -> str:
+    """The same in any cassette folder: which one a test uses shows only once it runs."""
+    return f"{files.folder.name}/{files.stem}"
+
+
 class Summary:
     """Folders are resolved, so two links to one cassette give the same path."""
 
     def __init__(self, run_folder: Path) -> None:
         self._folder, real = run_folder, cache(Path.resolve)
-        self.entered: dict[TapeFiles, str] = {}  # with a function that entered it
-        self.left_out: set[str] = set()  # names of tests that did not run; "" where unknown
+        self.entered: dict[TapeFiles, set[str]] = {}  # with the programs that entered it
         self.misses: list[Miss] = []
         self.live: list[tuple[str | None, str]] = []  # each call's warning and test
         self.failures: dict[str, list[str]] = defaultdict(list)  # by the id of a `CommandTape`
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-        self.files: dict[str, set[str]] = defaultdict(set)  # of each function that entered a tape
         events = list(read_journal(run_folder))
         self.has_unsaved_answer = any(event["live"] for event in still_unanswered(events))
         self.is_torn = any(event["event"] == "torn" for event in events)
         for event in events:
             if event["event"] == "entered":
-                self.files[event["function"]].add(event.get("file", ""))
-                self.entered[TapeFiles(real(Path(event["folder"])), event["stem"])] = event[
-                    "function"
-                ]
+                files = TapeFiles(real(Path(event["folder"])), event["stem"])
+                self.entered.setdefault(files, set()).add(event.get("program", ""))
             elif event["event"] == "live":
                 self.live.append((event["warning"], event["test"]))
             elif event["event"] == "failed":
                 self.failures[event["command"]].append(event["message"])
-            elif event["event"] == "left out":
-                self.left_out.add(event["test"])
             elif event["event"] == "miss":
                 self.misses.append(Miss.from_json(event["miss"]))
             elif event["event"] in ("replayed", "recorded"):
@@ -61,6 +61,14 @@ class Summary:
         self.cut_short.update(files for miss in self.misses for files in miss.tapes)
         tapes = (tape for event in events for tape in event.get("tool_tapes", ()))
         self.ran_tools = {TapeFiles(real(Path(folder)), stem) for folder, stem in tapes}
+        passed = {event["test"]: event["own"] for event in events if event["event"] == "passed"}
+        absent = [e for e in events if e["event"] == "expected" and e["test"] not in passed]
+        self.left_out: set[str] = {event["test"] for event in absent}  # tests and test files
+        self.read_by_left_out: set[str] = {name for event in absent for name in event["reads"]}
+        self.own_tapes: set[str] = {name for own in passed.values() for name in own}
+        # Only its plugin can vouch that pytest has run all its tests.
+        self.programs = {name for names in self.entered.values() for name in names} - {PYTEST}
+        self.programs |= {PYTEST} if passed else set()
 
     def add_use_beside(self, since: float) -> None:
         """Count what other runs have used too: a child with a clean environment is one.

@@ -18,6 +18,7 @@ from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
 from llmtape._http.messages import SentRequest
 from llmtape._request.rules import Rules
+from llmtape._run.program import current_program
 from llmtape._run.run import current_run, end_with_half_recorded
 from llmtape._run.scratch import scratch_files
 from llmtape._tape.cursor import AnswerCursor
@@ -55,7 +56,8 @@ class SessionCassettes:
         # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
         self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
         self.run = current_run()
-        self.run.journal.entered(settings.root, settings.cassette_dir, self.files, owner)
+        self.program = current_program(settings.root)
+        self.run.journal.entered(settings.root, settings.cassette_dir, self.files, self.program)
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
         # Asked where no cassette answers: each takes the `Lookup`, and gives a `Hit` or None.
         self.further_sources: list[Callable[[Any], Any]] = []

@@ -1,12 +1,9 @@
 import os
 import sys
-from pathlib import Path
 
 import pytest
+import yaml
 
-from llmtape._cassette.folder.names import safe_name
-from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._commands.sources import Sources
 from llmtape._config import process
 from tests.support.wire import failure
 
@@ -66,12 +63,12 @@ def test_prune_takes_only_what_is_surely_unused(app, cli, project):
     in_child = "subprocess.run([sys.executable, 'app.py', 'kept(\"b\")'])"
     command = app(f"kept('a'), borrower('f'), {in_child}")
 
-    assert len(cli("prune", "--dry-run", "--json", *command).json["deleted"]) == 2
+    assert len(cli("prune", "--dry-run", "--json", *command).json["deleted"]) == 1
     assert left(cli) == list("abcdefg")
     out = cli("prune", "--yes", *command).out
-    assert "app.old is gone" in out
-    assert "Keeping 2 unused cassettes of tapes that the command did not enter" in out
-    assert left(cli) == list("abdfg")
+    assert "Keeping 3 that the run did not use" in out
+    assert out.count("its program did not enter the tape") == 3
+    assert left(cli) == list("abdefg")
     cli("prune", "--yes", "--all", *command)
     assert left(cli) == list("abf")
     assert script.exists()
@@ -114,7 +111,7 @@ TESTS = """
     @llmtape.tape
     def test_cases(text): send(text)
 """
-PYTEST = "--", sys.executable, "-m", "pytest", "-q"
+PYTEST = "--", sys.executable, "-m", "pytest", "-q", "-p", "llmtape"
 
 
 @pytest.mark.parametrize(
@@ -143,7 +140,7 @@ def test_prune_spares_what_left_out_tests_may_need(
         monkeypatch.setenv("SKIP", "1")
     out = cli("prune", "--yes", *PYTEST, *arguments).out
     assert sorted(set(before) - set(left(cli))) == gone
-    assert ("skipped or filtered test may need" in out) == ("stale" not in gone)
+    assert ("a test that was left out may need it" in out) == ("stale" not in gone)
 
 
 def test_what_accept_replaced_goes_despite_a_skip(app, cli, project, monkeypatch):
@@ -157,66 +154,6 @@ def test_what_accept_replaced_goes_despite_a_skip(app, cli, project, monkeypatch
     cli("accept", "--yes")
     cli("prune", "--yes", *PYTEST)
     assert left(cli) == sorted([*before, "two"])
-
-
-SOURCE = """
-    if True:
-        async def outer():
-            def inner(): ...
-    class Bot:
-        def ask(self): ...
-    class TestPlain: ...
-    NAMES = [f"case-{n}" for n in range(3)], tape("checkout", also=["app/lent", "lenders/"])
-"""
-
-
-@pytest.mark.parametrize(
-    ("tape", "function", "is_gone"),
-    [
-        ("app/outer", "app.outer", False),
-        ("app/outer.inner", "app.outer.inner", False),
-        ("app/outer.lambda", "app.outer.lambda", False),
-        ("app/module", "app.module", False),
-        ("app/Bot.ask", "app.Bot.ask", False),
-        ("app/ask", "app.ask", True),
-        ("app/inner", "app.inner", True),
-        ("app/Bot.tell", "app.Bot.tell", True),
-        ("deleted/ask", "deleted.ask", True),
-        ("pkg.mod/ask", "pkg.mod.ask", False),
-        ("pkg/ask", "pkg.ask", True),
-        ("mod/ask", "mod.ask", True),
-        ("tool/ask", "tool.ask", False),
-        ("broken/ask", "broken.ask", False),
-        ("factory/ask", "factory.ask", False),
-        ("binder/ask", "binder.ask", True),
-        ("binder/test_x", "binder.test_x", False),
-        ("yaml/ask", "yaml.ask", False),
-        ("__main__/ask", "__main__.ask", False),
-        ("imported", "", False),
-        ("checkout", "app.renamed", False),
-        ("case-2", "app.renamed", False),
-        ("refund", "app.removed", True),
-        ("refund", "app.outer", False),
-        ("app/lent", "app.lent", False),
-        ("lenders/ask", "lenders.ask", False),
-        ("app/test_x[1]", "app.test_x", True),
-        ("app/TestPlain.test_x", "app.TestPlain.test_x", True),
-        ("tests.app/test_x[a.B]", "app.test_x", True),
-        ("checkout", "app.checkout", False),
-        ("app/checkout_all", "app.checkout", False),
-    ],
-)
-def test_a_function_is_gone_only_if_the_source_shows_it(tape, function, is_gone, project):
-    project.write("app.py", SOURCE)
-    project.write("src/pkg/__init__.py", "")
-    project.write("src/pkg/mod.py", "def ask(): ...")
-    project.write("bin/tool", "def ask(): ...")
-    project.write("test_other.py", "def test_y(): ...")
-    project.write("broken.py", "def (")
-    project.write("factory.py", "made.__qualname__ = name")
-    project.write("binder.py", "globals()[name] = made")
-    files = TapeFiles(Path(tape).parent, safe_name(Path(tape).name))
-    assert Sources(project.root).is_gone(files, function) == is_gone
 
 
 @pytest.mark.parametrize(
@@ -270,9 +207,10 @@ def test_two_scripts_of_one_name_keep_each_others_cassettes(app, cli, project, m
 
     cli("run", "--mode", "record", *both("kept('a'), kept('old')", "kept('b')"))
     done = cli("prune", "--yes", "--", sys.executable, "a/main.py", "kept('a')")
-    assert "2 unused cassettes that code in another file may need" in done.out
-    assert left(cli) == ["a", "b", "old"]
-    cli("prune", "--yes", *both("kept('a')", "kept('b')"))
+    assert "Deleted 2" in done.out  # b/main.py recorded as a part of a/main.py.
+    cli("run", "--mode", "record", "--", sys.executable, "b/main.py", "kept('b')")
+    done = cli("prune", "--yes", "--", sys.executable, "a/main.py", "kept('a')")
+    assert "recorded by b/main.py" in done.out
     assert left(cli) == ["a", "b"]
 
 
@@ -318,3 +256,119 @@ def test_a_script_that_ran_only_another_function_keeps_its_cassettes(
     calls = f"kept('a'), {child}"
     cli("prune", "--yes", "--mode", "record-missing", sys.executable, "a/main.py", calls)
     assert {"a", "b"} <= set(left(cli))
+
+
+@pytest.fixture
+def shared(app, project, monkeypatch):
+    """`shared("kept('a')")` writes a test that makes those calls of app.py's functions."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Files change within a second.
+    project.write("app.py", APP.replace("eval(", "__name__ == '__main__' and eval("))
+    return lambda calls: project.write("test_a.py", f"from app import *\ndef test_a(): {calls}")
+
+
+def notes(project):
+    files = (yaml.safe_load(path.read_text()) for path in project.root.rglob("*.yaml"))
+    return sorted(str(file["metadata"].get("program")) for file in files)
+
+
+def test_a_script_and_the_tests_prune_only_their_own(app, cli, shared, project):
+    shared("kept('test'), kept('stale')")
+    cli("run", "--mode", "record", *app("[kept(text) for text in 'abcde']"))
+    cli("run", "--mode", "record", *PYTEST)
+    assert notes(project) == ["app.py"] * 5 + ["pytest"] * 2
+    shared("kept('test')")
+    assert cli("run", *PYTEST, "--llm-prune").out.count("recorded by app.py") == 5
+    assert left(cli) == [*"abcde", "test"]
+    cli("prune", "--yes", *app("kept('a')"))
+    assert left(cli) == ["a", "test"]
+
+
+def test_a_tests_child_records_as_pytest(app, cli, shared):
+    shared("subprocess.run([sys.executable, 'app.py', 'kept(\"child\")'], check=True)")
+    cli("run", "--mode", "record", *app("kept('script')"))
+    cli("run", "--mode", "record", *PYTEST)
+    cli("prune", "--yes", *PYTEST)
+    cli("prune", "--yes", *app("kept('script')"))
+    assert left(cli) == ["child", "script"]
+
+
+def test_what_two_programs_recorded_goes_only_if_both_have_run(app, cli, shared, project):
+    shared("kept('both')")
+    cli("run", "--mode", "record", *PYTEST)
+    cli("run", "--mode", "record", *app("kept('both'), kept('a')"))
+    cli("prune", "--yes", *app("kept('a')"))
+    assert notes(project) == ["['app.py', 'pytest']", "app.py"]
+    shared("kept('a')")
+    both = f"import subprocess; [subprocess.run(c) for c in {PYTEST[1:], app('kept(chr(97))')[1:]}]"
+    cli("prune", "--yes", "--", sys.executable, "-c", both)
+    assert left(cli) == ["a"]
+
+
+def test_a_copy_belongs_also_to_the_program_that_missed_it(app, cli, shared, project):
+    shared("kept('a')")
+    cli("run", "--mode", "record", *PYTEST)
+    project.write("helper.py", HELPER.replace('"m"', '"newer"'))
+    cli("run", *app("kept('a')"), code=1)
+    cli("accept", "--yes")
+    shared("kept('b')")
+    cli("prune", "--yes", "--mode", "record-missing", *PYTEST)
+    cli("run", *app("kept('a')"))
+
+
+def test_a_cassette_that_notes_no_program_stays_until_all(app, cli, shared, project):
+    cli("run", "--mode", "record", sys.executable, "-c", "import app; app.kept(1), app.kept(2)")
+    assert notes(project) == ["None"] * 2
+    for command in app("kept(1)"), (sys.executable, "-c", "import app; app.kept(1)"):
+        assert "it notes no program" in cli("prune", "--yes", *command).out
+    cli("prune", "--yes", "--all", *app("kept(1)"))
+    assert notes(project) == ["None"]
+
+
+def test_a_pytest_that_fails_unseen_or_has_no_plugin_proves_nothing(cli, shared):
+    shared("kept('a'), kept('b')")
+    cli("run", "--mode", "record", *PYTEST)
+    shared("kept('a')")
+    cli("prune", "--yes", *PYTEST[:-2])
+    for end in "1 / 0", "__import__('os')._exit(0)":
+        shared(f"kept('a'), {end}")
+        cli("prune", "--yes", sys.executable, "-c", f"import subprocess as s; s.run({PYTEST[1:]})")
+    assert left(cli) == ["a", "b"]
+
+
+def test_check_deletes_nothing_and_fails_if_prune_would(app, cli):
+    cli("run", "--mode", "record", *app("kept('a'), kept('b'), idle('c')"))
+    assert "Would delete 1" in cli("prune", "--check", "--yes", *app("kept('a')"), code=1).out
+    cli("prune", "--check", *app("kept('a'), kept('b')"))
+    cli("prune", "--check", "--all", *app("kept('a'), kept('b')"), code=1)
+    assert left(cli) == ["a", "b", "c"]
+
+
+def test_what_accept_carried_to_a_new_name_goes(app, cli, project):
+    cli("run", "--mode", "record", *app("old('a')"))
+    cli("run", *app("kept('a')"), code=1)
+    cli("accept", "--yes")
+    cli("prune", "--yes", *app("kept('a')"))
+    assert [row["function"] for row in cli("list", "--json").json["cassettes"]] == ["app.kept"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_the_copy_of_a_sub_agents_cassette_stays(flags, app, cli, project):
+    agent = """
+        import llmtape
+        from helper import send
+
+        @llmtape.tool
+        def expert(): send("inner")
+
+        with llmtape.tape("agent", run_tools=False): send("outer"), expert()
+    """
+    command = "--", sys.executable, str(project.write("agent.py", agent))
+    cli("run", "--mode", "record", *command)
+    for model in '"newer"', '"newest"':
+        project.write("helper.py", HELPER.replace('"m"', model))
+        cli("run", *command, code=1)
+        cli("accept", "--yes")
+        assert "Deleted 1" in cli("prune", "--yes", *flags, *command).out
+    project.write("agent.py", agent.replace("False", "True"))
+    cli("run", *command)

@@ -1,5 +1,6 @@
 """--llm-prune"""
 
+import re
 import sys
 
 import pytest
@@ -54,38 +55,69 @@ def test_a_whole_passing_run_removes_all_unused_cassettes_but_no_script(suite, r
     suite.run("--llm-record=all", "tests/test_once.py", passed=1)
     (suite.root / "tests/test_once.py").unlink()
     script = suite.write(".cassettes/stub.yaml", "- Hello\n", prelude="")
-    assert "Removed 6 unused cassettes." in suite.run("--llm-prune", passed=5).text
+    assert "Removed 5 unused cassettes." in suite.run("--llm-prune", passed=5).text
     script.unlink()
-    assert left(suite) == USED
+    assert left(suite) == sorted([*USED, "loose"])  # No test's own, and not entered.
     suite.ini("testpaths = tests")
     assert "Removed 0 unused" in suite.run("--llm-prune", "tests", passed=5).text
 
 
+def less_one_of_test_a(names):
+    at = names.index("test_a")
+    return names[:at] + names[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["-k", "not other"],
+        ["--deselect", "tests/test_other.py"],
+        ["--ignore", "tests/test_other.py"],
+        ["--lf"],
+        ["tests/test_a.py"],
+        ["tests/test_a.py::test_a", "tests/test_other.py"],
+        ["-p", "drops_one"],
+    ],
+    ids=" ".join,
+)
+def test_a_part_of_the_suite_prunes_only_its_tests_own_tapes(suite, recorded, args):
+    suite.write("drops_one.py", "def pytest_collection_modifyitems(items): items.pop()")
+    suite.pytester.syspathinsert()
+    assert "Some tests were skipped or left out" in suite.run("--llm-prune", *args).text
+    assert left(suite) == less_one_of_test_a(recorded)
+
+
 def test_any_other_run_removes_nothing_and_says_why(suite, recorded, monkeypatch):
     def check(reason, *args):
-        assert f"Nothing was pruned: {reason}" in suite.run("--llm-prune", *args).text
+        assert reason in suite.run("--llm-prune", *args).text
         assert left(suite) == recorded
 
-    check("-k leaves", "-k", "test")
-    check("-m leaves", "-m", "not slow")
-    check("--deselect leaves", "--deselect", "tests/test_other.py")
-    check("--ignore leaves", "--ignore", "tests/test_other.py")
-    check("--last-failed leaves", "--lf")
-    check("--collect-only leaves", "--collect-only")
-    check("--setup-only leaves", "--setup-only")
-    check("only part of the suite", "tests/test_a.py")
-    check("only part of the suite", "tests/test_a.py::test_a")
-    check("the mode is off", "--llm-record=off")
-    with monkeypatch.context() as patch:
-        patch.chdir(suite.root / "tests")
-        check("only part of the suite")
+    check("Nothing was pruned: the run entered no tape", "--collect-only")
+    check("Some tests were skipped or left out", "--setup-only")
+    check("Nothing was pruned: the mode is off", "--llm-record=off")
     with monkeypatch.context() as patch:
         patch.setenv("LLMTAPE_CACHE_DIR", str(suite.root / "pytest.ini"))  # can't be written
-        check("the run's journal could not be written")
-    suite.write("conftest.py", "def pytest_collection_modifyitems(items): items.pop()")
-    check("1 of the collected tests did not run")
+        check("Nothing was pruned: the run's journal could not be written")
     suite.write("tests/test_b.py", "def test_fails(): assert False")
-    check("the run did not pass")
+    check("Nothing was pruned: the run did not pass")
+
+
+def test_of_cassettes_that_note_no_program_only_the_tests_own_go(suite, recorded):
+    for path in suite.root.rglob("*.yaml"):
+        path.write_text(re.sub(", program: pytest", "", path.read_text()))
+    assert "it notes no program" in suite.run("--llm-prune", passed=5).text
+    assert left(suite) == ["helper", *USED]
+
+
+@pytest.mark.parametrize("line", ["testpaths = tests", "norecursedirs = evals"])
+def test_a_suite_that_pytest_runs_only_on_demand_keeps_what_it_shares(suite, line):
+    for name in "tests", "evals":
+        source = f"def test_it(llm_recorder): ask(), llmtape.tape('shared')(ask)('{name}')"
+        suite.write(f"{name}/test_{name}.py", source)
+    suite.run("--llm-record", passed=2)
+    suite.ini(line)
+    assert "test_evals.py" in suite.run("--llm-prune", passed=1).text
+    assert left(suite) == ["shared", "shared", "test_it", "test_it"]
 
 
 @pytest.mark.parametrize(
@@ -99,8 +131,8 @@ def test_any_other_run_removes_nothing_and_says_why(suite, recorded, monkeypatch
 )
 def test_a_skip_keeps_its_cassettes_and_those_of_taped_functions(suite, recorded, mark, first):
     suite.write("tests/test_a.py", NEW.format(mark=mark, first=first))
-    assert "Kept 3 that a skipped test or other code may need." in suite.run("--llm-prune").text
-    assert left(suite) == ["helper", *USED]
+    assert "Keeping 6 that the run did not use." in suite.run("--llm-prune").text
+    assert left(suite) == less_one_of_test_a(recorded)
 
 
 @pytest.mark.parametrize("how", ["skip", "ignore"])
@@ -111,7 +143,7 @@ def test_a_file_that_is_not_collected_counts_as_skipped(suite, recorded, how):
     else:
         suite.write("tests/conftest.py", "collect_ignore = ['test_other.py']")
     assert suite.run("--llm-prune").ret == pytest.ExitCode.OK
-    assert left(suite) == ["helper", *USED]
+    assert left(suite) == less_one_of_test_a(recorded)
 
 
 def test_what_a_skipped_test_would_also_read_is_kept(suite, recorded):
@@ -139,7 +171,7 @@ def test_cassettes_of_a_script_and_of_another_suite_stay(suite):
         patch.setenv("LLMTAPE_MODE", "record")
         suite.pytester.runpython(script)
     suite.ini("testpaths = tests")
-    assert "Kept 3 that" in suite.run("--llm-prune", passed=1).text
+    assert "Keeping 3 that" in suite.run("--llm-prune", passed=1).text
     assert left(suite) == ["demo", "test_a", "test_slow", "tour"]
 
 

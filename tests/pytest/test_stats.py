@@ -87,7 +87,10 @@ def test_two_workers_record_one_request_once_and_count_and_prune_together(suite)
         ["Calls: 1 replayed, 3 recorded, 2 mocked, 0 missed", "Spent: $0.0063", "Saved: $0.0063"]
     )
     own = [f"test_{file}/test_shared" for file in "ab"]
-    assert suite.cassettes() == ["shared", *own, "test_skip/test_skip"]
+    assert suite.cassettes() == ["shared", *own, "test_old/test_old", "test_skip/test_skip"]
+    (suite.root / "test_skip.py").unlink()
+    suite.run("-n2", "--dist=loadfile", "--llm-prune", fresh=True, passed=4)
+    assert suite.cassettes() == ["shared", *own]
 
 
 def test_the_misses_of_all_workers_are_in_one_command(suite):

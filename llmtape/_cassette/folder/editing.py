@@ -135,6 +135,7 @@ class NewAnswer(NamedTuple):
     provider: str
     function_name: str
     keep_headers: Sequence[str]
+    program: str = ""
 
     @classmethod
     def of(
@@ -203,12 +204,17 @@ class CassetteUpdate:
         section = key.section(old.request if old else {}, echoes)
         section.pop("settles_tie", None)
         section |= {"settles_tie": True} if self.settles_tie else {}
+        metadata = (old.metadata if old else {}) | {"function_name": new.function_name}
+        programs = {new.program}
+        if old and TapeFiles.of(old.path) == self._editor.files:
+            # Whoever recorded it before may still use it.
+            programs |= old.programs or ({""} if len(self.entries) > 1 else set())
         cassette = Cassette(
             self.path,
             new.provider,
             continued.store(section, key.request, self._continued(earlier)),
             self.entries,
-            (old.metadata if old else {}) | {"function_name": new.function_name},
+            cassette_file.noting(metadata, programs),
             old.extra if old else {},
         )
         if self._is_taken:

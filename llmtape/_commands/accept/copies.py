@@ -1,5 +1,6 @@
 """A recorded cassette's answers, filed under another request."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,8 +21,15 @@ from llmtape._request.rules import Rules
 
 class Copy:
     def __init__(
-        self, source: CassetteView, request: StoredRequest, files: TapeFiles, function: str
+        self,
+        source: CassetteView,
+        request: StoredRequest,
+        files: TapeFiles,
+        function: str,
+        programs: set[str],
     ) -> None:
+        """`programs` have asked for the copy. Those of its source may come to need it too."""
+        self.programs = programs | (source.cassette.programs or {""})
         self.source, self.request, self.files, self.function = source, request, files, function
         rules = source.cassette.request.get("rules", {})
         self._key = MatchKey(request, Rules.from_description(rules))
@@ -52,18 +60,25 @@ class Copy:
         before = None
         if earlier and continued.extends(self.request, earlier.request):
             before = earlier._key.fingerprint, earlier.request
+        metadata = old.metadata | ({"function_name": self.function} if self.function else {})
         return replace(
             old,
             path=self.path,
             request=continued.store(section, self.request, before),
             responses=list(map(self._marked, self.entries)),
-            metadata=old.metadata | ({"function_name": self.function} if self.function else {}),
+            metadata=cassette_file.noting(metadata, self.programs),
         )
 
     def _marked(self, entry: dict[str, Any]) -> dict[str, Any]:
         model = self.source.answered_by(entry)
         mark = answers.carried_over(self.source.path, self.files.folder, model)
-        return entry | {"metadata": entry.get("metadata", {}) | mark}
+        metadata = entry.get("metadata", {}) | mark
+        if inside := metadata.get("inside"):  # paths from the cassette's folder
+            paths = (
+                os.path.relpath(self.source.path.parent / p, self.files.folder) for p in inside
+            )
+            metadata["inside"] = [Path(path).as_posix() for path in paths]
+        return entry | {"metadata": metadata}
 
     def _echoes(self, values: dict[str, str]) -> dict[str, str]:
         said = (answers.decode(entry, self.source.path) for entry in self.entries)

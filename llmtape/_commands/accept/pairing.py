@@ -29,7 +29,7 @@ class LastRun:
         self.catalog = catalog
         self.misses: list[Miss] = []
         self.used: set[Path] = set()
-        self.entered: dict[TapeFiles, str] = {}
+        self.entered: dict[TapeFiles, set[str]] = {}
         self._intact = cache(_intact)
         self._tapes: dict[TapeFiles, list[CassetteView]] = {}
         self._ruled: dict[tuple[Path, Rules], MatchKey] = {}

@@ -80,7 +80,8 @@ class Plan:
         # The edits alone leave ignored fields as they were, so later turns still continue it.
         edited = _edited(old, found)
         request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
-        copy = request and Copy(source, request, miss.files, miss.function)
+        programs = self._run.entered.get(miss.files, set())
+        copy = request and Copy(source, request, miss.files, miss.function, programs)
         if not copy or copy.loses_an_echo(rules):
             self.declined[miss] = Declined(
                 "Its masked values don't line up with the recorded ones."
@@ -91,7 +92,7 @@ class Plan:
             return
 
         if TapeFiles.of(source.path) not in miss.tapes:
-            changes = [self._follow_rename(miss, source)]
+            changes = [self._follow_rename(miss, source, programs)]
         elif request is edited:
             changes = [self._note_edit(edit, source, rules) for edit in found]
         else:
@@ -112,14 +113,14 @@ class Plan:
         change.apis.add(api(source.request))
         return change
 
-    def _follow_rename(self, miss: Miss, source: CassetteView) -> Change:
+    def _follow_rename(self, miss: Miss, source: CassetteView, programs: set[str]) -> Change:
         old = TapeFiles.of(source.path)
         if (old, miss.files) not in self._changes:
             was, now = (self._run.catalog.name(s.folder / s.stem) for s in (old, miss.files))
             change = self._changes[old, miss.files] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.request, miss.files, miss.function)
+                copy = Copy(stored, stored.request, miss.files, miss.function, programs)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.files]
 
@@ -130,7 +131,7 @@ class Plan:
         old, new = SplitRequest.of(source.request), SplitRequest.of(first.request)
         for stored in self._run.unused(files):
             if later := edits.continued(SplitRequest.of(stored.request), old, new, rules.mask):
-                copy = Copy(stored, later.request(), first.files, first.function)
+                copy = Copy(stored, later.request(), first.files, first.function, first.programs)
                 self._further.append((copy, [change]))
         return change
 
@@ -170,7 +171,7 @@ class Plan:
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
             request = SplitRequest(setup, old.said).request()
-            copy = Copy(stored, request, TapeFiles.of(stored.path), stored.function)
+            copy = Copy(stored, request, TapeFiles.of(stored.path), stored.function, set())
             self._further.append((copy, [(changes | foreign)[edit] for edit in taken]))
 
     def _add_further(self) -> None:

@@ -252,9 +252,8 @@ def _filed(
         marks = carried_over(recorded.file, cassettes.files.folder, call.output.model or call.model)
         request = sent.request
         new = new._replace(answer=recorded.answer_to(sent), metadata=new.metadata | marks)
-    return NewCall(
-        _key(request, cassettes), new._replace(function_name=cassettes.owner.function_name)
-    )
+    new = new._replace(function_name=cassettes.owner.function_name, program=cassettes.program)
+    return NewCall(_key(request, cassettes), new)
 
 
 def _key(request: StoredRequest, cassettes: SessionCassettes) -> MatchKey:
