@@ -11,6 +11,7 @@ from string import punctuation
 from typing import Any, TypeVar
 from unicodedata import normalize
 
+from llmtape._compare.words import differing_middle, shared_start
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules, spell_path
@@ -142,11 +143,7 @@ def _align(old: list[Any], new: list[Any]) -> Iterator[_Pair]:
 
 
 def _changed_ranges(a: list[str], b: list[str]) -> Iterator[tuple[range, range]]:
-    start, a_end, b_end = 0, len(a), len(b)
-    while start < min(a_end, b_end) and a[start] == b[start]:
-        start += 1
-    while start < min(a_end, b_end) and a[a_end - 1] == b[b_end - 1]:
-        a_end, b_end = a_end - 1, b_end - 1
+    start, a_end, b_end = differing_middle(a, b)
     if max(a_end, b_end) - start > _MOST_ALIGNED:
         yield range(start, a_end), range(start, b_end)
         return
@@ -228,7 +225,7 @@ def _text_distance(a: str, b: str) -> float:
     """Grows with the number of changed words, and a little with their share of the text."""
     start = 0
     if max(len(a), len(b)) > _SAMPLE:
-        start = common_prefix(a, b)
+        start = shared_start(a, b)
     a_words, b_words = _words(a[start : start + _SAMPLE]), _words(b[start : start + _SAMPLE])
     unseen = 0.0
     if max(len(a), len(b)) > start + _SAMPLE:
@@ -248,18 +245,6 @@ def _words(text: str) -> list[str]:
     return text.translate(_NO_PUNCTUATION).split()
 
 
-def common_prefix(a: str, b: str) -> int:
-    """Its length, by bisection, which leaves the comparing to C."""
-    low, high = 0, min(len(a), len(b))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if a.startswith(b[low:middle], low):
-            low = middle
-        else:
-            high = middle - 1
-    return low
-
-
 def printable(text: str, limit: int) -> str:
     if len(text) > limit:
         text = f"{text[: limit // 2]}…{text[-limit // 2 :]}"
@@ -274,7 +259,7 @@ def excerpts(old: str, new: str) -> Iterator[str]:
     """A pair of lines for each of the first few changes, with the text around it."""
     old_at = new_at = 0
     for shown in range(_MOST_CHANGES + 1):
-        same = common_prefix(old[old_at:], new[new_at:])
+        same = shared_start(old[old_at:], new[new_at:])
         old_at, new_at = old_at + same, new_at + same
         if old_at == len(old) and new_at == len(new):
             return
@@ -305,7 +290,7 @@ def _end_of_change(old: str, old_at: int, new: str, new_at: int) -> tuple[int, i
             old_end, new_end = old_at + skip + _ANCHOR, found + _ANCHOR
             break
         skip = skip * 2 + 8
-    same = common_prefix(old[old_at:old_end][::-1], new[new_at:new_end][::-1])
+    same = shared_start(old[old_at:old_end][::-1], new[new_at:new_end][::-1])
     return old_end - same, new_end - same
 
 

@@ -1,7 +1,7 @@
 """How two texts differ, word by word."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,9 +30,7 @@ def pieces(old: str, new: str) -> tuple[Piece, ...]:
     if old == new:
         return (Piece(old, new),)
     a, b = _TOKEN.findall(old), _TOKEN.findall(new)
-    start = shared_start(a, b)
-    end = shared_start(a[start:][::-1], b[start:][::-1])
-    i, j = len(a) - end, len(b) - end
+    start, i, j = differing_middle(a, b)
     middle = [(start, i, start, j)]
     if 2 < i + j - 2 * start <= _MOST_COMPARED:
         matcher = SequenceMatcher(None, a[start:i], b[start:j])
@@ -66,9 +64,23 @@ def cut(text: str, most: int = _LONGEST) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def shared_start(a: list[str], b: list[str]) -> int:
-    differing = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
-    return next(differing, min(len(a), len(b)))
+def shared_start(a: Sequence[str], b: Sequence[str]) -> int:
+    """Its length, by bisection, which leaves the comparing to C."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if a[low:middle] == b[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def differing_middle(a: Sequence[str], b: Sequence[str]) -> tuple[int, int, int]:
+    """Where it starts in both, and where it ends in each."""
+    start = shared_start(a, b)
+    end = shared_start(a[start:][::-1], b[start:][::-1])
+    return start, len(a) - end, len(b) - end
 
 
 def _space_apart(piece: Piece) -> Iterator[Piece]:

@@ -3,7 +3,6 @@
 import os
 import re
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -187,23 +186,3 @@ def takes_vcr_names(config: pytest.Config) -> bool:
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:
     return plugins.has_plugin("mockllm") or plugins.has_plugin("pytest_mockllm.plugin")
-
-
-class Tally:
-    """A plugin whose notes, plain data listed by kind, are gathered from all xdist workers."""
-
-    def __init__(self, config: pytest.Config) -> None:
-        self.notes: dict[str, list[Any]] = defaultdict(list)
-        self._key = f"llmtape {type(self).__name__}"
-        self.is_worker = hasattr(config, "workeroutput")
-
-    @pytest.hookimpl(specname="pytest_sessionfinish")
-    def pytest_sessionfinish_in_worker(self, session: Any) -> None:
-        if self.is_worker:
-            session.config.workeroutput[self._key] = dict(self.notes)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        # Taken out, as xdist may tell of one worker twice. One that crashed has no output.
-        for kind, notes in getattr(node, "workeroutput", {}).pop(self._key, {}).items():
-            self.notes[kind] += notes

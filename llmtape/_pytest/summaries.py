@@ -11,7 +11,7 @@ from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
 from llmtape._providers.call import parsed
 from llmtape._providers.cost import Prices, total
-from llmtape._pytest.state import State, Tally
+from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.journal import half_recorded
 from llmtape._run.run import run_folder
@@ -83,23 +83,32 @@ def _ids(terminal: Any, *outcomes: str) -> set[str]:
     return {each.nodeid for outcome in outcomes for each in terminal.stats.get(outcome, ())}
 
 
-class Stats(Tally):
+class Stats:
     def __init__(self, config: pytest.Config, state: State) -> None:
-        super().__init__(config)
+        self._mocked: list[tuple[int, float | None]] = []  # each call's tokens and price
         self._state, self._prices = state, Prices()
         state.at_tape_end.append(self._note_mocked)
         config.add_cleanup(process.change(counts_live=True))
 
     def _note_mocked(self, item: pytest.Item, session: Session) -> None:
         """The run's journal has only the calls that met a cassette."""
-        self.notes["mocked"] += [
+        self._mocked += [
             (call.usage.total_tokens, self._prices.of(parsed(call)))
             for call in session.log.calls
             if call.source == "scripted" and call.outcome == "success"
         ]
 
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["llmtape mocked"] = self._mocked
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        # Taken out, as xdist may tell of one worker twice. One that crashed has no output.
+        self._mocked += getattr(node, "workeroutput", {}).pop("llmtape mocked", [])
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        run, mocked = Summary(run_folder(self._state.run)), self.notes["mocked"]
+        run, mocked = Summary(run_folder(self._state.run)), self._mocked
         replayed, recorded = run.total("replayed"), run.total("recorded")
         tokens = replayed.tokens + recorded.tokens + sum(tokens for tokens, _ in mocked)
         saved = total([replayed.dollars, *(price for _, price in mocked)])
