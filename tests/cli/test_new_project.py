@@ -80,5 +80,7 @@ def test_record_mask_accept_and_prune(project, provider):
 
     write_app(range(9), reworded)
     llmtape("prune", "--yes", *app)
+    assert files() == copies
+    llmtape("prune", "--yes", "--all", *app)
     assert files() == {name for name in copies if not name.startswith("topic_9")}
     llmtape("check")
