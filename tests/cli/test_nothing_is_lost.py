@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import llmtape
 from llmtape._cli.main import main
+from llmtape._config import process
 from tests.cli.talking import converse
 from tests.support import routes, wire
 
@@ -63,6 +64,12 @@ with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as test:
     test.sendall(os.environ["LLMTAPE_RUN"].encode() + b"\\n")
     test.recv(1)
 """
+
+
+@pytest.fixture(autouse=True)
+def as_a_script(request, tmp_path):
+    """Or else prune would keep everything, as another program's or as outside the project."""
+    request.addfinalizer(process.change(start_dir=str(tmp_path), program="app.py"))
 
 
 def prune(words, world, monkeypatch):

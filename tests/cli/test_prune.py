@@ -372,3 +372,20 @@ def test_the_copy_of_a_sub_agents_cassette_stays(flags, app, cli, project):
         assert "Deleted 1" in cli("prune", "--yes", *flags, *command).out
     project.write("agent.py", agent.replace("False", "True"))
     cli("run", *command)
+
+
+def test_a_spawned_worker_records_as_its_script(app, cli, project):
+    source = """
+        import llmtape, multiprocessing
+        from helper import send
+
+        @llmtape.tape
+        def work(text): send(text)
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool: pool.map(work, "a")
+    """
+    project.write("bin/pool.py", source)
+    project.write("bin/helper.py", HELPER)
+    cli("run", "--mode", "record", sys.executable, "bin/pool.py")
+    assert notes(project) == ["bin/pool.py"]
