@@ -22,7 +22,6 @@ with atheris.instrument_imports(include=["llmtape"]):
     from llmtape._errors import LLMTapeError
     from llmtape._http.framing import AWS, JSON_LINES, SSE
     from llmtape._http.messages import Answer
-    from llmtape._providers.errors import completeness
     from llmtape._providers.parsed_call import ParsedCall
     from llmtape._request.redact import Redactor
 
@@ -36,7 +35,7 @@ def body(data: bytes, framing) -> None:
     """All that happens to a stream's bytes while it is recorded and replayed."""
     assert b"".join(framing.split(data)) == data
     answer = Answer(200, {"content-type": framing.content_type}, data)
-    completeness(answer, is_known_api=len(data) % 2 == 0)
+    ParsedCall("other", "POST", "/unknown").completeness_of(answer)
     assert ParsedCall("openai", "POST", ROUTES[len(data) % 4], answer=answer).output.outcome
     with suppress(LLMTapeError):
         REDACTOR.answer(answer)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from llmtape._cassette.streams import pack, unpack
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
+from llmtape._request.request import canonical
 
 # The headers that change what an SDK does, or that it hands to the caller.
 _KEPT_HEADERS = (
@@ -32,7 +34,7 @@ _KEPT_HEADERS = (
 )
 # botocore picks an error's class by the first, and makes fields of a result from the others.
 _AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
-CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files")
+_CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
 
 
@@ -64,6 +66,35 @@ def encode(
     if files and kind != "file":
         entry["files"] = list(files)
     return entry | ending, files
+
+
+def with_digest(entry: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
+    """The entry as it is saved. The digest will show whether someone has edited it since."""
+    return entry | {"metadata": metadata | {"digest": _digest(entry)}}
+
+
+def rewritten(entry: dict[str, Any], answer: Answer) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """For llmtape's own change to a stored answer, which must not pass for an edit."""
+    # It may now be stored in another way, such as a stream in place of a side file.
+    new, files = encode(answer, ["*"])
+    new |= {key: value for key, value in entry.items() if key not in _CONTENT_KEYS}
+    metadata = entry.get("metadata", {})
+    return with_digest(new, metadata) if metadata.get("digest") == _digest(entry) else new, files
+
+
+def is_edited(entry: dict[str, Any], path: Path) -> bool:
+    """False also where it can't be told, as the answer has no digest."""
+    if (digest := entry.get("metadata", {}).get("digest")) is None:
+        return False
+    return digest != _digest(entry) or any(
+        side_files.has_changed(path, name) for name in side_files.named_by(entry)
+    )
+
+
+def _digest(entry: dict[str, Any]) -> str:
+    """Of the values, not of their layout. Its first letter keeps YAML from seeing a number."""
+    said = {key: value for key, value in entry.items() if key not in ("metadata", "sent")}
+    return "a" + sha256(canonical(said).encode()).hexdigest()[:8]
 
 
 def carried_over(source: Path, folder: Path, model: str | None) -> dict[str, str]:

@@ -82,6 +82,11 @@ def read(cassette: Path, name: str) -> bytes:
     return data
 
 
+def has_changed(cassette: Path, name: str) -> bool:
+    data = disk.read(path_of(cassette, name))
+    return bool(data and not data.startswith(disk.LFS_POINTER) and name_for(data)[:12] != name[:12])
+
+
 @cache
 def _warn_of_change(path: Path) -> None:
     """Only a warning, since people may put in another picture or sound on purpose."""

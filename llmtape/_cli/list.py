@@ -50,6 +50,7 @@ def _cells(row: listing.Row) -> list[str]:
     if row.error:
         return [*"-----", "unreadable: see llmtape check"]
     age = "-" if row.age_days is None else f"{max(0, int(row.age_days))}d"
+    age += " (edited)" if row.edited else ""
     prompt = row.prompt if len(row.prompt) <= 50 else f"{row.prompt[:47]}..."
     return [age, row.function or "-", _model(row), f"{row.tokens:,}", money(row.cost), prompt]
 

@@ -89,7 +89,7 @@ class Import:
             self.skipped["the tape has that request already"] += 1
             return
         api = identify(foreign.sent.method, foreign.sent.path, provider)
-        failure = error_in(call.answer.answer, api is not None)
+        failure = error_in(call.answer.answer, api)
         read = _Read(file, call, bool(failure and failure.is_temporary))
         self._read[call.key.fingerprint].append(read)
         if any(mark in canonical([call.key.request.body]) for mark in _BLANKED):

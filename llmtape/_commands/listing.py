@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from llmtape._cassette import answers
-from llmtape._cassette.age import age_in_days
+from llmtape._cassette.age import age_in_days, is_stale
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
@@ -31,6 +31,7 @@ class Row(NamedTuple):
     error: str | None = None
     carried_over: int = 0  # answers
     answered_by: tuple[str, ...] = ()  # the models that gave those
+    edited: int = 0  # answers
 
 
 def row(path: Path, prices: Prices) -> Row:
@@ -49,13 +50,14 @@ def row(path: Path, prices: Prices) -> Row:
         stored.function,
         stored.cassette.provider,
         call.model or call.output.model or None,
-        _oldest(stored),
+        _oldest(stored.cassette.responses),
         len(calls),
         sum(each.usage.total_tokens for each in calls),
         total([prices.of(each) for each in calls]),
         " ".join(prompt[:_PROMPT_START].split()),
         carried_over=len(carried),
         answered_by=_models(carried),
+        edited=sum(answers.is_edited(entry, path) for entry in stored.cassette.responses),
     )
 
 
@@ -68,9 +70,9 @@ def _models(carried: list[str | None]) -> tuple[str, ...]:
     return tuple(_REDACTOR.value(model) for model in dict.fromkeys(carried) if model)
 
 
-def _oldest(stored: CassetteView) -> float | None:
+def _oldest(entries: list[dict[str, Any]]) -> float | None:
     """The age in days of the oldest answer that says when it was recorded."""
-    ages = map(age_in_days, stored.cassette.responses)
+    ages = map(age_in_days, entries)
     return max((age for age in ages if age is not None), default=None)
 
 
@@ -89,8 +91,8 @@ def problems(
     except CassetteError as error:
         yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
         return
-    age = _oldest(stored)
-    if age is not None and age > max_age_days:
+    if stale := [each for each in stored.cassette.responses if is_stale(path, each, max_age_days)]:
+        age = _oldest(stale)
         yield Problem("stale", f"{age:.0f} days old, and the limit is {max_age_days:g}")
     if carried:
         by = f" by {', '.join(models)}" if (models := _models(carried)) else ""

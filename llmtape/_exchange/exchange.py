@@ -96,6 +96,13 @@ class Exchange:
         except Exception as error:
             return self._failed(error)
 
+    def saved_failure(self) -> Answer | None:
+        """After a live call has ended: the failure that it could not replace, if it was to."""
+        try:
+            return self._sources.saved_failure()
+        except LLMTapeError as error:
+            return self._failed(error)
+
     def as_replayed(self, answer: Answer) -> Answer:
         """What redaction would leave of an answer that is about to be saved."""
         assert self.recording

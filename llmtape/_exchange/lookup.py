@@ -38,6 +38,9 @@ class Lookup:
         self.cursor = cassettes.cursor(self.key.fingerprint)
         self.found: MatchingCassette | None = None  # one that matches, but gave no answer
         self.tied: list[MatchingCassette] = []  # several that match equally well
+        # The cassette and the place of a saved failure, if that is why nothing was replayed.
+        self.retried: tuple[Path, int] | None = None
+        self._may_retry = cassettes.mode != "replay" and not settings.record_errors
 
     @property
     def path(self) -> Path:
@@ -46,7 +49,7 @@ class Lookup:
 
     def replay(self, recheck: bool = False) -> Hit | None:
         """Take the next answer. `recheck` also sees files that changed a moment ago."""
-        self.found, self.tied = None, []
+        self.found, self.tied, self.retried = None, [], None
         if self._is_repeated_poll():
             if self.cassettes.mode == "refresh":  # The statuses after a new one are old too.
                 self.cursor.outdated = self._find(self.key, recheck)
@@ -57,8 +60,9 @@ class Lookup:
             return self._replay_from_this_run()
         for key, values in self._forms():
             found = self._find(key, recheck)
-            if found and self._needs_refresh(found):
+            if found and self._is_outdated(found):
                 if self._is_refreshed(found):  # perhaps since we read it
+                    self.cursor.unplayed = self.retried = None
                     found = self._find(key, recheck)
                 else:
                     self.go_on_from(found)
@@ -72,6 +76,13 @@ class Lookup:
         first = self.found and self.found.cassette
         others = TapeFiles.of(first.path).once_distinct(self.key, first) if first else ()
         return next(filter(None, (self._play_next(each, self.key.values) for each in others)), None)
+
+    def replay_failure(self) -> Hit | None:
+        """The saved failure, if asking again has put no answer in its place."""
+        if not (self.retried and self.cursor.used == self.retried[1]):
+            return None
+        self._may_retry = False
+        return self.replay()
 
     def used_of(self, found: MatchingCassette) -> int:
         return self.cassettes.cursor(found.counted_as).used
@@ -120,14 +131,23 @@ class Lookup:
         """A cassette that only its exact request may have is not for other clock readings."""
         return key is self.key or found.counted_as == key.fingerprint
 
-    def _needs_refresh(self, found: MatchingCassette) -> bool:
-        if self.cassettes.mode != "refresh" or self.used_of(found) >= len(found.answers):
+    def _is_outdated(self, found: MatchingCassette) -> bool:
+        path, at = found.cassette.path, self.used_of(found)
+        if at >= len(found.answers):
             return False
-        entry, limit = found.answers[self.used_of(found)], self.cassettes.settings.max_age_days
-        return answers.is_carried_over(entry) or age.is_stale(entry, limit)
+        entry, limit = found.answers[at], self.cassettes.settings.max_age_days
+        is_old = self.cassettes.mode == "refresh" and (
+            answers.is_carried_over(entry) or age.is_stale(path, entry, limit)
+        )
+        is_failure = self._may_retry and entry.get("metadata", {}).get("ask_again") is True
+        if not (is_old or is_failure) or answers.is_edited(entry, path):
+            return False
+        self.retried = None if is_old else (path, at)
+        return True
 
     def _is_refreshed(self, found: MatchingCassette) -> bool:
-        return self.cassettes.run.is_marked("recorded", found.cassette.path, self.used_of(found))
+        run, place = self.cassettes.run, (found.cassette.path, self.used_of(found))
+        return run.is_marked("recorded", *place) or run.is_marked("retried", *place)
 
     def _is_repeated_poll(self) -> bool:
         """Replayed while recording, a status that the run has saved itself would never change."""

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -13,19 +12,22 @@ from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._errors import CassetteError
-from llmtape._exchange import mixups
+from llmtape._exchange import abandoned, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer
-from llmtape._providers.errors import Completeness, completeness, error_in, is_download
+from llmtape._providers.apis import is_free
+from llmtape._providers.completeness import Completeness
+from llmtape._providers.errors import error_in, is_download
+from llmtape._providers.lenient_json import dig, loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
 from llmtape._run.journal import note_last_error
 from llmtape._tape.session import Session
-from llmtape._util.log import logger
+from llmtape._util.log import logger, warn_once
 
 _ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
-_OF_A_TOOL = "a timeout or a failed connection"
+_OF_A_TOOL = "a timeout, a failed connection or a status such as 429"
 
 
 class Recording:
@@ -35,7 +37,7 @@ class Recording:
         self._redactor = lookup.redactor
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
-        self._has_ended = False
+        self._has_ended, self._is_abandoned = False, abandoned.check()
         self._inside: list[Path] = []
         lookup.cursor.start(self)
 
@@ -85,18 +87,27 @@ class Recording:
 
     def _end(self, slot: int) -> None:
         lookup = self._lookup
+        if lookup.retried:
+            lookup.cassettes.run.mark("retried", *lookup.retried)
         lookup.cursor.end(self)
         if lookup.cursor.used == slot:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 
     def _save(self, answer: Answer, slot: int) -> Answer | None:
         lookup, cassettes, path = self._lookup, self._lookup.cassettes, self._lookup.path
-        saves_errors, is_known = cassettes.settings.record_errors, self._logged.api is not None
-        if not saves_errors and (error := error_in(answer, is_known)) and error.is_temporary:
-            status = f", status {answer.status}" if answer.status >= 400 else ""
-            self._explain_temporary(_OF_A_TOOL if lookup.sent.is_tool else error.kind + status)
+        # With record_errors, a failure is what the user came for.
+        saves_errors = cassettes.settings.record_errors
+        ours = Completeness.WHOLE if saves_errors else self._logged.completeness_of(answer)
+        if ours is Completeness.NO_ANSWER:
+            self._explain_unsaved(answer)
+            return None
+        if ours is Completeness.FAILURE and self._is_failing_as_before(answer):
             return None
         new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
+        # A tool, a lookup or a deletion may fail only in the state that the run had then.
+        if ours is Completeness.FAILURE and not is_free(lookup.sent.method, lookup.sent.path):
+            new.metadata["ask_again"] = True
+        is_late = self._is_abandoned()
         replaces = cassettes.mode == "record" or outdated is not None
         with editing(cassettes.files) as editor:
             if cassettes.run.is_marked("mixed up", path):  # while this call was under way
@@ -107,8 +118,6 @@ class Recording:
             draft = CassetteUpdate(editor, key, [*own, lookup.found or outdated][0], mend=replaces)
             draft.settles_tie |= bool(lookup.tied)
             draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
-            # With record_errors, a failure is what the user came for.
-            ours = Completeness.WHOLE if saves_errors else self._completeness(answer)
             if slot < len(draft.entries) and cassettes.run.is_marked("recorded", path, slot):
                 if not self._replaces_this_runs(draft, slot, answer, ours):
                     return self._give_way(draft, slot)
@@ -121,7 +130,7 @@ class Recording:
                     path,
                 )
                 return None
-            place = min(lookup.cursor.place_for(self), len(draft.entries))
+            place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
             cassettes.run.note_objects(path, slot, lookup.sent.hidden)
@@ -132,7 +141,8 @@ class Recording:
             for other in {each.counted_as for each in own} - {key.fingerprint, key.exact}:
                 if not cassettes.run.is_marked("recorded", cassettes.files.path(other), 0):
                     editor.remove(cassettes.files.path(other))
-        lookup.cursor.recorded(self)
+        self._warn_if_unusual(answer, ours)
+        lookup.cursor.recorded(self, is_late=is_late)
         cassettes.remember(lookup.key)
         cassettes.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         note_last_error(path, None)
@@ -143,7 +153,7 @@ class Recording:
     ) -> bool:
         # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
         sent = self._lookup.sent
-        if not (sent.hidden or (sent.is_poll and ours >= Completeness.UNFINISHED)):
+        if not (sent.hidden or (sent.is_poll and ours >= Completeness.DOUBTFUL)):
             return False
         return mixups.replaces(self._lookup, draft.decode(slot), self._redactor.answer(answer))
 
@@ -171,21 +181,52 @@ class Recording:
         stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
         with suppress(CassetteError):
             said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
-            return any(self._completeness(answer) > ours for answer in said)
+            return any(self._logged.completeness_of(answer) > ours for answer in said)
         return False
 
-    def _completeness(self, answer: Answer) -> Completeness:
-        is_file = is_download(self._lookup.sent.method, self._lookup.sent.path, answer)
-        return completeness(replace(answer, is_file=is_file), self._logged.api is not None)
+    def _is_failing_as_before(self, answer: Answer) -> bool:
+        """Then the file stays as it is, or each run would give it a new date and request id."""
+        retried, outdated = self._lookup.retried, self._lookup.cursor.outdated
+        if not (retried and outdated and answer.status >= 400):
+            return False
+        with suppress(CassetteError):
+            old = answers.decode(outdated.answers[retried[1]], retried[0])
+            return _gist(old) == _gist(self._redactor.answer(answer))
+        return False
 
-    def _explain_temporary(self, error: str) -> None:
-        note_last_error(self._lookup.path, error)
+    def _explain_unsaved(self, answer: Answer) -> None:
+        path = self._lookup.path
+        if not (error := error_in(answer, self._logged.api)):
+            logger.warning(
+                "%s was not saved: the answer is empty, is a web page, or stops early. If this "
+                "server's good answers look like that, record them with record_errors=True.",
+                path,
+            )
+            return
+        status = f", status {answer.status}" if answer.status >= 400 else ""
+        cause = _OF_A_TOOL if self._lookup.sent.is_tool else error.kind + status
+        if self._lookup.retried:
+            logger.warning("%s keeps its failure: asking again ended in %s.", path, cause)
+            return
+        note_last_error(path, cause)
         logger.warning(
             "%s was not saved: the call ended in a temporary error (%s). If a test expects that, "
             "record it with record_errors=True.",
-            self._lookup.path,
-            error,
+            path,
+            cause,
         )
+
+    def _warn_if_unusual(self, answer: Answer, ours: Completeness) -> None:
+        api, path = self._logged.api, self._lookup.path
+        if ours is Completeness.WHOLE or not api or answer.status >= 300 or error_in(answer, api):
+            return
+        message = (
+            "%s was saved, but its stream lacks the usual end. If it was cut, record it again."
+            if ours is Completeness.DOUBTFUL
+            else "%s was saved as a failure, as it does not look like this API's answers, so "
+            "record-missing will ask again. If it is a good answer, use record_errors=True."
+        )
+        warn_once(("unusual", path), message, path)
 
     def _as_stored(self, answer: Answer) -> NewAnswer:
         lookup, cassettes = self._lookup, self._lookup.cassettes
@@ -200,3 +241,8 @@ class Recording:
 
     def _milliseconds(self) -> int:
         return round((time.perf_counter() - self._started) * 1000)
+
+
+def _gist(failure: Answer) -> object:
+    body = loads(failure.content)
+    return failure.status, dig(body, "error") or dig(body, "message") or body or failure.content

@@ -30,6 +30,15 @@ def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> TapedResponse:
     """A failure of the network is raised as the library's error, and any other in an `Escape`."""
     if answer := exchange.answer():
         return _playback(exchange, answer, errors)
+    try:
+        return _live(exchange, send, errors)
+    except (Exception, Escape):
+        if answer := exchange.saved_failure():
+            return _playback(exchange, answer, errors)
+        raise
+
+
+def _live(exchange: Exchange, send: Send, errors: NetworkErrors) -> TapedResponse:
     assert exchange.recording
     with _ending_on_error(exchange, errors):
         live = send()
@@ -49,6 +58,15 @@ def run(exchange: Exchange, send: Send, errors: NetworkErrors) -> TapedResponse:
 async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> TapedResponse:
     if answer := await exchange.answer_async():
         return _playback(exchange, answer, errors)
+    try:
+        return await _live_async(exchange, send, errors)
+    except (Exception, Escape):
+        if answer := exchange.saved_failure():
+            return _playback(exchange, answer, errors)
+        raise
+
+
+async def _live_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> TapedResponse:
     assert exchange.recording
     with _ending_on_error(exchange, errors):
         live = await send()
@@ -90,7 +108,7 @@ def _saved(
     answer = replace(live.head, content=b"".join(chunks))
     if cut_by:
         answer.cut, answer.raised = True, named(cut_by)
-    if instead := exchange.save(answer):
+    if instead := exchange.save(answer) or exchange.saved_failure():
         return _playback(exchange, instead, errors)
     return Playback(exchange, answer, cut_by, live.original)
 

@@ -47,6 +47,7 @@ class Sources:
         self._session, self._sent = session, sent
         self.wait_until = time.monotonic() + sent.patience  # for another tape's recording
         self.cassette: Path | None = None  # the one that answers, or that will be written
+        self._live: tuple[Lookup, Call] | None = None
         # A scripted error must reach the app, so the client's retries get it again.
         self.error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
@@ -84,9 +85,23 @@ class Sources:
                 return self._replayed(lookup, hit)
             # One of several that are tied may have the very name that a new cassette needs.
             if may_record and all(each.cassette.path != lookup.path for each in lookup.tied):
-                return self._lock_and_record(lookup, may_wait)
+                try:
+                    return self._lock_and_record(lookup, may_wait)
+                except LLMTapeError:  # It can't be sent.
+                    if hit := lookup.replay_failure():
+                        return self._replayed(lookup, hit)
+                    raise
             hit = lookup.replay(recheck=True)
             return hit and self._replayed(lookup, hit)
+
+    def saved_failure(self) -> Answer | None:
+        """After a live call that asked again for a saved failure, and got nothing new."""
+        if not self._live:
+            return None
+        lookup, call = self._live
+        with lookup.cassettes.lock:
+            hit = lookup.replay_failure()
+            return hit and self._replayed(lookup, hit, call)
 
     def _from_further(
         self, source: Callable[[Lookup], Hit | None], lookup: Lookup
@@ -146,12 +161,13 @@ class Sources:
 
     def _record(self, lookup: Lookup) -> Recording:
         call = self._log(self._new_call(), "recorded")
-        self.cassette = lookup.path
+        self.cassette, self._live = lookup.path, (lookup, call)
         lookup.cassettes.used.append(self.cassette)
         return Recording(self._session, lookup, parsed(call))
 
-    def _replayed(self, lookup: Lookup, hit: Hit) -> Answer:
-        self._log(self._new_call(), "replayed", hit.answer)
+    def _replayed(self, lookup: Lookup, hit: Hit, logged: Call | None = None) -> Answer:
+        call = logged or self._log(self._new_call(), "replayed")
+        call.source, parsed(call).answer = "replayed", hit.answer
         self.cassette, settings = hit.path, lookup.cassettes.settings
         lookup.cassettes.used.append(hit.path)
         self.note_redirect(hit.answer)

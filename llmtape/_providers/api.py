@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from llmtape._errors import ScriptError
-from llmtape._http.framing import SSE, Framing, compact
+from llmtape._http.framing import JSON_LINES, SSE, Event, Framing, compact
 from llmtape._http.messages import Answer
-from llmtape._providers.errors import events_in
-from llmtape._providers.lenient_json import Json, dicts, loads
+from llmtape._providers.lenient_json import Json, count, dicts, dig, loads
 from llmtape._providers.transcript import Output, Transcript
 from llmtape._providers.usage import TokenUsage
 
@@ -144,6 +143,36 @@ def _vector(text: str, size: int) -> Vector:
     return struct.unpack(f"<{size}f", float32([value / length for value in values]))
 
 
+def framing_of(answer: Answer) -> Framing:
+    """Some servers label their streams wrongly, and the SDKs read them all the same."""
+    framing, content = answer.framing, answer.content
+    if content.startswith((b"data:", b"event:", b": ")):
+        return SSE
+    is_lines = not framing.is_stream and content.startswith(b"{") and b"}\n{" in content
+    return JSON_LINES if is_lines else framing
+
+
+def events_in(answer: Answer) -> list[Event]:
+    return framing_of(answer).events(answer.content)
+
+
+def has(*fields: str) -> Callable[[object], bool]:
+    """For `is_answer`: the body has one of these fields."""
+    return lambda body: any(dig(body, field) is not None for field in fields)
+
+
+def has_event(*types: str) -> Callable[[list[Json]], bool]:
+    """For `has_ended`: an event has one of these types."""
+    return lambda events: any(event.get("type") in types for event in events)
+
+
+def all_finished(events: list[Json], choices: str, reason: str) -> bool:
+    """Whether each of a stream's choices has got its finish reason."""
+    pieces = [piece for event in events for piece in dicts(event.get(choices))]
+    finished = {count(piece, "index") for piece in pieces if piece.get(reason)}
+    return bool(finished) and finished == {count(piece, "index") for piece in pieces}
+
+
 def json_events(answer: Answer) -> list[Json]:
     return [item for event in events_in(answer) for item in dicts(loads(event.data or ""))]
 
@@ -156,6 +185,10 @@ class Api:
     dialogue_fields: tuple[str, ...]  # those of the body that hold what was said, not its setup
     read_request: Callable[[Json], Transcript]
     read_answer: Callable[[list[Json]], Output]  # from events; a whole answer is one event
+    # What a whole, successful answer looks like: a body, and the events of a stream.
+    is_answer: Callable[[object], bool]
+    has_ended: Callable[[list[Json]], bool] | None = None  # if not with an event like that body
+    sends_bare_text: bool = False  # in its events, so what looks like an error there is none
     # Status, headers and body. Only an API that scripts answer needs it.
     write_error: Callable[[Rejection], tuple[int, dict[str, str], Json]] | None = None
     needs_sender: bool = False  # others use the path too, so it counts only from its own client
@@ -187,6 +220,9 @@ class Api:
         asked = request.get("stream")
         by_body = self.streams_by_default if asked is None else bool(asked)
         return by_body or path.endswith(self.stream_paths)
+
+    def is_finished(self, events: list[Json]) -> bool:
+        return self.has_ended(events) if self.has_ended else any(map(self.is_answer, events))
 
     def json_answer(self, body: Json, id: str, status: int = 200) -> Answer:
         return Answer(status, self._headers("application/json", id), compact(body).encode())

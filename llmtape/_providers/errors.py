@@ -2,11 +2,11 @@
 
 import json
 import re
-from enum import IntEnum
 from typing import NamedTuple
 
 from llmtape._http.framing import JSON_LINES, SSE, Event
 from llmtape._http.messages import Answer
+from llmtape._providers.api import Api, events_in
 from llmtape._providers.lenient_json import as_dict, dicts, dig, loads
 
 _BY_STATUS = {
@@ -54,28 +54,16 @@ _STATUS_BY_NAME = {
     404: r"not_?found",
     400: r"invalid|validation|too_large",
 }
-# How each API marks a finished generation. [DONE] is not here, as gateways add it to any stream.
-_ENDING = re.compile(
-    r'"(?:finish_?[rR]eason|(?:block|completion)Reason|stop_?[rR]eason)": ?"\w|"message_stop"'
-    r'|"\w+\.(?:completed?|incomplete)"|"(?:transcript\.text|speech\.audio)\.done"|invocationMetrics'
-    r'|"done": ?true'
+# Cohere's are in capitals. The last two are vLLM's and DeepSeek's.
+_FAILED_FINISHES = (
+    "error",
+    "ERROR",
+    "ERROR_LIMIT",
+    "TIMEOUT",
+    "abort",
+    "insufficient_system_resource",
 )
-_FAILED_FINISHES = ("error", "ERROR", "ERROR_LIMIT", "TIMEOUT")  # Cohere's are in capitals
 _MAY_BE_ERROR = re.compile("|".join(f'"{word}"' for word in _FAILED_FINISHES))
-_SEARCH_RESULTS = ("results", "retrievalResults")  # An empty list of these is an answer too.
-# All that gateways and web frameworks put in a failure. A model's answer has more.
-_FIELDS_OF_A_FAILURE = re.compile(
-    r"code|details?|errors?|message|msg|object|param|status(?:_?code)?|success|type", re.IGNORECASE
-)
-
-
-class Completeness(IntEnum):
-    """How well a call went. An answer never takes the place of a better one."""
-
-    ERROR = 0
-    NO_ANSWER = 1  # such as a proxy's page
-    UNFINISHED = 2  # a stream that stops early, or a job that failed
-    WHOLE = 3
 
 
 class ProviderError(NamedTuple):
@@ -91,7 +79,11 @@ def is_download(method: str, path: str, answer: Answer) -> bool:
     return answer.is_file or is_marked or answer.framing is JSON_LINES or path.endswith(_DOWNLOADS)
 
 
-def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
+def is_temporary_status(status: int) -> bool:
+    return status in _TEMPORARY_STATUSES or status >= 500
+
+
+def error_in(answer: Answer, api: Api | None) -> ProviderError | None:
     """An error is the same whether it comes as a status, as an event or in a body sent with 200."""
     if answer.failure or answer.cut:
         return ProviderError(answer.failure or "connection", is_temporary=True)
@@ -103,54 +95,13 @@ def error_in(answer: Answer, is_known_api: bool) -> ProviderError | None:
     if answer.is_file:
         return None
     events = events_in(answer)
-    if is_known_api:
-        return next(filter(None, map(_error_event, events)), None)
+    if api:
+        suspects = (event for event in events if event.is_error or not api.sends_bare_text)
+        return next(filter(None, map(_error_event, suspects)), None)
     # Elsewhere `error` may be data: of a job that is looked up, or of a session's failed step.
     if not answer.framing.is_stream and _is_record(answer):
         return None
     return next(filter(None, map(_error_event, events[-2:])), None)
-
-
-def completeness(answer: Answer, is_known_api: bool) -> Completeness:
-    if error_in(answer, is_known_api):
-        return Completeness.ERROR
-    # Only 307 and 308 repeat the POST. The others lead to a GET, such as of a sign-in page.
-    if 300 <= answer.status < 400:
-        return (
-            Completeness.WHOLE
-            if answer.status in (307, 308) or not is_known_api
-            else Completeness.NO_ANSWER
-        )
-    if answer.is_file or answer.status == 204:
-        return Completeness.WHOLE
-    if not answer.content.strip() or answer.media_type == "text/html":
-        return Completeness.NO_ANSWER
-    events = events_in(answer)
-    if answer.left:  # A feed has no last event, but one that gave none was left too early.
-        return Completeness.WHOLE if any(event.data for event in events) else Completeness.NO_ANSWER
-    if answer.framing.is_stream or len(events) > 1:
-        has_ended = any(_ENDING.search(event.data or "") for event in reversed(events))
-        return Completeness.WHOLE if has_ended else Completeness.UNFINISHED
-    fields = {
-        key: value
-        for item in dicts(loads(answer.content))
-        for key, value in item.items()
-        if value or key in _SEARCH_RESULTS
-    }
-    if is_known_api and all(map(_FIELDS_OF_A_FAILURE.fullmatch, fields)):
-        return Completeness.NO_ANSWER
-    has_failed = "error" in fields or fields.get("status") == "failed"
-    return Completeness.UNFINISHED if has_failed else Completeness.WHOLE
-
-
-def events_in(answer: Answer) -> list[Event]:
-    """Some servers label their streams wrongly, and the SDKs read them all the same."""
-    framing, content = answer.framing, answer.content
-    if content.startswith((b"data:", b"event:")):
-        framing = SSE
-    elif not framing.is_stream and content.startswith(b"{") and b"}\n{" in content:
-        framing = JSON_LINES
-    return framing.events(content)
 
 
 def _is_record(answer: Answer) -> bool:
@@ -194,4 +145,4 @@ def _classified(status: int, body: str) -> ProviderError:
     worded = (kind for kind, words in _BY_WORDING.items() if re.search(words, body, re.IGNORECASE))
     kind = _BY_STATUS.get(status) or next(worded, "invalid_request" if status < 500 else "server")
     is_about_account = status == 400 and bool(_ABOUT_THE_ACCOUNT.search(body))
-    return ProviderError(kind, is_about_account or status in _TEMPORARY_STATUSES or status >= 500)
+    return ProviderError(kind, is_about_account or is_temporary_status(status))

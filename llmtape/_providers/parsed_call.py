@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from llmtape._http.messages import Answer
 from llmtape._providers import apis
 from llmtape._providers.api import Api
+from llmtape._providers.completeness import Completeness, completeness
 from llmtape._providers.errors import error_in, is_download
 from llmtape._providers.lenient_json import Json, as_dict, loads
 from llmtape._providers.transcript import Output, Transcript
@@ -60,6 +61,9 @@ class ParsedCall:
     def usage(self) -> TokenUsage:
         return self.scripted_usage or self.output.usage
 
+    def completeness_of(self, answer: Answer) -> Completeness:
+        return completeness(answer, self.api, self.method, self.path)
+
     @cached_property
     def _output(self) -> Output:
         answer, api, output = self.answer, self.api, Output()
@@ -72,6 +76,8 @@ class ParsedCall:
             output.outcome = "connection"
         elif is_download(self.method, self.path, answer):
             return output
-        elif error := error_in(answer, api is not None):
+        elif error := error_in(answer, api):
             output.outcome = error.kind
+        elif api and self.completeness_of(answer) is Completeness.NO_ANSWER:
+            output.outcome = "connection" if answer.framing.is_stream else "server"
         return output

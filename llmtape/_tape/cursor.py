@@ -11,26 +11,30 @@ from llmtape._run.run import Run
 class AnswerCursor:
     """Which answer identical requests get next, counted from the start of the outermost tape.
 
-    Calls that overlap are saved in the order they started, as replay gives them. Callers hold the
-    `lock` of their `SessionCassettes`.
+    Calls that overlap are saved in the order they started, as replay gives them. A late answer,
+    which the app no longer waited for, stays behind all others. Callers hold the `lock` of their
+    `SessionCassettes`.
     """
 
     def __init__(self) -> None:
         self.used = 0
+        self._late = 0  # of the last answers used
         self.has_failed = False  # a live call has left no answer
         # Has the next answer, so that N answers take one read.
         self.unplayed: MatchingCassette | None = None
         # Has an answer that `refresh` won't replay. From then on, live calls save as in `record`.
         self.outdated: MatchingCassette | None = None
         self._lock: RecordingLock | None = None
-        self._calls: dict[object, Literal["live", "saved", "unsaved"]] = {}  # under that lock
+        self._calls: dict[
+            object, Literal["live", "saved", "late", "unsaved"]
+        ] = {}  # under the lock
 
     @property
     def is_recording(self) -> bool:
         return "live" in self._calls.values()
 
     def played(self, found: MatchingCassette, at: int) -> None:
-        self.used = at + 1
+        self.used, self._late = at + 1, 0
         has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
         self.unplayed = found if has_next else None
 
@@ -46,14 +50,15 @@ class AnswerCursor:
     def start(self, call: object) -> None:
         self._calls[call] = "live"
 
-    def place_for(self, call: object) -> int:
+    def place_for(self, call: object, is_late: bool) -> int:
         """Before the answers of calls that started later but ended sooner."""
         later = list(self._calls.values())[list(self._calls).index(call) :]
-        return self.used - later.count("saved")
+        return self.used if is_late else max(0, self.used - self._late - later.count("saved"))
 
-    def recorded(self, call: object, by_us: bool = True) -> None:
+    def recorded(self, call: object, by_us: bool = True, is_late: bool = False) -> None:
         self.used, self.unplayed = self.used + 1, None
-        self._calls[call] = "saved" if by_us else "unsaved"
+        self._late += is_late
+        self._calls[call] = "late" if is_late else "saved" if by_us else "unsaved"
 
     def end(self, call: object) -> None:
         """Releases the lock if no live call is left."""

@@ -3,18 +3,22 @@
 import inspect
 import re
 import socket
+from contextlib import suppress
 from typing import Any
 
 from llmtape._cassette.python_values.reader import UNREADABLE, Reader
 from llmtape._cassette.python_values.writer import Unstorable, Writer
 from llmtape._errors import LLMTapeError
 from llmtape._http.messages import Answer
+from llmtape._providers.errors import is_temporary_status
 from llmtape._tools import calls
 from llmtape._tools.classes import Classes
 from llmtape._util import log
 
 # By name, as each HTTP library and database driver has its own.
 _TEMPORARY = re.compile(r"Timeout|TimedOut|Connect(?:ion|or)?Error|NetworkError")
+# Where HTTP libraries and SDKs keep an error's status, in the error or in its `response`.
+_STATUS_NAMES = ("status_code", "status", "code")
 _FOR_A_RESULT = (
     "A result may be made of JSON values, tuples, bytes, dates and times, Decimal, UUID, paths, "
     "enums, dataclasses and Pydantic models. Convert it before you return it"
@@ -30,10 +34,24 @@ def passes_through(error: BaseException) -> bool:
 
 def is_temporary(error: BaseException, depth: int = 0) -> bool:
     names = " ".join(cls.__name__ for cls in type(error).__mro__)
-    causes = [each for each in (error.__cause__, *error.args) if isinstance(each, BaseException)]
+    is_group = "BaseExceptionGroup" in names
+    inner = error.__cause__, *error.args, *(getattr(error, "exceptions", ()) if is_group else ())
+    causes = [each for each in inner if isinstance(each, BaseException)]
     if _TEMPORARY.search(names) or isinstance(error, socket.gaierror):
         return True
+    if is_temporary_status(_http_status(error)):
+        return True
     return depth < 10 and any(is_temporary(cause, depth + 1) for cause in causes)
+
+
+def _http_status(error: BaseException) -> int:
+    with suppress(Exception):  # Any of these may be a property.
+        response = getattr(error, "response", None)
+        if isinstance(response, dict):  # botocore's
+            return int(response["ResponseMetadata"]["HTTPStatusCode"])
+        found = (getattr(each, name, None) for each in (error, response) for name in _STATUS_NAMES)
+        return next(each for each in found if isinstance(each, int) and 400 <= each < 600)
+    return 0
 
 
 def of_result(result: Any, classes: Classes, call_id: str | None = None) -> Answer:

@@ -97,7 +97,7 @@ async def test_a_stream_that_the_app_leaves_is_saved_whole(stack, tape, url, pro
 
 @pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
 async def test_gzip_is_stored_as_text(stack, tape, url, provider, cassettes, kind):
-    text = '{"word": "plain"}' if "json" in kind else 'data: {"word": "plain"}\n\n'
+    text = '{"word": "plain"}' if "json" in kind else 'data: {"word": "plain"}\n\ndata: [DONE]\n\n'
     packed = gzip.compress(text.encode())
     headers = {"content-encoding": "gzip"}
     provider.queue(wire.raw(packed[:15], packed[15:], content_type=kind, headers=headers))

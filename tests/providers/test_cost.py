@@ -169,7 +169,7 @@ HALF_DAY = {"cache_write_tokens": 900, "cache_write_tokens_details": {"ttl_12h_t
 )
 def test_a_responses_usage(cost_of, clients, streamed, fields, expected):
     body = answers.response("Hi") | {"usage": tokens(), **fields}
-    event = {"type": f"response.{body['status']}", "response": body}
+    event = {"type": "response.completed", "response": body}
     cost = cost_of(
         lambda: clients.openai().responses.create(model="gpt-4o-mini", input="Hi", stream=streamed),
         wire.stream(event) if streamed else wire.whole(body),

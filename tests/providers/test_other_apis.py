@@ -11,7 +11,9 @@ from llmtape import Call, TokenUsage, reply, tool_call
 from llmtape._http.messages import Answer
 from llmtape._providers.apis import ALL, identify
 from llmtape._providers.call import parsed
-from llmtape._providers.errors import Completeness, completeness, error_in
+from llmtape._providers.completeness import Completeness
+from llmtape._providers.errors import error_in
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._script.render import render
 from tests.script.talks import CALLS, NOVA, said
 from tests.support import wire
@@ -85,6 +87,10 @@ def test_a_common_path_counts_only_from_its_own_client(sender, path, name, witho
     assert (api.provider, api.name, other and other.provider) == (sender, name, without_sender)
 
 
+def completeness(provider, path, answer):
+    return ParsedCall(provider, "POST", path).completeness_of(answer)
+
+
 GENERATIONS = [
     ("bedrock", CONVERSE, False),
     ("bedrock", f"{CONVERSE}-stream", False),
@@ -99,10 +105,10 @@ def test_what_is_written_reads_back_and_is_unfinished_without_its_end(provider, 
     answer = render(FULL, call_to(provider, path, {"stream": stream}), 1, None)
     call = call_to(provider, path, {}, answer)
     assert (call.text, call.tool_calls, call.usage) == ("Let me look.", CALLS, TokenUsage(100, 20))
-    assert completeness(answer, True) is Completeness.WHOLE
+    assert completeness(provider, path, answer) is Completeness.WHOLE
     if answer.framing.is_stream:
         answer.content = b"".join(answer.framing.split(answer.content)[:-2])
-        assert completeness(answer, True) is Completeness.UNFINISHED
+        assert completeness(provider, path, answer) is Completeness.NO_ANSWER
 
 
 def test_ollama_streams_unless_it_is_told_not_to():
@@ -113,7 +119,7 @@ def test_json_lines_are_read_under_any_label():
     pieces = [{"event_type": "text-generation", "text": text} for text in ("a", "b")]
     answer = lines(*pieces, label="application/json")
     assert call_to("cohere", "/v1/chat", {}, answer).text == "ab"
-    assert completeness(answer, True) is Completeness.UNFINISHED
+    assert completeness("cohere", "/v1/chat", answer) is Completeness.NO_ANSWER
 
 
 @pytest.mark.parametrize(
@@ -175,7 +181,8 @@ def test_knowledge_bases_and_flows_have_text(path, answer):
 
 
 def test_a_search_that_finds_nothing_is_an_answer():
-    assert completeness(whole({"retrievalResults": []}), True) is Completeness.WHOLE
+    nothing = whole({"retrievalResults": []})
+    assert completeness("bedrock", "/knowledgebases/K/retrieve", nothing) is Completeness.WHOLE
 
 
 def test_bedrocks_own_tools_are_not_the_apps_to_call():
@@ -209,14 +216,14 @@ def named(name, status):
     ],
 )
 def test_a_failure_is_known_in_any_framing(answer, kind, is_temporary):
-    assert (error_in(answer, True), completeness(answer, True)) == (
-        (kind, is_temporary),
-        Completeness.ERROR,
-    )
+    assert error_in(answer, identify("POST", CONVERSE)) == (kind, is_temporary)
+    expected = Completeness.NO_ANSWER if is_temporary else Completeness.FAILURE
+    assert completeness("bedrock", CONVERSE, answer) is expected
 
 
 def test_a_model_may_say_the_word_error():
-    assert error_in(lines({"message": {"content": "ERROR"}, "done": True}), True) is None
+    answer = lines({"message": {"content": "ERROR"}, "done": True})
+    assert completeness("ollama", "/api/chat", answer) is Completeness.WHOLE
 
 
 def list_price(model, seller, tokens):

@@ -5,9 +5,11 @@ session. Where no tape takes it, it goes to the server.
 """
 
 import math
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import anyio
@@ -19,6 +21,8 @@ from llmtape._adapters.mcp.messages import Fields
 from llmtape._adapters.mcp.servers import McpServer
 from llmtape._adapters.mcp.taped import Taped
 from llmtape._errors import LLMTapeError
+from llmtape._http.messages import Answer
+from llmtape._providers.lenient_json import dig, loads
 from llmtape._tape.session import Session
 from llmtape._util import log
 
@@ -28,7 +32,7 @@ _sent: ContextVar[list[Taped] | None] = ContextVar("llmtape mcp requests", defau
 async def transport(server: McpServer, opener: Opener, is_http: bool) -> AsyncGenerator[Any]:
     failure: BaseException | None = None
     async with anyio.create_task_group() as tasks:
-        link = Link(server, opener, tasks)
+        link = Link(server, opener, tasks, is_http)
         has_id = is_http and messages.is_version_1()
         try:
             yield (link.incoming, link, link.live.session_id) if has_id else (link.incoming, link)
@@ -50,8 +54,10 @@ def _ours(error: BaseException) -> BaseException | None:
 class Link(ObjectSendStream[Any]):
     """The stream that the client writes to. It reads from `incoming`."""
 
-    def __init__(self, server: McpServer, opener: Opener, tasks: TaskGroup) -> None:
+    def __init__(self, server: McpServer, opener: Opener, tasks: TaskGroup, is_http: bool) -> None:
         self._server, self._tasks = server, tasks
+        if is_http and not messages.is_version_1():  # In 1.x, an HTTP error ends the connection.
+            opener = partial(self._open_over_http, opener)
         self.live = RealTransport(server, opener, tasks, self._from_server, self._lost)
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
         self._waiting: dict[object, Taped | None] = {}  # sent live, by id; None if not taped
@@ -99,9 +105,28 @@ class Link(ObjectSendStream[Any]):
             _sent.reset(token)
             for request in (each for each in sent if self._waiting.pop(each.id, None)):
                 if timeout:
-                    request.save({"error": timeout})
+                    request.save({"error": timeout}, messages.CLASSES.get(timeout["code"]))
                 else:
                     request.cancel()
+
+    @asynccontextmanager
+    async def _open_over_http(self, opener: Any) -> AsyncIterator[Any]:
+        """mcp passes on the error in the body of a 429 as any other, so we watch the responses."""
+        async with AsyncExitStack() as stack:
+            if (client := opener.keywords.get("http_client")) is None:
+                create = import_module("mcp.client.streamable_http").create_mcp_http_client
+                client = await stack.enter_async_context(create())
+            client.event_hooks["response"].append(self._note_head)
+            stack.callback(lambda: client.event_hooks["response"].remove(self._note_head))
+            yield await stack.enter_async_context(opener(http_client=client))
+
+    async def _note_head(self, response: Any) -> None:
+        with suppress(RuntimeError, TypeError):  # The app may send anything with its own client.
+            sent = loads(response.request.content)
+            if (request := self._waiting.get(dig(sent, "id"))) and request.method == sent.get(
+                "method"
+            ):
+                request.http = Answer(response.status_code, dict(response.headers))
 
     async def _request(self, item: Any, fields: Fields) -> None:
         self._tape = taped.taping()
@@ -124,7 +149,7 @@ class Link(ObjectSendStream[Any]):
             # Some servers answer the id 1 with "1", and clients accept that.
             number = next((n for n in self._waiting if str(n) == str(fields.get("id"))), None)
             request = self._waiting.pop(number, None)
-            item = (request and request.save(fields)) or item
+            item = (request and request.save(fields, messages.class_of(item))) or item
         elif "id" not in fields:
             self._keep(fields)
         elif fields["method"] != "ping" and self._refuses(fields["method"]):

@@ -13,6 +13,7 @@ from llmtape._adapters.mcp.servers import McpServer
 from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import SERVER_ARGUMENTS, Answer, SentRequest
+from llmtape._providers.errors import is_temporary_status
 from llmtape._request.redact import REDACTED
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape import scope
@@ -24,6 +25,7 @@ from llmtape._util import log
 HANDSHAKE = ("initialize", "server/discover", "logging/setLevel")
 _SUBSCRIPTIONS = ("resources/subscribe", "subscriptions/listen")
 _NOTIFICATIONS = "mcp/notifications"
+_ERROR_CLASS = "mcp/error_class"
 _PROGRESS = "notifications/progress"
 # mcp's HTTP transport makes these up for a status such as 401, 404 or 503.
 _FROM_A_STATUS = ("Server returned an error response", "Session terminated", "Not Found")
@@ -63,6 +65,7 @@ class Taped:
         self._params.pop("capabilities", None)  # A server that uses one of them is refused.
         self.run: ToolRun | None = None
         self.error: BaseException | None = None  # ours, for the caller to get
+        self.http: Answer | None = None  # the head of the response, where mcp hides that
         self._heard: list[Fields] = []
         try:
             server.check_is_alone(session)
@@ -90,13 +93,16 @@ class Taped:
         params.pop("progressToken", None)
         self._heard.append({"method": notification["method"], "params": params})
 
-    def save(self, response: Fields) -> Any:
-        """Returns a message that the client must get in place of the response, if any."""
+    def save(self, response: Fields, error_class: str | None) -> Any:
+        """Returns a message that the client must get in place of the response, if any.
+
+        `error_class` is that of an error which the client's side has made.
+        """
         if response.get("result", {}).get("resultType") == "input_required":
             reason = f"{self._server.name} asks for input: sampling, elicitation or roots"
             return self.fail(refuse(self.session, reason))
         try:
-            first = self._exchange.save(self._as_answer(response))
+            first = self._exchange.save(self._as_answer(response, error_class))
             return first and self._read(first)[-1]
         except Exception as error:
             if error not in self.session.log.misses:
@@ -131,13 +137,16 @@ class Taped:
             sent.may_repeat = self.session.offline or self._server.name not in self._asked_live
         return sent
 
-    def _as_answer(self, response: Fields) -> Answer:
+    def _as_answer(self, response: Fields, error_class: str | None) -> Answer:
         error = response.get("error")
         heard = {_NOTIFICATIONS: self._heard} if self._heard else {}
         given = (error or response["result"]) | heard
+        if error and error != messages.LOST and error_class != messages.CLASSES.get(error["code"]):
+            given[_ERROR_CLASS] = error_class or "MCPError"
         value = self._server.without_secrets(given)
         if error or value.get("isError"):
-            answer = calls.raised(value, is_temporary=bool(error and self._is_temporary(error)))
+            is_temporary = bool(error and self._is_temporary(error, error_class))
+            answer = calls.raised(value, is_temporary=is_temporary)
         else:
             answer = calls.returned(value)
         replayed = self._exchange.as_replayed(answer)
@@ -147,14 +156,17 @@ class Taped:
             log.warn_once(("secret result", self._server.name), message, self._server.name)
         return answer
 
-    def _is_temporary(self, error: Fields) -> bool:
+    def _is_temporary(self, error: Fields, error_class: str | None) -> bool:
         if error == messages.LOST or error["code"] in messages.TIMEOUTS:
             return True
-        # An older server refuses the probe in any of these ways, and the client goes on.
-        is_probe = self.method == "server/discover"
-        return not is_probe and (
-            error["code"] == messages.CLOSED or error["message"] in _FROM_A_STATUS
-        )
+        status = self.http.status if self.http else 200
+        if self.method == "server/discover":
+            # An older server refuses the probe in any other way, and the client goes on.
+            return is_temporary_status(status) and status != 500
+        is_page = self.http and not self.http.media_type.endswith(("json", "event-stream"))
+        is_made_up = error_class or is_page or error["message"] in _FROM_A_STATUS
+        is_garbled = error["code"] == messages.PARSE_ERROR or 202 <= status < 400
+        return bool(is_made_up or is_garbled or is_temporary_status(status))
 
     def _hide_secrets_after(self, replayed: Answer) -> None:
         """The app may pass an answer on. Its requests must then be the same as in replay."""
@@ -170,8 +182,10 @@ class Taped:
         try:
             outcome, value = calls.outcome_of(answer)
             heard = [self._addressed(each) for each in value.pop(_NOTIFICATIONS, ())]
+            error_class = value.pop(_ERROR_CLASS, None)
             kind = "error" if outcome == "raised" and "isError" not in value else "result"
-            return [*map(messages.build, [*filter(None, heard), {"id": self.id, kind: value}])]
+            last = messages.build({"id": self.id, kind: value}, error_class)
+            return [*map(messages.build, filter(None, heard)), last]
         except (ValueError, TypeError, KeyError, AttributeError):
             message = (
                 f"Can't replay {self._exchange.cassette}: its `body` is not an MCP server's answer."

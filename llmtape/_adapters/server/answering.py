@@ -12,7 +12,7 @@ from llmtape._adapters.server.connection import Connection, Refusal
 from llmtape._adapters.server.upstreams import NETWORK_ERRORS, PROVIDERS, Upstreams, path_for
 from llmtape._config.settings import default_mode
 from llmtape._errors import LLMTapeError, TapeUnsupportedError
-from llmtape._exchange import sending
+from llmtape._exchange import abandoned, sending
 from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.responses import PassedOn, Playback, TapedResponse
 from llmtape._exchange.sending import Escape
@@ -99,7 +99,8 @@ class Answering:
                 return self.upstreams.send(sent)
 
         try:
-            taped = sending.run(exchange, send, NETWORK_ERRORS)
+            with abandoned.when(client.is_late):
+                taped = sending.run(exchange, send, NETWORK_ERRORS)
         except Escape as escape:
             error = escape.error
             message = str(error) if isinstance(error, LLMTapeError) else repr(error)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import selectors
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -33,6 +34,7 @@ class Connection(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     answer: Callable[[], None]  # the request that has just been parsed
+    _was_late: bool | None = None  # once a stream has begun. To leave it after that is no timeout.
 
     def do_POST(self) -> None:
         self.answer()
@@ -56,6 +58,7 @@ class Connection(BaseHTTPRequestHandler):
 
     def read(self) -> tuple[dict[str, str], bytes]:
         """The headers and the body."""
+        self._was_late = None
         headers = http1.joined(self.headers.items())
         # A web page can make a browser send requests here, under the page's own name.
         if not _HOST.fullmatch(headers.get("host", "")):
@@ -87,10 +90,22 @@ class Connection(BaseHTTPRequestHandler):
             body += self._read_exactly(size + 2)[:size]
         raise Refusal(400, "The body's chunks are malformed.")
 
+    def is_late(self) -> bool:
+        """Whether the client hung up before its answer began, as it does at a timeout."""
+        if self._was_late is not None:
+            return self._was_late
+        try:
+            with selectors.DefaultSelector() as selector:
+                selector.register(self.connection, selectors.EVENT_READ)
+                return bool(selector.select(0)) and not self.connection.recv(1, socket.MSG_PEEK)
+        except (OSError, ValueError):
+            return True
+
     def write(self, answer: Answer) -> None:
         self.wfile.write(self._head(answer, len(answer.content)) + answer.content)
 
     def write_chunks(self, head: Answer, chunks: Iterable[bytes]) -> None:
+        self._was_late = self.is_late()
         if head.status in _WITHOUT_BODY:  # The last chunk would start the client's next answer.
             self.write(replace(head, content=b"".join(chunks)))
             return

@@ -8,12 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from types import GeneratorType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from llmtape._adapters.shared.patch import PYTHON, Target, Wrapper, apply
 from llmtape._adapters.workers import processes
 from llmtape._adapters.workers.threads import run_in, starting_pool
+from llmtape._exchange import abandoned
 from llmtape._tape.scope import InTape, carried, entered, in_generators
 from llmtape._tape.session import Session
+
+_given_up: WeakSet[Any] = WeakSet()  # futures that the app has stopped waiting for
 
 
 def _runner(pool: object) -> tuple[Callable[..., Any], object] | None:
@@ -42,7 +46,32 @@ def _run_in_lost_block(session: Session, task: Any, /, *args: Any, **kwargs: Any
 def _submit(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     # The task stays an argument of its own: an interpreter takes functions that don't pickle.
     runner = _runner(pool) if args and callable(args[0]) else None
-    return wrapped(*runner or (), *args, **kwargs)
+    if not runner or runner[0] is processes.run:
+        return wrapped(*runner or (), *args, **kwargs)
+    future: list[Any] = []  # The task may start before there is one.
+    future.append(wrapped(_run_watched, future, *runner, *args, **kwargs))
+    return future[0]
+
+
+def _run_watched(future: list[Any], task: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with abandoned.when(lambda: any(each in _given_up for each in future)):
+        return task(*args, **kwargs)
+
+
+def _cancel(wrapped: Any, future: Any, args: Any, kwargs: Any) -> Any:
+    """asyncio calls it when `wait_for` times out. A task that is running goes on all the same."""
+    if future.running():
+        _given_up.add(future)
+    return wrapped(*args, **kwargs)
+
+
+def _result(wrapped: Any, future: Any, args: Any, kwargs: Any) -> Any:
+    _given_up.discard(future)
+    try:
+        return wrapped(*args, **kwargs)
+    finally:
+        if future.running():  # The wait has timed out.
+            _given_up.add(future)
 
 
 def _initializing(position: int) -> Wrapper:
@@ -104,7 +133,12 @@ def _replaced(args: Any, kwargs: Any, position: int, name: str, value: Any) -> t
 
 _EXECUTOR_INIT, _POOL_INIT = _initializing(2), _initializing(1)
 _TABLES: dict[str, dict[str, Callable[..., Any]]] = {
-    "concurrent.futures": {"Future.add_done_callback": _taking_callbacks, "Executor.map": _map},
+    "concurrent.futures": {
+        "Future.add_done_callback": _taking_callbacks,
+        "Future.cancel": _cancel,
+        "Future.result": _result,
+        "Executor.map": _map,
+    },
     "concurrent.futures.thread": {
         "ThreadPoolExecutor.__init__": _EXECUTOR_INIT,
         "ThreadPoolExecutor._adjust_thread_count": starting_pool,

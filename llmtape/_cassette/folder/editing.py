@@ -198,7 +198,7 @@ class CassetteUpdate:
                 self._update_echoes(base, side_files, echoes)
             self._mark_sent(base.exact)
         entry, new_files = answers.encode(new.answer, new.keep_headers)
-        self.entries.insert(at, entry | {"metadata": new.metadata})
+        self.entries.insert(at, answers.with_digest(entry, new.metadata))
 
         old = cassette_file.read_shared(base.cassette.path) if base else None
         section = key.section(old.request if old else {}, echoes)
@@ -238,10 +238,7 @@ class CassetteUpdate:
             answer = self.decode(at)
             echoes |= echo.echoed(answer, self._key.values)
             if base.recorded_values != base.current_values:
-                rewritten, new_files = answers.encode(answer, ["*"])
-                # It may now be stored in another way, such as a stream in place of a side file.
-                rest = {k: v for k, v in entry.items() if k not in answers.CONTENT_KEYS}
-                self.entries[at] = rewritten | rest
+                self.entries[at], new_files = answers.rewritten(entry, answer)
                 side_files |= new_files
 
     def _mark_sent(self, stored: str) -> None:

@@ -8,7 +8,16 @@ from dataclasses import replace
 from functools import partial
 
 from llmtape._http.framing import AWS
-from llmtape._providers.api import SIGNATURE, Api, CalledTool, Chunk, Generation, Rejection
+from llmtape._providers.api import (
+    SIGNATURE,
+    Api,
+    CalledTool,
+    Chunk,
+    Generation,
+    Rejection,
+    has,
+    has_event,
+)
 from llmtape._providers.apis import bedrock
 from llmtape._providers.apis.bedrock_invoke import COUNT_HEADERS, METRICS
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, loads, string, text_of
@@ -241,6 +250,8 @@ _api = partial(
     dialogue_fields=("messages", "input", "prompt"),  # the last two are Bedrock's
     read_request=_read_request,
     read_answer=_read_answer,
+    is_answer=has("content", "stop_reason"),
+    has_ended=has_event("message_stop"),
     write_error=_write_error,
     id_header=("request-id", "req_"),
     tool_id_prefix="toolu_",
@@ -250,7 +261,10 @@ _bedrock_api = partial(
     _api, write_error=bedrock.write_error, id_header=bedrock.ID_HEADER, seller="aws"
 )
 _COUNT = _api(
-    "count_tokens", "/v1/messages/count_tokens", write_count=lambda n: {"input_tokens": n}
+    "count_tokens",
+    "/v1/messages/count_tokens",
+    is_answer=has("input_tokens"),
+    write_count=lambda n: {"input_tokens": n},
 )
 _MESSAGES = _api("messages", "/v1/messages", write_whole=_write_whole, write_stream=_write_stream)
 APIS = (
@@ -259,7 +273,10 @@ APIS = (
     _on_vertex(_COUNT, path=f"{_VERTEX}/count-tokens:rawPredict"),
     _on_vertex(_MESSAGES, path=f"{_VERTEX}/[^/]+:(?:raw|streamRaw)Predict"),
     _bedrock_api(
-        "count_tokens", f"{_BEDROCK}/count-tokens", write_count=lambda n: {"inputTokens": n}
+        "count_tokens",
+        f"{_BEDROCK}/count-tokens",
+        is_answer=has("inputTokens"),
+        write_count=lambda n: {"inputTokens": n},
     ),
     _bedrock_api(
         "messages",

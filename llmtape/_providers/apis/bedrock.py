@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from llmtape._http.framing import AWS, compact
-from llmtape._providers.api import SIGNATURE, Api, Chunk, Generation, Rejection
+from llmtape._providers.api import SIGNATURE, Api, Chunk, Generation, Rejection, has
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._providers.transcript import (
     Charge,
@@ -201,6 +201,7 @@ COUNT = bedrock_api(
     ("input",),
     lambda body: read_request(as_dict(dig(body, "input", "converse"))),
     read_answer,
+    has("inputTokens"),
     write_count=lambda n: {"inputTokens": n},
 )
 APIS = (
@@ -210,6 +211,8 @@ APIS = (
         ("messages", "promptVariables"),
         read_request,
         read_answer,
+        has("output", "stopReason"),
+        has_ended=lambda events: all(any(map(has(key), events)) for key in ("stopReason", "usage")),
         has_price=_has_price,
         write_whole=_write_whole,
         write_stream=_write_stream,

@@ -4,6 +4,7 @@ from functools import partial
 
 from llmtape._http.framing import compact
 from llmtape._http.messages import Answer
+from llmtape._providers.api import has
 from llmtape._providers.apis.bedrock import bedrock_api
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, loads, string
 from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, tool_call
@@ -69,23 +70,37 @@ _api = partial(
     bedrock_api,
     read_request=_read_request,
     read_answer=_read_answer,
+    sends_bare_text=True,
     needs_sender=True,
     events=_events,
     has_price=lambda body: False,  # The answers don't say all that ran.
 )
+# No event marks the end of an agent's stream, nor of a knowledge base's.
+_agent = partial(_api, is_answer=has("chunk", "returnControl", "files"))
 APIS = (
-    _api(
+    _agent(
         "invoke_agent",
         "/agents/[^/]+/agentAliases/[^/]+/sessions/[^/]+/text",
         ("inputText", "memoryId", *_STATES),
     ),
-    _api("invoke_inline_agent", "/agents/[^/]+", ("inputText", *_STATES)),
+    _agent("invoke_inline_agent", "/agents/[^/]+", ("inputText", *_STATES)),
     _api(
         "invoke_flow",
         "/flows/(?:[^/]+|arn:.+)/aliases/(?:[^/]+|arn:.+)(?<!/executions)(?<!/stop)",
         ("inputs", "executionId"),
+        is_answer=has("flowCompletionEvent", "flowMultiTurnInputRequestEvent"),
     ),
-    _api("retrieve", "/knowledgebases/(?:[^/]+|arn:.+)/retrieve", ("retrievalQuery", "nextToken")),
-    _api("retrieve_and_generate", "/retrieveAndGenerate(?:Stream)?", ("input", "sessionId")),
-    _api("rerank", "/rerank", ("queries", "sources", "nextToken")),
+    _api(
+        "retrieve",
+        "/knowledgebases/(?:[^/]+|arn:.+)/retrieve",
+        ("retrievalQuery", "nextToken"),
+        is_answer=has("retrievalResults"),
+    ),
+    _api(
+        "retrieve_and_generate",
+        "/retrieveAndGenerate(?:Stream)?",
+        ("input", "sessionId"),
+        is_answer=has("output", "guardrail"),
+    ),
+    _api("rerank", "/rerank", ("queries", "sources", "nextToken"), is_answer=has("results")),
 )

@@ -90,6 +90,9 @@ INVOKE = bedrock.bedrock_api(
     ("messages", *cohere.V1_DIALOGUE, *_PROMPTS, *_MEDIA),
     _read_request,
     _read_answer,
+    # Each vendor has fields of its own. A gateway's complaint has no more than these.
+    is_answer=lambda body: bool(as_dict(body).keys() - {"message", "detail", "statusCode"}),
+    has_ended=lambda events: any(METRICS in event for event in events[:-1]),
     needs_sender=True,
     events=_events,
     has_price=lambda body: not any(map(body.get, (*_MEDIA, "taskType"))),

@@ -7,7 +7,17 @@ from functools import partial
 
 from llmtape._errors import ScriptError
 from llmtape._http.framing import JSON_LINES, compact
-from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection, Vector, float32
+from llmtape._providers.api import (
+    Api,
+    Chunk,
+    Embedding,
+    Generation,
+    Rejection,
+    Vector,
+    float32,
+    has,
+    has_event,
+)
 from llmtape._providers.apis import openai_chat
 from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string, strings, text_of
 from llmtape._providers.transcript import (
@@ -260,7 +270,11 @@ _api = partial(
     Api, "cohere", read_answer=read_v1_answer, write_error=_write_error, needs_sender=True
 )
 _embed = partial(
-    _api, "embed", dialogue_fields=("texts", "images", "inputs"), read_request=_read_inputs
+    _api,
+    "embed",
+    dialogue_fields=("texts", "images", "inputs"),
+    read_request=_read_inputs,
+    is_answer=has("embeddings"),
 )
 APIS = (
     _api(
@@ -269,6 +283,8 @@ APIS = (
         ("messages", "documents"),
         _read_request,
         read_answer=_read_answer,
+        is_answer=has("finish_reason"),
+        has_ended=has_event("message-end"),
         write_whole=_write_whole,
         write_stream=_write_stream,
         last_event="[DONE]",
@@ -278,6 +294,8 @@ APIS = (
         "/v1/chat",
         V1_DIALOGUE,
         read_v1_request,
+        is_answer=has("text", "finish_reason"),
+        has_ended=lambda events: any(event.get("event_type") == "stream-end" for event in events),
         write_whole=_write_v1_whole,
         write_stream=_write_v1_stream,
         framing=JSON_LINES,
@@ -289,6 +307,7 @@ APIS = (
         "/v[12]/rerank",
         ("query", "documents"),
         read_ranking,
+        is_answer=has("results", "data"),  # the second is Voyage's, at the same path
         needs_sender=False,
         write_ranking=_write_ranking,
     ),

@@ -15,6 +15,8 @@ from llmtape._providers.api import (
     Embedding,
     Generation,
     Rejection,
+    all_finished,
+    has,
     likely_tokens,
 )
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
@@ -132,6 +134,14 @@ def _read_answer(events: list[Json]) -> Output:
     units = {**_by_modality(usage), "groundings": searches}
     output.charges = [Charge(output.usage, units, {"service_tier": _tier(usage)})]
     return output
+
+
+def _is_blocked(body: object) -> bool:
+    return bool(dig(body, "promptFeedback", "blockReason"))
+
+
+def _has_ended(events: list[Json]) -> bool:
+    return any(map(_is_blocked, events)) or all_finished(events, "candidates", "finishReason")
 
 
 def _has_searched(grounding: Json) -> bool:
@@ -305,17 +315,25 @@ _embed = partial(
     "embed_content",
     dialogue_fields=_INPUTS,
     read_request=_read_inputs,
+    is_answer=has("embedding", "embeddings", "predictions"),
     bills_only_text=_embeds_only_text,
 )
 APIS = (
     _api(
         "generate_content",
         f"{_MODEL}:(?:generate|streamGenerate)Content",
+        is_answer=lambda body: bool(dig(body, "candidates")) or _is_blocked(body),
+        has_ended=_has_ended,
         write_whole=_write_whole,
         write_stream=_write_stream,
         stream_paths=(":streamGenerateContent",),
     ),
-    _api("count_tokens", f"{_MODEL}:countTokens", write_count=_write_count),
+    _api(
+        "count_tokens",
+        f"{_MODEL}:countTokens",
+        is_answer=has("totalTokens"),
+        write_count=_write_count,
+    ),
     _embed(f"{_MODEL}:embedContent", write_embedding=lambda r: {"embedding": _vectors(r)[0]}),
     _embed(f"{_MODEL}:batchEmbedContents", write_embedding=lambda r: {"embeddings": _vectors(r)}),
     _embed(

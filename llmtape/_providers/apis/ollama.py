@@ -5,7 +5,7 @@ from functools import partial
 
 from llmtape._errors import ScriptError
 from llmtape._http.framing import JSON_LINES
-from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection
+from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection, has
 from llmtape._providers.apis.openai import logprobs
 from llmtape._providers.lenient_json import Json, count, dicts, dig, string, strings
 from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, inputs, tool_call
@@ -124,12 +124,18 @@ _api = partial(
     Api,
     "ollama",
     read_answer=_read_answer,
+    is_answer=has("embedding", "embeddings"),
     write_error=_write_error,
     needs_sender=True,
     # Its models have the names of hosted ones, whose prices don't apply.
     has_price=lambda body: False,
 )
-_generation = partial(_api, framing=JSON_LINES, streams_by_default=True)
+_generation = partial(
+    _api,
+    is_answer=lambda body: dig(body, "done") is True,
+    framing=JSON_LINES,
+    streams_by_default=True,
+)
 APIS = (
     _generation(
         "chat",

@@ -6,7 +6,16 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from llmtape._providers.api import CREATED, CalledTool, Chunk, Embedding, Generation, float32
+from llmtape._providers.api import (
+    CREATED,
+    CalledTool,
+    Chunk,
+    Embedding,
+    Generation,
+    all_finished,
+    float32,
+    has,
+)
 from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._providers.transcript import (
@@ -93,6 +102,10 @@ def read_answer(events: list[Json]) -> Output:
     }
     output.charges = [Charge(used, units, {"service_tier": tier})]
     return output
+
+
+def _has_choice(body: object) -> bool:
+    return any(map(has("message", "text", "finish_reason"), dicts(dig(body, "choices"))))
 
 
 def _name(tool: Json) -> str:
@@ -246,7 +259,13 @@ def _write_embedding(reply: Embedding) -> Json:
     return {"object": "list", "data": data, "model": reply.model or None, "usage": usage}
 
 
-_CHAT = openai_api(
+_generation = partial(
+    openai_api,
+    is_answer=_has_choice,
+    has_ended=lambda events: all_finished(events, "choices", "finish_reason"),
+    last_event="[DONE]",
+)
+_CHAT = _generation(
     "chat",
     "/chat/completions",
     ("messages",),
@@ -255,11 +274,23 @@ _CHAT = openai_api(
     bills_only_text=_bills_only_text,
     write_whole=_write_whole,
     write_stream=_write_stream,
-    last_event="[DONE]",
 )
-_plain_api = partial(openai_api, read_request=_read_inputs, read_answer=read_answer)
 APIS = (
     _CHAT,
-    _plain_api("completions", f"{PREFIX}(?:/fim)?/completions", ("prompt", "suffix")),
-    _plain_api("embeddings", f"{PREFIX}/embeddings", ("input",), write_embedding=_write_embedding),
+    _generation(
+        "completions",
+        f"{PREFIX}(?:/fim)?/completions",
+        ("prompt", "suffix"),
+        _read_inputs,
+        read_answer,
+    ),
+    openai_api(
+        "embeddings",
+        f"{PREFIX}/embeddings",
+        ("input",),
+        _read_inputs,
+        read_answer,
+        has("data"),
+        write_embedding=_write_embedding,
+    ),
 )

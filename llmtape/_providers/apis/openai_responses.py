@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from llmtape._providers.api import CREATED, SIGNATURE, Chunk, Generation
+from llmtape._providers.api import CREATED, SIGNATURE, Chunk, Generation, has, has_event
 from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
 from llmtape._providers.transcript import (
@@ -282,10 +282,19 @@ _api = partial(
     read_answer=_read_answer,
 )
 APIS = (
-    _api("responses", f"{PREFIX}/responses", write_whole=_write_whole, write_stream=_write_stream),
+    _api(
+        "responses",
+        f"{PREFIX}/responses",
+        # In the background, a response that is only queued is all there is to get.
+        is_answer=lambda body: has("output")(body) and dig(body, "status") != "failed",
+        has_ended=has_event("response.completed", "response.incomplete", "response.done"),
+        write_whole=_write_whole,
+        write_stream=_write_stream,
+    ),
     _api(
         "count_tokens",
         f"{PREFIX}/responses/input_tokens",
+        is_answer=has("input_tokens"),
         write_count=lambda tokens: {"object": "response.input_tokens", "input_tokens": tokens},
     ),
 )

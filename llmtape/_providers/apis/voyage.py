@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from llmtape._providers.api import Api
+from llmtape._providers.api import Api, has
 from llmtape._providers.apis.cohere import read_ranking
 from llmtape._providers.lenient_json import Json, count, dig, string, strings, text_of
 from llmtape._providers.transcript import Charge, Output, Transcript, inputs
@@ -26,7 +26,14 @@ def _read_answer(events: list[Json]) -> Output:
     return Output(usage=used, model=string(answer, "model"), charges=[Charge(used, units)])
 
 
-_api = partial(Api, "voyage", read_answer=_read_answer, needs_sender=True, seller="voyageai")
+_api = partial(
+    Api,
+    "voyage",
+    read_answer=_read_answer,
+    is_answer=has("data"),
+    needs_sender=True,
+    seller="voyageai",
+)
 APIS = (
     _api(
         "embeddings", "/(?:multimodal|contextualized)?embeddings", ("input", "inputs"), _read_inputs
