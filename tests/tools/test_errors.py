@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import urllib.error
 
+import botocore.exceptions
 import httpx2
 import pydantic
 import pytest
@@ -131,6 +132,30 @@ def test_timeouts_and_connection_errors_follow_record_errors(
     assert "record_errors=True" in caplog.text
     _, replayed = record_and_replay(lambda: caught(raising(error)), record_errors=True)
     assert repr(replayed) == repr(error)
+
+
+def http_errors(status):
+    response = httpx2.Response(status, request=httpx2.Request("GET", "http://shop.test/a"))
+    plain = requests.Response()
+    plain.status_code = status
+    aws = {"ResponseMetadata": {"HTTPStatusCode": status}}
+    return [
+        caught(response.raise_for_status),
+        caused_by(caught(plain.raise_for_status)),
+        caused_by(urllib.error.HTTPError("http://shop.test/a", status, "No", {}, None)),
+        caused_by(botocore.exceptions.ClientError(aws, "GetObject")),
+    ]
+
+
+@pytest.mark.parametrize("status", [401, 404, 429, 503])
+def test_an_http_error_is_temporary_if_its_status_is(set_mode, cassettes, status):
+    errors = http_errors(status)
+    set_mode("record")
+    for number, error in enumerate(errors):
+        with llmtape.tape(f"app{number}"):
+            assert caught(raising(error)) is error
+    errors[2].__cause__.close()
+    assert len(cassettes()) == (len(errors) if status == 404 else 0)
 
 
 @pytest.mark.parametrize(
