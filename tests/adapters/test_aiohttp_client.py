@@ -149,7 +149,8 @@ asyncio.run(ask())
 
 def test_anyio_is_not_needed(provider, set_mode, tmp_path):
     (app := tmp_path / "app.py").write_text(APP)
-    provider.queue(wire.stream({"n": 1}, {"n": 2}, "data: [DONE]\n\n"))
+    last = {"choices": [{"finish_reason": "stop"}]}
+    provider.queue(wire.stream({"n": 1}, last, "data: [DONE]\n\n"))
     for mode in "record", "replay":
         set_mode(mode)
         result = subprocess.run([sys.executable, app, provider.url + PATH], capture_output=True)

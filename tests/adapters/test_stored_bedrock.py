@@ -28,7 +28,8 @@ def bedrock(provider):
 
 
 def said(*pieces):
-    return framed(*map(delta, pieces), frame("messageStop", {"stopReason": "end_turn"}))
+    stop = frame("messageStop", {"stopReason": "end_turn"})
+    return framed(*map(delta, pieces), stop, frame("metadata", {"usage": {}}))
 
 
 def queue(provider, *pieces):
@@ -43,7 +44,7 @@ def messages(text):
 def converse(bedrock, text="Hi"):
     events = bedrock.converse_stream(modelId=MODEL, messages=messages(text))["stream"]
     return "".join(
-        e["contentBlockDelta"]["delta"]["text"] for e in events if "messageStop" not in e
+        e["contentBlockDelta"]["delta"]["text"] for e in events if "contentBlockDelta" in e
     )
 
 

@@ -103,7 +103,8 @@ def test_a_recorded_response_sets_its_cookies(url, provider, set_mode):
     [("text/event-stream", 'data: {"a":"é"}\n'), ("application/x-ndjson", '{"a":"é"}')],
 )
 def test_a_stream_replays_with_its_charset(kind, line, provider, public_url, set_mode):
-    provider.queue(wire.raw(f"{line}\n", content_type=f"{kind}; charset=utf-8"))
+    last = line.replace('"a":"é"', '"choices":[{"finish_reason":"stop"}]')
+    provider.queue(wire.raw(f"{line}\n{last}\n", content_type=f"{kind}; charset=utf-8"))
     for mode in ("record", "replay"):
         set_mode(mode)
         with llmtape.tape("a"), requests.post(public_url + PATH, json=BODY, stream=True) as answer:

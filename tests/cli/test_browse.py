@@ -216,9 +216,10 @@ def test_check_finds_a_key_split_over_chunks(client, record, cli, cassettes):
 
 def test_check_allows_an_edited_answer_and_takes_an_age(client, record, cli, cassettes):
     record(converse, client, "Question", rules={"mask": ["uuid"]})
-    edit(cassettes()[0], "Answer 1", "Reply")
     cli("check", "--max-age", "1")
     assert kinds(cli("check", "--max-age", "0", "--json", code=1)) == ["stale"]
+    edit(cassettes()[0], "Answer 1", "Reply")
+    cli("check", "--max-age", "0")
 
 
 def test_delete_keeps_conversations_whole_and_scripts(client, record, cli, cassettes, cassette_dir):

@@ -474,7 +474,11 @@ def test_a_deep_answer_with_a_key_is_redacted_or_refused(
     )
     create = clients.openai().chat.completions.with_streaming_response.create
     try:
-        with recording(), create(model="m", messages=[], stream=stream) as response:
+        # Such a body is no chat answer, and would not be saved otherwise.
+        with (
+            recording(record_errors=True),
+            create(model="m", messages=[], stream=stream) as response,
+        ):
             response.read()
     except llmtape.CassetteError as error:
         assert "limit of 200 levels" in str(error)
