@@ -31,7 +31,7 @@ def test_a_body_that_is_not_json_replays_as_it_came(clients, provider, recording
     create = client.chat.completions.with_raw_response.create
     provider.queue(wire.raw(body, content_type="application/json"))
     for run in (recording, replaying):
-        with run():
+        with run(record_errors=True):
             assert create(model="gpt-test", messages=[]).content == body
             assert create(model="gpt-test", messages=[]).parse().object == "chat.completion"
 

@@ -136,7 +136,8 @@ def test_the_bedrock_client_replays_with_no_credentials(provider, set_mode, monk
         return client.chat(message="Hi", **chat).text
 
     monkeypatch.setattr("cohere.aws_client.get_url", url)
-    chunk = wire.aws_chunk({"event_type": "text-generation", "text": "Hello."})
+    metrics = {"amazon-bedrock-invocationMetrics": {}}
+    chunk = wire.aws_chunk({"event_type": "text-generation", "text": "Hello.", **metrics})
     frames = wire.raw(chunk, content_type="application/vnd.amazon.eventstream")
     provider.queue(frames if stream else wire.whole({"text": "Hello."}))
     with monkeypatch.context() as patch, llmtape.tape("t", mode="record"):
