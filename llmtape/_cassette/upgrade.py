@@ -6,7 +6,7 @@ today's rules apply to it. All of this happens in memory, since reading never wr
 
 import json
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -15,10 +15,10 @@ from llmtape._cassette import schema
 from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.format_error import FormatError
 from llmtape._http.messages import SERVER_ARGUMENTS, SentRequest
-from llmtape._request.blobs import shrink, stand_in
-from llmtape._request.normalize import normalize_again
-from llmtape._request.redact import Redactor
-from llmtape._request.request import StoredRequest, canonical, fingerprint
+from llmtape._request.blobs import is_stand_in, shrink, stand_in
+from llmtape._request.normalize import normalize_again, redacted
+from llmtape._request.redact import REDACTED, Redactor
+from llmtape._request.request import StoredRequest, canonical, fingerprint, spelled
 from llmtape._request.schemas import property_orders
 
 VERSION = 4
@@ -33,6 +33,7 @@ class Hints(NamedTuple):
     """What the request that is looked for tells about the gaps in an old one."""
 
     redactor: Redactor  # It knows the tape's `redact`, and the secrets that were left in.
+    is_redacted: bool = False  # Only then can it equal a request of today's with a secret in it.
     url: str = ""
     nulls: tuple[str, ...] = ()  # fields that were sent as null
     packed: tuple[str, str] | None = None  # a compressed body's stand-in, and its JSON
@@ -41,7 +42,7 @@ class Hints(NamedTuple):
     @classmethod
     def of(cls, request: StoredRequest, redactor: Redactor, sent: SentRequest | None) -> "Hints":
         """Only those that can matter, so that most requests have equal hints."""
-        hints, body = cls(redactor), request.body
+        hints, body = cls(redactor, REDACTED in spelled(request)), request.body
         if type(body) is not dict:
             return hints
         if request.is_tool:
@@ -55,6 +56,13 @@ class Hints(NamedTuple):
     @property
     def identity(self) -> Hashable:
         return self.redactor.knowledge, *self[1:]
+
+    def cheapest_first(self) -> Iterator["Hints"]:
+        """Each set of hints takes a pass over the tape, and many requests share the first ones."""
+        yield self._replace(is_redacted=False)
+        if self.is_redacted:
+            yield self._replace(redactor=self.redactor.with_rules_only())
+            yield self
 
 
 def document(loaded: Any, *, is_whole: bool = True) -> None:
@@ -73,7 +81,7 @@ def document(loaded: Any, *, is_whole: bool = True) -> None:
 def request(section: Section, stored: StoredRequest, hints: Hints | None) -> StoredRequest:
     """The section's whole request, as it would be stored today."""
     if not is_old(section):
-        return stored
+        return redacted(stored, hints.redactor) if hints and hints.is_redacted else stored
     hints = hints or Hints(Redactor())
     if section[_WRITTEN_IN] == 1:
         stored = _request_of_version1(stored, hints)
@@ -111,6 +119,12 @@ def repeats(section: Section) -> bool:
 
 def lacks_host(stored: StoredRequest) -> bool:
     return stored.url.startswith("POST /")
+
+
+def needs_its_version(section: Section, stored: StoredRequest, provider: str) -> bool:
+    """Whether only `Hints` can complete it, so that it would match nothing in today's format."""
+    is_packed = isinstance(stored.body, str) and is_stand_in(stored.body)
+    return is_old(section) and (lacks_host(stored) or is_packed or provider == "mcp")
 
 
 def former_stem(module: str, qualname: str) -> str:

@@ -15,7 +15,7 @@ from llmtape._commands.review.revision import check_out
 from llmtape._config import process
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError, LLMTapeError
-from llmtape._request.redact import Redactor
+from llmtape._request.redact import Redactor, redactor_for
 from llmtape._run.journal import last_run_folder
 from llmtape._run.scratch import real_files
 from llmtape._run.summary import Summary
@@ -119,7 +119,7 @@ def _files(catalog: Catalog) -> Files:
 
 
 def _redactor() -> Redactor:
-    return Redactor(Settings({}).redact)
+    return redactor_for(Settings({}).redact)
 
 
 def _say(report: Report) -> None:

@@ -19,7 +19,7 @@ from llmtape._errors import CassetteError
 from llmtape._http.messages import TOOL
 from llmtape._providers.cost import Prices
 from llmtape._providers.lenient_json import as_dict, loads
-from llmtape._request.redact import Redactor
+from llmtape._request.redact import redactor_for
 from llmtape._util.log import shown
 
 _LISTED = 10
@@ -51,7 +51,7 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "answers": [_answer(stored, entry) for entry in stored.cassette.responses],
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
-    facts = Redactor(Settings({}).redact).value(facts)
+    facts = redactor_for(Settings({}).redact).value(facts)
     if as_json:
         say_json(facts)
     elif stored.request.is_tool:

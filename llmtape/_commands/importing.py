@@ -20,9 +20,8 @@ from llmtape._errors import CassetteError
 from llmtape._http.messages import SentRequest
 from llmtape._providers.apis import identify
 from llmtape._providers.errors import error_in
-from llmtape._request import credentials
 from llmtape._request.normalize import normalize
-from llmtape._request.redact import REDACTED, Redactor
+from llmtape._request.redact import REDACTED, Secrets
 from llmtape._request.request import canonical
 from llmtape._request.rules import Rules
 from llmtape._routing import model_calls
@@ -32,10 +31,6 @@ _SDKS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "google-genai-s
 _OTHER_ROUTE = re.compile(r"/v1\w*/(?:models|files|batches|uploads)\b")
 _MOCKLLM_KEY = re.compile(rb"\[REDACTED_[A-Z]+_KEY\]")
 _BLANKED = ("[FILTERED]", "Bearer [REDACTED]")
-_KEY_VARIABLE = re.compile(
-    r"((AZURE_)?OPENAI|ANTHROPIC|GEMINI|GOOGLE|CO|COHERE|VOYAGE|OLLAMA)_API_KEY"
-    r"|AWS_(BEARER_TOKEN_BEDROCK|SESSION_TOKEN)"
-)
 _PARAMETRIZED_TEST = re.compile(r"(?P<module>[^/\[]+)/(?P<test>[^/\[]+\[.*\])", re.DOTALL)
 
 
@@ -46,11 +41,16 @@ class NewCall(NamedTuple):
     answer: NewAnswer
 
     @classmethod
-    def of(cls, foreign: ForeignCall, provider: str, settings: Settings) -> "NewCall":
+    def of(
+        cls, foreign: ForeignCall, provider: str, settings: Settings, secrets: Secrets
+    ) -> "NewCall":
         """Raises ValueError if the answer can't be unpacked."""
         sent = _as_sent(foreign, provider)
-        request, redactor = normalize(sent, _redactor(sent, settings), settings.match)
-        answer, kept = redactor.answer(decompressed(foreign.answer)), settings.keep_headers
+        redactor = secrets.redactor(settings.redact, sent.url, sent.headers)
+        request, redactor = normalize(sent, redactor, settings.match)
+        redactor, given = redactor.answering(request.body), decompressed(foreign.answer)
+        secrets.add(redactor.lasting | redactor.secrets_of(given))
+        answer, kept = redactor.answer(given), settings.keep_headers
         return cls(
             MatchKey(request, Rules(), redactor),
             NewAnswer.of(sent, answer, "", kept, foreign.recorded_at),
@@ -72,17 +72,18 @@ class Import:
         self.warnings: list[str] = []
         self._read: dict[str, list[_Read]] = defaultdict(list)  # by fingerprint
         for file in sources:
+            secrets = Secrets()  # A file holds the calls of one test.
             for number, foreign in enumerate(read_calls(file), 1):
-                self._take(foreign, file, number)
+                self._take(foreign, file, number, secrets)
         self.calls = [call for same in self._read.values() for call in self._kept(same)]
         self.cassettes = list(map(files.path, self._read))
 
-    def _take(self, foreign: ForeignCall, file: Path, number: int) -> None:
+    def _take(self, foreign: ForeignCall, file: Path, number: int, secrets: Secrets) -> None:
         if not (provider := provider_of(foreign.sent, self._settings)):
             self.skipped["not an LLM call"] += 1
             return
         try:
-            call = NewCall.of(foreign, provider, self._settings)
+            call = NewCall.of(foreign, provider, self._settings, secrets)
         except ValueError as error:
             raise CassetteError(f"{file}: interaction {number}: {error}.") from None
         if self._files.path(call.key.fingerprint).exists() or self._files.find(call.key):
@@ -149,13 +150,6 @@ def _place_in_conversation(call: NewCall) -> tuple[str, int]:
 def _as_sent(foreign: ForeignCall, provider: str) -> SentRequest:
     content = _MOCKLLM_KEY.sub(REDACTED.encode(), foreign.sent.content)
     return replace(foreign.sent, provider=provider, content=content)
-
-
-def _redactor(sent: SentRequest, settings: Settings) -> Redactor:
-    secrets = list(credentials.sent_in(sent.url, credentials.headers_with_any(sent.headers)))
-    # A recorder that drops the key's header leaves the key wherever a body repeats it.
-    secrets += [key for name, key in os.environ.items() if _KEY_VARIABLE.fullmatch(name)]
-    return Redactor(settings.redact, secrets)
 
 
 def provider_of(sent: SentRequest, settings: Settings) -> str | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import parse_qsl
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 from llmtape._cassette import answers
 from llmtape._cassette.age import age_in_days
@@ -12,11 +12,12 @@ from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices, total
-from llmtape._request.redact import Redactor, redact_text
+from llmtape._request.credentials import is_function_key
+from llmtape._request.normalize import redacted
+from llmtape._request.redact import Redactor, redact_name, redact_text, redactor_for
 
 _PROMPT_START = 80  # characters
 _LONGEST_KEY = 400
-_REDACTOR = Redactor()
 
 
 class Row(NamedTuple):
@@ -44,7 +45,7 @@ def row(path: Path, prices: Prices) -> Row:
     said = spelled_tool_call(request.url, request.body) if request.is_tool else None
     prompt = (said or call.transcript.last_text or request.url).lstrip()
     # Redacted first: a key that is cut no longer looks like one.
-    prompt = _REDACTOR.value(prompt[: _PROMPT_START + _LONGEST_KEY])
+    prompt = redactor_for().value(prompt[: _PROMPT_START + _LONGEST_KEY])
     return Row(
         stored.function,
         stored.cassette.provider,
@@ -65,7 +66,7 @@ def _carried_over(stored: CassetteView) -> list[str | None]:
 
 
 def _models(carried: list[str | None]) -> tuple[str, ...]:
-    return tuple(_REDACTOR.value(model) for model in dict.fromkeys(carried) if model)
+    return tuple(redactor_for().value(model) for model in dict.fromkeys(carried) if model)
 
 
 def _oldest(stored: CassetteView) -> float | None:
@@ -103,15 +104,20 @@ def _secrets(stored: CassetteView, redactor: Redactor) -> list[str]:
     section, path = stored.cassette.request, stored.path
     found = redactor.places_of_secrets(section["normalized"], "normalized")
     # As parts of a body, the URL and the headers would be taken for those of a tool's server.
-    labels = {
+    labels: dict[str, Any] = {
         "query": dict(parse_qsl(section.get("url", "").partition("?")[2])),
         "header": section.get("headers"),
         "rules": section.get("rules"),
+        "url": unquote(section.get("url", "").partition("?")[0]),
     }
     said = [answers.decode(entry, path) for entry in stored.cassette.responses]
+    if any(is_function_key(*pair) for pair in labels["query"].items()):
+        found.append("an API key in query.code")
+    redactor = redactor.answering(redacted(stored.request, redactor).body)
     found += [place for part in (labels, *said) for place in redactor.places_of_secrets(part)]
     # The file's text also has the comments and the metadata.
-    return found or _REDACTOR.places_of_secrets(path.read_text("utf-8"))
+    text = path.read_text("utf-8")
+    return found or (["an API key in the text"] if redact_name(text) != text else [])
 
 
 def _request_problems(stored: CassetteView) -> Iterator[Problem]:

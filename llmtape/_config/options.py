@@ -20,6 +20,7 @@ Options = dict[str, Any]  # only those that were given
 _Reader = Callable[[Any], Any]  # gives an option's value, or raises ValueError with what it must be
 ADDED_UP = ("ignore", "mask", "redact", "match", "keep_headers", "endpoints")
 _LIST_KEYS = (*ADDED_UP, "also")
+IN_FIELD_NAME = r"\w :@/$-"  # In `redact`, any other character needs a backslash.
 _HEADER_NAME = r"[\w!#$%&'+.^`|~-]+"
 
 
@@ -59,11 +60,12 @@ def _redact_rule(rule: Any) -> object:
         raise ValueError(
             f'takes names of fields and patterns, as {{pattern = "..."}}, not {rule!r}'
         )
-    if isinstance(rule, str) and "\\" in rule:  # `mask` takes such a string as a pattern
-        from llmtape._util.log import warn_once
-
-        message = 'redact takes %r as a name. A pattern is re.compile("...") or {pattern = "..."}.'
-        warn_once(("redact", rule), message, rule)
+    if isinstance(rule, str) and not re.fullmatch(rf"(?:[{IN_FIELD_NAME}]|\\\W)+", rule):
+        raise ValueError(  # `ignore` would take it for a path, and `mask` for a pattern.
+            f"has {rule!r}, which is not a field's name. For a path, give its last name alone. "
+            'A pattern is re.compile("...") or {pattern = "..."}. If a field is called so, put a '
+            "backslash before each punctuation mark"
+        )
     return rule
 
 

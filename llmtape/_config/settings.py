@@ -99,10 +99,19 @@ def _load(start_dir: str) -> Project:
     start = Path(start_dir)
     folders = (start, *start.parents)
     root = next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)
-    shared, own = root / "pyproject.toml", root / ".llmtape.toml"
+    options, folder = _options_in(root), root
+    # What a repository keeps out of its cassettes holds for each package in it.
+    while not (folder / ".git").exists() and folder != folder.parent:
+        folder = folder.parent
+        if above := _options_in(folder).get("redact"):
+            options["redact"] = above + options.get("redact", ())
+    return Project(root, options)
+
+
+def _options_in(folder: Path) -> Options:
+    shared, own = folder / "pyproject.toml", folder / ".llmtape.toml"
     in_shared = _table(_table(_read(shared), "tool", shared), "llmtape", shared)
-    options = checked(in_shared, FILE_KEYS, str(shared))
-    return Project(root, options | checked(_own_keys(own), FILE_KEYS, str(own)))
+    return checked(in_shared, FILE_KEYS, str(shared)) | checked(_own_keys(own), FILE_KEYS, str(own))
 
 
 def _own_keys(path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from llmtape._exchange import streams
 from llmtape._exchange.recording import Recording
 from llmtape._exchange.sources import Busy, Sources
 from llmtape._http.messages import Answer, SentRequest
-from llmtape._request.redact import redactor_for
+from llmtape._request.redact import Secrets
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape.session import Session
 from llmtape._util import event_loops
@@ -127,7 +127,8 @@ class Exchange:
 
     def _reported(self, error: Exception) -> Exception:
         if isinstance(error, LLMTapeError):
-            redactor = redactor_for(
+            secrets = self._session.cassettes.secrets if self._session.cassettes else Secrets()
+            redactor = secrets.redactor(
                 self._session.settings.redact, self._sent.url, self._sent.headers
             )
             error.args = (redactor.text(str(error)),)

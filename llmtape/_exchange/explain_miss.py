@@ -16,7 +16,8 @@ from llmtape._config.settings import Settings
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.messages import SERVER_ARGUMENTS
 from llmtape._request.normalize import redacted
-from llmtape._request.request import StoredRequest
+from llmtape._request.redact import REDACTED
+from llmtape._request.request import StoredRequest, spelled
 from llmtape._routing.model_calls import may_be_for_the_app
 from llmtape._run.journal import last_error
 from llmtape._run.miss import Kind, Miss
@@ -80,7 +81,8 @@ class MissExplainer:
             accept and safe(accept),
             cassettes.settings.replay_only,
             str(self._suggested.resolve()) if self._suggested else None,
-            "" if process.state.pytest_command else program,
+            "" if process.state.pytest_command else safe(program),
+            [rule for rule in cassettes.settings.redact if isinstance(rule, str)],
         )
 
     def _accept_command(self) -> str:
@@ -180,7 +182,7 @@ class MissExplainer:
         if not (nearest and nearest.is_intact):
             lines = lines or ["Its request was edited by hand, and no longer fits its fingerprint."]
         elif not lines:
-            lines = ["It holds text that is redacted today. Record it again, and delete this one."]
+            lines = ["It holds text that is redacted today. To remove that: llmtape check --fix"]
         elif reason := answer_fits.why_unfit(nearest, self._key.request):
             lines.append(reason)
         elif len(best) == 1:
@@ -189,6 +191,11 @@ class MissExplainer:
             lines.append(f"Just as near: {shown(others[0][0])}")
         elif self._may_suggest(path):
             self._accept_if, self._suggested = _TO_KEEP, path
+        if spelled(before).count(REDACTED) > spelled(sent).count(REDACTED):
+            lines.append(
+                f"{REDACTED} was a secret when this was recorded. Give this run a dummy in its "
+                "place, in the same variable or client."
+            )
         return [f"Nearest cassette: {shown(path)}", *lines]
 
     def _may_suggest(self, path: Path) -> bool:

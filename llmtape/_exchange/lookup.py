@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
-from itertools import product
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,8 @@ from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, Tape
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request import echo
-from llmtape._request.masks import BUILT_IN
-from llmtape._request.normalize import normalize
-from llmtape._request.redact import Redactor, redactor_for
+from llmtape._request.normalize import normalize, redacted, rules_without_secrets
+from llmtape._request.request import spelled
 from llmtape._request.rules import Rules
 from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util import log
@@ -31,9 +30,10 @@ class Lookup:
     def __init__(self, cassettes: SessionCassettes, sent: SentRequest) -> None:
         self.cassettes, self.sent = cassettes, sent
         settings, rules = cassettes.settings, cassettes.rules_for(sent)
-        redactor = redactor_for((*settings.redact, *cassettes.secrets), sent.url, sent.headers)
+        redactor = cassettes.secrets.redactor(settings.redact, sent.url, sent.headers)
         request, self.redactor = normalize(sent, redactor, settings.match)
-        rules = _without_secrets(rules, self.redactor) if rules.mask else rules
+        cassettes.secrets.add(self.redactor.lasting, self.redactor.dummies)
+        rules = rules_without_secrets(rules, self.redactor) if rules.mask else rules
         self.key = MatchKey(request, rules, self.redactor, sent)
         self.cursor = cassettes.cursor(self.key.fingerprint)
         self.found: MatchingCassette | None = None  # one that matches, but gave no answer
@@ -55,7 +55,7 @@ class Lookup:
             return None
         if self.cassettes.mode == "record":
             return self._replay_from_this_run()
-        for key, values in self._forms():
+        for key, values in chain(self._forms(), self._without_dummies()):
             found = self._find(key, recheck)
             if found and self._needs_refresh(found):
                 if self._is_refreshed(found):  # perhaps since we read it
@@ -97,6 +97,14 @@ class Lookup:
         yield self.key, self.key.values
         for files in self.cassettes.tapes:
             yield from files.with_other_readings(self.key)
+
+    def _without_dummies(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
+        """The request as it was stored with real secrets, where it now has a key such as `test`."""
+        key = self.key
+        if not self.found and (wider := self.redactor.with_dummies(spelled(key.request))):
+            request = redacted(key.request, wider)
+            if request != key.request:
+                yield MatchKey(request, key.rules, wider, self.sent), key.values
 
     def _find(self, key: MatchKey, recheck: bool) -> MatchingCassette | None:
         """The first cassette with an answer left, or else the first that matches."""
@@ -171,13 +179,6 @@ class Lookup:
         cursor.played(found, at)
         self.cassettes.remember(self.key)
         return Hit(self.redactor.restored(answer), found.answers[at], path, at)
-
-
-@lru_cache(maxsize=64)
-def _without_secrets(rules: Rules, redactor: Redactor) -> Rules:
-    """Cassettes and the journal spell out each mask."""
-    masks = (mask if mask in BUILT_IN else redactor.mask(mask) for mask in rules.mask)
-    return Rules(rules.ignore, filter(None, masks), rules.normalize)
 
 
 def _warn_of_short_value(path: Path, value: str) -> None:

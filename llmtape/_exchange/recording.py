@@ -32,7 +32,7 @@ class Recording:
     def __init__(self, session: Session, lookup: Lookup, logged: ParsedCall) -> None:
         self.session, self.timeout = session, lookup.sent.patience
         self._lookup, self._logged = lookup, logged
-        self._redactor = lookup.redactor
+        self._redactor = lookup.redactor.answering(lookup.key.request.body)
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended = False
@@ -48,15 +48,16 @@ class Recording:
 
     def signed(self, headers: Mapping[str, str]) -> None:
         """For a client that signs only a live request. AWS's errors may quote its credentials."""
-        secrets = credentials.sent_in(self._lookup.sent.url, credentials.headers_with_any(headers))
-        self._redactor = self._redactor.with_secrets(secrets)
+        url, sent = self._lookup.sent.url, credentials.headers_with_any(headers)
+        self._redactor = self._redactor.with_secrets(credentials.sent_in(url, sent))
+        self._lookup.cassettes.secrets.meet(url, headers)
 
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:
             self._first_chunk_ms = self._milliseconds()
 
     def as_replayed(self, answer: Answer) -> Answer:
-        return self._redactor.restored(self._redactor.answer(answer))
+        return self._redactor.restored(self._redacted(answer))
 
     def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
         """End with what has arrived. Returns another recorder's answer, if that one came first."""
@@ -64,11 +65,9 @@ class Recording:
         answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
         self._logged.answer, self._has_ended = answer, True
         with lookup.cassettes.lock:
-            if lookup.sent.is_tool:
-                lost = {re.compile(re.escape(value)) for value in self._redactor.lost_in(answer)}
-                lookup.cassettes.secrets += lost.difference(lookup.cassettes.secrets)
             slot = lookup.cursor.used
             try:
+                lookup.cassettes.secrets.add(self._redactor.secrets_of(answer))
                 with mixups.stopping(self.session):
                     return self._save(answer, slot)
             finally:
@@ -145,7 +144,7 @@ class Recording:
         sent = self._lookup.sent
         if not (sent.hidden or (sent.is_poll and ours >= Completeness.UNFINISHED)):
             return False
-        return mixups.replaces(self._lookup, draft.decode(slot), self._redactor.answer(answer))
+        return mixups.replaces(self._lookup, draft.decode(slot), self._redacted(answer))
 
     def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer:
         lookup = self._lookup
@@ -190,13 +189,17 @@ class Recording:
     def _as_stored(self, answer: Answer) -> NewAnswer:
         lookup, cassettes = self._lookup, self._lookup.cassettes
         times = {"latency_ms": self._milliseconds(), "first_chunk_ms": self._first_chunk_ms}
-        redacted, now = self._redactor.answer(answer), datetime.now(timezone.utc)
+        redacted, now = self._redacted(answer), datetime.now(timezone.utc)
         function, kept = cassettes.owner.function_name, cassettes.settings.keep_headers
         new = NewAnswer.of(lookup.sent, redacted, function, kept, now, **times)
         if self._inside:
             paths = (Path(os.path.relpath(path, lookup.path.parent)) for path in self._inside)
             new.metadata["inside"] = sorted(path.as_posix() for path in paths)
         return new._replace(program=cassettes.program)
+
+    def _redacted(self, answer: Answer) -> Answer:
+        """The tape may have met more secrets since the call began, as inside a tool."""
+        return self._redactor.with_values(self._lookup.cassettes.secrets.known).answer(answer)
 
     def _milliseconds(self) -> int:
         return round((time.perf_counter() - self._started) * 1000)

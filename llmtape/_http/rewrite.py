@@ -20,6 +20,7 @@ ITEM = "[item]"  # an item of a list
 HELD = "[held]"  # what follows is inside JSON that a string holds
 NAME = "[name]"  # the name of a field
 OTHER = "[other]"  # no string: a number, or binary data
+_ANY_FLOAT = " "  # Only its place can make a float a secret, so a vector takes one look.
 MAX_DEPTH = 200
 TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -105,7 +106,11 @@ def rewrite_value(value: Any, find: Finder, place: Place = ()) -> Any:
         )
     if isinstance(value, list):
         place = (*place, ITEM)
-        return [item if type(item) is float else rewrite_value(item, find, place) for item in value]
+        if value and type(value[0]) is float and not find(_ANY_FLOAT, (*place, OTHER)):
+            return [v if type(v) is float else rewrite_value(v, find, place) for v in value]
+        return [rewrite_value(item, find, place) for item in value]
+    if type(value) is float and (edits := find(_ANY_FLOAT, (*place, OTHER))):
+        return edits[0].text
     if type(value) is int and (edits := find(str(value), (*place, OTHER))):
         text = apply_edits(str(value), edits)
         return int(text) if text.isdecimal() else text

@@ -14,7 +14,7 @@ from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import default_mode, project
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
-from llmtape._request.redact import redact_text
+from llmtape._request.redact import redact_name
 from llmtape._tape.session import Session
 
 PROVIDERS = ("openai", "anthropic", "gemini", "bedrock", "ollama", "langchain")
@@ -164,7 +164,7 @@ class _CaseOwner(TapeOwner):
 
 
 def owner_of(item: pytest.Item) -> TapeOwner:
-    name = redact_text(".".join(_names_below_file(item)))
+    name = redact_name(".".join(_names_below_file(item)))
     function = getattr(item, "function", None)  # A doctest has none.
     own = owner.of_function(function) if function else None
     case = _CaseOwner(dotted(item.path), name, item.path.stem, own.file if own else "")

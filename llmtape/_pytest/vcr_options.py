@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from llmtape._adapters.guard import network
+from llmtape._config.options import IN_FIELD_NAME
 from llmtape._errors import ConfigError
 from llmtape._request.credentials import is_credential_parameter
 
@@ -40,13 +41,14 @@ class VcrOptions:
 
     def of_the_tape(self) -> dict[str, Any]:
         in_query = self._list("filter_query_parameters")
+        # "key" is dropped from a query anyway, and in a body it may be the user's data.
+        hidden = [name for name in in_query if not is_credential_parameter(name)]
+        hidden += self._list("filter_post_data_parameters")
         return {
             "mode": self.mode,
             "repeat": bool(self.given.get("allow_playback_repeats")) or None,
             "ignore": self._unmatched(),
-            # "key" is dropped from a query anyway, and in a body it may be the user's data.
-            "redact": [name for name in in_query if not is_credential_parameter(name)]
-            + self._list("filter_post_data_parameters"),
+            "redact": [re.sub(f"[^{IN_FIELD_NAME}]", r"\\\g<0>", name) for name in hidden],
             "endpoints": self.endpoints,
             "untaped": "refuse",  # vcrpy did not let another thread's calls out either.
         }

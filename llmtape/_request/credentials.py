@@ -1,6 +1,7 @@
-"""Finds credentials: those that a client sends, and those with a well-known shape."""
+"""Finds credentials: in what a client sends, in the environment, and by their shape."""
 
 import base64
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,6 +21,26 @@ _PARAMETER = re.compile(
     r"|x-(?:amz|goog)-(?:credential|signature|security-token)",
     re.IGNORECASE,
 )
+# In any text, `key` or `token` may be what tells two URLs apart.
+_SURE_PARAMETER = r"api[-_]?key|client_secret|password|(?:access|auth|refresh)[-_]?token"
+# A row of a table, such as `https://a.test:80,bob@x.test`, is no URL with a password.
+PASSWORD_IN_URL = r"""://[^/@:\s"'<>,;|[]*:(?!\d+[,;|])([^/@\s"'<>]+(?:@[^/@\s"'<>,;|?&]+)*)@"""
+IN_ANY_URL = re.compile(
+    rf"""{PASSWORD_IN_URL}|[?&](?i:{_SURE_PARAMETER})=(\[REDACTED[:\w]*]|[\w%~+/=.-]*[\w=])"""
+)
+ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
+_FUNCTION_KEY = re.compile(r"[\w+/ -]{32,}=*")  # Azure's. A shorter `code` is the app's own.
+# Apps and results name these too, and a client may send them only when it has signed in.
+ACCOUNT_HEADER = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")
+_VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BEDROCK")
+_ORDINARY_VARIABLE = re.compile(
+    r"(?i)(?:.*_)?(?:sort|partition|cache|idempotency|object|routing|public|page)_(?:key|token)"
+)
+_WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")
+_TEMPLATE = re.compile(r"\$[A-Z_]+|\$?\{.*\}|%(?:\(\w+\))?s")
+_EXAMPLE = re.compile(r"(?:(?:my|your)[-_]?)?(?:pass(?:word)?|pwd|secret|(?:api_)?key|token)")
+LONG = 16  # a shorter credential may be an ordinary word, such as `test`
+SHORTEST_REPEATED = 6  # anything shorter turns up by chance
 _AWS_PARTS = re.compile(r"(?:Credential|Signature)=(\w+)")
 _SHORTEST_COOKIE = 8  # shorter ones are settings, such as `1` or `true`
 # A key starts a word, so base64 that happens to hold `sk-` is left alone. A percent escape or a
@@ -49,6 +70,8 @@ _SHAPES = (
     r"(?:pa|al)-(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w+-])",  # Voyage
 )
 SHORTEST_KEY = 20
+_BASE64_BEFORE = re.compile(r"""(?:^|[\s"',])([A-Za-z0-9+/]*)\Z""")
+_BASE64_AFTER = re.compile(r"[A-Za-z0-9+/]{0,100}")
 # Each starts with a plain character, which `re` finds several times faster than one of a set.
 _HINTS = (
     re.compile(rb"-(?<=sk-|ai-|lx-|ey-|pa-|al-)[\w+/-]{20}"),
@@ -56,7 +79,10 @@ _HINTS = (
     re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
     re.compile(rb"Z(?:2luX2Vj|XIvYXdz)"),
     re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
+    re.compile(rb":(?://[^/@ ]*@|aws)|%3Aaws"),
+    re.compile(rb"=(?i:(?<=key=)|(?<=secret=)|(?<=token=)|(?<=password=))"),
 )
+_environment: tuple[object, frozenset[str], frozenset[str]] = None, frozenset(), frozenset()
 
 
 def headers_with_any(headers: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
@@ -68,6 +94,46 @@ def sent_in(url: str, headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     for name, value in headers:
         found += _in_header(name, value.strip())
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def lasting(url: str, headers: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Those that are the client's own in any later request: no signature, account or setting."""
+    yield from _in_url(url)
+    for name, value in headers:
+        if not (ACCOUNT_HEADER.fullmatch(name) or name.endswith("signature")):
+            found = _in_header(name, value.partition("Signature=")[0].strip())
+            yield from (each for each in found if name != "cookie" or len(each) >= LONG)
+
+
+def in_environment() -> tuple[frozenset[str], frozenset[str]]:
+    """The secrets in variables, and the values that are too short to be more than dummies."""
+    global _environment
+    # Comparing the undecoded variables takes a fiftieth of the time that reading them does.
+    now, last = getattr(os.environ, "_data", os.environ), _environment
+    if now != last[0]:
+        now, values = dict(now), set()
+        for name, value in os.environ.copy().items():
+            if _VARIABLE.fullmatch(name) and not _ORDINARY_VARIABLE.fullmatch(name):
+                values.add(value.strip())
+            values.update(map(unquote, re.findall(PASSWORD_IN_URL, value)))
+        long = frozenset(value for value in values if len(value) >= LONG)
+        last = _environment = now, long, frozenset(values) - long
+    return last[1:]
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether other text may hold it by chance, as with the password `postgres`."""
+    is_wordy = len(value) < LONG and _WORDS.fullmatch(value)
+    return bool(len(value) < SHORTEST_REPEATED or is_wordy or _TEMPLATE.fullmatch(value))
+
+
+def is_example(value: str) -> bool:
+    """Whether it only shows where a secret would go, as in `user:password@host`."""
+    return bool(_EXAMPLE.fullmatch(value) or _TEMPLATE.fullmatch(value) or value[:5] == "YOUR_")
+
+
+def is_function_key(name: str, value: str) -> bool:
+    return name == "code" and _FUNCTION_KEY.fullmatch(value) is not None
 
 
 def is_credential_header(name: str) -> bool:
@@ -86,7 +152,9 @@ def _credential_names(names: tuple[str, ...]) -> tuple[str, ...]:
 def _in_url(url: str) -> Iterator[str]:
     parts = urlsplit(url)
     yield unquote(parts.password or parts.username or "")
-    yield from (value for name, value in parse_qsl(parts.query) if is_credential_parameter(name))
+    for name, value in parse_qsl(parts.query):
+        if is_credential_parameter(name) or is_function_key(name, value):
+            yield value
 
 
 def _in_header(name: str, value: str) -> Iterator[str]:
@@ -113,6 +181,20 @@ def _in_header(name: str, value: str) -> Iterator[str]:
 def key_shape() -> re.Pattern[str]:
     starts, shapes = "|".join(_STARTS), "|".join(_SHAPES)
     return re.compile(f"(?=[sAyghxpewabIF])(?:{starts})(?:{shapes})", re.ASCII)
+
+
+def keys_in(text: str) -> Iterator[tuple[int, int]]:
+    return (key.span() for key in key_shape().finditer(text) if not _is_in_base64(key))
+
+
+def _is_in_base64(key: re.Match[str]) -> bool:
+    """There `+` and `/` are rare. In a form or a path, they part the words."""
+    before = _BASE64_BEFORE.search(key.string[max(0, key.start() - 100) : key.start()])
+    after = _BASE64_AFTER.match(key.string, key.end())
+    if not (before and after and key[0].isalnum()):
+        return False
+    around = before[1] + after[0]
+    return len(around) >= 40 and 8 * (around.count("+") + around.count("/")) < len(around)
 
 
 def may_hold_key(raw: bytes) -> bool:

@@ -17,8 +17,10 @@ from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, unquote, urlsp
 from llmtape._http.messages import SentRequest
 from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
 from llmtape._request.credentials import is_credential_parameter
+from llmtape._request.masks import BUILT_IN
 from llmtape._request.redact import Redactor, has_needless_escape
 from llmtape._request.request import StoredRequest, canonical, map_texts, parse_json
+from llmtape._request.rules import Rules
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
 _UPLOAD_HEADERS = ("x-goog-upload-command", "x-goog-upload-offset")
@@ -102,9 +104,10 @@ def normalize(
 
 def normalize_again(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
     """A request that an earlier release stored, as it would be stored today."""
+    stored = redacted(stored, redactor)
     if stored.is_tool:
-        return redacted(stored, redactor)
-    body, redactor = _redacted(deepcopy(stored.body), redactor)
+        return stored
+    body = deepcopy(stored.body)
     method, _, target = stored.url.partition(" ")
     url = f"https://{target}"
     if type(body) is dict:
@@ -116,7 +119,30 @@ def normalize_again(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
 
 
 def redacted(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
-    return replace(stored, body=_redacted(stored.body, redactor)[0])
+    """A stored request, without the secrets that were not known when it was stored."""
+    knowing = knowing_stored(stored, redactor)
+    body, redactor = stored.body if knowing is redactor else knowing.value(stored.body), knowing
+    address, mark, query = stored.url.partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
+    query = "&".join(f"{_quote(k)}={_quote(redactor.parameter(k, v))}" for k, v in pairs)
+    headers = tuple((name, redactor.parameter(name, value)) for name, value in stored.headers)
+    return StoredRequest(redactor.address(address) + mark + query, stored.betas, body, headers)
+
+
+def knowing_stored(stored: StoredRequest, redactor: Redactor) -> Redactor:
+    """A redactor that knows the secrets which were left in a stored request."""
+    if "?" in stored.url:
+        redactor = _knowing_query(redactor, "?" + stored.url.partition("?")[2])
+    raw = canonical([stored.body]).encode()[1:-1]
+    may_hold_any = has_needless_escape(raw) or redactor.may_change(raw, stored.body)
+    return redactor.knowing(stored.body) if may_hold_any else redactor
+
+
+@lru_cache(maxsize=64)
+def rules_without_secrets(rules: Rules, redactor: Redactor) -> Rules:
+    """Cassettes and the journal spell out each mask."""
+    masks = (mask if mask in BUILT_IN else redactor.mask(mask) for mask in rules.mask)
+    return Rules(rules.ignore, filter(None, masks), rules.normalize)
 
 
 def _tidied(body: dict[str, Any], sent: SentRequest) -> Any:

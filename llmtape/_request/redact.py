@@ -7,13 +7,15 @@ from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from llmtape._http.framing import AWS
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import (
     HELD,
+    ITEM,
     NAME,
+    OTHER,
     Finder,
     Place,
     Splice,
@@ -27,11 +29,15 @@ from llmtape._http.rewrite import (
     within_depth,
 )
 from llmtape._request import credentials, sdk_fields
+from llmtape._request.credentials import LONG, SHORTEST_REPEATED
 from llmtape._request.request import canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
 
 T = TypeVar("T")
 Rule = str | re.Pattern[str]  # an entry of `redact`: the name of a field, or a pattern
+
+# The name for its marker, where it is, and the test of whether its repeats go too.
+_Named = tuple[str, Span, Callable[[str], bool]]
 
 # One marker for every kind, so it doesn't matter which rule found a secret.
 REDACTED = "[REDACTED]"
@@ -40,8 +46,7 @@ _MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
 _MARKER_IN_BASE64 = re.compile(rb"UkVEQUNU|RURBQ1RF|REFDVEVE")  # at each of its three offsets
 _TEXT = "text"  # in such a marker, for a value that is no field's
 _DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
-_LONG = 16  # a shorter credential may be an ordinary word, such as `test`
-_SHORTEST_REPEATED = 6  # of a value that `redact` names, to be removed wherever it recurs
+_IN_URL, _ACCOUNT = "in_url", "in_arn"  # in a marker, for a URL's password and an ARN's account
 
 # A tool's bytes, dates and the like are text under a tag, and go by the name of their field.
 _TAGS = {f"py/{kind}" for kind in ("bytes", "base64", "date", "datetime", "decimal", "uuid")}
@@ -55,6 +60,8 @@ _STARRED = re.compile(r"(?<![\w*-])([\w-]*)\*{3,}([\w-]*)")
 _BLANKED = re.compile(r"[<\[]?redacted(?::\w+)?[>\]]?|\**", re.IGNORECASE)
 _PYTHON_DICT = re.compile(r"[\[(\s]*\{\s*'")
 _PYTHON_FIELD = re.compile(r"""'([^'\\]+)': (['"])((?:(?!\2)[^\\]|\\.)*)\2""")
+_NO_STRING = re.compile(r"""(["'])([^"'\\]+)\1\s*:\s*(?=-?\d|[\[{(])""")  # after a field's name
+_TOKEN = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.)*)\1(\s*:)?|(-?\d[\w.+-]*)|[][{}()]""")
 _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_-]+")
 _PUNCTUATION = re.compile(r"[\W_]*")
@@ -62,30 +69,38 @@ _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/]+)")
 
 
 class Redactor:
-    """Replaces well-known key shapes, `secrets`, the SDKs' credentials, and what `rules` name."""
+    """Replaces well-known key shapes, credentials, known values, and what `rules` name."""
 
-    def __init__(self, rules: Iterable[Rule] = (), secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self, rules: Iterable[Rule] = (), secrets: Iterable[str] = (), known: Iterable[str] = ()
+    ) -> None:
+        """`secrets` are clients' credentials, and may be dummies. `known` values go everywhere."""
         own = self._own_rules = tuple(rules)
-        rules = (*_DEFAULT_KEYS, *own)
-        self._spares_words = "authorization" not in map(str.lower, map(str, own))
-        self._shape = credentials.key_shape()
-        self._keys = frozenset(folded(rule) for rule in rules if isinstance(rule, str))
-        self._patterns = [rule for rule in rules if not isinstance(rule, str)]
+        names = (re.sub(r"\\(.)", r"\1", rule) for rule in own if isinstance(rule, str))
+        self._own_keys = frozenset(map(folded, names))
+        self._keys = self._own_keys.union(map(folded, _DEFAULT_KEYS))
+        self._patterns = [rule for rule in own if not isinstance(rule, str)]
         self._secrets = frozenset(filter(None, secrets))
-        long = [secret for secret in self._secrets if len(secret) >= _LONG]
-        self._long = {*long, *(quote(secret, safe="", errors="replace") for secret in long)}
-        is_plain = all(map(_PLAIN.fullmatch, self._keys | self._long))
-        self._scannable = is_plain and not self._patterns
-        self._needles = [secret.encode() for secret in self._long if self._scannable]
+        self._long = {form for s in self._secrets if len(s) >= LONG for form in _spellings(s)}
+        self._scannable = all(map(_PLAIN.fullmatch, self._keys)) and not self._patterns
         self._fields = _field_patterns(self._keys) if self._scannable else ()
-        self._known: frozenset[str] = frozenset()  # values that go wherever they are repeated
+        self._needles = frozenset(map(_needle, self._long))
+        self.known: frozenset[str] = frozenset()
+        self.dummies: frozenset[str] = frozenset()  # too ordinary to be looked for in later calls
         self._request: tuple[Any, ...] = ()  # the query and the body that hold them
-        self._markers: dict[str, str] = {}  # by value, while an answer is redacted
+        self._in_the_open = ""  # the stored request, while an answer is redacted
+        self._markers: dict[str, str] = {}  # by value, likewise
+        self._learn(known)
 
     @property
     def knowledge(self) -> Hashable:
         """Equal for redactors that remove the same from any text."""
-        return self._own_rules, self._secrets, self._known
+        return self._own_rules, self._secrets, self.known
+
+    @property
+    def lasting(self) -> frozenset[str]:
+        """The values that leave later calls too."""
+        return self.known - self.dummies
 
     def may_change(self, raw: bytes, parsed: Any, in_request: bool = True) -> bool:
         """Whether JSON that has no needless escapes holds a secret. Never wrongly false."""
@@ -103,19 +118,40 @@ class Redactor:
     def knowing(self, request: Any) -> "Redactor":
         """A redactor that also removes this request's secrets wherever they are repeated."""
         walk = partial(rewrite_value, request, place=sdk_fields.top_of(request))
-        if not (values := self._known | self._values_in(walk, in_request=True)):
-            return self
-        knowing = copy(self)
-        knowing._known, knowing._scannable = values, False
+        knowing = self.with_values(*self._values_in(walk, in_request=True))
         knowing._request += (request,)
         return knowing
 
+    def with_values(self, known: Iterable[str], dummies: Iterable[str] = ()) -> "Redactor":
+        wider = copy(self)
+        wider._learn(known)
+        wider.dummies = self.dummies.union(dummies)
+        return wider
+
     def with_secrets(self, secrets: Iterable[str]) -> "Redactor":
         """The same redactor, for a request that has been given further credentials."""
-        wider = Redactor(self._own_rules, [*self._secrets, *secrets])
-        wider._known, wider._request = self._known, self._request
-        wider._scannable &= self._scannable
+        wider = Redactor(self._own_rules, [*self._secrets, *secrets], self.known)
+        wider._request, wider._in_the_open = self._request, self._in_the_open
         return wider
+
+    def with_dummies(self, request: str) -> "Redactor | None":
+        """One that also removes the dummies, where they are whole words. None if there are none.
+
+        A recording with real secrets has its gaps just where this run has those.
+        """
+        if not (found := sorted(each for each in self.dummies if each.strip() and each in request)):
+            return None
+        words = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, found))})(?![\w-])")
+        return Redactor((*self._own_rules, words), self._secrets, self.known)
+
+    def with_rules_only(self) -> "Redactor":
+        return _cached_redactor(self._own_rules, "", (), credentials.in_environment()[0])
+
+    def answering(self, stored: Any) -> "Redactor":
+        """For the answers to a request, given its body as it is stored."""
+        answering = copy(self)
+        answering._in_the_open = canonical([stored])
+        return answering
 
     def value(self, value: Any) -> Any:
         """A redacted copy of a request's JSON."""
@@ -126,20 +162,22 @@ class Redactor:
 
     def address(self, address: str) -> str:
         """A host and a path, which may name the model."""
-        if not (self._patterns and (model := _MODEL_IN_PATH.search(address))):
+        address = address.replace(quote(REDACTED), REDACTED)  # from a replayed answer
+        if not (model := _MODEL_IN_PATH.search(address)):
             return str(self.value(address))
         name = self.value({"model": model[1]})["model"]
         return f"{self.value(address[: model.start(1)])}{name}{self.value(address[model.end() :])}"
 
     def parameter(self, name: str, value: str) -> str:
         """The redacted value of a query parameter."""
-        if folded(name) in self._keys or self._is_credential(value):
+        is_named = folded(name) in self._keys or credentials.is_function_key(name, value)
+        if is_named or self._is_credential(value):
             return REDACTED
         return str(self.value(value))
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, place: Place = ()) -> str:
         for find in self._finders(self._find_in_error):
-            text = _settled(partial(rewrite_text, find=find), text)
+            text = _settled(partial(rewrite_text, find=find, place=place), text)
         return _MARKER.sub(REDACTED, text)
 
     def mask(self, source: str) -> str | None:
@@ -157,26 +195,23 @@ class Redactor:
         return any(map(folded(name).endswith, self._keys))
 
     def answer(self, answer: Answer) -> Answer:
-        headers = {name: self._header(name, value) for name, value in answer.headers.items()}
-        raised = answer.raised and (answer.raised[0], self.text(answer.raised[1]))
-        answer = replace(answer, headers=headers, raised=raised)
-        raw, is_error = answer.content, answer.status >= 400
-        is_plain = not (answer.framing.is_stream or is_error or has_needless_escape(raw))
-        if is_plain and not self._may_change_answer(raw):
-            return answer
         # The next turn will hold this answer, and must be redacted alike in replay.
-        knowing = copy(self)
-        knowing._known |= self._values_in(partial(rewrite, answer), in_request=False)
+        knowing = self.with_values(self._values_of(answer)[0])
+        headers = {name: knowing._header(name, value) for name, value in answer.headers.items()}
+        raised = answer.raised and (answer.raised[0], knowing.text(answer.raised[1], ("raised",)))
+        answer, is_error = replace(answer, headers=headers, raised=raised), answer.status >= 400
+        if not knowing._may_change_answer(answer):
+            return answer
         knowing._markers = {value: marker for marker, value in reversed(self._echoes().items())}
         first = knowing._find_in_error if is_error else knowing._find_in_answer
         for find in knowing._finders(first):
             answer = _settled(partial(_rewritten, find=find), answer)
         return answer
 
-    def lost_in(self, answer: Answer) -> frozenset[str]:
-        """The secrets of an answer that replay can't put back."""
-        found = self._values_in(partial(rewrite, answer), in_request=False)
-        return found.difference(self._echoes().values())
+    def secrets_of(self, answer: Answer) -> set[str]:
+        """Those that replay won't give. The app may have one that it sent from elsewhere, too."""
+        values, dummies = self._values_of(answer)
+        return {value for value in values - dummies if value not in self._in_the_open}
 
     def restored(self, answer: Answer) -> Answer:
         """A stored answer with this run's secrets where it repeated those of its request."""
@@ -196,9 +231,9 @@ class Redactor:
         found, is_answer = [], isinstance(value, Answer)
 
         def note(text: str, place: Place) -> list[Splice]:
-            if self._find_in_answer(text, place, in_request=not is_answer):
+            if self._find_in_answer(text, place, not is_answer) or any(self._containers(text)):
                 where = self.text(".".join([*under, *field_names(place)])) or "the text"
-                kind = "an API key" if self._shape.search(text) else "an unredacted value"
+                kind = "an API key" if any(credentials.keys_in(text)) else "an unredacted value"
                 found.append(f"{kind} in {where}")
             return []
 
@@ -209,24 +244,47 @@ class Redactor:
             rewrite_value(value, note, sdk_fields.top_of(value))
         return list(dict.fromkeys(found))
 
-    def _may_change_answer(self, raw: bytes) -> bool:
+    def _learn(self, values: Iterable[str]) -> None:
+        new = {form for value in set(values) - self.known for form in _spellings(value)}
+        self.known, self._needles = self.known | new, self._needles.union(map(_needle, new))
+
+    def _may_change_answer(self, answer: Answer) -> bool:
+        raw = answer.content
+        if answer.framing.is_stream or answer.status >= 400 or has_needless_escape(raw):
+            return True
         with within_depth():
             return self.may_change(raw, parse_container(raw), in_request=False)
 
-    def _values_in(self, walk: Callable[[Finder], object], in_request: bool) -> frozenset[str]:
-        """The secrets that are long enough to be told from chance where they are repeated."""
-        values = set()
+    def _values_of(self, answer: Answer) -> tuple[set[str], set[str]]:
+        def walk(note: Finder) -> None:
+            rewrite_value(answer.headers, note, ("header",))
+            if self._may_change_answer(answer):
+                rewrite(answer, note)
+
+        return self._values_in(walk, in_request=False)
+
+    def _values_in(
+        self, walk: Callable[[Finder], object], in_request: bool
+    ) -> tuple[set[str], set[str]]:
+        """The secrets that go where they are repeated, and those that may be ordinary text."""
+        values, dummies = set[str](), set[str]()
 
         def note(text: str, place: Place) -> list[Splice]:
-            if self._is_secret_field(text, place) or not holds_json(text):
-                for _, (start, end), shortest in self._named(text, place, in_request):
-                    value = _SCHEME.sub("", text[start:end])
-                    if len(value) >= shortest and not _BLANKED.fullmatch(value):
+            for _, _, held in self._containers(text):
+                values.update(filter(_is_long_enough, held))
+            if self._secret_field(text, place) or not holds_json(text):
+                for name, (start, end), is_repeated in self._named(text, place, in_request):
+                    if _BLANKED.fullmatch(value := _SCHEME.sub("", text[start:end])):
+                        continue
+                    if is_repeated(value):
                         values.add(value)
+                    is_usual = folded(name) in self._keys - self._own_keys
+                    if credentials.is_ordinary(value) and (is_usual or value not in values):
+                        dummies.add(value)
             return []
 
         walk(note)
-        return frozenset(values)
+        return values, dummies
 
     def _echoes(self) -> dict[str, str]:
         """The request's secrets by their markers, those of fields first.
@@ -237,13 +295,14 @@ class Redactor:
         values, counts = {}, Counter[str]()
 
         def note(text: str, place: Place) -> list[Splice]:
-            if self._is_secret_field(text, place) or not holds_json(text):
+            if self._secret_field(text, place) or not holds_json(text):
                 names = {span: name for name, span, _ in self._named(text, place, True)}
                 gaps = [marker.span() for marker in _MARKER.finditer(text)]
                 for start, end, _ in _merged(gaps + [s[:2] for s in self._find(text, place)]):
                     label = re.sub("[^A-Za-z]", "_", names.get((start, end)) or _TEXT)
                     counts[label] += 1
-                    if (value := _SCHEME.sub("", text[start:end])) in self._known:
+                    value = _SCHEME.sub("", text[start:end])
+                    if value in self.known or label in (_IN_URL, _ACCOUNT):
                         values[label, counts[label] if counts[label] > 1 else ""] = value
             return []
 
@@ -254,23 +313,20 @@ class Redactor:
 
     def _header(self, name: str, value: str) -> str:
         if name == "content-type":  # a dummy key such as `json` must not break it
-            return self._shape.sub(REDACTED, value)
+            return credentials.key_shape().sub(REDACTED, value)
         if folded(name) in self._keys:
             return REDACTED
-        return _WORD.sub(
-            lambda word: REDACTED if word[0] in self._secrets else word[0], self.text(value)
-        )
+        value = self.text(value, ("header", name))
+        return _WORD.sub(lambda word: REDACTED if word[0] in self._secrets else word[0], value)
 
     def _finders(self, first: Finder) -> list[Finder]:
-        return [first, self._find_across_fields] if self._patterns else [first]
+        return [first, self._find_across_fields] if self._own_rules else [first]
 
     def _find(self, text: str, place: Place, in_request: bool = True) -> list[Splice]:
         spans = [span for _, span, _ in self._named(text, place, in_request)]
-        if len(text) >= credentials.SHORTEST_KEY:
-            spans += (match.span() for match in self._shape.finditer(text))
-        for secret in self._long if len(text) >= _LONG else ():
+        for secret in self._long if len(text) >= LONG else ():
             spans += _occurrences(secret, text)
-        for value in self._known:
+        for value in self.known:
             if value in text and not _is_chance(value, text, place):
                 spans += _unmarked(partial(_occurrences, value), text)
         return _merged(span for span in spans if not _MARKER.fullmatch(text[slice(*span)]))
@@ -298,35 +354,82 @@ class Redactor:
 
     def _find_across_fields(self, text: str, place: Place) -> list[Splice]:
         """JSON in a string is searched field by field, but a pattern may name a field's key."""
-        edits = _merged(self._matches(text)) if holds_json(text) else []
+        edits = [Splice(*span, mark + REDACTED + mark) for span, mark, _ in self._containers(text)]
+        if not edits and self._patterns and holds_json(text):
+            edits = _merged(self._matches(text))
         return [Splice(0, len(text), apply_edits(text, edits))] if edits else []
 
-    def _named(self, text: str, place: Place, in_request: bool) -> Iterator[tuple[str, Span, int]]:
-        """What a rule or an SDK's field names, and the length from which its repeats go too."""
-        if self._is_secret_field(text, place):
-            yield _untagged(place)[-1], (0, len(text)), _SHORTEST_REPEATED
+    def _containers(self, text: str) -> Iterator[tuple[Span, str, list[str]]]:
+        """Where a string spells a number, list or object that `redact` names.
+
+        Each comes with the quote mark of that spelling, and with the values in it.
+        """
+        if not (self._own_keys and ":" in text):
             return
+        mark, end = "'" if _PYTHON_DICT.match(text) else '"' if holds_json(text) else "", 0
+        while mark and (field := _NO_STRING.search(text, end)):
+            end = field.end()
+            if field[1] == mark and folded(field[2]) in self._own_keys:
+                end, values = _spelled_value(text, end)
+                yield (field.end(), end), mark, values
+
+    def _named(self, text: str, place: Place, in_request: bool) -> Iterator[_Named]:
+        """What a rule, an SDK's field or an address names. For one span, the last name holds."""
+        if name := self._secret_field(text, place):
+            yield name, (0, len(text)), _is_long_enough
+            return
+        yield from self._by_their_looks(text, in_request)
         for span in sdk_fields.credential_spans(text, place, in_request):
-            yield field_names(place)[-1], span, _LONG
-        if place[:1] == (("arguments",) if in_request else ("raised",)):  # of a tool
-            yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in sdk_fields.in_urls(text))
+            yield field_names(place)[-1], span, lambda value: len(value) >= LONG
+        if place[:1] in ([("arguments",)] if in_request else [("raised",), ("header",)]):
+            yield from ((_TEXT, span, _is_no_word) for span in sdk_fields.in_urls(text))
         if "'" in text and _PYTHON_DICT.match(text):  # a tool result made with str()
             for field in _PYTHON_FIELD.finditer(text):
-                if self._is_secret_field(field[3], (HELD, field[1])):
-                    yield field[1], field.span(3), _SHORTEST_REPEATED
+                if self._secret_field(field[3], (HELD, field[1])):
+                    yield field[1], field.span(3), _is_long_enough
         if self._patterns and not sdk_fields.is_structure(text, place):
-            yield from ((_TEXT, span, _SHORTEST_REPEATED) for span in self._matches(text))
+            yield from ((_TEXT, span, _is_long_enough) for span in self._matches(text))
 
-    def _is_secret_field(self, text: str, place: Place) -> bool:
-        if not place or (name := folded(_untagged(place)[-1])) not in self._keys:
-            return False
+    def _by_their_looks(self, text: str, in_request: bool) -> Iterator[_Named]:
+        """Keys and account numbers go where they look like that. A password goes everywhere."""
+        if len(text) >= credentials.SHORTEST_KEY:
+            yield from ((_TEXT, span, _never) for span in credentials.keys_in(text))
+        if "arn" in text:
+            arns = credentials.ACCOUNT_IN_ARN.finditer(text)
+            yield from ((_ACCOUNT, arn.span(1), _never) for arn in arns)
+        for url in credentials.IN_ANY_URL.finditer(text) if "://" in text else ():
+            if in_request or not self._is_made_up(url[url.lastindex or 0]):
+                yield _IN_URL, url.span(url.lastindex or 0), _is_no_word
+
+    def _is_made_up(self, password: str) -> bool:
+        """In an answer's URL: an example, or from text of the request that is stored anyway."""
+        is_quoted = _is_no_word(password) and password in self._in_the_open
+        return is_quoted or credentials.is_example(password)
+
+    def _secret_field(self, text: str, place: Place) -> str | None:
+        """The name of the field that makes it one."""
+        if not place or place[-1] == NAME:
+            return None
+        field = _untagged(place)[-1]
+        if (name := folded(field)) not in self._keys:
+            return self._named_around(place) if self._own_keys else None
         # In what is said, `authorization` is often a decision, such as "approved".
-        is_word = name == "authorization" and len(text) < _LONG and text.isalpha()
+        is_word = name == "authorization" and len(text) < LONG and text.isalpha()
         is_said = is_word and sdk_fields.is_users_data(place) and place[-2] != "metadata"
-        return not (is_said and self._spares_words)
+        return None if is_said and name not in self._own_keys else field
+
+    def _named_around(self, place: Place) -> str | None:
+        """A field of `redact` that holds this number, or a list or an object with this in it."""
+        if place[-1].startswith("py/") and place[-1] not in _TAGS:  # such as a class's name
+            return None
+        for parent, name, inner in zip(("", *place), place, place[1:], strict=False):
+            is_schema = parent == "properties" and inner not in (ITEM, OTHER)
+            if folded(name) in self._own_keys and not is_schema:
+                return name
+        return None
 
     def _is_credential(self, text: str) -> bool:
-        return len(text) >= _LONG // 2 and text in self._secrets
+        return len(text) >= LONG // 2 and text in self._secrets
 
     def _matches(self, text: str) -> list[Span]:
         def spans(piece: str) -> list[Span]:
@@ -347,17 +450,55 @@ class NamedOnly(Redactor):
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         super().__init__(rules)
-        self._keys = frozenset(folded(rule) for rule in self._own_rules if isinstance(rule, str))
-        self._shape = re.compile("(?!)")
+        self._keys = self._own_keys
+
+    def _by_their_looks(self, text: str, in_request: bool) -> Iterator[_Named]:
+        return iter(())
 
 
-def redactor_for(rules: tuple[Rule, ...], url: str, headers: Mapping[str, str]) -> Redactor:
-    """The redactor for a request, which knows that request's credentials."""
-    return _cached_redactor(rules, url, credentials.headers_with_any(headers))
+def redactor_for(
+    rules: Iterable[Rule] = (), url: str = "", headers: Mapping[str, str] = {}
+) -> Redactor:
+    """One that knows the environment's secrets, and the credentials of a request."""
+    sent = credentials.headers_with_any(headers)
+    return _cached_redactor(tuple(rules), url, sent, credentials.in_environment()[0])
+
+
+class Secrets:
+    """Those that an outermost tape has met.
+
+    Nothing is kept for longer, or a request would be stored otherwise after some other test.
+    """
+
+    def __init__(self) -> None:
+        self.known: set[str] = set()
+        self._dummies: set[str] = set()
+
+    def add(self, values: Iterable[str], dummies: Iterable[str] = ()) -> None:
+        self.known.update(values)
+        self._dummies.update(dummies)
+
+    def meet(self, url: str, headers: Mapping[str, str]) -> None:
+        """Take in a request's credentials, and what the environment holds at this moment."""
+        sent = credentials.headers_with_any(headers)
+        self.add(*_lasting(url, sent, credentials.in_environment()))
+
+    def redactor(
+        self, rules: Iterable[Rule], url: str = "", headers: Mapping[str, str] = {}
+    ) -> Redactor:
+        self.meet(url, headers)
+        met = frozenset(self.known), frozenset(self._dummies)
+        return _cached_redactor(tuple(rules), url, credentials.headers_with_any(headers), *met)
 
 
 def redact_text(text: str, secrets: Iterable[str] = ()) -> str:
-    return Redactor((), secrets).text(text)
+    return redactor_for().with_secrets(secrets).text(text)
+
+
+def redact_name(name: str) -> str:
+    """Cassettes are filed under it, so it keeps the URLs and ARNs that tell two tests apart."""
+    spans = [span for key in credentials.in_environment()[0] for span in _occurrences(key, name)]
+    return apply_edits(name, _merged([*spans, *credentials.keys_in(name)]))
 
 
 def has_needless_escape(raw: bytes) -> bool:
@@ -367,11 +508,10 @@ def has_needless_escape(raw: bytes) -> bool:
 
 @lru_cache(maxsize=32)
 def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes]], ...]:
-    """Each folded key, and a pattern for it as the name of a string, however deeply escaped."""
+    """Each folded key, and a pattern for it as the name of a field, however deeply escaped."""
     names = {folded(key).encode() for key in keys}
-    gap = rb"[\s\\nrt]*"
     return tuple(
-        (name, re.compile(re.escape(name) + rb"""\\*["']%b:%b\{?["']""" % (gap, gap)))
+        (name, re.compile(re.escape(name) + rb"""\\*["'][\s\\nrt]*:"""))
         for name in names
         if not any(name.endswith(other) for other in names - {name})
     )
@@ -379,9 +519,60 @@ def _field_patterns(keys: frozenset[str]) -> tuple[tuple[bytes, re.Pattern[bytes
 
 @lru_cache(maxsize=128)
 def _cached_redactor(
-    rules: tuple[Rule, ...], url: str, headers: tuple[tuple[str, str], ...]
+    rules: tuple[Rule, ...],
+    url: str,
+    headers: tuple[tuple[str, str], ...],
+    known: frozenset[str],
+    dummies: frozenset[str] = frozenset(),
 ) -> Redactor:
-    return Redactor(rules, credentials.sent_in(url, headers))
+    return Redactor(rules, credentials.sent_in(url, headers)).with_values(known, dummies)
+
+
+@lru_cache(maxsize=128)
+def _lasting(
+    url: str, headers: tuple[tuple[str, str], ...], environment: tuple[frozenset[str], ...]
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The secrets that a request and the environment bring to a tape, and the dummies."""
+    sent = set(credentials.lasting(url, headers))
+    codes = re.findall(r"[?&]code=([^&]+)", url)
+    dummies = environment[1].union(filter(credentials.is_ordinary, sent), codes)
+    return environment[0].union(filter(_is_no_word, sent)), dummies
+
+
+@lru_cache(maxsize=4096)
+def _spellings(value: str) -> tuple[str, ...]:
+    """As it is, and as in a URL or out of one."""
+    plain = unquote(value)
+    return value, *filter(_is_no_word, (plain, quote(plain, safe="", errors="replace")))
+
+
+@lru_cache(maxsize=4096)
+def _needle(value: str) -> bytes:
+    """A part that any JSON with this value in it has among its bytes."""
+    return str(max(_PLAIN.findall(value), key=len, default="")).encode()
+
+
+def _never(value: str) -> bool:
+    return False
+
+
+def _is_long_enough(value: str) -> bool:
+    return len(value) >= SHORTEST_REPEATED
+
+
+def _is_no_word(value: str) -> bool:
+    return not credentials.is_ordinary(value)
+
+
+def _spelled_value(text: str, start: int) -> tuple[int, list[str]]:
+    """Where the number, list or object at `start` ends, and the strings and numbers in it."""
+    depth, values = 0, []
+    for token in _TOKEN.finditer(text, start):
+        depth += (token[0] in "[{(") - (token[0] in "]})")
+        values += [] if token[3] else [token[2] or token[4] or ""]
+        if not depth:
+            return token.end(), values
+    return len(text), values
 
 
 def _untagged(place: Place) -> Place:
@@ -390,8 +581,8 @@ def _untagged(place: Place) -> Place:
 
 def _is_chance(value: str, text: str, place: Place) -> bool:
     """A short secret, such as the password `password`, may also be a role or a field's name."""
-    if len(value) >= _LONG:
-        return False
+    if len(value) >= LONG:  # A variable such as MODEL_KEY must not make all models one.
+        return place == ("model",)
     is_name = place[-1:] == (NAME,) and _NAME.fullmatch(value) is not None
     return is_name or sdk_fields.is_structure(text, place)
 

@@ -2,10 +2,16 @@
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from llmtape._http.rewrite import HELD, ITEM, NAME, OTHER, Place
 from llmtape._request.blobs import is_blob
-from llmtape._request.credentials import is_credential_header, is_credential_parameter
+from llmtape._request.credentials import (
+    PASSWORD_IN_URL,
+    is_credential_header,
+    is_credential_parameter,
+    is_function_key,
+)
 
 Span = tuple[int, int]
 
@@ -38,7 +44,7 @@ _PAIRS = frozenset(
 _CREDENTIAL_TYPE = "environment_variable"
 _HEADER_MAPS = frozenset({"headers", "transform"})  # what a tool's server gets
 _ADDRESS = re.compile(r"(?!image|video|audio|file|document).*(?:url|uris?|endpoint)")
-_IN_URL = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@|[?&]([^=&#]+)=([^&#]+)")
+_IN_URL = re.compile(rf"{PASSWORD_IN_URL}|://([^/@\s,;|]+)@|[?&]([^=&#]+)=([^&#]+)")
 _WORD = re.compile(r"""[^\s"'<>()]+""")
 _SIGNED = re.compile(r"sig|signature|x-(?:amz|goog)-.*", re.IGNORECASE)
 _STRUCTURE = frozenset(
@@ -98,10 +104,11 @@ def credential_spans(text: str, place: Place, in_request: bool) -> list[Span]:
 
 def in_url(url: str, signature_too: bool = True) -> list[Span]:
     return [
-        m.span(1 if m[1] else 3)
+        m.span(m.lastindex or 0)
         for m in _IN_URL.finditer(url)
-        if m[1]
-        or (is_credential_parameter(m[2]) and (signature_too or not _SIGNED.fullmatch(m[2])))
+        if not m[3]
+        or is_function_key(m[3], unquote(m[4]))
+        or (is_credential_parameter(m[3]) and (signature_too or not _SIGNED.fullmatch(m[3])))
     ]
 
 

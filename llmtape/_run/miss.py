@@ -1,5 +1,6 @@
 """The record of a request that got no answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,7 @@ class Miss:
     is_replay_only: bool
     suggested: str | None  # the path of the cassette that the command names
     child: str = ""  # the process's command line, unless it is pytest's own
+    redacted_fields: Sequence[str] = ()  # The tape's patterns may spell out a secret.
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Miss":

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from llmtape._config import process
 from llmtape._config.settings import Settings
 from llmtape._request import sdk_fields
-from llmtape._request.redact import REDACTED, Redactor
+from llmtape._request.redact import REDACTED, Redactor, redactor_for
 
 _ON_WINDOWS = os.name == "nt"
 _SECRET_OPTION = re.compile(
@@ -20,7 +20,7 @@ _SECRET_OPTION = re.compile(
 def command_line(
     words: Sequence[str], mode: str | None = None, tape: Settings | None = None
 ) -> str:
-    words = list(_without_secrets(words, Redactor((tape or Settings({})).redact)))
+    words = list(_without_secrets(words, redactor_for((tape or Settings({})).redact)))
     if not _ON_WINDOWS:
         return (f"LLMTAPE_MODE={mode} " if mode else "") + shlex.join(words)
     # PowerShell can't set a variable for one command, and one that stayed set could cost money.

@@ -1,7 +1,6 @@
 """The cassettes of one entry into a tape, and how far it has played them."""
 
 import os
-import re
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from llmtape._config import process
 from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
 from llmtape._http.messages import SentRequest
+from llmtape._request.redact import Secrets
 from llmtape._request.rules import Rules
 from llmtape._run.program import current_program
 from llmtape._run.run import current_run, end_with_half_recorded
@@ -55,8 +55,7 @@ class SessionCassettes:
         # The GETs that were recorded, and whether each has replaced another entry's answer.
         self.polls: dict[Path, bool] = outer.polls if outer else {}
         self.used: list[Path] = outer.used if outer else []  # cassettes, read or written
-        # What tools gave and replay will give as [REDACTED]. Later requests must agree with that.
-        self.secrets: list[re.Pattern[str]] = outer.secrets if outer else []
+        self.secrets: Secrets = outer.secrets if outer else Secrets()
         self.run = current_run()
         self.program = current_program(settings.root)
         self.run.journal.entered(settings.root, settings.cassette_dir, self.files, self.program)

@@ -110,7 +110,9 @@ def _http(session: Session, opener: Callable[[], Any], arguments: dict[str, Any]
 
     client = arguments.get("http_client")
     headers, auth = (getattr(client, name, arguments.get(name)) for name in ("headers", "auth"))
-    if any(kind.__module__.startswith("mcp.client.auth") for kind in type(auth).__mro__):
+    is_mcps = any(kind.__module__.startswith("mcp.client.") for kind in type(auth).__mro__)
+    # Of mcp's classes, only a `BearerAuth` with a fixed token shows which secret to keep out.
+    if is_mcps and not isinstance(getattr(auth, "_token", None), str):
         raise taped.refuse(session, "it signs in with OAuth")
     server = servers.over_http(str(arguments["url"]), headers or {}, auth)
     return transport(server, opener, is_http=True)

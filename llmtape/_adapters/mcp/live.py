@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from llmtape._adapters.mcp import messages
 from llmtape._adapters.mcp.servers import McpServer
-from llmtape._request.redact import redact_text
+from llmtape._request.redact import redactor_for
 from llmtape._util.log import logger
 
 Opener = Callable[[], AbstractAsyncContextManager[Any]]
@@ -106,7 +106,7 @@ class RealTransport:
             error = inner[0]
         if error is not None and not self._is_closed:  # A last message may trip the transport.
             reason = f"{type(error).__name__}: {error}"
-            reason = redact_text(self._server.without_secrets(reason))
+            reason = redactor_for().with_values(self._server.secrets).text(reason)
             logger.warning("Lost the MCP server %s: %s", self._server.name, reason)
         self._end()
         self._on_lost()

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
@@ -17,7 +17,6 @@ from llmtape._errors import ConfigError
 from llmtape._request import credentials, sdk_fields
 from llmtape._request.masks import Masker
 from llmtape._request.normalize import local_port
-from llmtape._request.redact import REDACTED
 from llmtape._tape.session import Session
 
 _NAME_VARIABLE = "LLMTAPE_SERVER"
@@ -29,7 +28,6 @@ _SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js|ts)")
 _PROGRAM = re.compile(r"(\w[\w.-]*)(?:(?:@|:|==)[\w.^~-]+)?")  # and its version
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}")
 _OF_THE_MACHINE = re.compile(r"^[/~\\]|^[A-Za-z]:[/\\]|:///|localhost|127\.0\.0\.1")
-_ACCOUNT = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")  # results name these
 _SHORTEST_SECRET = 8  # A shorter one would be found in answers by chance.
 
 _Seen = WeakKeyDictionary[Any, dict[object, object]]
@@ -46,17 +44,6 @@ class McpServer(NamedTuple):
 
     def digest(self, masks: tuple[str, ...]) -> str:
         return sha256(repr(Masker(masks).body(list(self.options))).encode()).hexdigest()[:8]
-
-    def without_secrets(self, value: Any) -> Any:
-        """A copy of some text or JSON."""
-        if isinstance(value, dict):
-            return {self.without_secrets(k): self.without_secrets(v) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self.without_secrets(item) for item in value]
-        if isinstance(value, str):
-            for secret in sorted(self.secrets, key=len, reverse=True):
-                value = value.replace(secret, REDACTED)
-        return value
 
     def check_is_alone(self, session: Session) -> None:
         """Raises if another server has used this name in the tape."""
@@ -136,10 +123,12 @@ def _in_arguments(words: list[str]) -> Iterator[str]:
 
 def _in_pairs(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in pairs:
-        if credentials.is_credential_header(name) and not _ACCOUNT.fullmatch(name):
+        if credentials.is_credential_header(name) and not credentials.ACCOUNT_HEADER.fullmatch(
+            name
+        ):
             yield from credentials.sent_in("", [(name, value)])
-        for start, end in sdk_fields.in_urls(value):
-            yield from (value[start:end], unquote(value[start:end]))
+        in_urls = (value[start:end] for start, end in sdk_fields.in_urls(value))
+        yield from filterfalse(credentials.is_ordinary, in_urls)
 
 
 def _long_enough(secrets: Iterable[str]) -> frozenset[str]:

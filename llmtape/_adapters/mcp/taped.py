@@ -3,7 +3,6 @@
 The server's result or error is stored as it came, with the notifications that came before it.
 """
 
-import re
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,7 +12,6 @@ from llmtape._adapters.mcp.servers import McpServer
 from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import SERVER_ARGUMENTS, Answer, SentRequest
-from llmtape._request.redact import REDACTED
 from llmtape._run.shell_hints import rerun_command
 from llmtape._tape import scope
 from llmtape._tape.call_log import ToolRun
@@ -71,6 +69,8 @@ class Taped:
         if self.method in _SUBSCRIPTIONS:
             raise refuse(session, f"it sends {self.method}, and replay would bring no updates")
         self._asked_live = _asked_live.setdefault(session.chain()[-1], set())
+        assert session.cassettes
+        session.cassettes.secrets.add(server.secrets)
         self._exchange = Exchange(session, self._outgoing())
 
     async def replay(self) -> list[Any] | None:
@@ -123,8 +123,6 @@ class Taped:
         digest = self._server.digest(self.session.cassettes.rules.mask)
         about = {SERVER_ARGUMENTS: digest} if self._server.options else {}
         sent = calls.outgoing("mcp", name, arguments, **about)
-        # Headers are never stored, and the engine removes their credentials wherever they recur.
-        sent.headers = {f"{n}-key": each for n, each in enumerate(sorted(self._server.secrets))}
         # Clients send these as often as their caches need. That is no reason to start a server,
         # but one that has run may have something new to list.
         if self.method in (*HANDSHAKE, "ping") or self.method.endswith("/list"):
@@ -134,15 +132,12 @@ class Taped:
     def _as_answer(self, response: Fields) -> Answer:
         error = response.get("error")
         heard = {_NOTIFICATIONS: self._heard} if self._heard else {}
-        given = (error or response["result"]) | heard
-        value = self._server.without_secrets(given)
+        value = (error or response["result"]) | heard
         if error or value.get("isError"):
             answer = calls.raised(value, is_temporary=bool(error and self._is_temporary(error)))
         else:
             answer = calls.returned(value)
-        replayed = self._exchange.as_replayed(answer)
-        self._hide_secrets_after(replayed)
-        if value != given or replayed.content != answer.content:
+        if self._exchange.as_replayed(answer).content != answer.content:
             message = "The MCP server %s gave a secret. Replay will give [REDACTED] in its place."
             log.warn_once(("secret result", self._server.name), message, self._server.name)
         return answer
@@ -156,17 +151,9 @@ class Taped:
             error["code"] == messages.CLOSED or error["message"] in _FROM_A_STATUS
         )
 
-    def _hide_secrets_after(self, replayed: Answer) -> None:
-        """The app may pass an answer on. Its requests must then be the same as in replay."""
-        assert self.session.cassettes
-        if REDACTED.encode() in replayed.content:
-            known = self.session.cassettes.secrets
-            known += {re.compile(re.escape(each)) for each in self._server.secrets} - set(known)
-
     def _read(self, answer: Answer) -> list[Any]:
         if answer.exception:
             raise answer.exception
-        self._hide_secrets_after(answer)
         try:
             outcome, value = calls.outcome_of(answer)
             heard = [self._addressed(each) for each in value.pop(_NOTIFICATIONS, ())]

@@ -1,7 +1,7 @@
 """The stored requests in a folder, read once and kept until their files change.
 
-A direct hit needs none of this. It serves rules that changed since recording, older formats,
-misses and edits.
+A direct hit needs none of this. It serves rules and secrets that are new since recording, older
+formats, misses and edits.
 """
 
 import os
@@ -90,8 +90,12 @@ class TapeIndex:
 
         Given the outline of some `Readings`, it finds all cassettes that have that.
         """
+        found = (self._matching(wanted, rules, each) for each in hints.cheapest_first())
+        return next(filter(None, found), [])
+
+    def _matching(self, wanted: str | bytes, rules: Rules, hints: Hints) -> list[str]:
         by_outline = isinstance(wanted, bytes)
-        key = rules, by_outline, self.has_old_files and hints.identity
+        key = rules, by_outline, (self.has_old_files or hints.is_redacted) and hints.identity
         if key not in self._rematched:
             if len(self._rematched) == _RULE_SETS_KEPT:
                 self._rematched.clear()
@@ -118,7 +122,7 @@ class TapeIndex:
         if not (rules or recorded_under(section, rules)):
             table.names[continued.exact_fingerprint(section)].add(name)
         labels_suffice = not rules or (recorded_under(section, rules) and not table.by_outline)
-        if labels_suffice and not upgrade.is_old(section):
+        if labels_suffice and not (upgrade.is_old(section) or table.hints.is_redacted):
             return
         request = self.intact_request(name, table.hints)
         if matched := request and rules.apply_to_stored(request):

@@ -50,17 +50,17 @@ class CassetteView:
     @cached_property
     def whole_request(self) -> StoredRequest | None:
         """The request with its earlier turns. None if one of those is gone."""
-        stored = self._as_stored
+        stored = self.as_stored
         return stored and upgrade.request(self.cassette.request, stored, None)
 
     @property
     def is_intact(self) -> bool:
         """Whether the request is whole, and still the one that was recorded."""
-        stored = self._as_stored
+        stored = self.as_stored
         return stored is not None and upgrade.is_as_recorded(self.cassette.request, stored)
 
     @cached_property
-    def _as_stored(self) -> StoredRequest | None:
+    def as_stored(self) -> StoredRequest | None:
         if not self.continues:
             return continued.restore(self.cassette.request, None)
         with TapeFiles.of(self.path).indexed() as index:

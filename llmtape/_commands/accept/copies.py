@@ -10,11 +10,14 @@ from typing import Any
 
 from llmtape._cassette import answers, cassette_file, continued
 from llmtape._cassette.folder.catalog import Progress
+from llmtape._cassette.folder.cleaning import clean_answers
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._compare.split_request import SplitRequest
 from llmtape._request import echo
+from llmtape._request.normalize import redacted
+from llmtape._request.redact import Redactor
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 
@@ -27,9 +30,11 @@ class Copy:
         files: TapeFiles,
         function: str,
         programs: set[str],
+        redactor: Redactor,
     ) -> None:
         """`programs` have asked for the copy. Those of its source may come to need it too."""
         self.programs = programs | (source.cassette.programs or {""})
+        request, self._redactor = redacted(request, redactor), redactor
         self.source, self.request, self.files, self.function = source, request, files, function
         rules = source.cassette.request.get("rules", {})
         self._key = MatchKey(request, Rules.from_description(rules))
@@ -54,20 +59,23 @@ class Copy:
             self._echoes(values).values()
         )
 
-    def cassette(self, earlier: "Copy | None") -> cassette_file.Cassette:
+    def cassette(self, earlier: "Copy | None") -> tuple[cassette_file.Cassette, dict[str, bytes]]:
+        """With its side files."""
         key, old = self._key, self.source.cassette
+        entries, side_files = clean_answers(self.source, self._redactor)
         section = key.section(old.request, self._echoes(key.values) if key.values else {})
         before = None
         if earlier and continued.extends(self.request, earlier.request):
             before = earlier._key.fingerprint, earlier.request
         metadata = old.metadata | ({"function_name": self.function} if self.function else {})
-        return replace(
+        cassette = replace(
             old,
             path=self.path,
             request=continued.store(section, self.request, before),
-            responses=list(map(self._marked, self.entries)),
+            responses=list(map(self._marked, entries[: len(self.entries)])),
             metadata=cassette_file.noting(metadata, self.programs),
         )
+        return cassette, side_files
 
     def _marked(self, entry: dict[str, Any]) -> dict[str, Any]:
         model = self.source.answered_by(entry)
@@ -97,5 +105,5 @@ def write(copies: Iterable[Copy], progress: Progress = iter) -> None:
         earlier = written[copy.files].get(source.continues)
         with editing(copy.files) as editor:
             if not path.exists():  # A recording may have come first.
-                editor.write(copy.cassette(earlier), cassette_file.read_side_files(source.cassette))
+                editor.write(*copy.cassette(earlier))
                 written[copy.files][source.path] = copy

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llmtape._cassette.folder.catalog import Progress
+from llmtape._cassette.folder.cleaning import knowing_tape
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.upgrade import lacks_host
@@ -16,7 +17,9 @@ from llmtape._commands.accept.pairing import Declined, LastRun, Pairing
 from llmtape._compare.answer_fits import why_unfit
 from llmtape._compare.diff import explain
 from llmtape._compare.split_request import SplitRequest, api, counted
+from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
+from llmtape._request.redact import Redactor, redactor_for
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from llmtape._run.miss import Miss
@@ -45,6 +48,7 @@ class Plan:
         self.copies: dict[Path, Copy] = {}
         self._changes: dict[object, Change] = {}
         self._edits: dict[Edit, Change] = {}
+        self._redactors: dict[tuple[TapeFiles, TapeFiles], Redactor] = {}  # by source and target
         self._distinct: dict[object, Edit] = {}
         self._further: list[tuple[Copy, list[Change]]] = []
         self._missed: dict[TapeFiles, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -67,6 +71,22 @@ class Plan:
     def changes(self) -> list[Change]:
         return [change for change in self._changes.values() if change.copies]
 
+    def _copy(
+        self,
+        source: CassetteView,
+        request: StoredRequest,
+        files: TapeFiles,
+        function: str,
+        programs: set[str],
+    ) -> Copy:
+        old = TapeFiles.of(source.path)
+        if (old, files) not in self._redactors:
+            misses = (miss for miss in self._run.misses if miss.files == files)
+            names = sorted({name for miss in misses for name in miss.redacted_fields})
+            redactor = redactor_for((*Settings({}).redact, *names))
+            self._redactors[old, files] = knowing_tape(self._run.on(old), redactor)
+        return Copy(source, request, files, function, programs, self._redactors[old, files])
+
     def _take(self, miss: Miss, source: CassetteView) -> None:
         rules, old = miss.rules, SplitRequest.of(source.request)
         sent, recorded = counted(miss.request, rules), counted(source.request, rules)
@@ -81,7 +101,7 @@ class Plan:
         edited = _edited(old, found)
         request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
         programs = self._run.entered.get(miss.files, set())
-        copy = request and Copy(source, request, miss.files, miss.function, programs)
+        copy = request and self._copy(source, request, miss.files, miss.function, programs)
         if not copy or copy.loses_an_echo(rules):
             self.declined[miss] = Declined(
                 "Its masked values don't line up with the recorded ones."
@@ -120,7 +140,7 @@ class Plan:
             change = self._changes[old, miss.files] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.request, miss.files, miss.function, programs)
+                copy = self._copy(stored, stored.request, miss.files, miss.function, programs)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.files]
 
@@ -131,7 +151,9 @@ class Plan:
         old, new = SplitRequest.of(source.request), SplitRequest.of(first.request)
         for stored in self._run.unused(files):
             if later := edits.continued(SplitRequest.of(stored.request), old, new, rules.mask):
-                copy = Copy(stored, later.request(), first.files, first.function, first.programs)
+                copy = self._copy(
+                    stored, later.request(), first.files, first.function, first.programs
+                )
                 self._further.append((copy, [change]))
         return change
 
@@ -171,7 +193,7 @@ class Plan:
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
             request = SplitRequest(setup, old.said).request()
-            copy = Copy(stored, request, TapeFiles.of(stored.path), stored.function, set())
+            copy = self._copy(stored, request, TapeFiles.of(stored.path), stored.function, set())
             self._further.append((copy, [(changes | foreign)[edit] for edit in taken]))
 
     def _add_further(self) -> None:

@@ -26,6 +26,7 @@ from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import echo
+from llmtape._request.redact import Secrets
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from llmtape._routing import model_calls
@@ -61,6 +62,7 @@ class OldCalls:
         self._finding, self._pairs = finding, pairs
         self._foreign: list[tuple[Path, ForeignCall]] = []
         self._asked: list[_Asked] = []
+        self._secrets = Secrets()
         self._recorded: list[_Recorded] = []  # made once the tape's settings are known
         for file in files:
             try:
@@ -76,6 +78,9 @@ class OldCalls:
 
     def answer(self, lookup: Lookup) -> Hit | None:
         cassettes, key = lookup.cassettes, lookup.key
+        self._secrets.meet(
+            lookup.sent.url, lookup.sent.headers
+        )  # The old file may lack the header.
         self._convert(cassettes, lookup.sent)
         free = self._not_replayed(cassettes)
         earlier = [a.given for a in self._asked if a.key.fingerprint == key.fingerprint]
@@ -125,7 +130,7 @@ class OldCalls:
 
     def _as(self, provider: str | None, place: int, cassettes: SessionCassettes) -> _Recorded:
         file, foreign = self._foreign[place]
-        call = NewCall.of(foreign, provider or OTHER, cassettes.settings)
+        call = NewCall.of(foreign, provider or OTHER, cassettes.settings, self._secrets)
         fits_rules = cassettes.rules.apply_to_stored(call.key.request)
         key = MatchKey(call.key.request, cassettes.rules) if fits_rules else call.key
         return _Recorded(place, file, call, key, bool(provider))
