@@ -36,6 +36,7 @@ class _Fixed:
     def __init__(self, stored: CassetteView, redactor: Redactor) -> None:
         self.stored, section = stored, stored.cassette.request
         self.entries, self.side_files = clean_answers(stored, redactor)
+        self.programs = stored.cassette.programs or {""}
         rules = Rules.from_description(section.get("rules", {}))
         request = redacted(stored.request, redactor)
         self.key = MatchKey(request, rules_without_secrets(rules, redactor))
@@ -62,7 +63,8 @@ class _Fixed:
         if earlier and continued.extends(key.request, earlier.key.request):
             before = earlier.fingerprint, earlier.key.request
         section = continued.store(section, key.request, before)
-        return replace(old, path=path, request=section, responses=self.entries)
+        metadata = cassette_file.noting(old.metadata, self.programs)
+        return replace(old, path=path, request=section, responses=self.entries, metadata=metadata)
 
 
 def _fix_tape(files: TapeFiles, redactor: Redactor) -> dict[Path, Path]:
@@ -87,6 +89,7 @@ def _fix_tape(files: TapeFiles, redactor: Redactor) -> dict[Path, Path]:
         if first is not each:  # They differed only in a secret, and are now one request.
             first.entries += [entry for entry in each.entries if entry not in first.entries]
             first.side_files, first.is_changed = first.side_files | each.side_files, True
+            first.programs |= each.programs
     renamed, written = {each.stored.path for each in fixed if each.is_renamed}, set()
     for path, each in by_path.items():
         earlier = now.get(each.stored.continues)

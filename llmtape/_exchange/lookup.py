@@ -12,8 +12,7 @@ from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, Tape
 from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request import echo
-from llmtape._request.normalize import normalize, redacted, rules_without_secrets
-from llmtape._request.request import spelled
+from llmtape._request.normalize import normalize, rules_without_secrets
 from llmtape._request.rules import Rules
 from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util import log
@@ -55,7 +54,7 @@ class Lookup:
             return None
         if self.cassettes.mode == "record":
             return self._replay_from_this_run()
-        for key, values in chain(self._forms(), self._without_dummies()):
+        for key, values in chain(self._forms(), self._with_real_secrets()):
             found = self._find(key, recheck)
             if found and self._needs_refresh(found):
                 if self._is_refreshed(found):  # perhaps since we read it
@@ -98,13 +97,19 @@ class Lookup:
         for files in self.cassettes.tapes:
             yield from files.with_other_readings(self.key)
 
-    def _without_dummies(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
-        """The request as it was stored with real secrets, where it now has a key such as `test`."""
-        key = self.key
-        if not self.found and (wider := self.redactor.with_dummies(spelled(key.request))):
-            request = redacted(key.request, wider)
-            if request != key.request:
-                yield MatchKey(request, key.rules, wider, self.sent), key.values
+    def _with_real_secrets(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
+        """The request as it was stored with a secret, where it now has a key such as `test`.
+
+        Not while recording: there the word may be just what a test wants to ask about.
+        """
+        redactor = self.redactor
+        if self.found or self.cassettes.mode != "replay" or not redactor.dummies:
+            return
+        for files in self.cassettes.tapes:
+            for key in files.with_gaps_for_dummies(self.key):
+                # Markers count gaps, and this request has fewer. So nothing is put back.
+                self.redactor = redactor.with_rules_only().with_values(redactor.known)
+                yield key, self.key.values
 
     def _find(self, key: MatchKey, recheck: bool) -> MatchingCassette | None:
         """The first cassette with an answer left, or else the first that matches."""

@@ -1,5 +1,6 @@
 """Removes secrets from requests, answers and messages."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -134,15 +135,15 @@ class Redactor:
         wider._request, wider._in_the_open = self._request, self._in_the_open
         return wider
 
-    def with_dummies(self, request: str) -> "Redactor | None":
-        """One that also removes the dummies, where they are whole words. None if there are none.
-
-        A recording with real secrets has its gaps just where this run has those.
-        """
-        if not (found := sorted(each for each in self.dummies if each.strip() and each in request)):
-            return None
-        words = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, found))})(?![\w-])")
-        return Redactor((*self._own_rules, words), self._secrets, self.known)
+    def has_dummies_in_gaps(self, sent: str, stored: str) -> bool:
+        """Whether two spelled requests differ only in dummies where a secret was removed."""
+        first, *pieces = stored.split(REDACTED)
+        fillers = {REDACTED, *(json.dumps(each)[1:-1] for each in self.dummies if each)}
+        ends = {len(first)} if pieces and sent.startswith(first) else set()
+        for piece in pieces:
+            texts = [filler + piece for filler in fillers]
+            ends = {end + len(text) for end in ends for text in texts if sent.startswith(text, end)}
+        return len(sent) in ends
 
     def with_rules_only(self) -> "Redactor":
         return _cached_redactor(self._own_rules, "", (), credentials.in_environment()[0])

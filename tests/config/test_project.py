@@ -87,6 +87,15 @@ def test_a_mistake_in_a_config_file_is_named_with_the_file(project, file, text, 
     assert named in error[2]
 
 
+def test_a_repositorys_redact_holds_for_a_package_in_it(project, provider):
+    project.write("pyproject.toml", '[tool.llmtape]\nredact = ["content"]')
+    project.write("api/pyproject.toml", '[project]\nname = "api"')
+    project.write("api/greeter.py", GREETER.replace('"Hi"', '"MARKER-1"'))
+    project.python("greeter.py", cwd="api", env={**provider.env, "LLMTAPE_MODE": "record"})
+    assert cassette_names(project) == ["api/.cassettes/greeter/greet"]
+    assert not any("MARKER" in path.read_text() for path in project.root.rglob("*.yaml"))
+
+
 def test_a_config_file_saved_by_notepad_is_read(project):
     (project.root / ".llmtape.toml").write_bytes(
         b'\xef\xbb\xbf# caf\xc3\xa9\r\nmode = "recrod"\r\n'

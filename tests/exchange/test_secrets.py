@@ -433,10 +433,10 @@ def test_a_pattern_in_the_config_file_is_applied_and_checked(project, provider, 
     assert "pat@" not in report
 
 
-def test_a_pattern_given_as_a_string_gets_a_warning(recording, logged):
-    with recording(redact=[r"\S+@example\.org"]):
-        pass
-    assert "re.compile" in "".join(logged())
+@pytest.mark.parametrize("entry", [r"\S+@example\.org", "[0-9]{16}", "user.password", ""])
+def test_a_pattern_or_a_path_given_as_a_name_is_refused(recording, entry):
+    with pytest.raises(llmtape.ConfigError, match=r"last name alone.*re\.compile"):
+        recording(redact=[entry])
 
 
 def test_kept_headers_replay_but_never_a_credential(

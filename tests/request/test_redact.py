@@ -95,7 +95,9 @@ def test_two_keys_as_field_names_keep_both_values():
         base64.urlsafe_b64encode(b"\x01" * 30).decode() + SHAPED_KEYS[0],
         "AAAA/ABSK" + "Ab1/" * 30,
         {"properties": {"api_key": {"type": "string"}}, "required": ["api_key"]},
-        {"api_key": None, "password": 5},
+        {"api_key": 5, "password": None},
+        {"properties": {"password": {"type": "string", "minLength": 8}}},
+        "https://a.test,bob@x.test and https://a.test:8080,bob@x.test",
     ],
 )
 def test_nothing_else_is_touched(harmless):

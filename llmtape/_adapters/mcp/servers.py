@@ -108,7 +108,8 @@ def _options(words: list[str], name: str) -> Iterator[str]:
         option, is_joined, value = word.partition("=")
         if option.startswith("-") and not credentials.is_credential_header(option):
             value = value if is_joined or following.startswith("-") else following
-            is_private = _OF_THE_MACHINE.search(value) or any(_in_arguments([value]))
+            has_secret = any(_in_arguments([value])) or sdk_fields.in_urls(value)
+            is_private = has_secret or _OF_THE_MACHINE.search(value)
             yield option if is_private or option.endswith("-port") else f"{option}={value}"
 
 
@@ -123,9 +124,8 @@ def _in_arguments(words: list[str]) -> Iterator[str]:
 
 def _in_pairs(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in pairs:
-        if credentials.is_credential_header(name) and not credentials.ACCOUNT_HEADER.fullmatch(
-            name
-        ):
+        is_account = credentials.ACCOUNT_HEADER.fullmatch(name)
+        if credentials.is_credential_header(name) and not is_account:
             yield from credentials.sent_in("", [(name, value)])
         in_urls = (value[start:end] for start, end in sdk_fields.in_urls(value))
         yield from filterfalse(credentials.is_ordinary, in_urls)

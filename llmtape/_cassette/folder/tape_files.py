@@ -15,7 +15,7 @@ from llmtape._cassette.upgrade import Hints
 from llmtape._http.messages import SentRequest
 from llmtape._request.clock import Readings
 from llmtape._request.redact import Redactor
-from llmtape._request.request import StoredRequest, fingerprint
+from llmtape._request.request import StoredRequest, fingerprint, spelled
 from llmtape._request.rules import Rules
 
 _LABELS = ("fingerprint", "exact", "rules", "echoes")
@@ -150,6 +150,16 @@ class TapeFiles(NamedTuple):
             theirs = Readings.of(stored.after_rules, stored.values)
             if stored.fingerprint != key.fingerprint and ours.agree_with(theirs):
                 yield stored, ours.values_for(theirs)
+
+    def with_gaps_for_dummies(self, key: MatchKey) -> Iterator[MatchKey]:
+        """Stored requests that differ from this one only in having no dummy keys."""
+        sent, redactor = spelled(key.after_rules), key.hints.redactor
+        with self.indexed() as index:
+            requests = [index.intact_request(name, key.hints) for name in sorted(index.sections)]
+        for request in filter(None, requests):
+            matched = key.rules.apply_to_stored(request)
+            if matched and redactor.has_dummies_in_gaps(sent, spelled(matched.request)):
+                yield MatchKey(request, key.rules, redactor)
 
     def match(self, name: str, key: MatchKey, index: TapeIndex) -> MatchingCassette | None:
         """One cassette, if its stored request equals this one under today's rules."""

@@ -177,3 +177,24 @@ def test_tests_that_share_a_fixtures_session_replay_alone(project, diary):
     assert diary.take().count("started") == 1
     assert "1 passed" in project.python(*pytest_, "-k", "jam").stdout
     assert diary.take() == []
+
+
+@pytest.mark.skipif(IS_1, reason="these classes came with mcp 2")
+async def test_a_sign_in_whose_token_cannot_be_seen_is_refused(tape, web_server, stored):
+    oauth = pytest.importorskip("mcp.client.oauth")
+    url, diary = web_server
+
+    async def token():
+        return "MARKER-token-1"
+
+    machine = {"issuer": url, "client_id": "app", "client_secret": "MARKER", "scopes": []}
+    diary.take()
+    for auth in oauth.BearerAuth(token), oauth.ClientCredentialsAuth(url, **machine):
+        with pytest.raises(llmtape.TapeUnsupportedError, match="OAuth"):
+            async with tape("record"), http.AsyncClient(auth=auth) as client, connect(url, client):
+                pass
+    assert diary.take() == []
+    fixed = http.AsyncClient(auth=oauth.BearerAuth(await token()))
+    async with tape("record"), fixed, connect(url, fixed) as session:
+        assert "MARKER" in await use(session, "forecast", city=await token())
+    assert "MARKER" not in stored()

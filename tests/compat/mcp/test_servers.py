@@ -11,6 +11,7 @@ from mcp import StdioServerParameters
 import llmtape
 from llmtape._adapters.mcp.servers import over_stdio
 from tests.compat.mcp.apps import SERVERS, command, connect, http, use, use_once
+from tests.support.calls import ask
 
 
 @pytest.mark.parametrize(
@@ -113,6 +114,21 @@ async def test_secrets_that_a_server_repeats_stay_out_of_later_calls(tape, shop,
     assert "gave a secret" in caplog.text
     async with tape("replay"):
         assert (await app(vault())).count("[REDACTED]") == 5
+
+
+async def test_a_model_clients_key_stays_out_of_a_servers_result(tape, shop, stored, clients):
+    key = "0123abcd" * 4
+    async with tape("record"):
+        ask(clients.openai(api_key=key))
+        assert key in await use_once(shop(), "stock", item=key)
+    assert key not in stored()
+
+
+async def test_a_password_that_is_a_word_leaves_only_its_url(tape, shop, stored):
+    for mode in "record", "replay":
+        async with tape(mode), connect(shop("postgres://app:postgres@db")) as client:
+            said = await use(client, "settings")
+    assert "postgres://app:[REDACTED]@db" in said
 
 
 async def test_an_id_that_looks_like_a_secret_still_replays(tape, shop):
