@@ -149,7 +149,7 @@ def tape(name: Any = None, **options: Any) -> Any:
     mask: text that changes between runs: uuid, datetime, date, tmp_path or a regex.
     normalize: a function from request body to request body, for any other rule.
     match: what else counts: "port", or a header such as "header.x-route".
-    redact: more keys whose string values are never stored, and compiled patterns of such text.
+    redact: more keys whose values are never stored, and compiled patterns of such text.
     keep_headers: more response headers to store, such as "x-ratelimit-*".
     repeat: give the last answer again when identical requests outnumber the recorded ones.
     record_errors: save rate limits, timeouts and the like too.

@@ -16,7 +16,7 @@ from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.format_error import FormatError
 from llmtape._http.messages import SERVER_ARGUMENTS, SentRequest
 from llmtape._request.blobs import is_stand_in, shrink, stand_in
-from llmtape._request.normalize import normalize_again, redacted
+from llmtape._request.normalize import OLLAMA_CALLS, normalize_again, redacted
 from llmtape._request.redact import REDACTED, Redactor
 from llmtape._request.request import StoredRequest, canonical, fingerprint, spelled
 from llmtape._request.schemas import property_orders
@@ -59,9 +59,9 @@ class Hints(NamedTuple):
 
     def cheapest_first(self) -> Iterator["Hints"]:
         """Each set of hints takes a pass over the tape, and many requests share the first ones."""
-        yield self._replace(is_redacted=False)
+        yield Hints(self.redactor, False, *self[2:])
         if self.is_redacted:
-            yield self._replace(redactor=self.redactor.with_rules_only())
+            yield Hints(self.redactor.with_rules_only(), *self[1:])
             yield self
 
 
@@ -85,6 +85,12 @@ def request(section: Section, stored: StoredRequest, hints: Hints | None) -> Sto
     hints = hints or Hints(Redactor())
     if section[_WRITTEN_IN] == 1:
         stored = _request_of_version1(stored, hints)
+    if (
+        section[_WRITTEN_IN] == 3
+        and stored.path.endswith(OLLAMA_CALLS)
+        and type(stored.body) is dict
+    ):
+        stored = replace(stored, body={"stream": False} | stored.body)  # It stored any other value.
     return normalize_again(_request_before_version4(stored, hints), hints.redactor)
 
 
@@ -122,9 +128,10 @@ def lacks_host(stored: StoredRequest) -> bool:
 
 
 def needs_its_version(section: Section, stored: StoredRequest, provider: str) -> bool:
-    """Whether only `Hints` can complete it, so that it would match nothing in today's format."""
+    """Whether it lacks something that today's format would have to state."""
     is_packed = isinstance(stored.body, str) and is_stand_in(stored.body)
-    return is_old(section) and (lacks_host(stored) or is_packed or provider == "mcp")
+    may_stream = section.get(_WRITTEN_IN) == 2 and stored.path.endswith(OLLAMA_CALLS)
+    return is_old(section) and (lacks_host(stored) or is_packed or may_stream or provider == "mcp")
 
 
 def former_stem(module: str, qualname: str) -> str:

@@ -39,7 +39,7 @@ _ANSWER_HEADERS = frozenset(
     + ["x-portkey-azure-deployment-id", "x-litellm-tags", "x-ai-eg-model"]
     + [f"helicone-{name}" for name in ("target-url", "target-provider", "openai-api-base")]
 )
-_OLLAMA_CALLS = ("/api/chat", "/api/generate")
+OLLAMA_CALLS = ("/api/chat", "/api/generate")
 _CONVERSE_CALLS = ("/converse", "/converse-stream")
 _BATCH_NAME = re.compile(r"(^genai_batch_job|_dest)_\d{14}_[0-9a-f]{5}$")  # from Gemini's SDK
 _PATH_VERSION = re.compile(r"/(v\d+(?:(?:alpha|beta)\d*)?)/")
@@ -147,7 +147,7 @@ def rules_without_secrets(rules: Rules, redactor: Redactor) -> Rules:
 
 def _tidied(body: dict[str, Any], sent: SentRequest) -> Any:
     """May change `body`."""
-    if sent.path.endswith(_OLLAMA_CALLS):
+    if sent.path.endswith(OLLAMA_CALLS):
         # Ollama streams unless it is told not to. Another host may or may not be Ollama.
         body.setdefault("stream", True if sent.provider == "ollama" else None)
         if sent.provider == "ollama":

@@ -88,7 +88,7 @@ def test_a_tool_still_names_the_cassettes_inside_it(cli, client, record, monkeyp
     record(llmtape.tape("chat")(lambda: research()))
     monkeypatch.setenv("SHOP_TOKEN", TOKEN)
     cli(*CHECK, "--fix")
-    assert holding(cassettes(), "gpt-test").name in holding(cassettes(), "inside").read_text()
+    assert holding(cassettes(), "gpt-test").name in holding(cassettes(), "inside:").read_text()
 
 
 def test_a_tape_with_a_damaged_cassette_is_left_alone(

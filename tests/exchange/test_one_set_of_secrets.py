@@ -88,7 +88,7 @@ def test_a_model_in_a_variable_still_counts(clients, recording, miss, monkeypatc
     with recording():
         ask(clients.openai(), model="gpt-test-2025-01-01")
     monkeypatch.setenv("MODEL_KEY", "gpt-test-2026-01-01")
-    assert "2026" in miss(ask, clients.openai(), model="gpt-test-2026-01-01")
+    assert "the request changed" in miss(ask, clients.openai(), model="gpt-test-2026-01-01")
 
 
 @pytest.mark.parametrize("dummy", ["postgres", "other-22"])
@@ -264,7 +264,7 @@ def test_redact_takes_numbers_lists_and_objects(
             loaded = load()
     assert GONE in str(loaded) and "other" in str(loaded)
     assert spell is not json.dumps or json.loads(loaded) == {"pin": GONE, "other": 1}
-    assert "4711" not in written()
+    assert "47110815" not in written()
     with pytest.raises(llmtape.CassetteNotFoundError), replaying(redact=["pin"]):
         app(value, other=2)
 

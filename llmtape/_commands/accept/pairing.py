@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.cleaning import knowing_tape
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView, ancestors, latest, readable
 from llmtape._compare import answer_fits, diff
 from llmtape._compare.split_request import answer_form, dialogue
+from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
+from llmtape._request.normalize import redacted
+from llmtape._request.redact import Redactor, redactor_for
 from llmtape._request.rules import Rules
 from llmtape._run.journal import last_run_folder
 from llmtape._run.miss import Miss
@@ -32,6 +36,7 @@ class LastRun:
         self.entered: dict[TapeFiles, set[str]] = {}
         self._intact = cache(_intact)
         self._tapes: dict[TapeFiles, list[CassetteView]] = {}
+        self._redactors: dict[tuple[TapeFiles, TapeFiles], Redactor] = {}
         self._ruled: dict[tuple[Path, Rules], MatchKey] = {}
         folder = last_run_folder(catalog.folder)
         self.exists = folder is not None
@@ -47,7 +52,18 @@ class LastRun:
         if files not in self._tapes:
             paths = self.catalog.tapes.get(files) or files.paths()
             self._tapes[files] = [stored for path in paths if (stored := self._intact(path))]
+            for stored in self._tapes[files]:  # A secret is no change, and must not be shown.
+                stored.request = redacted(stored.request, self.redactor(files, files))
         return self._tapes[files]
+
+    def redactor(self, source: TapeFiles, target: TapeFiles) -> Redactor:
+        """For one tape's cassettes, as they would be recorded in another."""
+        if (source, target) not in self._redactors:
+            misses = (miss for miss in self.misses if target in miss.tapes)
+            names = sorted({name for miss in misses for name in miss.redacted_fields})
+            redactor = redactor_for((*Settings({}).redact, *names))
+            self._redactors[source, target] = knowing_tape(self.on(source), redactor)
+        return self._redactors[source, target]
 
     def unused(self, files: TapeFiles) -> list[CassetteView]:
         return [stored for stored in self.on(files) if stored.path not in self.used]

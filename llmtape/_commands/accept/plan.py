@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llmtape._cassette.folder.catalog import Progress
-from llmtape._cassette.folder.cleaning import knowing_tape
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.upgrade import lacks_host
@@ -17,9 +16,7 @@ from llmtape._commands.accept.pairing import Declined, LastRun, Pairing
 from llmtape._compare.answer_fits import why_unfit
 from llmtape._compare.diff import explain
 from llmtape._compare.split_request import SplitRequest, api, counted
-from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._request.redact import Redactor, redactor_for
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 from llmtape._run.miss import Miss
@@ -48,7 +45,6 @@ class Plan:
         self.copies: dict[Path, Copy] = {}
         self._changes: dict[object, Change] = {}
         self._edits: dict[Edit, Change] = {}
-        self._redactors: dict[tuple[TapeFiles, TapeFiles], Redactor] = {}  # by source and target
         self._distinct: dict[object, Edit] = {}
         self._further: list[tuple[Copy, list[Change]]] = []
         self._missed: dict[TapeFiles, dict[Rules, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -79,13 +75,8 @@ class Plan:
         function: str,
         programs: set[str],
     ) -> Copy:
-        old = TapeFiles.of(source.path)
-        if (old, files) not in self._redactors:
-            misses = (miss for miss in self._run.misses if miss.files == files)
-            names = sorted({name for miss in misses for name in miss.redacted_fields})
-            redactor = redactor_for((*Settings({}).redact, *names))
-            self._redactors[old, files] = knowing_tape(self._run.on(old), redactor)
-        return Copy(source, request, files, function, programs, self._redactors[old, files])
+        redactor = self._run.redactor(TapeFiles.of(source.path), files)
+        return Copy(source, request, files, function, programs, redactor)
 
     def _take(self, miss: Miss, source: CassetteView) -> None:
         rules, old = miss.rules, SplitRequest.of(source.request)
