@@ -34,7 +34,7 @@ _KEPT_HEADERS = (
 )
 # botocore picks an error's class by the first, and makes fields of a result from the others.
 _AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
-_CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files")
+_CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files", "exception")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
 
 

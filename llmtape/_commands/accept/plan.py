@@ -67,6 +67,17 @@ class Plan:
     def changes(self) -> list[Change]:
         return [change for change in self._changes.values() if change.copies]
 
+    def _copy(
+        self,
+        source: CassetteView,
+        request: StoredRequest,
+        files: TapeFiles,
+        function: str,
+        programs: set[str],
+    ) -> Copy:
+        redactor = self._run.redactor(TapeFiles.of(source.path), files)
+        return Copy(source, request, files, function, programs, redactor)
+
     def _take(self, miss: Miss, source: CassetteView) -> None:
         rules, old = miss.rules, SplitRequest.of(source.request)
         sent, recorded = counted(miss.request, rules), counted(source.request, rules)
@@ -81,7 +92,7 @@ class Plan:
         edited = _edited(old, found)
         request = next((r for r in (edited, new.request()) if _is(r, miss)), None)
         programs = self._run.entered.get(miss.files, set())
-        copy = request and Copy(source, request, miss.files, miss.function, programs)
+        copy = request and self._copy(source, request, miss.files, miss.function, programs)
         if not copy or copy.loses_an_echo(rules):
             self.declined[miss] = Declined(
                 "Its masked values don't line up with the recorded ones."
@@ -120,7 +131,7 @@ class Plan:
             change = self._changes[old, miss.files] = Change([f"tape: {was} -> {now}"], miss.rules)
             # A tape that the run entered was not renamed: the two merely share a request.
             for stored in [] if old in self._run.entered else self._run.unused(old):
-                copy = Copy(stored, stored.request, miss.files, miss.function, programs)
+                copy = self._copy(stored, stored.request, miss.files, miss.function, programs)
                 self._further.append((copy, [change]))
         return self._changes[old, miss.files]
 
@@ -131,7 +142,9 @@ class Plan:
         old, new = SplitRequest.of(source.request), SplitRequest.of(first.request)
         for stored in self._run.unused(files):
             if later := edits.continued(SplitRequest.of(stored.request), old, new, rules.mask):
-                copy = Copy(stored, later.request(), first.files, first.function, first.programs)
+                copy = self._copy(
+                    stored, later.request(), first.files, first.function, first.programs
+                )
                 self._further.append((copy, [change]))
         return change
 
@@ -171,7 +184,7 @@ class Plan:
         setup = edits.apply_rewordings(edits.apply(old.setup, chosen, taken), list(foreign), taken)
         if taken:
             request = SplitRequest(setup, old.said).request()
-            copy = Copy(stored, request, TapeFiles.of(stored.path), stored.function, set())
+            copy = self._copy(stored, request, TapeFiles.of(stored.path), stored.function, set())
             self._further.append((copy, [(changes | foreign)[edit] for edit in taken]))
 
     def _add_further(self) -> None:
