@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if llmtape was imported bef
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from llmtape._config import process as _process  # noqa: F401  (notes the working directory and the run)
+from llmtape._config import process as _process  # notes the working directory and the run
 from llmtape._errors import CassetteError as CassetteError
 from llmtape._errors import CassetteNotFoundError as CassetteNotFoundError
 from llmtape._errors import ConfigError as ConfigError
@@ -68,3 +68,6 @@ else:
 # A lazy class does both in its own body, as its module may be imported without passing here.
 for _error in _ERRORS.values():
     _error.__module__, _error.__firstlineno__ = __name__, None
+
+if _process.state.rules:  # A tape has started this program, which may have no tape of its own.
+    _import_module("llmtape._api.tape").watch_if_replaying()

@@ -13,6 +13,7 @@ import certifi
 import pytest
 
 import llmtape
+from llmtape._config import process
 from llmtape._util import log
 from tests.support.clients import SDKS, Clients
 from tests.support.loopback_only import sitecustomize as loopback_guard
@@ -79,6 +80,8 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("PYTHONPATH", str(WITHOUT_TRIO), os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
     monkeypatch.setattr(log, "_said", set())  # Some warnings are given only once in a process.
+    # This project has a config, but its tests stand for programs that pytest does not run.
+    monkeypatch.setattr(process, "state", process.state._replace(untaped_applies="nowhere"))
     new_run()
 
 

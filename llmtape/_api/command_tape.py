@@ -27,16 +27,21 @@ class CommandTape(NamedTuple):
         return {process.COMMAND_TAPE: json.dumps(self)}
 
 
-def enter_for_life() -> Session:
-    given = CommandTape(*json.loads(os.environ[process.COMMAND_TAPE]))
-    process.change(start_dir=given.root, command=given.command)
+def open_command_tape(given: CommandTape) -> Session:
     session = open_session({"name": given.name}, OWNER)
     # The process may end in any way, so the command learns of an error at once.
     session.on_report = lambda error: current_run().journal.note(
         "failed", command=given.id, message=str(error).partition("\n")[0]
     )
     current_run().journal.flush()
+    return session
+
+
+def enter_for_life() -> None:
+    given = CommandTape(*json.loads(os.environ[process.COMMAND_TAPE]))
+    process.change(start_dir=given.root, command=given.command)
+    process.lead_past_server(os.environ)
+    session = open_command_tape(given)
     scope.fall_back_on(session)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=session.go_on_after_fork)
-    return session

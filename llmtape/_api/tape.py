@@ -3,8 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Generator, Sequence
-from functools import partial, wraps
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import wraps
 from types import (
     AsyncGeneratorType,
     CoroutineType,
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
 _Function = Callable[..., Any]
-_RUNS_LATER = (GeneratorType, CoroutineType, AsyncGeneratorType)
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
+_RUNS_LATER = (*_GENERATORS, CoroutineType)
 # What `@contextmanager` functions return, and Starlette's and FastAPI's streamed response.
 _HOLDERS = {"_GeneratorContextManagerBase": "gen", "StreamingResponse": "body_iterator"}
 
@@ -156,7 +157,7 @@ def tape(name: Any = None, **options: Any) -> Any:
     pace: replay streams at this multiple of their recorded speed. 0 is instant.
     also: further tapes to read from, by name or path.
     endpoints: more URLs to tape, such as "llm.example.com/v1/*". With a `!`, those to let out.
-    untaped: warn, refuse or allow, for LLM calls outside any tape while this one replays.
+    untaped: refuse, warn or allow, for LLM calls outside any tape while this one replays.
     run_tools: run each `llmtape.tool` for real and store nothing for it, also in replay.
     mcp: tape the sessions of the `mcp` package, so that replay starts no server.
     """
@@ -181,8 +182,7 @@ def decorate(function: Any, options: Options) -> Any:
         raise TypeError(f"llmtape.tape decorates functions and methods, not {function!r}.")
     source = owner.of_function(function)
     process.share_run()  # Only workers may call it.
-    if os.environ.get("LLMTAPE_MODE", "").strip().lower() == "replay" and type(os) is ModuleType:
-        install_adapters()  # to see the calls that come before the first tape
+    watch_if_replaying()
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         if _is_off(options):
@@ -233,8 +233,27 @@ def _call(session: Session, function: _Function, args: Any, kwargs: Any) -> Any:
         raise
     if _runs_later(result):
         return _continue(session, result)
+    result = _with_generators_bound(session, result)
     session.exit(None, _body(result))
     return result
+
+
+def _with_generators_bound(session: Session, result: Any) -> Any:
+    """Those directly in a tuple, list or dict. The tape exits now, and again as each one ends."""
+    if isinstance(result, dict):
+        items: Iterable[tuple[Any, Any]] = dict.items(result)
+    elif isinstance(result, list) or type(result) is tuple or hasattr(type(result), "_make"):
+        items = enumerate(result) if isinstance(result, list | tuple) else ()
+    else:
+        return result
+    found = {key: each for key, each in items if type(each) in _GENERATORS}
+    if not found:
+        return result
+    session.unsent.update(found.values())
+    bound = list(result) if isinstance(result, tuple) else result
+    for key, generator in found.items():
+        bound[key] = _continue(session, generator)
+    return getattr(result, "_make", tuple)(bound) if isinstance(result, tuple) else bound
 
 
 def _body(result: object) -> Body:
@@ -262,7 +281,12 @@ def _continue(session: Session, result: Any) -> Any:
         return _generator(session, result)
     if isinstance(result, CoroutineType):
         return _coroutine(session, Unstarted(result))
-    return InTape(session).async_generator(result, partial(session.async_exit, body="function"))
+
+    async def at_end(error: BaseException | None) -> None:
+        session.unsent.discard(result)
+        await session.async_exit(error, "function")
+
+    return InTape(session).async_generator(result, at_end)
 
 
 def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
@@ -271,6 +295,7 @@ def _generator(session: Session, inner: Any) -> Generator[Any, Any, Any]:
     except BaseException as error:
         session.exit(error, "function")
         raise
+    session.unsent.discard(inner)
     session.exit(None, _body(result))
     return result
 
@@ -287,6 +312,7 @@ async def _coroutine(session: Session, held: Unstarted) -> Any:
         raise
     if _runs_later(result):
         return _continue(session, result)
+    result = _with_generators_bound(session, result)
     await session.async_exit(None, _body(result))
     return result
 
@@ -332,6 +358,12 @@ def install_adapters() -> None:
     install()
 
 
+def watch_if_replaying() -> None:
+    """To see the calls that come before the first tape."""
+    if os.environ.get("LLMTAPE_MODE", "").strip().lower() == "replay" and type(os) is ModuleType:
+        install_adapters()
+
+
 def allow_missing_keys() -> None:
     """Let SDK clients be built without a key from now on, so that replay needs none.
 
@@ -347,7 +379,7 @@ def allow_missing_keys() -> None:
 def watch_untaped() -> None:
     """For each Python that `llmtape run` starts. Its parent may have given it another mode."""
     if default_mode() == "replay":
-        process.change(refuses_untaped=True)
+        process.change(untaped_applies="everywhere")
         allow_missing_keys()
     if default_mode() != "off":
         process.change(counts_live=True)

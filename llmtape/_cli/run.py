@@ -4,14 +4,14 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
-from llmtape._api.command_tape import CommandTape
+from llmtape._api.command_tape import CommandTape, open_command_tape
 from llmtape._cli import options
 from llmtape._cli.output import count, money, say, say_json
 from llmtape._config import process
@@ -22,10 +22,16 @@ from llmtape._run.program import program_of_command
 from llmtape._run.run import run_folder
 from llmtape._run.shell_hints import llmtape_command
 from llmtape._run.summary import Summary
+from llmtape._tape import scope
 from llmtape._util.cache_folder import cache_dir
 
 _FORWARDED = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 STDERR = 2
+_NO_TAPE = "No tape was entered, so nothing was recorded. Add @llmtape.tape or --tape NAME."
+_NO_CALL = (
+    "No cassette was replayed or recorded. A program in another language reaches the tape only if "
+    "its client reads OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL."
+)
 
 
 class Outcome(NamedTuple):
@@ -128,7 +134,7 @@ def _shares_the_keyboard() -> bool:
 
 
 @click.command(context_settings=options.RUNS_A_COMMAND)
-@click.option("--tape", metavar="NAME", help="Put each Python that it starts inside this tape.")
+@click.option("--tape", metavar="NAME", help="Put each program that it starts inside this tape.")
 @options.mode
 @options.cassette_dir
 @options.as_json
@@ -149,32 +155,53 @@ def run(
     tape_id, more = process.new_run_id(), {}
     if tape is not None or process.state.trial_dir:  # `review --live` must see the misses.
         name, is_own_run = run_to_join()
-    if tape is not None:
-        from_code({"name": tape}, "--tape")
-        typed = as_typed(["run", "--tape", tape], cassette_dir, command)
-        more = CommandTape(tape_id, tape, str(project().root), typed).env
-        more[process.PROGRAM] = program_of_command(command, tape, project().root)
-    outcome = run_command(name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more)
-    failures = outcome.summary.failures[tape_id]
+    with ExitStack() as undo:
+        if tape is not None:
+            from_code({"name": tape}, "--tape")
+            typed = as_typed(["run", "--tape", tape], cassette_dir, command)
+            given = CommandTape(tape_id, tape, str(project().root), typed)
+            more = given.env | {process.PROGRAM: program_of_command(command, tape, project().root)}
+        if is_served := tape is not None and (mode or default_mode()) != "off":
+            more |= undo.enter_context(_serving(given, variables(name, mode, cassette_dir) | more))
+        outcome = run_command(
+            name, command, mode, cassette_dir, keep_stdout_clear=as_json, more=more
+        )
+        if outcome.was_interrupted and is_served:
+            raise KeyboardInterrupt  # so that the server waits for no call
+    summary = Summary(run_folder(name)) if tape else outcome.summary  # with the server's last calls
+    failures = summary.failures[tape_id]
     if not outcome.exit_code:  # The program has caught them, and may not have shown them.
         for message in dict.fromkeys(failures):
             say(f"Error: {message}", err=True, fg="red")
-    if not outcome.summary.entered:
-        _warn_of_no_tape(tape, mode or default_mode())
+    if is_served and not (summary.used or summary.misses or failures):
+        say(_NO_CALL, err=True, fg="yellow")
+    elif not summary.entered and (mode or default_mode()) not in ("replay", "off"):
+        say(_NO_TAPE, err=True, fg="yellow")
     exit_code = outcome.exit_code or int(bool(failures))
     if is_own_run or as_json:
-        sum_up(outcome.summary, exit_code, mode, cassette_dir, as_json)
+        sum_up(summary, exit_code, mode, cassette_dir, as_json)
     click.get_current_context().exit(exit_code)
 
 
-def _warn_of_no_tape(tape: str | None, mode: str) -> None:
-    if tape and mode != "off":
-        message = "No Python entered the tape. For other languages, use: llmtape serve"
-    elif mode not in ("replay", "off"):
-        message = "No tape was entered, so nothing was recorded. Add @llmtape.tape or --tape NAME."
-    else:
-        return
-    say(message, err=True, fg="yellow")
+@contextmanager
+def _serving(tape: CommandTape, of_the_run: dict[str, str]) -> Iterator[dict[str, str]]:
+    """For programs in other languages. Gives the variables that lead them to the server."""
+    # The other commands don't need these.
+    from unittest.mock import patch
+
+    from llmtape._api.serve import serve
+
+    with ExitStack() as undo:
+        undo.enter_context(patch.dict(os.environ, of_the_run))
+        undo.callback(process.change(command=tape.command, counts_live=True))
+        session = open_command_tape(tape)
+        undo.callback(session.exit, SystemExit(1))  # As a failure, it raises no miss again.
+        undo.enter_context(scope.falling_back_on(session))
+        undo.enter_context(suppress(KeyboardInterrupt))
+        served = undo.enter_context(serve()).env
+        kept = {process.SERVED + name: value for name, value in served.items()}
+        kept |= {process.UNSERVED + name: os.environ[name] for name in served if name in os.environ}
+        yield served | kept
 
 
 def sum_up(

@@ -41,4 +41,5 @@ ADAPTERS = {
     "concurrent.futures.process": "workers.pools",
     "multiprocessing.pool": "workers.pools",
     "multiprocessing.process": "workers.processes",
+    "subprocess": "workers.programs",
 }

@@ -46,6 +46,11 @@ class Address(NamedTuple):
             return "." not in self.host or self.host.endswith((".localhost", ".local", ".internal"))
 
     @property
+    def is_loopback(self) -> bool:
+        is_spelled_so = re.fullmatch(r"127(\.\d+){3}|.+\.localhost", self.host)
+        return bool(is_spelled_so) or _are_loopback(self.host)
+
+    @property
     def is_our_server(self) -> bool:
         return (self.path or "").startswith(SERVER_PATH) and _are_loopback(self.host)
 

@@ -2,13 +2,16 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any, Literal, NamedTuple
 
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
 MIGRATION = "LLMTAPE_MIGRATION"  # Likewise. It names the scratch folder of `llmtape migrate`.
 PROGRAM = "LLMTAPE_PROGRAM"  # A child records in the name of the program that started it.
 PYTEST = "pytest"  # as a program
+RULES = "LLMTAPE_RULES"  # as JSON, the options that a program takes from the tape that started it
+# `run --tape` sets variables that lead to its server. These prefixes keep both values of each.
+SERVED, UNSERVED = "LLMTAPE_SERVED_", "LLMTAPE_UNSERVED_"
 TRIAL_DIR = "LLMTAPE_TRIAL_DIR"
 # LLMTAPE_MODE in a trial run. With "record", a process that gets only that variable, as from tox
 # or Docker, would record over the real cassettes.
@@ -21,11 +24,13 @@ class ProcessState(NamedTuple):
     run: str
     cache_dir: str | None
     trial_dir: str | None  # where `llmtape review --live` has the model's answers go
+    rules: str | None  # as in LLMTAPE_RULES
     mode: str | None = None  # beats LLMTAPE_MODE
     program: str | None = None  # beats LLMTAPE_PROGRAM
     # Whether a client may be built without a key outside a tape.
     missing_keys: Literal["refused", "allowed", "allowed during imports"] = "refused"
-    refuses_untaped: bool = False  # LLM calls outside a tape
+    # Where `untaped` applies in replay, though no tape is open and nothing has asked for that mode.
+    untaped_applies: Literal["nowhere", "beyond loopback", "everywhere"] = "nowhere"
     counts_live: bool = False  # for a summary of the run
     # From a test's id and a mode, the command that runs it so. None for another session's test.
     pytest_command: Callable[[str, str], str | None] | None = None
@@ -57,6 +62,26 @@ def main_file() -> str:
     return file if os.path.isabs(file) else ""  # not "<stdin>"
 
 
+def lead_to_server(env: MutableMapping[str, str]) -> None:
+    """For a program that a Python under `run --tape` starts, which may be in any language."""
+    for name, served in _served(env).items():
+        if env.get(name) == env.get(UNSERVED + name):
+            env[name] = served
+
+
+def lead_past_server(env: MutableMapping[str, str]) -> None:
+    """For a Python under `run --tape`. It tapes its own calls, also those that no server can."""
+    for name, served in _served(env).items():
+        if env.get(name) == served:
+            del env[name]
+            if UNSERVED + name in env:
+                env[name] = env[UNSERVED + name]
+
+
+def _served(env: MutableMapping[str, str]) -> dict[str, str]:
+    return {name.removeprefix(SERVED): env[name] for name in env if name.startswith(SERVED)}
+
+
 def share_run() -> None:
     """Let child processes join this run. Production's environment is left alone."""
     if os.environ.get("LLMTAPE_MODE", "").strip().lower() != "off":
@@ -71,6 +96,7 @@ state = ProcessState(
     os.environ.get("LLMTAPE_RUN") or new_run_id(),
     os.environ.get("LLMTAPE_CACHE_DIR"),
     os.environ.get(TRIAL_DIR),
+    os.environ.get(RULES),
 )
 # This process may make no tape itself, but start some that do.
 if os.environ.get("LLMTAPE_MODE") or os.environ.get("LLMTAPE_RUN"):

@@ -47,7 +47,7 @@ class Settings:
     redact: tuple[str | re.Pattern[str], ...] = ()
     keep_headers: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()
-    untaped: str | None = None
+    untaped: str = "refuse"
     also: tuple[str | os.PathLike[str], ...] = ()
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     repeat: bool = False
@@ -74,6 +74,10 @@ class Settings:
         folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
         self.cassette_dir = _folder(self.root, os.fspath(folder))
 
+    def passed_down(self) -> Options:
+        """What a tape inside takes over, as far as a config file could say it."""
+        return {key: getattr(self, key) for key in ADDED_UP + _INNERMOST_WINS if key in FILE_KEYS}
+
     def pin(self) -> None:
         self.replay_only, self.mode = True, "replay"
 
@@ -89,16 +93,36 @@ class Project(NamedTuple):
 
 
 def project(start_dir: str | None = None) -> Project:
-    return _load(start_dir or process.state.start_dir)
+    start_dir, rules = start_dir or process.state.start_dir, process.state.rules
+    return _with_rules(start_dir, rules) if rules else _load(start_dir)
 
 
-@cache
-def _load(start_dir: str) -> Project:
+@lru_cache(maxsize=64)
+def _with_rules(start_dir: str, rules: str) -> Project:
+    """Those of the tape that started this program count as an enclosing tape's would."""
+    import json
+
+    root, in_files = _load(start_dir)
+    try:
+        given = checked(dict(json.loads(rules)), FILE_KEYS, process.RULES)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"{process.RULES} is llmtape's own. Unset it. ({error})") from None
+    for key in given.keys() & in_files.keys() & set(ADDED_UP):
+        given[key] = tuple(dict.fromkeys(in_files[key] + given[key]))
+    return Project(root, in_files | given)
+
+
+def project_root(start_dir: str) -> Path:
     from pathlib import Path  # slow to import, and `off` mode may never need it
 
     start = Path(start_dir)
     folders = (start, *start.parents)
-    root = next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)
+    return next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)
+
+
+@cache
+def _load(start_dir: str) -> Project:
+    root = project_root(start_dir)
     options, folder = _options_in(root), root
     # What a repository keeps out of its cassettes holds for each package in it.
     while not (folder / ".git").exists() and folder != folder.parent:

@@ -35,7 +35,8 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
     allowed = "allowed" if process.state.missing_keys == "allowed" else "allowed during imports"
     config.add_cleanup(process.change(missing_keys=allowed))
     watch = _SdkWatch(Path(process.state.start_dir), is_used)
-    if CLIENTS.isdisjoint(sys.modules) or not watch.wrap_if_used():
+    # A client such as urllib is no sign, so a project that is known to use llmtape doesn't wait.
+    if (CLIENTS.isdisjoint(sys.modules) and not is_used) or not watch.wrap_if_used():
         sys.meta_path.insert(0, watch)
         config.add_cleanup(watch.remove)
 

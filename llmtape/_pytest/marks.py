@@ -11,11 +11,10 @@ import pytest
 from llmtape._config import owner, process
 from llmtape._config.options import ADDED_UP, Options, from_code, translated
 from llmtape._config.owner import TapeOwner
-from llmtape._config.settings import default_mode, project
+from llmtape._config.settings import project
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
 from llmtape._request.redact import redact_name
-from llmtape._tape.session import Session
 
 PROVIDERS = ("openai", "anthropic", "gemini", "bedrock", "ollama", "langchain")
 _CONFIG = "llmtape_config"
@@ -39,17 +38,6 @@ class Choice(NamedTuple):
         with ExitStack() as undo:
             if self.forces_replay:  # A pin alone would give way to `off`.
                 undo.callback(process.change(mode="replay"))
-            yield
-
-    @contextmanager
-    def handed_down(self, session: Session) -> Iterator[None]:
-        """Gives the tape's mode to the processes that are started meanwhile."""
-        with pytest.MonkeyPatch.context() as patch:
-            if session.scripts:  # No script reaches a child, which would pay for its calls.
-                if default_mode() != "replay":
-                    patch.setenv("LLMTAPE_MODE", "replay")
-            elif "mode" in self.options:
-                patch.setenv("LLMTAPE_MODE", session.settings.mode)
             yield
 
 

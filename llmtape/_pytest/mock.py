@@ -227,6 +227,9 @@ class Mocks(Script):
         self._is_strict = is_strict
         self._active: dict[str, Mock] = {}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError("Mocks can't be copied: the test would not see the copy's calls.")
+
     def get(self, provider: str) -> Mock:
         if provider not in self._active:
             kind = LangChainMock if provider == "langchain" else Mock

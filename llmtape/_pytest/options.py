@@ -7,7 +7,7 @@ import pytest
 MARKERS = (
     "llm_record(name=None, **options): run the test in a tape, with the options of llmtape.tape",
     "llm_replay(name=None, **options): as llm_record, but replay whatever the run's mode is",
-    "llm_untaped: give the test no tape, whatever the markers of its class or module say",
+    "llm_untaped: give the test no tape, whatever its class or module says, and let its calls out",
     "llm_mock(provider): choose what mock_llm mocks: openai, anthropic, gemini, bedrock, ollama "
     "or langchain",
     "llm_block_network(allowed_hosts=None): refuse connections to all other hosts",

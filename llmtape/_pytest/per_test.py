@@ -1,5 +1,6 @@
 """One test's tape, mocks and network guard, and the tapes of the fixtures that outlive it."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -50,8 +51,12 @@ class PerTest:
         elif vcr:
             is_offline = self.session.offline if self.session else default_mode() == "replay"
             self._undo.enter_context(vcr.guard(is_recording=not is_offline))
-        if item.get_closest_marker("llm_untaped") and process.state.missing_keys == "allowed":
-            self._undo.callback(process.change(missing_keys="allowed during imports"))
+        if item.get_closest_marker("llm_untaped"):
+            rules = json.dumps(json.loads(process.state.rules or "{}") | {"untaped": "allow"})
+            self._undo.callback(process.change(rules=rules))
+            self._undo.enter_context(pytest.MonkeyPatch.context()).setenv(process.RULES, rules)
+            if process.state.missing_keys == "allowed":
+                self._undo.callback(process.change(missing_keys="allowed during imports"))
 
     def recorder(self) -> RecorderLog:
         self.session = self.session or self._new_session()  # asked for with `getfixturevalue`
@@ -65,7 +70,7 @@ class PerTest:
             self.start()
             self.session.use_mocks(self._mocks)
             install_adapters()
-            self._undo.enter_context(self._choice.handed_down(self.session))
+            self._undo.enter_context(_handed_down(self.session))
         return self._mocks
 
     def start(self) -> None:
@@ -76,7 +81,7 @@ class PerTest:
             self.session = self._new_session()
         self._undo.enter_context(self._choice.in_force())
         self._undo.enter_context(scope.falling_back_on(self.session))
-        self._undo.enter_context(self._choice.handed_down(self.session))
+        self._undo.enter_context(_handed_down(self.session))
         # Threads that outlive the test keep its tape this way, and so don't go out live.
         self._undo.callback(_leave, self.session, scope.entered.get())
         scope.entered.set(self.session)
@@ -143,6 +148,18 @@ class PerTest:
         return mocks
 
 
+@contextmanager
+def _handed_down(session: Session) -> Iterator[None]:
+    """For the programs that are started without `subprocess`, as by `os.system`."""
+    from llmtape._adapters.workers.programs import variables
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(process.RULES, variables(session)[process.RULES])
+        if (mode := "replay" if session.scripts else session.settings.mode) != default_mode():
+            patch.setenv("LLMTAPE_MODE", mode)
+        yield
+
+
 def _leave(session: Session, previous: Session | None) -> None:
     if scope.entered.get() is session:
         scope.entered.set(previous)
@@ -153,7 +170,7 @@ def _fixtures_tape(choice: marks.Choice, owner: TapeOwner) -> Iterator[None]:
     """It is not entered, or a server that the fixture starts would carry the tape for good."""
     with choice.in_force(), scope.falling_back_on(None):
         session = open_session(choice.options, owner)
-        with scope.falling_back_on(session), choice.handed_down(session):
+        with scope.falling_back_on(session), _handed_down(session):
             try:
                 yield
             except BaseException as error:

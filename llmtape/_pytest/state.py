@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from llmtape._config import process
+from llmtape._config.options import translated
+from llmtape._config.settings import default_mode, project, project_root
 from llmtape._errors import ConfigError
 from llmtape._pytest import imports, pytester
 
@@ -65,8 +67,6 @@ class State:
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         if self.record_flag:
-            from llmtape._config.options import translated
-
             mode = str(translated(self.record_flag))
             self._change(mode=mode)  # holds even if a test clears the environment
             patch.setenv("LLMTAPE_MODE", mode)  # for the processes that tests start
@@ -81,20 +81,32 @@ class State:
         has_flag = any(value for name, value in vars(flags).items() if name.startswith("llm_"))
         if has_flag or os.environ.get("LLMTAPE_MODE"):
             self.pin_cache()
-        refuses = self._refuse_untaped()
+        refuses = self._watch_untaped()
         imports.allow_missing_keys(config, refuses or (self.has_shared_names and has_flag))
 
-    def _refuse_untaped(self) -> bool:
+    def _watch_untaped(self) -> bool:
         if _configured(self._config, "untaped") != "refuse":
-            return False
-        from llmtape._config.settings import default_mode
-
+            # A test may well call a fake of its own on loopback, with no thought of llmtape.
+            if (is_set_up := self._is_set_up()) and process.state.untaped_applies == "nowhere":
+                self._change(untaped_applies="beyond loopback")
+            return is_set_up
         with _as_usage_error():
             if default_mode() != "replay":
                 return False
-        self._change(refuses_untaped=True)
+        self._change(untaped_applies="everywhere")
         self._patch.setenv("PYTHONPATH", process.with_startup(os.environ.get("PYTHONPATH")))
         return True
+
+    def _is_set_up(self) -> bool:
+        """Whether the project has llmtape's config or cassette folder."""
+        root = project_root(process.state.start_dir)
+        folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or ".cassettes"
+        if (root / folder).is_dir() or (root / ".llmtape.toml").is_file():
+            return True
+        if self.has_shared_names and self._config.getini("llm_cassette_dir"):
+            return True
+        shared = root / "pyproject.toml"
+        return os.access(shared, os.R_OK) and b"tool.llmtape" in shared.read_bytes()
 
     def join_run(self, name: str) -> None:
         self.run = name
@@ -163,8 +175,6 @@ def _configured(config: pytest.Config, key: str) -> object:
     files = (folder / name for folder in (start, *start.parents) for name in _CONFIG_FILES)
     if not any(os.access(f, os.R_OK) and key.encode() in f.read_bytes() for f in files):
         return None
-    from llmtape._config.settings import project
-
     with _as_usage_error():
         return project(str(start)).options.get(key)
 

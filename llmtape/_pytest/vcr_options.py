@@ -50,7 +50,6 @@ class VcrOptions:
             "ignore": self._unmatched(),
             "redact": [re.sub(f"[^{IN_FIELD_NAME}]", r"\\\g<0>", name) for name in hidden],
             "endpoints": self.endpoints,
-            "untaped": "refuse",  # vcrpy did not let another thread's calls out either.
         }
 
     def guard(self, is_recording: bool) -> AbstractContextManager[None]:

@@ -10,7 +10,6 @@ from llmtape._tape import scope
 
 PLACEHOLDER = "llmtape-no-key-was-given"  # long enough to be redacted as a real key would be
 placeholder_given = False
-works_for_tape = False  # A tape in another process has handed over the work that runs here.
 
 
 def missing_key() -> LLMTapeError:

@@ -19,6 +19,8 @@ from llmtape._tape.session import Session
 
 _being_sent: ContextVar[Address | None] = ContextVar("llmtape sending", default=None)
 _last_recorded: ContextVar[Address | None] = ContextVar("llmtape recording", default=None)
+# Where the call goes that a provider's package is making outside any tape.
+untaped_host: ContextVar[str | None] = ContextVar("llmtape untaped", default=None)
 _hosts_in_use: list[str] = []  # by adapters. Async clients look a name up in another thread.
 
 
@@ -90,7 +92,8 @@ def _provider(method: str, address: Address, package: str | None) -> str | None:
     session = scope.active()
     if address == _being_sent.get() or not is_watching() or _is_left_to_server(session, address):
         return None
-    if session and address in session.redirects:  # It is still the call that was redirected.
+    is_redirected = session and address in session.redirects  # It is still the same call.
+    if is_redirected or address.host == untaped_host.get():
         package = package or OTHER
     return provider_of(method, address, untaped.endpoints(session), package)
 

@@ -1,5 +1,6 @@
 """LLM calls that no tape takes: whether they may go out, and saying that they did."""
 
+import json
 import os
 import sys
 import sysconfig
@@ -8,10 +9,9 @@ from traceback import walk_stack
 
 from llmtape._config import process
 from llmtape._config.endpoints import Address, is_let_out
-from llmtape._config.settings import default_mode, mode_from_environment, project
+from llmtape._config.settings import Settings, default_mode, mode_from_environment, project
 from llmtape._errors import TapeUnsupportedError
 from llmtape._request.redact import redact_text
-from llmtape._routing import missing_keys
 from llmtape._run.run import current_run
 from llmtape._run.shell_hints import running_test
 from llmtape._tape import scope
@@ -25,20 +25,26 @@ def is_watched() -> bool:
     """Whether a call outside any tape matters just now."""
     state = process.state
     is_run = bool(state.mode or os.environ.get("LLMTAPE_MODE") or state.counts_live)
-    return is_run or state.refuses_untaped or bool(open_offline)
+    return is_run or state.untaped_applies != "nowhere" or bool(open_offline)
 
 
-def _policy() -> str:
+def _policy(address: Address | None) -> str:
     """What happens to a call outside any tape."""
-    tapes = _offline_tapes()
-    if missing_keys.works_for_tape:  # That is the tape's own refusal, which no setting loosens.
-        return "refuse"
-    default = "refuse" if process.state.refuses_untaped else "warn"
-    if tapes:
-        return min((t.settings.untaped or default for t in tapes), key=_STRICTEST_FIRST.index)
-    if process.state.refuses_untaped or mode_from_environment() == "replay":
-        return str(project().options.get("untaped", default))
-    return "allow"
+    if tapes := _offline_tapes():
+        return min((tape.settings.untaped for tape in tapes), key=_STRICTEST_FIRST.index)
+    where = "everywhere" if mode_from_environment() else process.state.untaped_applies
+    is_spared = where == "beyond loopback" and address and address.is_loopback
+    if where == "nowhere" or is_spared or default_mode() != "replay":
+        return "allow"
+    return str(project().options.get("untaped", Settings.untaped))
+
+
+def variables() -> dict[str, str]:
+    """For a process that gets work from outside any tape, while one replays in another thread."""
+    if not _offline_tapes() or (policy := _policy(None)) == "allow" or default_mode() == "off":
+        return {}
+    rules = {"untaped": policy, "endpoints": endpoints(None)}
+    return {"LLMTAPE_MODE": "replay", process.RULES: json.dumps(rules)}
 
 
 def endpoints(session: Session | None) -> tuple[str, ...]:
@@ -61,12 +67,12 @@ def check(address: Address | None = None) -> None:
 
 
 def refuse(address: Address | None) -> str | None:
-    """The first half of `check`, for before an SDK signs in. Returns the policy, if one applies."""
+    """The first half of `check`, which counts nothing. Returns the policy, if one applies."""
     if scope.taping() or not is_watched() or (address and address.is_our_server):
         return None
     if scope.active() or default_mode() == "off":
         return "allow" if process.state.counts_live else None
-    verdict = "allow" if address and is_let_out(endpoints(None), address) else _policy()
+    verdict = "allow" if address and is_let_out(endpoints(None), address) else _policy(address)
     if verdict == "refuse":
         raise _refusal()
     return verdict
@@ -90,15 +96,16 @@ def _offline_tapes() -> list[Session]:
 
 
 def _refusal() -> TapeUnsupportedError:
-    if missing_keys.works_for_tape:
-        return TapeUnsupportedError(
-            "An LLM call was refused: a replaying or scripted tape handed this work to another "
-            "process or interpreter, which that tape can't reach. Put @llmtape.tape on the "
-            "function that the worker runs, and record it or give it a script. Or use threads."
-        )
+    if running_test():
+        to_tape = "Mark the test @pytest.mark.llm_record"
+        to_let_out = "mark it @pytest.mark.llm_untaped"
+    else:
+        to_tape = "Put @llmtape.tape on the function that makes it"
+        to_let_out = 'give the open tape untaped="allow"'
     return TapeUnsupportedError(
         "An LLM call was made outside any tape, and refused because this run only replays. "
-        "Put @llmtape.tape on the function that makes it, and record it."
+        f"{to_tape}, and record it. To let it out, {to_let_out}, or set "
+        'untaped = "allow" in llmtape\'s config.'
     )
 
 

@@ -45,6 +45,10 @@ class Script:
         self._answered = 0
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as for a pool's worker, starts from the first reply."""
+        return Script, ([(entry.place, entry.reply) for entry in self._entries],)
+
     @classmethod
     def load(cls, source: object, base: Path) -> "Script":
         """From a list, the path of a YAML file, one reply, or a function that answers each call."""

@@ -121,6 +121,15 @@ def fall_back_on(session: Session) -> None:
     _fallback = session
 
 
+def forget_parents_tapes() -> None:
+    """In a forked worker, whose work may come from any tape or from none."""
+    global _fallback
+    entered.set(None)
+    in_generators.clear()
+    if _fallback and not _fallback.is_running:
+        _fallback = None
+
+
 @contextmanager
 def falling_back_on(session: Session | None) -> Iterator[None]:
     """Meanwhile it serves calls that have no tape, or whose tape has exited, in any thread."""

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import pickle
+from typing import NamedTuple
 
 import pytest
 
@@ -187,3 +188,44 @@ def test_one_tape_object_can_be_entered_again(clients, set_mode, offline):
         ask(clients.openai())
     with offline(), tape:
         assert ask(clients.openai()) == "Answer 1 to Hi"
+
+
+class Result(NamedTuple):
+    sources: list
+    words: object
+
+
+@pytest.mark.parametrize(
+    ("holder", "key"),
+    [
+        (lambda words: {"sources": [], "words": words}, "words"),
+        (lambda words: [[], words], 1),
+        (lambda words: ([], words), 1),
+        (lambda words: Result([], words), 1),
+    ],
+)
+def test_a_generator_directly_in_the_result_is_in_the_tape(holder, key, clients, provider):
+    def answer():
+        return holder(ask(client) for client in [clients.openai()])
+
+    result = llmtape.tape(script=["Scripted"])(answer)()
+    assert type(result) is type(answer())
+    assert list(result[key]) == ["Scripted"]
+    with pytest.raises(llmtape.CassetteNotFoundError):
+        list(llmtape.tape(answer)()[key])
+    assert provider.requests == []
+
+
+async def test_replies_are_left_over_only_after_the_last_generator_of_a_result(clients):
+    async def words():
+        yield ask(clients.openai())
+
+    @llmtape.tape(script=["One", "Two", "Three"])
+    async def answer():
+        return words(), words()
+
+    first, second = await answer()
+    assert [word async for word in first] == ["One"]
+    assert await anext(second) == "Two"
+    with pytest.raises(llmtape.ScriptUnusedError):
+        await anext(second)

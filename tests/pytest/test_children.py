@@ -43,7 +43,7 @@ def test_the_flag_records_a_spawned_workers_tape(suite):
 @pytest.mark.parametrize(
     ("flags", "modes"),
     [
-        ([], "replay replay once unset unset unset"),
+        ([], "replay replay once replay replay unset"),
         (["--llm-record"], "replay replay record replay record record"),
         (["--llm-record=off"], "replay off off replay off off"),
     ],

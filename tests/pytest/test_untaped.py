@@ -1,5 +1,7 @@
 """Calls outside every tape, in a pytest run."""
 
+import sys
+
 import pytest
 
 TESTS = """
@@ -18,6 +20,7 @@ CHILD = """
 
 @pytest.mark.parametrize("flags", [[], ["-n1"]], ids=["alone", "xdist"])
 def test_the_summary_names_the_test_and_the_stats_count_its_call(suite, flags):
+    suite.write(".llmtape.toml", 'untaped = "warn"', prelude="")
     suite.write("test_a.py", TESTS)
     result = suite.run("--llm-record=none", "--llm-stats", *flags, fresh=bool(flags), passed=2)
     assert result.sent == ["loose"]
@@ -48,6 +51,70 @@ def test_refuse_holds_for_every_test_and_child_unless_the_run_records(suite):
     assert "TapeUnsupportedError: An LLM call was made outside any tape" in result.text
     assert result.sent == []
     assert suite.run("--llm-record=all", "-k", "unmarked", passed=1).sent == ["loose"]
+
+
+REMOTE = """
+    import os, subprocess, sys
+    from tests.support.senders import send
+
+    LOCAL = os.environ["ANTHROPIC_BASE_URL"]
+    REMOTE, PATH = LOCAL.replace("127.0.0.1", "provider.test"), "/v1/chat/completions"
+
+    def test_urllib(): assert not send("urllib", REMOTE, PATH)
+    def test_remote(): assert not send("httpx", REMOTE, PATH)
+    def test_local(): assert not send("httpx", LOCAL, PATH)
+
+    @pytest.mark.llm_untaped
+    def test_let_out():
+        assert not send("httpx", REMOTE, PATH)
+        child = [sys.executable, "-m", "tests.support.senders", "httpx", REMOTE, PATH]
+        assert subprocess.call(child) == 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "refused"),
+    [
+        (".cassettes/a.txt", "", 2),
+        (".llmtape.toml", "", 2),
+        ("pyproject.toml", "[tool.llmtape]", 2),
+        ("pyproject.toml", "[project]", 0),
+        (".llmtape.toml", 'untaped = "allow"', 0),
+        (".llmtape.toml", 'mode = "record-missing"', 0),
+    ],
+)
+def test_plain_pytest_refuses_what_would_leave_loopback(suite, name, text, refused):
+    suite.write(name, text, prelude="")
+    suite.write("test_a.py", REMOTE)
+    result = suite.run(fresh=name.endswith(".txt"), passed=4 - refused, failed=refused)
+    assert len(result.sent) == 5 - refused
+
+
+def test_under_run_in_replay_only_the_marked_test_gets_out(suite):
+    suite.write("test_a.py", REMOTE)
+    command = "-m", "llmtape", "run", "--mode", "replay", "--", sys.executable, "-m", "pytest"
+    result = suite.pytester.run(sys.executable, *command, *(f"-pno:{n}" for n in suite.without))
+    result.assert_outcomes(passed=1, failed=3)
+    assert len(suite.provider.requests) == 2
+
+
+def test_the_refusal_names_both_markers(suite):
+    suite.write("test_a.py", TESTS)
+    result = suite.run("--llm-record=none", passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*mark.llm_record*mark.llm_untaped*"])
+
+
+def test_an_unmarked_tests_spawned_worker_is_refused_too(suite):
+    suite.write(".llmtape.toml", "", prelude="")
+    source = """
+    def test_pool():
+        import multiprocessing
+
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            assert pool.starmap(send, [("httpx", REMOTE, PATH)]) == [True]
+    """
+    suite.write("test_a.py", REMOTE + source)
+    assert suite.run("-k", "test_pool", fresh=True, passed=1).sent == []
 
 
 def test_a_misspelt_policy_stops_the_run(suite):

@@ -1,14 +1,14 @@
 """LLM calls outside every tape."""
 
 from concurrent.futures import ThreadPoolExecutor
-from queue import Queue
-from threading import Thread
 
 import pytest
 
 import llmtape
 from llmtape._util import log
-from tests.support.calls import ask
+from tests.support import answers
+from tests.support.calls import ask, ask_async
+from tests.support.clients import http_library
 
 
 @pytest.fixture(autouse=True)
@@ -16,42 +16,28 @@ def nothing_said(monkeypatch):
     monkeypatch.setattr(log, "_said", set())
 
 
-@pytest.fixture
-def worker():
-    """`worker(job)` runs it in a thread that was started before any tape."""
-    jobs, results = Queue(), Queue()
-
-    def work():
-        for job in iter(jobs.get, None):
-            try:
-                results.put(job())
-            except Exception as error:
-                results.put(error)
-
-    thread = Thread(target=work)
-    thread.start()
-    yield lambda job: jobs.put(job) or results.get()
-    jobs.put(None)
-    thread.join()
-
-
 @pytest.mark.parametrize("options", [{}, {"script": []}], ids=["replay", "script"])
-def test_an_older_threads_call_is_logged_once_for_its_place(options, clients, sdk, worker, logged):
+def test_warn_logs_a_call_once_for_its_place(options, clients, sdk, older_thread, logged):
     client = clients.make(sdk)
-    with llmtape.tape(**options) as tape:
-        answers = [worker(lambda: ask(client)) for _ in range(2)]
-    assert (answers, tape.calls) == (["Answer 1 to Hi", "Answer 2 to Hi"], [])
+    with llmtape.tape(untaped="Warn", **options) as tape:
+        got = [older_thread(lambda: ask(client)) for _ in range(2)]
+    assert (got, tape.calls) == (["Answer 1 to Hi", "Answer 2 to Hi"], [])
     [warning] = logged()
     assert "calls.py:" in warning
     assert "outside any tape" in warning
 
 
-def test_refuse_stops_it_until_the_tape_exits(clients, sdk, worker, provider):
-    client = clients.make(sdk)
-    with llmtape.tape(untaped="Refuse"), llmtape.tape("inner"):
-        assert isinstance(worker(lambda: ask(client)), llmtape.TapeUnsupportedError)
+def test_an_older_threads_call_is_refused_at_once_until_the_tape_exits(
+    clients, sdk, older_thread, provider, sleeps
+):
+    client = clients.make(sdk, **({} if sdk == "gemini" else {"max_retries": 2}))
+    with llmtape.tape(), llmtape.tape("inner", untaped="allow"):
+        error = older_thread(lambda: ask(client))
+    assert isinstance(error, llmtape.TapeUnsupportedError)
+    assert 'untaped = "allow"' in str(error)
+    assert sleeps == []
     assert provider.requests == []
-    assert worker(lambda: ask(client)) == "Answer 1 to Hi"
+    assert older_thread(lambda: ask(client)) == "Answer 1 to Hi"
 
 
 @pytest.mark.parametrize(
@@ -62,18 +48,18 @@ def test_refuse_stops_it_until_the_tape_exits(clients, sdk, worker, provider):
         {"untaped": "refuse", "endpoints": "!localhost/*"},
     ],
 )
-def test_it_goes_out_in_silence(options, clients, sdk, worker, logged):
+def test_it_goes_out_in_silence(options, clients, sdk, older_thread, logged):
     client = clients.make(sdk)
     with llmtape.tape(**options):
-        assert worker(lambda: ask(client)) == "Answer 1 to Hi"
+        assert older_thread(lambda: ask(client)) == "Answer 1 to Hi"
     assert logged() == []
 
 
-def test_off_mode_refuses_nothing(clients, worker, set_mode, logged):
+def test_off_mode_refuses_nothing(clients, older_thread, set_mode, logged):
     set_mode("off")
     client = clients.openai()
     with llmtape.tape(script=[], untaped="refuse"):
-        assert worker(lambda: ask(client)) == "Answer 1 to Hi"
+        assert older_thread(lambda: ask(client)) == "Answer 1 to Hi"
     assert logged() == []
 
 
@@ -87,6 +73,25 @@ def test_allow_never_loosens_a_tape(clients, provider):
     assert provider.requests == []
 
 
+async def test_an_async_call_is_refused_on_any_route(clients, sdk, provider, set_mode):
+    with llmtape.tape():
+        set_mode("replay")
+    client = clients.make_async(sdk)
+    with pytest.raises(llmtape.TapeUnsupportedError, match="outside any tape"):
+        await ask_async(client)
+    with pytest.raises(llmtape.TapeUnsupportedError, match="outside any tape"):
+        await client.models.list()
+    assert provider.requests == []
+
+
+def test_a_call_that_another_mock_answers_is_not_refused(clients, older_thread):
+    http = http_library("openai")
+    transport = http.MockTransport(lambda _: http.Response(200, json=answers.chat("Mocked")))
+    client = clients.openai(http_client=http.Client(transport=transport))
+    with llmtape.tape():
+        assert older_thread(lambda: ask(client)) == "Mocked"
+
+
 SCRIPT = """
     import httpx2, llmtape, os
 
@@ -98,9 +103,16 @@ SCRIPT = """
 """
 
 
-@pytest.mark.parametrize(("mode", "is_logged"), [("replay", True), ("", False)])
-def test_a_script_that_asks_for_replay_is_told_the_line(mode, is_logged, project, provider):
+@pytest.mark.parametrize(("mode", "sent"), [("replay", 0), ("", 1)])
+def test_a_script_that_asks_for_replay_is_refused(mode, sent, project, provider):
     pytest.importorskip("httpx2")
-    done = project.run(SCRIPT, env=provider.env | {"LLMTAPE_MODE": mode})
-    assert ("app.py:8: an LLM call went out live" in done.stderr) == is_logged
-    assert len(provider.requests) == 1
+    done = project.run(SCRIPT, env=provider.env | {"LLMTAPE_MODE": mode}, check=False)
+    assert ("Put @llmtape.tape on the function" in done.stderr) == (not sent)
+    assert len(provider.requests) == sent
+
+
+def test_warn_tells_a_script_the_line(project, provider):
+    pytest.importorskip("httpx2")
+    project.write(".llmtape.toml", 'untaped = "warn"')
+    done = project.run(SCRIPT, env=provider.env | {"LLMTAPE_MODE": "replay"})
+    assert "app.py:8: an LLM call went out live" in done.stderr

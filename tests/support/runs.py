@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from queue import Queue
+from threading import Thread
 
 import pytest
 
@@ -119,3 +121,22 @@ def sleeps(monkeypatch):
     monkeypatch.setattr("asyncio.sleep", async_sleep)
     monkeypatch.setattr("anyio.sleep", async_sleep)
     return sleeps
+
+
+@pytest.fixture
+def older_thread():
+    """`older_thread(job)` runs it in a thread that was started before any tape."""
+    jobs, results = Queue(), Queue()
+
+    def work():
+        for job in iter(jobs.get, None):
+            try:
+                results.put(job())
+            except Exception as error:
+                results.put(error)
+
+    thread = Thread(target=work)
+    thread.start()
+    yield lambda job: jobs.put(job) or results.get()
+    jobs.put(None)
+    thread.join()

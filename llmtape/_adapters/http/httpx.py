@@ -15,11 +15,12 @@ from llmtape._adapters.shared.sdk_call import SdkCall
 from llmtape._config.endpoints import SERVER_PATH, address_of
 from llmtape._errors import LLMTapeError
 from llmtape._exchange.responses import TapedResponse
+from llmtape._exchange.sending import Escape
 from llmtape._exchange.streams import LiveResponse
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.network_errors import NetworkErrors, own_classes
 from llmtape._providers.apis import identify
-from llmtape._routing import missing_keys, router, untaped
+from llmtape._routing import missing_keys, router
 from llmtape._tape import scope
 
 _TAG = "llmtape"
@@ -109,7 +110,12 @@ class _Transport:
         if _TAG in request.extensions:
             call = request.extensions[_TAG]
         elif call is None or call.tagged_path != request.url.path:  # or an auth flow rebuilt it
-            call = self._call_for_untagged(request, call)
+            try:
+                call = self._call_for_untagged(request, call)
+            except LLMTapeError as error:
+                if router.untaped_host.get():  # or the SDK would wrap it, and try again
+                    raise Escape(error) from None
+                raise
         if call is None:
             missing_keys.refuse_placeholder([str(request.url), *request.headers.values()])
         return call
@@ -119,13 +125,13 @@ class _Transport:
         package = packages.package_of(request.headers, sdk)
         if sdk is None or package:
             return None if during else self._routed_call(request, package)
-        address = address_of(str(request.url))
+        if (session := scope.taping()) is None:
+            self._route(request, sdk.provider)  # which may refuse it
+            return during
         if identify(request.method, request.url.path, sdk.provider) is None:
-            sdk.refuse(address)
+            sdk.refuse(address_of(str(request.url)))
             return None
-        untaped.check(address)
-        session = scope.taping()
-        return during or (SdkCall(session, sdk.provider, sdk.label, None) if session else None)
+        return during or SdkCall(session, sdk.provider, sdk.label, None)
 
     def _routed_call(self, request: Any, package: packages.HttpxPackage | None) -> SdkCall | None:
         route = self._route(request, package.provider if package else None)

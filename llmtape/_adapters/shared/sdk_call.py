@@ -10,7 +10,7 @@ from typing import Any
 
 from llmtape._adapters.shared.patch import Wrapper
 from llmtape._config.endpoints import Address, address_of
-from llmtape._errors import TapeUnsupportedError
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
 from llmtape._exchange import sending
 from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.responses import TapedResponse
@@ -139,9 +139,6 @@ def layer(
     def begin(client: Any, args: Any, kwargs: Any) -> SdkCall | None:
         session = scope.taping()
         if session is None:
-            if untaped.is_watched():
-                untaped.refuse(_address(client, (*args, *kwargs.values())))
-            refuse_keyless(client)
             return None
         call = SdkCall(session, provider, sdk_version, client)
         if prepare:
@@ -149,14 +146,35 @@ def layer(
         return call
 
     def sync(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-        call = begin(client, args, kwargs)
-        return run(call, wrapped, args, kwargs) if call else wrapped(*args, **kwargs)
+        if call := begin(client, args, kwargs):
+            return run(call, wrapped, args, kwargs)
+        with _outside_tapes(client, args, kwargs):
+            return wrapped(*args, **kwargs)
 
     async def asynchronous(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-        call = begin(client, args, kwargs)
-        return await (run_async(call, wrapped, args, kwargs) if call else wrapped(*args, **kwargs))
+        if call := begin(client, args, kwargs):
+            return await run_async(call, wrapped, args, kwargs)
+        with _outside_tapes(client, args, kwargs):
+            return await wrapped(*args, **kwargs)
 
     return sync, asynchronous
+
+
+@contextmanager
+def _outside_tapes(client: object, args: Any, kwargs: Any) -> Iterator[None]:
+    """A refusal is left to the wire. Only there is it known whether another mock answers."""
+    address = _address(client, (*args, *kwargs.values())) if untaped.is_watched() else None
+    try:
+        refuse_keyless(client)
+        with assigned(router.untaped_host, address.host if address else None):
+            yield
+        return
+    except Escape as escape:
+        error = escape.error
+    except LLMTapeError as no_key:
+        error = no_key
+    untaped.refuse(address)  # which says more than that the key is missing
+    raise error
 
 
 def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:

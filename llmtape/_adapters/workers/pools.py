@@ -1,6 +1,6 @@
 """A pool's worker runs each task, and its initializer, for the tape that handed it over.
 
-A thread enters that tape. Another process or interpreter can't: see `processes.py`.
+A thread enters that tape. For another process or interpreter, see `processes.py`.
 """
 
 import sys
@@ -89,16 +89,16 @@ def _initializing(position: int) -> Wrapper:
     return wrapper
 
 
-def _apply(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    if callable(task := _argument(args, kwargs, 0, "func")) and (runner := _runner(pool)):
-        args, kwargs = _replaced(args, kwargs, 0, "func", partial(runner[0], runner[1], task))
+def _each_item(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    """The function is wrapped before the pool makes chunks, so each item is an entry of its own."""
+    name = "fn" if "fn" in kwargs else "func"
+    if callable(task := _argument(args, kwargs, 0, name)) and (runner := _runner(pool)):
+        args, kwargs = _replaced(args, kwargs, 0, name, partial(runner[0], runner[1], task))
     return wrapped(*args, **kwargs)
 
 
-def _generate_tasks(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+def _generate_tasks(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Behind `map`, `imap` and the like. A thread of the pool iterates over the app's input."""
-    if runner := _runner(pool):
-        args, kwargs = _replaced(args, kwargs, 1, "func", partial(runner[0], runner[1], args[1]))
     return _bound(wrapped(*args, **kwargs))
 
 
@@ -147,11 +147,12 @@ _TABLES: dict[str, dict[str, Callable[..., Any]]] = {
     "concurrent.futures.process": {
         "ProcessPoolExecutor.__init__": _EXECUTOR_INIT,
         "ProcessPoolExecutor.submit": _submit,
+        "ProcessPoolExecutor.map": _each_item,
     },
     "multiprocessing.pool": {
         "Pool.__init__": _POOL_INIT,
         "ThreadPool.__init__": starting_pool,
-        "Pool.apply_async": _apply,
+        "Pool.{apply_async,_map_async,imap,imap_unordered}": _each_item,
         "Pool._guarded_task_generation": _generate_tasks,
         "ApplyResult.__init__": _taking_callbacks,
     },

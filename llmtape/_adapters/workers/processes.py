@@ -1,108 +1,223 @@
-"""Work that a replaying or scripted tape hands to another process or interpreter.
+"""A worker in another process or interpreter is inside the tape that gave it the work.
 
-The tape can't follow, so orders go along: refuse the calls that have no tape of their own. A
-forked worker has a copy of the tape that it was forked in, which still answers that tape's work.
+Orders go along with the work, and the worker makes an entry of its own from them. A forked worker
+does so too. With its copy of the tape, the answers would depend on which tasks it had run before.
 """
 
 import os
+import pickle
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from types import ModuleType
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
 from llmtape._adapters.shared.patch import PYTHON, Target, apply, install
+from llmtape._adapters.workers import programs
 from llmtape._config import process
-from llmtape._config.settings import mode_from_environment
-from llmtape._routing import missing_keys
+from llmtape._config.owner import TapeOwner
+from llmtape._config.settings import Settings
+from llmtape._errors import LLMTapeError, TapeUnsupportedError
+from llmtape._exchange import streams
+from llmtape._request.masks import mask_source
+from llmtape._request.redact import Secrets
+from llmtape._routing import untaped
 from llmtape._tape import scope
 from llmtape._tape.session import Session
+from llmtape._util.context import assigned
 
-# The name of the tape, and the mode that beats those of the worker's own tapes. Plain data.
-Orders = tuple[str, str | None]
+# These hand out tasks where we see it, so their workers belong to no tape.
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process")
-_names: WeakKeyDictionary[Session, str] = WeakKeyDictionary()
-_in_force: Orders | None = None
+# These do it unseen, and keep their workers for later tapes. So each worker is another program.
+_OTHER_POOLS = ("distributed.", "joblib.", "loky.")
+_ids: WeakKeyDictionary[Session, bytes] = WeakKeyDictionary()
 
 
-def orders() -> Orders | None:
-    """For work that is handed over now."""
-    session = scope.active()
-    if session is None:
-        return _in_force
-    if not session.offline:
-        return None
-    only_replays = session.scripts or session.settings.replay_only
-    name = _names.setdefault(session, os.urandom(8).hex())
-    return name, "replay" if only_replays else mode_from_environment()
+class _Tape(NamedTuple):
+    id: bytes
+    settings: Settings
+    cassettes: tuple[str | None, TapeOwner, Secrets] | None
+    is_in_tool: bool
+    # The user's own objects. Each is pickled by itself, as it may fail at either end.
+    normalize: bytes
+    scripts: list[bytes]
 
 
-def run(given: Orders, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A pool's task, in its worker. The next one may come from another tape, or from none."""
-    with ExitStack() as undo:
-        undo.callback(_obey(given))
-        found = scope.active()
-        is_own = found and found.is_running and found.offline  # as from the pool's initializer
-        if found and not is_own and _names.get(found) != given[0]:
-            undo.enter_context(_outside_tapes())
-        return function(*args, **kwargs)
+def orders() -> bytes | None:
+    """For work that is handed over now. None if llmtape has nothing to do with it."""
+    if session := scope.active():
+        return _orders(_packed(session), {})
+    return _orders(None, untaped.variables()) if untaped.is_watched() else None
 
 
-def _obey(given: Orders) -> Callable[[], None]:
-    """Returns the function that lifts the orders."""
-    global _in_force
-    install()
-    # If the tape's process has no LLMTAPE_MODE, the worker's is left over from when it started.
-    mode = given[1] or (mode_from_environment() and "replay")
-    undo = process.change(mode=mode, refuses_untaped=True, missing_keys="allowed")
-    before, _in_force, missing_keys.works_for_tape = _in_force, given, True
+def _orders(tape: _Tape | None, variables: dict[str, str]) -> bytes:
+    """As bytes, which an interpreter takes beside a function that doesn't pickle."""
+    state = process.state._replace(pytest_command=None)
+    if process.RULES in variables:
+        mode = variables.get("LLMTAPE_MODE", state.mode)
+        state = state._replace(rules=variables[process.RULES], mode=mode)
+    return pickle.dumps((tape, state, _our_variables() | variables))
 
-    def lift() -> None:
-        global _in_force
-        undo()
-        _in_force, missing_keys.works_for_tape = before, before is not None
 
-    return lift
+def _packed(session: Session) -> _Tape:
+    settings, cassettes = copy(session.settings), session.cassettes
+    settings.normalize, settings.mask = None, tuple(map(mask_source, settings.mask))
+    vars(settings).pop("script", None)
+    for each in session.chain():
+        each.unsent.add("a worker's calls")  # which may use any reply of a script
+    return _Tape(
+        _ids.setdefault(session, os.urandom(8)),
+        settings,
+        (cassettes.name, cassettes.owner, cassettes.secrets) if cassettes else None,
+        session.is_in_tool,
+        _pickled(session.settings.normalize),
+        [_pickled(script) for script in session.scripts],
+    )
+
+
+def _pickled(value: object) -> bytes:
+    with suppress(Exception):
+        return pickle.dumps(value)
+    return b""
+
+
+def _unpickled(data: bytes, stand_in: object) -> Any:
+    with suppress(Exception):
+        return pickle.loads(data)
+    return stand_in
+
+
+def _refuse(*_: object) -> NoReturn:
+    raise TapeUnsupportedError(
+        "A call in another process or interpreter was refused: the tape that gave it the work has "
+        "a mock, or a script or `normalize` that can't be pickled. Use a script in place of a "
+        "mock, define its functions at the top of a module, or use threads."
+    )
+
+
+def _opened(tape: _Tape) -> Session:
+    session, around = Session({}, None), scope.active()
+    session.settings, session.is_in_tool = tape.settings, tape.is_in_tool
+    session.settings.normalize = _unpickled(tape.normalize, _refuse)
+    session.scripts = tuple(_unpickled(s, SimpleNamespace(answer=_refuse)) for s in tape.scripts)
+    if around:  # That is how `run --tape` hears of a miss.
+        session.on_report = around.on_report
+    if tape.cassettes:
+        name, owner, secrets = tape.cassettes
+        session.load_cassettes(name, owner)
+        assert session.cassettes
+        session.cassettes.secrets = secrets
+    session.note_if_offline()
+    session.note_open()
+    return session
+
+
+def _our_variables() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k.startswith(("LLMTAPE_", "PYTEST_CURRENT_"))}
+
+
+def _set_variables(wanted: dict[str, str]) -> None:
+    present = _our_variables()
+    for name in present.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update(wanted.items() - present.items())
 
 
 @contextmanager
-def _outside_tapes() -> Iterator[None]:
-    token, blocks = scope.entered.set(None), scope.in_generators.copy()
-    scope.in_generators.clear()
+def _obeying(given: bytes) -> Iterator[None]:
+    """The worker's own mode and run are left over from when it started, so they give way."""
+    tape, state, variables = pickle.loads(given)
+    install()
+    with ExitStack() as undo:
+        undo.callback(process.change(**state._asdict()))
+        undo.callback(_set_variables, _our_variables())
+        _set_variables(variables)
+        # A worker ends without running `atexit`, and these are paid for.
+        undo.push(lambda _, error, __: streams.finish_all(lambda _: True, error))
+        if tape:
+            undo.enter_context(_inside(tape))
+        yield
+
+
+@contextmanager
+def _inside(tape: _Tape) -> Iterator[None]:
+    session = _opened(tape)
     try:
-        with scope.falling_back_on(None):
-            yield
-    finally:
-        scope.in_generators.update(blocks)
-        scope.entered.reset(token)
+        with assigned(scope.entered, session), scope.falling_back_on(session):
+            try:
+                yield
+            except BaseException as error:
+                session.exit(error)
+                raise
+            session.exit(None)
+    except Exception as error:
+        # A pool sends the error back, and the tape must fail even if the app catches it there.
+        if misses := [each for each in session.log.misses if isinstance(each, LLMTapeError)]:
+            copies = [type(miss)(*miss.args) for miss in misses]
+            vars(error)["_llmtape"] = _OnArrival(_report, tape.id, copies)
+        raise
 
 
-class _ForLife:
-    """Puts orders in force in the process that unpickles it."""
+def _report(tape_id: bytes, misses: list[Exception]) -> None:
+    for session in scope.all_open():
+        for miss in misses if _ids.get(session) == tape_id else ():
+            session.report(miss)
 
-    def __init__(self, given: Orders) -> None:
-        self._given = given
+
+def run(given: bytes, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """One entry, in the worker. The next may come from another tape, or from none."""
+    with _obeying(given):
+        return function(*args, **kwargs)
+
+
+class _OnArrival:
+    """The process that unpickles this calls the function, and gets its result instead."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self.function, self.args = function, args
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self._given,)
+        return self.function, self.args
 
 
-def _arrive(given: Orders) -> None:
-    _obey(given)
+_until_it_runs = ExitStack()
+
+
+def _arrive(given: bytes) -> bytes:
+    """A spawned process goes on to import its target's module, which may make calls."""
+    _until_it_runs.enter_context(_obeying(given))
+    return given
 
 
 def _start(wrapped: Any, child: Any, args: Any, kwargs: Any) -> Any:
-    given = orders()  # which also names the tape, before a fork copies it
-    if given is None or getattr(getattr(child, "_target", None), "__module__", None) in _POOLS:
+    module = getattr(getattr(child, "_target", None), "__module__", None) or ""
+    if module.startswith(_OTHER_POOLS):
+        session = scope.active()
+        given = _orders(None, programs.variables(session)) if session and session.offline else None
+    else:
+        given = None if module in _POOLS else orders()
+    if given is None:
         return wrapped(*args, **kwargs)
-    # This is unpickled before the target is, and so before the target's module is imported.
-    config = vars(child)["_config"]
-    config["llmtape"] = _ForLife(given)
+    config = vars(child)["_config"]  # which is unpickled before the target is
+    config["llmtape"] = _OnArrival(_arrive, given)
     try:
         return wrapped(*args, **kwargs)
     finally:
         del config["llmtape"]
 
 
+def _bootstrap(wrapped: Any, child: Any, args: Any, kwargs: Any) -> Any:
+    """In the new process."""
+    _until_it_runs.close()
+    scope.forget_parents_tapes()
+    if given := vars(child)["_config"].pop("llmtape", None):
+        is_forked = isinstance(given, _OnArrival)
+        child.run = partial(run, given.args[0] if is_forked else given, child.run)
+    return wrapped(*args, **kwargs)
+
+
 def patch(package: ModuleType) -> None:
-    apply([Target(package.__name__, "BaseProcess.start", _start)], PYTHON)
+    table = {"BaseProcess.start": _start, "BaseProcess._bootstrap": _bootstrap}
+    apply([Target(package.__name__, *row) for row in table.items()], PYTHON)

@@ -18,7 +18,7 @@ class _Watcher:
     has_fired = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if self.has_fired or name not in _table["CLIENTS"]:
+        if self.has_fired or name not in {*_table["CLIENTS"], "http.client"}:
             return None
         self.has_fired = True
         try:

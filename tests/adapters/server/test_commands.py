@@ -62,6 +62,26 @@ def test_an_unedited_program_and_its_child_are_recorded_and_replayed(llmtape, pr
         assert replayed.stderr.startswith("llmtape: 3 replayed, 0 recorded, 0 missed")
 
 
+@pytest.mark.parametrize("is_started_by_python", [False, True])
+def test_run_serves_a_program_that_it_cannot_enter(llmtape, provider, is_started_by_python):
+    other = [sys.executable, "-I", "app.py", "a"]  # With -I it knows no more of llmtape than Node.
+    if is_started_by_python:
+        other = [sys.executable, "-c", f"import subprocess; subprocess.run({other})"]
+    assert "Error: No answer for e2e" in llmtape(*SOURCES[0], "--", *other, code=1).stderr
+    for mode, counts in ("record", "0 replayed, 1 recorded"), ("replay", "1 replayed, 0 recorded"):
+        done = llmtape(*SOURCES[0], "--mode", mode, "--", *other)
+        assert (done.stdout, counts in done.stderr) == ("Answer 1 to a\n", True)
+    assert len(provider.requests) == 1
+
+
+def test_under_run_a_python_keeps_its_own_address_and_keys(llmtape, provider, monkeypatch):
+    monkeypatch.delenv("GEMINI_API_KEY")
+    names = ["OPENAI_BASE_URL", "OPENAI_API_KEY", "GEMINI_API_KEY"]
+    show = f"import os; print(*map(os.getenv, {names}))"
+    done = llmtape(*SOURCES[0], "--", sys.executable, "-c", show)
+    assert done.stdout.split() == [str(os.getenv(name)) for name in names]
+
+
 def test_an_sdk_needs_no_key_in_replay(llmtape, project, monkeypatch):
     project.write(
         "app.py",
@@ -107,7 +127,7 @@ def test_prune_keeps_what_the_tape_uses(llmtape, project, command):
 
 def test_run_warns_when_no_tape_is_entered(llmtape):
     assert "nothing was recorded" in llmtape("run", "--mode", "record", app=["a"]).stderr
-    assert "llmtape serve" in llmtape(*SOURCES[0], "--", sys.executable, "-I", "-c", "1").stderr
+    assert "OPENAI_BASE_URL" in llmtape(*SOURCES[0], "--", sys.executable, "-I", "-c", "1").stderr
     assert "entered" not in llmtape(*SOURCES[0], "--mode", "record", app=["a"]).stderr
 
 
