@@ -14,6 +14,7 @@ import pytest
 
 import llmtape
 from llmtape._config import process
+from llmtape._tape.session import open_offline
 from llmtape._util import log
 from tests.support.clients import SDKS, Clients
 from tests.support.loopback_only import sitecustomize as loopback_guard
@@ -82,6 +83,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setattr(log, "_said", set())  # Some warnings are given only once in a process.
     # This project has a config, but its tests stand for programs that pytest does not run.
     monkeypatch.setattr(process, "state", process.state._replace(untaped_applies="nowhere"))
+    open_offline.clear()  # A tape that an earlier test left open would refuse this one's calls.
     new_run()
 
 

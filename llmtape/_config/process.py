@@ -63,9 +63,13 @@ def main_file() -> str:
 
 
 def lead_to_server(env: MutableMapping[str, str]) -> None:
-    """For a program that a Python under `run --tape` starts, which may be in any language."""
+    """For a program that is started under `run --tape`, and may be in any language."""
     for name, served in _served(env).items():
-        if env.get(name) == env.get(UNSERVED + name):
+        # The server would not send on to an address that the app has set since.
+        is_apps_own = name.endswith("_URL") and env.get(name) != env.get(UNSERVED + name)
+        if not is_apps_own and env.get(name) != served:
+            if name in env:
+                env[UNSERVED + name] = env[name]
             env[name] = served
 
 
@@ -76,6 +80,8 @@ def lead_past_server(env: MutableMapping[str, str]) -> None:
             del env[name]
             if UNSERVED + name in env:
                 env[name] = env[UNSERVED + name]
+        if not name.endswith("_URL"):  # An MCP server gets our variables, but must get no key.
+            env.pop(UNSERVED + name, None)
 
 
 def _served(env: MutableMapping[str, str]) -> dict[str, str]:

@@ -58,3 +58,21 @@ def test_workers_record_each_prompt_once_and_replay_it(project, provider, worker
     assert len(list((project.root / ".cassettes/app").glob("taped_*.yaml"))) == 8
     provider.stop()
     assert run("replay") == [*recorded, "miss"]
+
+
+def test_dask_workers_that_start_in_a_replaying_tape_pay_for_nothing(project, provider):
+    main = """
+    if __name__ == "__main__":
+        from dask.distributed import Client
+
+        taped("Hi")
+        del os.environ["LLMTAPE_MODE"]
+        options = {"host": "127.0.0.1", "dashboard_address": None}
+        with llmtape.tape(), Client(n_workers=1, **options) as dask:
+            print(dask.gather(dask.map(taped, ["Hi"] * 2, pure=False)))
+            print(type(dask.submit(ask, "Hi").exception()).__name__)
+    """
+    app = APP.partition("    if __name__")[0] + main
+    done = project.run(app, env=provider.env | {"LLMTAPE_MODE": "record"})
+    assert done.stdout.splitlines() == [str(["Answer 1 to Hi"] * 2), "TapeUnsupportedError"]
+    assert len(provider.requests) == 1

@@ -52,3 +52,23 @@ def test_a_child_has_its_tests_mode_and_replays_under_a_mock(suite, flags, modes
     suite.write("test_a.py", MODES)
     lines = suite.run("-s", *flags, passed=6).outlines
     assert [line.split()[-1] for line in lines if "MODE " in line] == modes.split()
+
+
+def test_a_spawned_worker_has_the_tests_tape_and_its_named_masks(suite):
+    suite.use_no_sdk()
+    hook = "def pytest_llmtape_configure(registry): registry.register_mask('order', r'A[0-9]+')"
+    suite.write("conftest.py", hook)
+    suite.write("job.py", "")
+    source = """
+        import multiprocessing, job
+
+        @pytest.mark.llm_record(mask=["order"])
+        def test_a():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert pool.apply(job.ask, ["ORDER"]) == "Answer 1 to ORDER"
+    """
+    suite.write("test_a.py", source.replace("ORDER", "A1001"))
+    assert suite.run("--llm-record", passed=1).sent == ["A1001"]
+    suite.write("test_a.py", source.replace("ORDER", "A2002"))
+    assert suite.run(passed=1).sent == []
+    assert suite.cassettes() == ["test_a/test_a"]

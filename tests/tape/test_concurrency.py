@@ -181,11 +181,11 @@ def test_threads_that_inherit_their_context_have_the_same_tapes(project, provide
     assert done.stdout.splitlines() == ["Scripted"] * 4 + live + ["True"]
 
 
-def test_a_thread_outside_the_tape_stays_live(clients, pool):
+def test_a_thread_outside_the_tape_is_not_answered_by_it(clients, pool):
     client = clients.openai()
     inside = threading.Event()
     answer = pool.submit(lambda: inside.wait(10) and ask(client))
-    with llmtape.tape():
+    with llmtape.tape(untaped="allow"):
         inside.set()
         assert answer.result() == "Answer 1 to Hi"
 

@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
-import multiprocessing
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -123,16 +121,16 @@ def test_a_straggler_from_a_scripted_tape_never_goes_live(client, provider, set_
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_childs_tapes_stand_alone(client, recording, offline):
-    def child():
-        sys.exit(llmtape.tape("chat")(ask)(client) != recorded)
-
+    """A worker of `multiprocessing` is inside the tape, but a bare fork is not."""
     with recording():
         recorded = ask(client)
-    process = multiprocessing.get_context("fork").Process(target=child)
     with offline(), llmtape.tape(script=ALWAYS):
-        process.start()
-        process.join()
-    assert process.exitcode == 0
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(llmtape.tape("chat")(ask)(client) != recorded)
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
 
 
 @contextlib.contextmanager

@@ -166,15 +166,14 @@ def _outside_tapes(client: object, args: Any, kwargs: Any) -> Iterator[None]:
     address = _address(client, (*args, *kwargs.values())) if untaped.is_watched() else None
     try:
         refuse_keyless(client)
+    except LLMTapeError:
+        untaped.refuse(address)  # A key would not help.
+        raise
+    try:
         with assigned(router.untaped_host, address.host if address else None):
             yield
-        return
     except Escape as escape:
-        error = escape.error
-    except LLMTapeError as no_key:
-        error = no_key
-    untaped.refuse(address)  # which says more than that the key is missing
-    raise error
+        raise escape.error from None
 
 
 def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:

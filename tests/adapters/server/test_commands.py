@@ -77,9 +77,11 @@ def test_run_serves_a_program_that_it_cannot_enter(llmtape, provider, is_started
 def test_under_run_a_python_keeps_its_own_address_and_keys(llmtape, provider, monkeypatch):
     monkeypatch.delenv("GEMINI_API_KEY")
     names = ["OPENAI_BASE_URL", "OPENAI_API_KEY", "GEMINI_API_KEY"]
+    names.append("LLMTAPE_UNSERVED_OPENAI_API_KEY")  # It would reach an MCP server.
     show = f"import os; print(*map(os.getenv, {names}))"
-    done = llmtape(*SOURCES[0], "--", sys.executable, "-c", show)
-    assert done.stdout.split() == [str(os.getenv(name)) for name in names]
+    twice = f"{show}; import subprocess, sys; subprocess.run([sys.executable, '-c', {show!r}])"
+    done = llmtape(*SOURCES[0], "--", sys.executable, "-c", twice)
+    assert done.stdout.split() == [str(os.getenv(name)) for name in names] * 2
 
 
 def test_an_sdk_needs_no_key_in_replay(llmtape, project, monkeypatch):
