@@ -1,11 +1,12 @@
-"""What the adapters for urllib3 and aiohttp share.
+"""What the adapters for urllib3, aiohttp and http.client share.
 
 Each hands its library an answer as HTTP/1.1, so the library builds its own response object.
 """
 
-from collections.abc import Iterable, Iterator
+import io
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from http.client import responses
+from http import HTTPStatus
 from typing import Any
 
 from llmtape._adapters.shared import other_mocks, releases, retries, sdk_call
@@ -20,6 +21,8 @@ from llmtape._routing import missing_keys, router
 Headers = Iterable[tuple[str, str]]
 # These headers no longer hold once a body has been read and decompressed.
 OF_THE_ENCODING = ("content-encoding", "content-length", "transfer-encoding")
+# http.client has these too, but importing it loads its adapter, which needs this module.
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
 # Set by a provider's package that sends through one of these libraries.
 sending_package: ContextVar[releases.Sdk | None] = ContextVar("llmtape package", default=None)
 
@@ -65,12 +68,28 @@ class Library(LenientPackage):
         return wrapped(*args, **kwargs)
 
 
+def whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
+    """A proxy that opens no tunnel is given the whole of it."""
+    if target.lower().startswith(("http://", "https://")):
+        return target
+    host = f"[{host.strip('[]')}]" if ":" in host else host
+    is_usual = port in (None, 443 if scheme == "https" else 80)
+    origin = host if is_usual else f"{host}:{port}"
+    return f"{scheme}://{origin}/{target.removeprefix('/')}"
+
+
 def joined(headers: Headers) -> dict[str, str]:
     result: dict[str, str] = {}
     for name, value in headers:
         name = name.lower()
         result[name] = f"{result[name]}, {value}" if name in result else value
     return result
+
+
+def written(taped: TapedResponse) -> Iterator[bytes]:
+    """For http.client to parse."""
+    yield head_of(taped, "latin-1")
+    yield from in_chunks(taped) if taped.length is None else [taped.head.content]
 
 
 def head_of(taped: TapedResponse, encoding: str) -> bytes:
@@ -84,7 +103,7 @@ def written_head(
     status: int, reason: str | None, headers: Headers, length: int | None, encoding: str
 ) -> bytes:
     """For a decompressed body, which comes in chunks if it has no `length`."""
-    lines = [f"HTTP/1.1 {status} {reason or responses.get(status, '')}"]
+    lines = [f"HTTP/1.1 {status} {reason or _REASONS.get(status, '')}"]
     lines += [f"{k}: {v}" for k, v in headers if k.lower() not in OF_THE_ENCODING]
     lines.append("Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}")
     # A cassette that was edited by hand may have a line break in a header.
@@ -100,3 +119,25 @@ def in_chunks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in filter(None, chunks):
         yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
     yield b"0\r\n\r\n"
+
+
+class Wire(io.RawIOBase):
+    """In the place of a socket. A read waits for one piece at most."""
+
+    def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None]) -> None:
+        self._pieces, self._on_close = filter(None, pieces), on_close
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._on_close()

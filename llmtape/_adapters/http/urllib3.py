@@ -6,12 +6,11 @@ It stands in for one attempt of a pool. Retries and redirects stay urllib3's own
 import http.client
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -60,7 +59,8 @@ def _urlopen(
     if not router.is_watching():
         return wrapped(*args, **kwargs)
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-    method, url, before = given["method"].upper(), _whole_url(pool, given["url"]), _attempt.get()
+    method, before = given["method"].upper(), _attempt.get()
+    url = http1.whole_url(pool.scheme, pool.host, pool.port, given["url"])
     attempt, loop = None, before.loop if before else RetryLoop()
     if call := library.call_for(method, url, given.get("headers"), loop):
         content = _content(body := given.get("body"))
@@ -135,8 +135,7 @@ class _Attempt:
             # The rest may be read after the app closes its response, so that gets no connection.
             taped.original._connection = options.get("response_conn")
             options = options | {"response_conn": None}
-        body = http1.in_chunks(taped) if taped.length is None else [taped.head.content]
-        return self._response(_Wire(chain([http1.head_of(taped, "latin-1")], body), close), options)
+        return self._response(http1.Wire(http1.written(taped), close), options)
 
     def _send(self, send: Callable[..., Any], options: dict[str, Any]) -> LiveResponse:
         def close() -> None:
@@ -166,7 +165,7 @@ class _Attempt:
         }
         return NetworkErrors((errors.HTTPError, http.client.HTTPException, OSError), table)
 
-    def _response(self, wire: "_Wire", options: dict[str, Any]) -> Any:
+    def _response(self, wire: http1.Wire, options: dict[str, Any]) -> Any:
         socket: Any = SimpleNamespace(makefile=lambda _: io.BufferedReader(wire))
         raw = http.client.HTTPResponse(socket, method=self.method)
         raw.begin()
@@ -193,43 +192,11 @@ _attempt: ContextVar[_Attempt | None] = ContextVar("llmtape urllib3", default=No
 _no_sleep = skipped_when(lambda: bool((attempt := _attempt.get()) and attempt.call.was_offline))
 
 
-class _Wire(io.RawIOBase):
-    """In the place of a socket. A read waits for one piece at most."""
-
-    def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None]) -> None:
-        self._pieces, self._on_close = filter(None, pieces), on_close
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._pieces, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._on_close()
-
-
 def as_they_arrive(live: Any) -> Iterator[bytes]:
     if hasattr(live, "read1"):  # since 2.2
         return iter(lambda: live.read1(_BLOCK, decode_content=True) or b"", b"")
     chunks: Iterator[bytes] = live.stream(_BLOCK if live.chunked else 512, decode_content=True)
     return chunks
-
-
-def _whole_url(pool: Any, target: str) -> str:
-    """A proxy that opens no tunnel is given the whole of it."""
-    if target.lower().startswith(("http://", "https://")):
-        return target
-    host = f"[{pool.host.strip('[]')}]" if ":" in pool.host else pool.host
-    is_usual = pool.port in (None, 443 if pool.scheme == "https" else 80)
-    port = "" if is_usual else f":{pool.port}"
-    return f"{pool.scheme}://{host}{port}/{target.removeprefix('/')}"
 
 
 def _content(body: Any) -> bytes:
