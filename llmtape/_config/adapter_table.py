@@ -34,7 +34,7 @@ ADAPTERS = {
     "mcp": "mcp.hooks",
     "mcp.client.stdio": "mcp.environment",
     "socket": "guard.network",
-    "http.client": "guard.no_adapter",
+    "http.client": "http.http_client",
     "threading": "workers.threads",
     "concurrent.futures": "workers.pools",
     "concurrent.futures.thread": "workers.pools",

@@ -11,7 +11,7 @@ from llmtape._providers.apis import identify
 # to a sign-in is a credential.
 _TELEMETRY = re.compile(r"/(?:traces|telemetry|event_logging)(?:/|$)|/v1/(?:logs|metrics)/?$")
 SIGNING_IN = re.compile(r"/oauth2?/|/token/?$")
-_PLAIN_CLIENTS = ("httpx", "urllib3", "aiohttp")
+_PLAIN_CLIENTS = ("httpx", "urllib3", "aiohttp", "http.client")
 
 
 def provider_of(

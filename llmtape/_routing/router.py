@@ -51,6 +51,13 @@ def would_take(method: str, url: str, package: str | None = None) -> bool:
     return bool(is_model_call and session and not is_let_out(session.settings.endpoints, address))
 
 
+def would_take_host(url: str) -> bool:
+    """As `would_take`, for a connection whose requests are not known yet."""
+    session, address = scope.taping(), address_of(url)._replace(path=None)
+    is_for_models = _provider("", address, None)
+    return bool(is_for_models and session and not is_let_out(session.settings.endpoints, address))
+
+
 def lets_out(session: Session, url: str) -> bool:
     """For a request that is known to be a model call."""
     address = address_of(url)
@@ -67,7 +74,7 @@ def refuse_without_adapter(
     if not found.session.offline:
         untaped.count(f"{client} can't be recorded, so replay won't have its call to {address}.")
         return
-    advice = "Make the call with the provider's package, httpx, requests or aiohttp. "
+    advice = "Make the call with the provider's package, httpx, requests, aiohttp or urllib. "
     message = (
         f"{client} can't be replayed or scripted, so its call to {address} was refused. "
         + ("" if package else advice)

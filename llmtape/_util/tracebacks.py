@@ -12,6 +12,7 @@ _LEFT_OUT = (
     *("llmtape.", "wrapt.", "contextlib."),
     *("openai.", "anthropic.", "google.genai.", "ollama.", "cohere.", "voyageai.", "mcp."),
     *("httpx.", "httpx2.", "requests.", "urllib3.", "aiohttp.", "botocore.", "aiobotocore."),
+    *("http.client.", "urllib.request."),
 )
 
 

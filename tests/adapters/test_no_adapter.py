@@ -2,10 +2,7 @@
 
 import asyncio
 import contextlib
-import http.client
 import socket
-import urllib.request
-from urllib.parse import urlsplit
 
 import pytest
 import websockets.asyncio.client
@@ -15,20 +12,6 @@ import llmtape
 from llmtape._config import endpoints
 from tests.support import wire
 from tests.support.clients import http_library
-
-BODY = b'{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
-CHAT = "/v1/chat/completions"
-
-
-def by_urllib(url):
-    with urllib.request.urlopen(url + CHAT, BODY) as response:
-        return response.status
-
-
-def by_http_client(url):
-    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-        connection.request("POST", CHAT, BODY)
-        return connection.getresponse().status
 
 
 def by_websocket(url):
@@ -43,7 +26,7 @@ def by_async_websocket(url):
     asyncio.run(connect())
 
 
-CLIENTS = [by_urllib, by_http_client, by_websocket, by_async_websocket]
+CLIENTS = [by_websocket, by_async_websocket]
 
 
 @pytest.fixture
@@ -85,34 +68,14 @@ def test_it_is_refused_even_if_the_app_catches_that(
     assert (lookups, provider.requests) == ([], [])
 
 
-@pytest.mark.parametrize("send", [by_urllib, by_http_client])
 @pytest.mark.parametrize(
     "options", [{"mode": "record"}, {"mode": "off"}, {"endpoints": "!provider.test"}]
 )
-def test_it_goes_out_where_it_may(send, options, public_url, known, caplog):
-    with llmtape.tape(**options):
-        assert send(public_url) == 200
+def test_it_goes_out_where_it_may(options, public_url, known, provider, caplog):
+    provider.queue(wire.whole({}))
+    with llmtape.tape(**options), pytest.raises(websockets.InvalidStatus, match="200"):
+        by_websocket(public_url)
     assert ("can't be recorded" in caplog.text) == (options == {"mode": "record"})
-
-
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_urllib_is_refused_on_a_known_path_and_through_a_proxy(scheme, provider, lookups):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({scheme: provider.url}))
-    with (
-        pytest.raises(llmtape.TapeUnsupportedError, match="urllib or http"),
-        llmtape.tape(),
-    ):
-        opener.open(f"{scheme}://provider.test{CHAT}", BODY)
-    assert (lookups, provider.requests) == ([], [])
-
-
-@pytest.mark.parametrize("send", [by_urllib, by_http_client])
-def test_a_known_path_on_a_local_host_is_refused_unless_it_is_let_out(send, provider):
-    with pytest.raises(llmtape.TapeUnsupportedError, match=r'\["!127.0.0.1:'), llmtape.tape():
-        send(provider.url)
-    assert provider.requests == []
-    with llmtape.tape(endpoints="!localhost/v1"):
-        assert send(provider.url) == 200
 
 
 def test_other_traffic_is_left_alone(provider, public_url, known, caplog):

@@ -1,4 +1,4 @@
-"""What holds for requests and for aiohttp alike."""
+"""What holds for requests, aiohttp, urllib and http.client alike."""
 
 import gzip
 import json
@@ -12,12 +12,12 @@ import llmtape
 from llmtape._adapters.guard import network
 from tests.support import wire
 from tests.support.provider import KEY
-from tests.support.stacks import BODY, PATH, Aiohttp, Proxy, Requests, compact, text_of
+from tests.support.stacks import BODY, PATH, STACKS, Proxy, compact, text_of
 
 STREAMED = BODY | {"stream": True}
 
 
-@pytest.fixture(params=[Requests, Aiohttp])
+@pytest.fixture(params=STACKS)
 def stack(request):
     return request.param()
 
@@ -65,9 +65,9 @@ async def test_one_cassette_serves_every_client(stack, tape, url, body, cassette
     url += "?tag=a%20b"
     async with tape("record"):
         live = await text_of(stack, url, json=body)
-    for other in Requests(), Aiohttp():
+    for other in STACKS:
         async with tape("replay"):
-            assert await text_of(other, url, json=body) == live
+            assert await text_of(other(), url, json=body) == live
     with tape("replay"):
         assert compact(httpx.post(url, json=body).iter_lines()) == live
     assert len(cassettes()) == 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import shutil
 import urllib.request
 from pathlib import Path
@@ -76,11 +77,11 @@ def by_aiohttp(url):
 
 
 def by_urllib(url):
-    with urllib.request.urlopen(url, b'{"model": "m", "messages": []}') as reply:
-        return reply.status
+    with urllib.request.urlopen(url, json.dumps(BODY).encode()) as reply:
+        return json.load(reply)
 
 
-plain_clients = pytest.mark.parametrize("send", [by_httpx, by_requests, by_aiohttp])
+plain_clients = pytest.mark.parametrize("send", [by_httpx, by_requests, by_aiohttp, by_urllib])
 
 
 @pytest.fixture
@@ -147,7 +148,7 @@ def test_an_entry_covers_what_lies_beneath_its_path(send, public_url, assert_tap
     assert_taped(lambda: send(f"{public_url}/v1/generate"), endpoints=[f"{public_url}/v1"])
 
 
-@pytest.mark.parametrize("send", [by_httpx, by_requests, by_aiohttp, by_urllib])
+@plain_clients
 @pytest.mark.parametrize("path", ["/v1/traces/ingest", "/v1/oauth/token"])
 def test_telemetry_and_sign_ins_are_left_alone(send, path, providers_url, provider, caplog):
     provider.queue(wire.whole({}))
@@ -211,12 +212,12 @@ async def test_an_older_cassette_lets_nothing_out(aws, cassette_dir, public_url,
         await said(await aws.client())
     with pytest.raises(llmtape.CassetteNotFoundError), llmtape.tape("conversation"):
         by_requests(f"{public_url}/v1/embeddings")
-    with pytest.raises(llmtape.TapeUnsupportedError), llmtape.tape("conversation"):
+    with pytest.raises(llmtape.CassetteNotFoundError), llmtape.tape("conversation"):
         by_urllib(f"{public_url}/v1/embeddings")
     assert provider.requests == []
 
 
-@pytest.mark.parametrize("send", [by_httpx, by_requests, by_aiohttp, by_urllib])
+@plain_clients
 def test_a_call_to_our_own_server_is_not_said_to_be_live(send, provider, caplog):
     with llmtape.tape(script=["Hello"]) as tape, llmtape.serve() as server:
         send(f"{server.env['OPENAI_BASE_URL']}/chat/completions")

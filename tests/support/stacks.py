@@ -1,12 +1,17 @@
-"""requests and aiohttp behind one face, and a proxy on loopback."""
+"""requests, aiohttp, urllib and http.client behind one face, and a proxy on loopback."""
 
 import asyncio
 import contextlib
+import http.client
+import json
 import select
 import socket
 import socketserver
 import ssl
 import threading
+import urllib.error
+import urllib.request
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 import requests
@@ -61,6 +66,75 @@ class Aiohttp:
     async def in_pieces(self, *pieces):
         for piece in pieces:
             yield piece
+
+
+class HttpClient:
+    failed, timed_out, cut = ConnectionError, TimeoutError, http.client.IncompleteRead
+
+    @contextlib.asynccontextmanager
+    async def open(self, url, *, method="POST", data=None, headers=(), trust=None, **options):
+        headers = dict(headers)
+        if "json" in options:
+            data = json.dumps(options.pop("json")).encode()
+            headers["Content-Type"] = "application/json"
+        context = ssl.create_default_context(cafile=trust) if trust else None
+        with contextlib.ExitStack() as self.closing:
+            response = self.send(method, url, data, headers, context, **options)
+            while response.status in (303, 307):
+                if response.status == 303:
+                    method, data = "GET", None
+                url = urljoin(url, response.headers["location"])
+                response = self.send(method, url, data, headers, context, **options)
+            self.status, self.headers = response.status, response.headers
+
+            async def lines():  # `readline` would take a cut for the end.
+                rest = b""
+                while piece := response.read1():
+                    *whole, rest = (rest + piece).split(b"\n")
+                    for line in whole:
+                        yield line.decode()
+                if rest:
+                    yield rest.decode()
+
+            async with contextlib.aclosing(lines()) as each:
+                yield each
+
+    def send(self, method, url, data, headers, context, proxy=None, timeout=5):
+        parts = urlsplit(url)
+        host, target = urlsplit(proxy or url).netloc, url.partition(parts.netloc)[2]
+        if parts.scheme == "https":
+            connection = http.client.HTTPSConnection(host, timeout=timeout, context=context)
+            if proxy:
+                connection.set_tunnel(parts.netloc)
+        else:
+            connection = http.client.HTTPConnection(host, timeout=timeout)
+            target = url if proxy else target
+        self.closing.callback(connection.close)
+        connection.request(method, target, data, headers)
+        return self.closing.enter_context(connection.getresponse())
+
+    def in_pieces(self, *pieces):
+        return iter(pieces)
+
+
+class Urllib(HttpClient):
+    """urllib follows a 303 by itself, but no POST's 307."""
+
+    failed = urllib.error.URLError, http.client.RemoteDisconnected
+
+    def send(self, method, url, data, headers, context, proxy=None, timeout=5):
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else {}),
+            urllib.request.HTTPSHandler(context=context),
+        )
+        request = urllib.request.Request(url, data, headers, method=method)
+        try:
+            return self.closing.enter_context(opener.open(request, timeout=timeout))
+        except urllib.error.HTTPError as error:
+            return self.closing.enter_context(error)
+
+
+STACKS = [Requests, Aiohttp, Urllib, HttpClient]
 
 
 async def text_of(stack, url, **options):

@@ -123,11 +123,11 @@ async def test_a_tools_miss_ends_at_its_call():
         assert names(caught.value) == []
 
 
-@pytest.mark.parametrize("stack", [stacks.Requests, stacks.Aiohttp])
+@pytest.mark.parametrize("stack", stacks.STACKS)
 async def test_another_clients_miss_ends_at_the_call(public_url, stack):
     with pytest.raises(CassetteNotFoundError) as caught, llmtape.tape():
         await stacks.text_of(stack(), public_url + stacks.PATH)
-    assert names(caught.value) == ["text_of", "open"]
+    assert names(caught.value) == ["text_of", "open", *["send"] * hasattr(stack, "send")]
 
 
 def test_a_miss_is_short_also_as_the_cause_of_the_apps_own_error(provider):

@@ -13,7 +13,7 @@ import vcr
 import wrapt
 
 import llmtape
-from tests.support.stacks import BODY, PATH, Aiohttp, Requests, text_of
+from tests.support.stacks import BODY, PATH, STACKS, text_of
 
 
 @pytest.fixture(params=[1, -1], ids=["mock first", "tape first"])
@@ -28,7 +28,7 @@ def beside(request):
     return beside
 
 
-@pytest.mark.parametrize("stack", [Requests, Aiohttp])
+@pytest.mark.parametrize("stack", STACKS)
 async def test_vcrpy_records_and_replays(beside, stack, public_url, provider, tmp_path):
     for _ in "record", "replay":
         with beside(vcr.use_cassette(tmp_path / "vcr.yaml")):
