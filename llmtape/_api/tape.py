@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import wraps
 from types import (
     AsyncGeneratorType,
@@ -96,6 +96,7 @@ class Tape(CallLog):
             scope.in_generators.setdefault(generator, []).append((session, call))
         log = session.log
         self.calls, self.tool_runs, self.misses = log.calls, log.tool_runs, log.misses
+        self.service_calls = log.service_calls
         return log
 
     def _leave(self) -> Session:
@@ -124,6 +125,7 @@ def tape(
     mode: str | None = None,
     cassette_dir: _Path | None = None,
     script: Sequence[object] | _Path | None = None,
+    override: Mapping[Any, object] | None = None,
     ignore: Sequence[str] | None = None,
     mask: Sequence[str | re.Pattern[str]] | None = None,
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
@@ -135,6 +137,7 @@ def tape(
     pace: float | None = None,
     also: Sequence[_Path] | None = None,
     endpoints: Sequence[str] | None = None,
+    services: Sequence[str] | None = None,
     untaped: str | None = None,
     run_tools: bool | None = None,
     mcp: bool | None = None,
@@ -146,6 +149,7 @@ def tape(name: Any = None, **options: Any) -> Any:
     mode: replay, record-missing, refresh, record, once or off. LLMTAPE_MODE beats it.
     cassette_dir: where cassettes lie, from the project root. LLMTAPE_CASSETTE_DIR beats it.
     script: replies that answer in place of cassettes, or the path of a YAML file of them.
+    override: answers for some calls, by a model call's number, a tool's name or "GET /path".
     ignore: request fields that don't count, such as "metadata.*".
     mask: text that changes between runs: uuid, datetime, date, tmp_path or a regex.
     normalize: a function from request body to request body, for any other rule.
@@ -157,8 +161,9 @@ def tape(name: Any = None, **options: Any) -> Any:
     pace: replay streams at this multiple of their recorded speed. 0 is instant.
     also: further tapes to read from, by name or path.
     endpoints: more URLs to tape, such as "llm.example.com/v1/*". With a `!`, those to let out.
+    services: the URLs of the app's own HTTP services, written as in `endpoints`, or "*" for all.
     untaped: refuse, warn or allow, for LLM calls outside any tape while this one replays.
-    run_tools: run each `llmtape.tool` for real and store nothing for it, also in replay.
+    run_tools: run tools and service calls for real and store nothing for them, also in replay.
     mcp: tape the sessions of the `mcp` package, so that replay starts no server.
     """
     if callable(name) or isinstance(name, classmethod):
@@ -217,7 +222,7 @@ def decorate(function: Any, options: Options) -> Any:
 
 
 def _is_off(options: Options) -> bool:
-    if "script" in options or scope.active() is not None:
+    if "script" in options or "override" in options or scope.active() is not None:
         return False
     if "mode" in options:  # Unless it is overridden, the tapes inside must learn of it.
         return mode_from_environment() == "off"
@@ -332,7 +337,7 @@ def open_session(
         install_adapters()
         if session.scripts:
             process.share_run()
-        else:
+        if session.has_cassettes:
             session.load_cassettes(options.get("name"), owner)
         if session.settings.mcp and session.cassettes:
             from llmtape._adapters.mcp.hooks import check

@@ -16,7 +16,7 @@ from llmtape._cli import options
 from llmtape._cli.output import money, say, say_json
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._http.messages import TOOL
+from llmtape._http.kinds import TOOL
 from llmtape._providers.cost import Prices
 from llmtape._providers.lenient_json import as_dict, loads
 from llmtape._request.redact import redactor_for

@@ -17,7 +17,7 @@ from llmtape._config import process
 from llmtape._config.process import PYTEST
 from llmtape._config.settings import project
 from llmtape._errors import CassetteError, ConfigError
-from llmtape._http.messages import TOOL
+from llmtape._http.kinds import TOOL
 from llmtape._run.summary import Summary, short_name
 from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util.log import shown

@@ -113,6 +113,10 @@ def is_let_out(endpoints: Iterable[str], address: Address) -> bool:
     return any(entry.lets_out and entry.covers(address) for entry in map(_parsed, endpoints))
 
 
+def is_service(services: Iterable[str], address: Address) -> bool:
+    return is_listed(services, address) and not is_let_out(services, address)
+
+
 _parsed = lru_cache(maxsize=256)(Endpoint.parse)
 
 

@@ -18,7 +18,7 @@ MODE_ALIASES = {
 
 Options = dict[str, Any]  # only those that were given
 _Reader = Callable[[Any], Any]  # gives an option's value, or raises ValueError with what it must be
-ADDED_UP = ("ignore", "mask", "redact", "match", "keep_headers", "endpoints")
+ADDED_UP = ("ignore", "mask", "redact", "match", "keep_headers", "endpoints", "services")
 _LIST_KEYS = (*ADDED_UP, "also")
 IN_FIELD_NAME = r"\w :@/$-"  # In `redact`, any other character needs a backslash.
 _HEADER_NAME = r"[\w!#$%&'+.^`|~-]+"
@@ -116,6 +116,7 @@ _SHARED: dict[str, _Reader] = {
     "redact": _list_of("strings or patterns", str, re.Pattern, dict, each=_redact_rule),
     "keep_headers": _list_of("strings", str, each=_kept_header),
     "endpoints": _list_of("strings", str, each=_endpoint),
+    "services": _list_of("strings", str, each=_endpoint),
     "untaped": _untaped,
     "also": _list_of("names or paths", str, os.PathLike),
     "repeat": _FLAG,
@@ -130,6 +131,7 @@ CODE_KEYS: dict[str, _Reader] = {
     "name": _such_that(lambda value: isinstance(value, str) and value.strip("/ "), "a name"),
     "normalize": _such_that(callable, "a function"),
     "script": lambda value: value,  # checked when it is loaded
+    "override": _such_that(lambda value: isinstance(value, Mapping), "a dict"),
 }
 
 

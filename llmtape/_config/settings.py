@@ -47,6 +47,7 @@ class Settings:
     redact: tuple[str | re.Pattern[str], ...] = ()
     keep_headers: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
     untaped: str = "refuse"
     also: tuple[str | os.PathLike[str], ...] = ()
     normalize: Callable[[dict[str, Any]], dict[str, Any]] | None = None

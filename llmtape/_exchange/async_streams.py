@@ -9,7 +9,7 @@ from contextlib import suppress
 from math import inf
 
 from llmtape._exchange import streams
-from llmtape._exchange.recording import Recording
+from llmtape._exchange.recording import LiveCall
 from llmtape._exchange.streams import LiveResponse, Stream, is_interruption
 from llmtape._http.network_errors import NetworkErrors
 from llmtape._util import event_loops
@@ -35,7 +35,7 @@ class _Finisher(asyncio.Task[None]):
 class AsyncStream(Stream):
     """Under asyncio a task of its own reads the rest, so no caller's cancellation can cut that."""
 
-    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+    def __init__(self, recording: LiveCall, live: LiveResponse, errors: NetworkErrors) -> None:
         self._source, self._lock = self._noting_the_end(live.chunks), event_loops.lock()
         self._is_complete = False
         self.loop = _running_asyncio_loop()

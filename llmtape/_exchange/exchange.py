@@ -12,7 +12,7 @@ from pathlib import Path
 
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
 from llmtape._exchange import streams
-from llmtape._exchange.recording import Recording
+from llmtape._exchange.recording import LiveCall, Recording
 from llmtape._exchange.sources import Busy, Sources
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request.redact import Secrets
@@ -30,7 +30,7 @@ class Exchange:
         """`retried` is the attempt before, if the client's own retry loop sends this one."""
         self._session, self._sent = session, sent
         self._sources: Sources = Sources(session, sent, retried._sources if retried else None)
-        self.recording: Recording | None = None  # if the request goes out live
+        self.recording: LiveCall | None = None  # if the request goes out live
 
     @property
     def cassette(self) -> Path | None:
@@ -57,7 +57,7 @@ class Exchange:
                         self._sources.wait_until = 0
                 streams.finish_all(lambda stream: stream.is_idle)
                 time.sleep(_POLL)
-            if isinstance(decision, Recording):
+            if isinstance(decision, LiveCall):
                 self.recording = decision
                 streams.finish_all(lambda stream: stream.is_left_unread)
                 return None
@@ -73,7 +73,7 @@ class Exchange:
             while isinstance(decision := self._sources.decide(), Busy):
                 await streams.finish_all_async(lambda stream: stream.is_idle)
                 await event_loops.sleep(_POLL)
-            if isinstance(decision, Recording):
+            if isinstance(decision, LiveCall):
                 self.recording = decision
                 await streams.finish_all_async(lambda stream: stream.is_left_unread)
                 return None
@@ -105,7 +105,7 @@ class Exchange:
 
     def as_replayed(self, answer: Answer) -> Answer:
         """What redaction would leave of an answer that is about to be saved."""
-        assert self.recording
+        assert isinstance(self.recording, Recording)
         return self.recording.as_replayed(answer)
 
     def fail(self, error: Exception) -> Exception:
@@ -133,13 +133,14 @@ class Exchange:
         return Answer(exception=self._reported(error))
 
     def _reported(self, error: Exception) -> Exception:
+        cassettes = self._session.nearest_cassettes
         if isinstance(error, LLMTapeError):
-            secrets = self._session.cassettes.secrets if self._session.cassettes else Secrets()
+            secrets = cassettes.secrets if cassettes else Secrets()
             redactor = secrets.redactor(
                 self._session.settings.redact, self._sent.url, self._sent.headers
             )
             error.args = (redactor.text(str(error)),)
-        if (cassettes := self._session.cassettes) and not self.recording:
+        if cassettes and not self.recording:
             with suppress(CassetteError):
                 cassettes.note_unanswered(cassettes.files.folder, 0, live=False)
         return self._session.report(error)

@@ -1,5 +1,6 @@
 """Why a request got no answer, and what mends it."""
 
+import json
 import os
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from llmtape._config import process
 from llmtape._config.endpoints import address_of
 from llmtape._config.settings import Settings
 from llmtape._exchange.lookup import Lookup
+from llmtape._http.kinds import MODEL_CALL
 from llmtape._http.messages import SERVER_ARGUMENTS
 from llmtape._request.normalize import redacted
 from llmtape._request.redact import REDACTED
@@ -28,6 +30,7 @@ from llmtape._run.shell_hints import (
     running_test,
     this_program,
 )
+from llmtape._tape.session import Session
 from llmtape._util.log import shown
 
 _LISTED = 5
@@ -35,7 +38,9 @@ _TO_KEEP = "If the recorded answer still fits, keep it at no cost:"
 
 
 class MissExplainer:
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: Lookup, session: Session, why: str = "") -> None:
+        """`why` is for a call that no mode would record."""
+        self._session, self._why = session, why
         self._lookup, self._cassettes, self._key = lookup, lookup.cassettes, lookup.key
         self._notes: list[str] = []
         self._accept_if: str | None = None  # when the recorded answer is worth keeping
@@ -44,6 +49,10 @@ class MissExplainer:
     def miss(self) -> Miss:
         cassettes, key, safe = self._cassettes, self._key, self._lookup.redactor.text
         kind, headline, details = self._diagnose()
+        if bent := [str(used) for each in self._session.overrides for used in each.used()]:
+            # The nearest cassette is the run that was bent, whose answer is not for this branch.
+            kind, self._accept_if = "overridden", None
+            details.append(f"The run has taken another way since {' and '.join(bent)}.")
         name = cassettes.name or cassettes.owner.function_name
         if key.request.is_tool:
             name = f"the tool {tool_name(key.request.url)} in {name}"
@@ -54,20 +63,26 @@ class MissExplainer:
                 f"When it was last recorded, the call ended in a temporary error ({error}), which "
                 "was not saved. If the test expects that, give the tape record_errors=True."
             )
-        elif kind in ("empty", "used up") and not key.request.is_tool:
+        elif kind in ("empty", "used up") and self._lookup.sent.kind is MODEL_CALL:
             lines.append("If the test expects an error such as a 401, it needs record_errors=True.")
         accept = self._accept_if and self._accept_command()
         if accept:
             lines.append(f"{self._accept_if}\n  {accept}")
-        if may_be_for_the_app(self._lookup.sent, cassettes.settings.endpoints):
+        sent = self._lookup.sent
+        if sent.kind is MODEL_CALL and may_be_for_the_app(sent, cassettes.settings.endpoints):
             lines.append(
                 "If that address is the app under test, let the call through with endpoints="
                 f'["!{address_of(self._lookup.sent.url)}"]. Leave out a port that changes.'
             )
+        if self._lookup.sent.kind is MODEL_CALL and (hosts := self._session.untaped_hosts):
+            lines.append(
+                "Earlier in this tape, HTTP went out untaped. If its answers are in this request, "
+                f"record them too, with services={json.dumps(sorted(hosts)[:_LISTED])}."
+            )
         if cassettes.settings.replay_only:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
         mode = "record" if kind == "tied" else "record-missing"
-        lines.append(f"To record it:\n  {rerun_command(mode, cassettes.settings)}")
+        lines.append(self._why or f"To record it:\n  {rerun_command(mode, cassettes.settings)}")
         program = command_line(this_program(), None, cassettes.settings)
         return Miss(
             kind,

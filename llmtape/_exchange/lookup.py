@@ -56,7 +56,9 @@ class Lookup:
         if self._is_on_other_objects():
             return None
         if self.cassettes.mode == "record":
-            return self._replay_from_this_run()
+            hit = self._replay_from_this_run()
+            if hit or not self.cassettes.always_reads_also or self.in_own_tape():
+                return hit
         for key, values in chain(self._forms(), self._with_real_secrets()):
             found = self._find(key, recheck)
             if found and self._is_outdated(found):

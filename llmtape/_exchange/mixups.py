@@ -25,7 +25,7 @@ from llmtape._request.normalize import local_port, normalize
 from llmtape._request.redact import REDACTED, NamedOnly
 from llmtape._request.request import spelled
 from llmtape._request.rules import spell_path
-from llmtape._run.run import Run
+from llmtape._run.run import Run, current_run
 from llmtape._run.shell_hints import running_test
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import SessionCassettes
@@ -53,8 +53,7 @@ def stopping(session: Session) -> Iterator[None]:
     try:
         yield
     except _Mixup as mixup:
-        assert session.cassettes
-        _remove_this_runs_answers(mixup.cassette, session.cassettes.run)
+        _remove_this_runs_answers(mixup.cassette, current_run())
         error = ConfigError(f"Recording of {shown(mixup.cassette)} was stopped. {mixup.problem}")
         session.stop_live_calls(error)
         raise error from None
@@ -72,7 +71,7 @@ def check_request(lookup: Lookup) -> None:
 
 def check_model_call(lookup: Lookup) -> None:
     """For a call whose answer this run records, against the test's first such call."""
-    if lookup.sent.is_tool:
+    if lookup.sent.kind.is_apps_own:
         return
     ours = _what_does_not_count(lookup)
     first = lookup.cassettes.run.uncounted.setdefault((running_test(), lookup.path), ours)

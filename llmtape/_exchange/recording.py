@@ -15,7 +15,7 @@ from llmtape._errors import CassetteError
 from llmtape._exchange import abandoned, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.apis import is_free
 from llmtape._providers.completeness import Completeness
 from llmtape._providers.errors import error_in, is_download
@@ -30,23 +30,44 @@ _ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched a
 _OF_A_TOOL = "a timeout, a failed connection or a status such as 429"
 
 
-class Recording:
+class LiveCall:
+    """One that goes out and is only logged, as a service's under `run_tools`."""
+
+    def __init__(self, session: Session, sent: SentRequest, logged: ParsedCall) -> None:
+        self.session, self.timeout = session, sent.patience
+        self._sent, self._logged = sent, logged
+
+    def may_never_end(self, head: Answer) -> bool:
+        """A feed of events, such as an agent session's, stays open after each turn."""
+        sent = self._sent
+        is_feed = sent.method == "GET" or "/sessions" in sent.path
+        has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
+        return head.framing is SSE and is_feed and not (has_end or self._logged.api)
+
+    def signed(self, headers: Mapping[str, str]) -> None:
+        pass
+
+    def chunk_arrived(self) -> None:
+        pass
+
+    def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
+        self._logged.answer = answer
+        return None
+
+    def drop(self, arrived: Answer, reason: str | None = None) -> None:
+        self._logged.answer = self._logged.answer or arrived
+
+
+class Recording(LiveCall):
     def __init__(self, session: Session, lookup: Lookup, logged: ParsedCall) -> None:
-        self.session, self.timeout = session, lookup.sent.patience
-        self._lookup, self._logged = lookup, logged
+        super().__init__(session, lookup.sent, logged)
+        self._lookup = lookup
         self._redactor = lookup.redactor.answering(lookup.key.request.body)
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended, self._is_abandoned = False, abandoned.check()
         self._inside: list[Path] = []
         lookup.cursor.start(self)
-
-    def may_never_end(self, head: Answer) -> bool:
-        """A feed of events, such as an agent session's, stays open after each turn."""
-        sent = self._lookup.sent
-        is_feed = sent.method == "GET" or "/sessions" in sent.path
-        has_end = _ONE_GENERATION.search(sent.path) or is_download(sent.method, sent.path, head)
-        return head.framing is SSE and is_feed and not (has_end or self._logged.api)
 
     def signed(self, headers: Mapping[str, str]) -> None:
         """For a client that signs only a live request. AWS's errors may quote its credentials."""

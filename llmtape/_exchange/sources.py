@@ -9,25 +9,29 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from urllib.parse import urljoin
 
 from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
-from llmtape._config.endpoints import address_of
-from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError
+from llmtape._config.endpoints import address_of, is_service
+from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, ScriptError
 from llmtape._exchange import mixups
 from llmtape._exchange.lookup import Hit, Lookup
-from llmtape._exchange.recording import Recording
+from llmtape._exchange.recording import LiveCall, Recording
+from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
 from llmtape._http.messages import Answer, SentRequest
-from llmtape._providers.call import Call, parsed
+from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._routing import missing_keys
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import SessionCassettes
 
 if TYPE_CHECKING:
     from llmtape._script.script import Script
+    from llmtape._tape.overrides import Override
 
 
 class Busy(NamedTuple):
@@ -36,8 +40,10 @@ class Busy(NamedTuple):
     lock: RecordingLock | None
 
 
-# A `Recording` means that the request is to be sent. Only an async reply function is awaited.
-Decision = Answer | Awaitable[Answer] | Recording | Busy
+Logged = Call | ServiceCall
+_UNDER_A_MOCK = "The test's mock has no response for it, and nothing is recorded under a mock."
+# A `LiveCall` means that the request is to be sent. Only an async reply function is awaited.
+Decision = Answer | Awaitable[Answer] | LiveCall | Busy
 
 
 class Sources:
@@ -47,27 +53,132 @@ class Sources:
         self._session, self._sent = session, sent
         self.wait_until = time.monotonic() + sent.patience  # for another tape's recording
         self.cassette: Path | None = None  # the one that answers, or that will be written
-        self._live: tuple[Lookup, Call] | None = None
+        self._live: tuple[Lookup, Logged] | None = None
         # A scripted error must reach the app, so the client's retries get it again.
         self.error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
             self.error_for_retries = retried.error_for_retries
+        is_new = session.overrides and not (self.error_for_retries or sent.is_tool)
+        self._override = self._find_override() if is_new else None
+
+    def _find_override(self) -> "Override | None":
+        session, sent = self._session, self._sent
+        numbered = [
+            each.of_next_model_call() for each in session.numbering if sent.kind is MODEL_CALL
+        ]
+        by_url = (each.of_request(sent.method, address_of(sent.url)) for each in session.overrides)
+        return next(filter(None, chain(numbered, by_url)), None)
 
     def decide(self) -> Decision:
         return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
 
     def _in_order(self) -> Iterator[Callable[[], Decision | None]]:
-        scripts = self._session.scripts
-        if cassettes := self._session.cassettes:
-            lookup = Lookup(cassettes.for_tools if self._sent.is_tool else cassettes, self._sent)
-            yield partial(self._replay_or_record, lookup)
-            for source in lookup.cassettes.further_sources:
-                yield partial(self._from_further, source, lookup)
-            if not (handwritten := lookup.cassettes.handwritten_script()):
-                yield partial(self._miss, lookup)
-                return
-            scripts = (handwritten,)
-        yield partial(self._from_scripts, scripts)
+        if self._override:
+            yield partial(self._from_override, self._override)
+        session = self._session
+        if self._sent.kind is SERVICE_CALL:
+            yield from self._of_service()
+        elif session.cassettes:
+            yield from self._of_cassettes(session.cassettes)
+        elif session.scripts:
+            yield from self._of_scripts(session.scripts)
+        else:  # The mode is `off`, and only overrides apply.
+            yield self._unrecorded
+
+    def _of_cassettes(self, cassettes: SessionCassettes) -> Iterator[Callable[[], Any]]:
+        sent = self._sent
+        # Only a model can answer afresh with no side effect.
+        if cassettes.for_apps_own is not cassettes and not parsed(self._new_call()).api:
+            cassettes = cassettes.for_apps_own
+        lookup = Lookup(cassettes, sent)
+        yield partial(self._replay_or_record, lookup)
+        for source in cassettes.further_sources:
+            yield partial(self._from_further, source, lookup)
+        if not sent.kind.is_apps_own and (handwritten := cassettes.handwritten_script()):
+            yield from self._of_scripts([handwritten])
+        yield partial(self._miss, lookup)
+
+    def _of_scripts(self, scripts: Sequence["Script"]) -> Iterator[Callable[[], Any]]:
+        from llmtape._script.script import exhausted
+
+        call = self._new_call()
+        assert isinstance(call, Call)
+        for script in scripts:
+            yield partial(self._from_script, script, call)
+        if cassettes := self._session.beneath_mocks:
+            yield partial(self._only_replayed, cassettes.replaying(), _UNDER_A_MOCK)
+        raise exhausted(call, scripts)
+
+    def _of_service(self) -> Iterator[Callable[[], Any]]:
+        session, sent = self._session, self._sent
+        is_listed = session.redirects.get(address := address_of(sent.url)) or is_service(
+            session.settings.services, address
+        )
+        if not is_listed or session.settings.run_tools or session.is_in_tool:
+            yield self._unrecorded
+        elif cassettes := session.nearest_cassettes:
+            yield from self._of_cassettes(cassettes)
+        elif all(each.scripts for each in session.chain()):
+            raise CassetteNotFoundError(
+                f"No answer for {sent.method} {address}: a script or a mock answers only model "
+                f'calls. Give the tape override={{"{sent.method} {address.path}": ...}}, or put a '
+                "tape around it and record the call."
+            )
+        else:
+            yield self._unrecorded
+
+    def _from_override(self, override: "Override") -> Decision:
+        from llmtape._exchange.bending import bent
+        from llmtape._script.render import render
+        from llmtape._script.replies import as_reply
+        from llmtape._tape.overrides import only_bends, service_answer
+
+        call, timeout = self._new_call(), self._sent.timeout
+        if not isinstance(call, Call):
+            return self._when_ready(service_answer(override, call), partial(self._scripted, call))
+        reply = as_reply(override.value)
+        if not only_bends(reply) or (timeout is not None and reply.delay > timeout):
+            # Its ids must differ from those of a script beside it.
+            answer = render(reply, call, 500 + self._session.log.call_count, timeout)
+            return self._when_ready(answer, partial(self._in_place_of_recorded, call))
+        as_bent = partial(bent, reply=reply, api=parsed(call).api)
+        for script in self._session.scripts:
+            if scripted := script.answer(call, timeout):
+                return self._when_ready(scripted, lambda a: self._scripted(call, as_bent(a)))
+        lookup, hit = self._recorded(moves_on=False)
+        if not lookup:
+            raise ScriptError(f"There is no recorded or scripted answer for {override} to change.")
+        if not hit:
+            self._miss(lookup, f"There is nothing for {override} to change. Record without it.")
+        return self._in_place_of_recorded(call, as_bent(hit.answer))
+
+    def _in_place_of_recorded(self, call: Call, answer: Answer) -> Answer:
+        """A failure leaves the recorded answer for a retry."""
+        if not (answer.exception or answer.failure or answer.cut or answer.status >= 400):
+            lookup, hit = self._recorded(moves_on=True)
+            if lookup and not hit:
+                lookup.cursor.has_gap = True
+        return self._scripted(call, answer)
+
+    def _recorded(self, *, moves_on: bool) -> tuple[Lookup | None, Hit | None]:
+        """What an overridden call would have been given."""
+        if not (cassettes := self._session.cassettes or self._session.beneath_mocks):
+            return None, None
+        lookup = Lookup(cassettes.replaying(moves_on=moves_on), self._sent)
+        with cassettes.lock:
+            if hit := lookup.replay():
+                cassettes.run.journal.note_answer("overridden", hit.path, hit.position)
+        return lookup, hit
+
+    def _only_replayed(self, cassettes: SessionCassettes, why: str) -> Answer:
+        lookup = Lookup(cassettes, self._sent)
+        return self._from_further(Lookup.replay, lookup) or self._miss(lookup, why)
+
+    def _unrecorded(self) -> LiveCall:
+        self._check_may_send()
+        if self._session.settings.run_tools and (cassettes := self._session.nearest_cassettes):
+            cassettes.note_ran_tools()
+        return LiveCall(self._session, self._sent, parsed(self._log(self._new_call(), "live")))
 
     def _replay_or_record(self, lookup: Lookup) -> Decision | None:
         may_record = lookup.cassettes.mode != "replay"
@@ -110,31 +221,36 @@ class Sources:
             hit = source(lookup)
             return hit and self._replayed(lookup, hit)
 
-    def _from_scripts(self, scripts: Sequence["Script"]) -> Answer | Awaitable[Answer]:
-        from llmtape._script.script import exhausted
+    def _from_script(self, script: "Script", call: Call) -> Answer | Awaitable[Answer] | None:
+        answer = script.answer(call, self._sent.timeout)
+        return answer and self._when_ready(answer, partial(self._scripted, call))
 
+    def _when_ready(
+        self, answer: Answer | Awaitable[Answer], then: Callable[[Answer], Answer]
+    ) -> Answer | Awaitable[Answer]:
         async def later(pending: Awaitable[Answer]) -> Answer:
-            return self._scripted(call, await pending)
+            return then(await pending)
 
-        call = self._new_call()
-        for script in scripts:
-            if answer := script.answer(call, self._sent.timeout):
-                return self._scripted(call, answer) if isinstance(answer, Answer) else later(answer)
-        raise exhausted(call, scripts)
+        return then(answer) if isinstance(answer, Answer) else later(answer)
 
-    def _miss(self, lookup: Lookup) -> NoReturn:
+    def _miss(self, lookup: Lookup, why: str = "") -> NoReturn:
         from llmtape._exchange.explain_miss import MissExplainer
 
-        miss = MissExplainer(lookup).miss()
+        miss = MissExplainer(lookup, self._session, why).miss()
         lookup.cassettes.run.journal.note("miss", miss=miss.to_json())
         error = CassetteNotFoundError(miss.message)
-        # Where only the tools are replayed, what follows their miss must not be paid for.
+        # In a tape that records, what follows a miss must not be paid for.
         if lookup.cassettes is not self._session.cassettes:
             self._session.stop_live_calls(error, around_too=False)
         raise error
 
     def _lock_and_record(self, lookup: Lookup, may_wait: bool) -> Decision:
         self._check_may_send()
+        if lookup.cursor.has_gap:  # In replay, the override would take this answer's place.
+            raise CassetteError(
+                "This request repeats one that an override has answered, and that one has no "
+                "recording. Record the run once without the override."
+            )
         check_writable(lookup.cassettes.files.folder)
         check_depth(lookup.key.request.body)
         if lookup.found:
@@ -165,7 +281,7 @@ class Sources:
         lookup.cassettes.used.append(self.cassette)
         return Recording(self._session, lookup, parsed(call))
 
-    def _replayed(self, lookup: Lookup, hit: Hit, logged: Call | None = None) -> Answer:
+    def _replayed(self, lookup: Lookup, hit: Hit, logged: Logged | None = None) -> Answer:
         call = logged or self._log(self._new_call(), "replayed")
         call.source, parsed(call).answer = "replayed", hit.answer
         self.cassette, settings = hit.path, lookup.cassettes.settings
@@ -184,9 +300,11 @@ class Sources:
         """The request that follows it is the same call, at an address that may be unknown."""
         if 300 <= answer.status < 400 and (location := answer.headers.get("location")):
             with suppress(ValueError):
-                self._session.redirects.add(address_of(urljoin(self._sent.url, location)))
+                self._session.redirects[address_of(urljoin(self._sent.url, location))] = (
+                    self._sent.provider
+                )
 
-    def _scripted(self, call: Call, answer: Answer) -> Answer:
+    def _scripted(self, call: Logged, answer: Answer) -> Answer:
         self._log(call, "scripted", answer)
         if isinstance(answer.exception, AssertionError):  # a test's check, not a played failure
             self._session.report(answer.exception)
@@ -195,12 +313,16 @@ class Sources:
             self.error_for_retries = replace(answer, delay=0)
         return answer
 
-    def _new_call(self) -> Call:
-        sent, kind = self._sent, self._sent.headers.get("content-type", "")
-        return Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
+    def _new_call(self) -> Logged:
+        sent, media = self._sent, self._sent.headers.get("content-type", "")
+        if sent.kind is SERVICE_CALL:
+            return ServiceCall(sent.method, sent.url, sent.path, sent.content, media)
+        return Call(sent.provider, sent.method, sent.path, sent.content, media, sent.kwargs)
 
-    def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
+    def _log(self, call: Logged, source: str, answer: Answer | None = None) -> Logged:
         call.source, parsed(call).answer = source, answer
-        if not self._sent.is_tool:
+        if isinstance(call, ServiceCall):
+            self._session.add_service_call(call)
+        elif not self._sent.is_tool:
             self._session.add_call(call)
         return call

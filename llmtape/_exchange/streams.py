@@ -16,7 +16,7 @@ from typing import Any
 
 from llmtape._cassette import disk
 from llmtape._errors import LLMTapeError
-from llmtape._exchange.recording import Recording
+from llmtape._exchange.recording import LiveCall
 from llmtape._http.messages import Answer, named
 from llmtape._http.network_errors import NetworkErrors
 from llmtape._providers.apis import has_last_event
@@ -45,7 +45,7 @@ class LiveResponse:
 class Stream:
     """What sync and async share. The app's reads fetch chunks, until `finish` reads the rest."""
 
-    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+    def __init__(self, recording: LiveCall, live: LiveResponse, errors: NetworkErrors) -> None:
         self.is_open = True  # until it is saved or dropped
         self.is_begun = False  # by the app
         self.is_abandoned = False  # the app will read no more
@@ -159,7 +159,7 @@ class Stream:
 
 
 class SyncStream(Stream):
-    def __init__(self, recording: Recording, live: LiveResponse, errors: NetworkErrors) -> None:
+    def __init__(self, recording: LiveCall, live: LiveResponse, errors: NetworkErrors) -> None:
         self._source, self._lock = live.chunks, threading.RLock()
         super().__init__(recording, live, errors)
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 from llmtape._http.compression import unpacked
 from llmtape._http.framing import WHOLE, Framing, framing_for
+from llmtape._http.kinds import TOOL, Kind, kind_of
 
 Failure = Literal["timeout", "connection"]
-TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
-SERVER_ARGUMENTS = "server_arguments"  # in the body of such a call, if an MCP server takes it
+SERVER_ARGUMENTS = "server_arguments"  # in the body of a tool's call, if an MCP server takes it
 
 
 @dataclass(slots=True)
@@ -35,6 +35,10 @@ class SentRequest:
         if self.packed is None and (encoding := self.headers.get("content-encoding")):
             with suppress(ValueError):
                 self.content, self.packed = unpacked(self.content, encoding.lower()), self.content
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.provider, self.method)
 
     @property
     def is_tool(self) -> bool:

@@ -1,8 +1,11 @@
 """One entry of the call log."""
 
 from typing import Any
+from urllib.parse import parse_qs
 
+from llmtape._http.kinds import SERVICE
 from llmtape._providers.cost import total_cost
+from llmtape._providers.lenient_json import loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall
 from llmtape._providers.usage import TokenUsage
@@ -14,7 +17,7 @@ class Call:
     __module__, __firstlineno__ = "llmtape", None  # see llmtape/__init__.py
 
     source: str | None = None
-    """One of "recorded", "replayed" or "scripted"; None if nothing answered."""
+    """One of "recorded", "replayed", "scripted" or "live"; None if nothing answered."""
 
     def __init__(
         self,
@@ -89,6 +92,48 @@ class Call:
         return f"<Call {' '.join(filter(None, words))}>"
 
 
-def parsed(call: Call) -> ParsedCall:
+class ServiceCall:
+    """A request to one of the app's services, and what came back."""
+
+    def __init__(self, method: str, url: str, path: str, content: bytes, content_type: str) -> None:
+        self.method, self.url = method, url
+        #: "recorded", "replayed" or "scripted", or "live" if it was sent and not stored.
+        self.source: str | None = None
+        self._read = ParsedCall(SERVICE, method, path, content, content_type)
+
+    @property
+    def request(self) -> Any:
+        """The body: JSON as its value, a form as a dict, or else text or bytes. None if empty."""
+        return _body(self._read.content, self._read.content_type)
+
+    @property
+    def status(self) -> int | None:
+        """None until the answer has arrived, and if none did."""
+        answer = self._read.answer
+        return None if not answer or answer.failure or answer.exception else answer.status
+
+    @property
+    def response(self) -> Any:
+        """The answer's body, in the same forms as `request`."""
+        answer = self._read.answer
+        return answer and _body(answer.content, answer.media_type)
+
+    def __repr__(self) -> str:
+        return f"<ServiceCall {self.method} {self._read.path} {self.source} {self.status}>"
+
+
+def _body(content: bytes, content_type: str) -> Any:
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        return content
+    if content_type.startswith("application/x-www-form-urlencoded"):
+        fields = parse_qs(text, keep_blank_values=True)
+        return {name: items[0] if len(items) == 1 else items for name, items in fields.items()}
+    value = loads(text) if "json" in content_type or not content_type else None
+    return text or None if value is None else value
+
+
+def parsed(call: Call | ServiceCall) -> ParsedCall:
     """What llmtape itself reads and fills in. It is no attribute, which users would come to use."""
     return call._read

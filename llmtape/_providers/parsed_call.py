@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from llmtape._http.kinds import SERVICE
 from llmtape._http.messages import Answer
 from llmtape._providers import apis
 from llmtape._providers.api import Api
@@ -31,6 +32,8 @@ class ParsedCall:
 
     @property
     def api(self) -> Api | None:
+        if self.provider == SERVICE:
+            return None
         api = apis.identify(self.method, self.path, self.provider)
         if api and apis.shares_its_path(api):  # Only then is the body worth parsing.
             return apis.for_body(api, self.path, self.request)

@@ -10,6 +10,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -154,6 +155,14 @@ class Mock:
         """An estimate in dollars, or None if the price of a model is unknown."""
         return total_cost(parsed(entry._call) for entry in self.calls)
 
+    def _has_answer(self, call: ParsedCall) -> bool:
+        """One that the test has set, as opposed to a placeholder."""
+        fails = self._error and self._error.times and self.call_count >= self._error.after_calls
+        with suppress(TapeUnsupportedError):
+            is_set = self._queue or self._default or fails or self._is_strict
+            return bool(is_set) and purpose(call) == "generate"
+        return False
+
     def _answer(self, call: Call, timeout: float | None) -> Answer:
         with self._lock:
             number = len(self.calls) + 1
@@ -220,10 +229,14 @@ def _import(name: str) -> ModuleType:
 
 
 class Mocks(Script):
-    """A test's mocks, as the last script of its tape: it answers or refuses every call."""
+    """A test's mocks, as the last script of its tape.
 
-    def __init__(self, is_strict: bool) -> None:
+    They answer or refuse every call, unless the test has cassettes too.
+    """
+
+    def __init__(self, is_strict: bool, leaves_the_rest: bool) -> None:
         super().__init__([])
+        self.leaves_the_rest = leaves_the_rest
         self._is_strict = is_strict
         self._active: dict[str, Mock] = {}
 
@@ -236,9 +249,11 @@ class Mocks(Script):
             self._active[provider] = kind(provider).set_strict_mode(self._is_strict)
         return self._active[provider]
 
-    def answer(self, call: Call, timeout: float | None) -> Answer:
+    def answer(self, call: Call, timeout: float | None) -> Answer | None:
         is_chat_model = "langchain" in self._active and langchain.chat_model_call.get() is not None
         mock = self._active.get("langchain" if is_chat_model else call.provider)
+        if self.leaves_the_rest and not (mock and mock._has_answer(parsed(call))):
+            return None
         if mock is None:
             advice = f"Add the mock_{call.provider} fixture."
             if call.provider not in PROVIDERS:

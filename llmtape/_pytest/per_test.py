@@ -12,6 +12,7 @@ from llmtape._api.tape import install_adapters, open_session
 from llmtape._config import process
 from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import default_mode
+from llmtape._errors import CassetteNotFoundError
 from llmtape._pytest import marks
 from llmtape._pytest.state import State
 from llmtape._tape import scope
@@ -40,8 +41,9 @@ class PerTest:
         self._undo = ExitStack()
 
         names = getattr(item, "fixturenames", ())
+        has_recorder = state.has_shared_names and "llm_recorder" in names
+        self._is_taped = is_taped = self._choice.is_marked or has_recorder
         self._mocks = self._new_mocks() if "_llmtape_mocks" in names else None
-        is_taped = self._choice.is_marked or (state.has_shared_names and "llm_recorder" in names)
         # Made now, so that a wrong option is an error of this fixture and of no other.
         self.session = self._new_session() if is_taped or self._mocks else None
         if (hosts := marks.allowed_hosts(item, self._defaults)) is not None:
@@ -98,7 +100,7 @@ class PerTest:
         self._is_stale = True  # It may set variables, or enter a tape around the test's.
         choice = marks.choose(request.node, self._defaults, self._of_vcr)
         owner = marks.owner_of_fixture(function, request.node)
-        for key in ("name", "script"):
+        for key in ("name", "script", "override"):
             choice.options.pop(key, None)
         with ExitStack() as set_up:
             if scope.entered.get() is self.session:  # after `getfixturevalue`
@@ -110,13 +112,18 @@ class PerTest:
             request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, owner)))
 
     def raise_swallowed_miss(self) -> None:
-        if self._log.misses and not self._mocks:
+        self._forgive_mocked_errors()
+        if self._log.misses:
             raise self._log.misses[0]
+
+    def _forgive_mocked_errors(self) -> None:
+        """As in pytest-mockllm, a caught error stays caught. A miss is no mock's error."""
+        if self._mocks:
+            self._log.misses[:] = [e for e in self._log.misses if type(e) is CassetteNotFoundError]
 
     def close(self) -> None:
         with self._undo:
-            if self._mocks:
-                self._log.misses.clear()  # As in pytest-mockllm, a caught error stays caught.
+            self._forgive_mocked_errors()
             if self.session:
                 self.session.exit(self.error)
 
@@ -142,7 +149,7 @@ class PerTest:
     def _new_mocks(self) -> "Mocks":
         from llmtape._pytest.mock import Mocks
 
-        mocks = Mocks(self._state.is_on("llm_strict"))
+        mocks = Mocks(self._state.is_on("llm_strict"), leaves_the_rest=self._is_taped)
         for provider in marks.mocked_providers(self._item):
             mocks.get(provider)  # Active from the start, for the fixtures that come before it.
         return mocks

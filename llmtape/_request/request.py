@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from llmtape._http.messages import TOOL
+from llmtape._http.kinds import TOOL
 from llmtape._request.schemas import Path, argument_orders, property_orders
 
 # How `canonical` spells a whole float: `1.0` before punctuation, or `1e+16`.

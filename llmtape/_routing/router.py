@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out
+from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out, is_service
 from llmtape._errors import TapeUnsupportedError
+from llmtape._http.kinds import SERVICE
 from llmtape._request.redact import redact_text
 from llmtape._routing import untaped
 from llmtape._routing.model_calls import provider_of
@@ -73,14 +74,21 @@ def refuse_without_adapter(
     is_adapters_own = not (address.path or package) and address.host in _hosts_in_use
     if is_adapters_own or address.is_our_server or not (found := _route(method, address, package)):
         return
+    settings = found.session.settings
+    if found.provider == SERVICE:
+        # `*` stands for HTTP, and a bare connection may be for a database.
+        named = [entry for entry in settings.services if entry.strip() != "*"]
+        if settings.run_tools or found.session.is_in_tool or not is_service(named, address):
+            return
     if not found.session.offline:
         untaped.count(f"{client} can't be recorded, so replay won't have its call to {address}.")
         return
+    option = "services" if found.provider == SERVICE else "endpoints"
     advice = "Make the call with the provider's package, httpx, requests, aiohttp or urllib. "
     message = (
         f"{client} can't be replayed or scripted, so its call to {address} was refused. "
         + ("" if package else advice)
-        + f'To let it out, give the tape endpoints=["!{address}"].'
+        + f'To let it out, give the tape {option}=["!{address}"].'
     )
     raise found.session.report(TapeUnsupportedError(redact_text(message)))
 
@@ -99,10 +107,18 @@ def _provider(method: str, address: Address, package: str | None) -> str | None:
     session = scope.active()
     if address == _being_sent.get() or not is_watching() or _is_left_to_server(session, address):
         return None
-    is_redirected = session and address in session.redirects  # It is still the same call.
-    if is_redirected or address.host == untaped_host.get():
+    redirected_by = session and session.redirects.get(address)  # It is still the same call.
+    if redirected_by not in (None, SERVICE) or address.host == untaped_host.get():
         package = package or OTHER
-    return provider_of(method, address, untaped.endpoints(session), package)
+    provider = provider_of(method, address, untaped.endpoints(session), package)
+    if provider or not (session and session.intercepts):
+        return provider
+    is_overridden = any(each.covers(method, address) for each in session.overrides)
+    if redirected_by or is_overridden or is_service(session.settings.services, address):
+        return SERVICE
+    if address.path:
+        session.untaped_hosts.add(address.host)
+    return None
 
 
 def _goes_out(session: Session, address: Address) -> bool:

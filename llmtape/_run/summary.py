@@ -50,7 +50,7 @@ class Summary:
                 self.failures[event["command"]].append(event["message"])
             elif event["event"] == "miss":
                 self.misses.append(Miss.from_json(event["miss"]))
-            elif event["event"] in ("replayed", "recorded"):
+            elif event["event"] in ("replayed", "recorded", "overridden"):
                 self._given[event["event"]][event["path"], event["index"]] += 1
         paths = (Path(path) for given in self._given.values() for path, _ in given)
         self.used: set[Path] = {real(path.parent) / path.name for path in paths}

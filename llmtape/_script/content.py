@@ -61,6 +61,7 @@ def tool_calls(key: str, value: object) -> tuple[ToolCall, ...]:
 
 def _tool_call(key: str, value: object) -> ToolCall:
     if isinstance(value, ToolCall):
+        checks.json_value(key, value.arguments)  # One that has ANY is only for comparing.
         return value
     if isinstance(value, Mapping) and isinstance(value.get("function"), Mapping):  # OpenAI's shape
         value = {"id": value.get("id"), **value["function"]}

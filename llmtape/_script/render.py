@@ -18,6 +18,7 @@ from llmtape._providers.transcript import ToolCall, estimate_prompt, estimate_to
 from llmtape._providers.usage import TokenUsage
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
+from llmtape._util import log
 
 AUTOMATIC = Reply(Content())  # answers an embedding, a count or a rerank from its input alone
 # A word with the space before it. Long runs are cut, so JSON and Chinese come in pieces too.
@@ -165,6 +166,10 @@ def _generation(content: Content, call: ParsedCall, id: str, tool_id_prefix: str
             chunks, call_chunks = (), chunks
         else:
             text = _dumps(content.json)
+    offered = call.transcript.tools
+    for name in (each.name for each in calls if offered and each.name not in offered):
+        message = "A scripted reply calls the tool %r, but the request offers only %s."
+        log.warn_once(("not offered", name, *offered), message, name, ", ".join(offered))
     thinking_tokens = estimate_tokens(content.thinking)
     usage = content.usage or TokenUsage(
         estimate_prompt(call.transcript),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
+import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -113,9 +114,17 @@ def reply(
 def tool_call(name: str, /, **arguments: Any) -> ToolCall:
     """A reply that calls one tool. For parallel calls, use `reply(tool_calls=[...])`.
 
-    It equals an entry of `Call.tool_calls` with the same name and arguments.
+    It equals an entry of `Call.tool_calls` with the same name and arguments. For that, an argument
+    may be `unittest.mock.ANY`.
     """
+    if (mock := sys.modules.get("unittest.mock")) and _holds(arguments, mock.ANY):
+        return ToolCall(name, arguments)
     return content.tool_calls("tool_call", {"name": name, "arguments": arguments})[0]
+
+
+def _holds(value: object, wanted: object) -> bool:
+    items = value.values() if isinstance(value, dict) else value if type(value) is list else ()
+    return value is wanted or any(_holds(item, wanted) for item in items)
 
 
 def error(

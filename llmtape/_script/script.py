@@ -34,6 +34,8 @@ class _Entry:
 class Script:
     """One pass through some replies."""
 
+    leaves_the_rest = False  # to the tape's cassettes, as the mocks of a recorded test do
+
     def __init__(self, replies: Sequence[tuple[str, Reply]]) -> None:
         """Each reply comes with the place where it was written."""
         self._entries = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # `off` mode never imports these
-    from llmtape._providers.call import Call
+    from llmtape._providers.call import Call, ServiceCall
     from llmtape._providers.usage import TokenUsage
 
 
@@ -18,7 +18,7 @@ class ToolRun:
         self.arguments = arguments
         #: What it returned, or the exception that it raised.
         self.result: Any = None
-        #: "recorded" or "replayed", or "live" if it ran and was not stored.
+        #: "recorded", "replayed" or "scripted", or "live" if it ran and was not stored.
         self.source = "live"
 
     def __repr__(self) -> str:
@@ -34,6 +34,8 @@ class CallLog:
         self.calls: list[Call] = []
         #: The calls of tools, in the order they began.
         self.tool_runs: list[ToolRun] = []
+        #: The requests to what `services` lists, and those that an override has answered.
+        self.service_calls: list[ServiceCall] = []
         #: Errors that are raised again at exit. Clear the list to acknowledge them.
         self.misses: list[Exception] = []
 

@@ -19,6 +19,7 @@ class AnswerCursor:
     def __init__(self) -> None:
         self.used = 0
         self._late = 0  # of the last answers used
+        self.has_gap = False  # an override has taken the place of an answer that is not recorded
         self.has_failed = False  # a live call has left no answer
         # Has the next answer, so that N answers take one read.
         self.unplayed: MatchingCassette | None = None

@@ -17,8 +17,9 @@ from llmtape._util.tracebacks import shorten
 
 if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._config.endpoints import Address
-    from llmtape._providers.call import Call
+    from llmtape._providers.call import Call, ServiceCall
     from llmtape._script.script import Script
+    from llmtape._tape.overrides import Override, Overrides
     from llmtape._tape.session_cassettes import SessionCassettes
 
 Body = Literal["block", "function", "function with a result"]  # what a tape was around
@@ -47,8 +48,11 @@ class Session:
         self.exited = False
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
-        self.redirects: set[Address] = set()  # where taped answers have sent their clients
+        self.redirects: dict[Address, str] = {}  # where answers have sent their clients, and whose
+        self.untaped_hosts: set[str] = outer.untaped_hosts if outer else set()  # for a miss's hint
         self.cassettes: SessionCassettes | None = None
+        # Beneath a test's mocks, the cassettes that it would have without them.
+        self.beneath_mocks: SessionCassettes | None = None
         self.mocks: Script | None = outer.mocks if outer else None
         self._around: tuple[Session, ...] = outer.chain() if outer else ()
         self._logs: tuple[CallLog, ...] = (self.log, *outer._logs) if outer else (self.log,)
@@ -65,16 +69,40 @@ class Session:
 
             self._own_script = Script.load(options["script"], self.settings.root)
             self.scripts = (self._own_script, *self.scripts)
+        self._own_overrides: Overrides | None = None
+        self.overrides: tuple[Overrides, ...] = outer.overrides if outer else ()
+        self.numbering: tuple[Overrides, ...] = outer.numbering if outer else ()  # its model calls
+        if options.get("override"):
+            from llmtape._tape.overrides import Overrides
+
+            own = self._own_overrides = Overrides(options["override"])
+            self.overrides, self.numbering = (own, *self.overrides), (own, *self.numbering)
+
+    @property
+    def has_cassettes(self) -> bool:
+        if self.scripts:
+            return bool(self.mocks and self.mocks.leaves_the_rest)
+        return self.settings.mode != "off"
 
     def load_cassettes(self, name: str | None, owner: TapeOwner) -> None:
         from llmtape._tape.session_cassettes import SessionCassettes
 
-        outer = next((session.cassettes for session in self._around if session.cassettes), None)
-        self.cassettes = SessionCassettes(self.settings, name, owner, outer)
+        outer = self._around[0].nearest_cassettes if self._around else None
+        cassettes = SessionCassettes(self.settings, name, owner, outer)
+        cassettes.always_reads_also = bool(self._own_overrides)
+        if self.scripts:
+            self.beneath_mocks = cassettes
+        else:
+            self.cassettes = cassettes
+
+    @property
+    def nearest_cassettes(self) -> SessionCassettes | None:
+        """Its own, or under a script those of the tape around."""
+        return next(filter(None, (s.cassettes or s.beneath_mocks for s in self.chain())), None)
 
     def use_mocks(self, mocks: Script) -> None:
         """They answer what the tape's own script does not, in place of any other source."""
-        self.mocks, self.cassettes = mocks, None
+        self.mocks, self.cassettes, self.beneath_mocks = mocks, None, self.cassettes
         self.scripts = (self._own_script, mocks) if self._own_script else (mocks,)
         self.note_if_offline()
 
@@ -102,7 +130,7 @@ class Session:
 
     @property
     def intercepts(self) -> bool:
-        return self.settings.mode != "off" or bool(self.scripts)
+        return self.settings.mode != "off" or bool(self.scripts or self.overrides)
 
     @property
     def offline(self) -> bool:
@@ -116,6 +144,13 @@ class Session:
     def add_call(self, call: Call) -> None:
         for log in self._logs:
             log.calls.append(call)
+
+    def add_service_call(self, call: ServiceCall) -> None:
+        for log in self._logs:
+            log.service_calls.append(call)
+
+    def override_of_tool(self, name: str) -> Override | None:
+        return next(filter(None, (each.of_tool(name) for each in self.overrides)), None)
 
     def add_tool_run(self, run: ToolRun) -> None:
         for log in self._logs:
@@ -191,8 +226,9 @@ class Session:
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
         script = self._own_script or (self.cassettes and self.cassettes.handwritten)
-        if script and passed and not self.unsent:
-            script.finish()
+        for replies in (self._own_overrides, script) if passed and not self.unsent else ():
+            if replies:
+                replies.finish()
 
 
 class ToolSession(Session):
@@ -202,7 +238,7 @@ class ToolSession(Session):
         super().__init__({}, outer)
         assert outer.cassettes
         self.settings, self.cassettes = outer.settings, outer.cassettes.apart()
-        self.is_in_tool, self._logs = True, (self.log,)
+        self.is_in_tool, self._logs, self.numbering = True, (self.log,), ()
         self.note_open()
 
     @property

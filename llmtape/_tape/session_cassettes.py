@@ -15,6 +15,7 @@ from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._config import process
 from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
+from llmtape._http.kinds import MODEL_CALL
 from llmtape._http.messages import SentRequest
 from llmtape._request.redact import Secrets
 from llmtape._request.rules import Rules
@@ -62,23 +63,32 @@ class SessionCassettes:
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
         # Asked where no cassette answers: each takes the `Lookup`, and gives a `Hit` or None.
         self.further_sources: list[Callable[[Any], Any]] = []
-        self._only_for_tools: SessionCassettes | None = None
+        self.always_reads_also = False  # even in `record`
+        self._replayed_in_review: SessionCassettes | None = None
         if process.state.trial_dir:
             self._record_aside(process.state.trial_dir)
 
     def _record_aside(self, scratch: str) -> None:
-        """For `review --live`: the models answer afresh, and tools replay from the real files."""
+        """For `review --live`: the models answer afresh, and the real files give the rest."""
         if self.files.handwritten() and self.is_empty():
             self.mode = "replay"  # The script answers, and there is no recording to compare with.
         if self.mode != "replay":
-            self._only_for_tools = copy(self)
-            self._only_for_tools.mode, self.mode = "replay", "record"
+            self._replayed_in_review = copy(self)
+            self._replayed_in_review.mode, self.mode = "replay", "record"
             self.files = scratch_files(self.files, scratch)
             self.tapes = self.own_tapes = [self.files]
 
     @property
-    def for_tools(self) -> "SessionCassettes":
-        return self._only_for_tools or self
+    def for_apps_own(self) -> "SessionCassettes":
+        return self._replayed_in_review or self
+
+    def replaying(self, *, moves_on: bool = True) -> "SessionCassettes":
+        """The same cassettes at the same place, whatever the mode."""
+        cassettes = copy(self.for_apps_own)
+        cassettes.mode = "replay"
+        if not moves_on:
+            cassettes._cursors = {key: copy(each) for key, each in list(self._cursors.items())}
+        return cassettes
 
     def apart(self) -> "SessionCassettes":
         """The same cassettes, played from their start."""
@@ -87,7 +97,9 @@ class SessionCassettes:
         return cassettes
 
     def rules_for(self, sent: SentRequest) -> Rules:
-        return Rules(mask=self.rules.mask) if sent.is_tool and self.rules else self.rules
+        if not self.rules or sent.kind is MODEL_CALL:
+            return self.rules
+        return Rules(**{name: getattr(self.rules, name) for name in sent.kind.rules})
 
     def cursor(self, fingerprint: str) -> AnswerCursor:
         place = self.files, fingerprint
@@ -117,6 +129,11 @@ class SessionCassettes:
         )
         if live:
             end_with_half_recorded(self.run.folder)
+
+    def note_ran_tools(self) -> None:
+        """For `prune`: the next run may be without `run_tools`."""
+        tapes = [(str(files.folder), files.stem) for files in self.tapes]
+        self.run.journal.note("ran tools", tool_tapes=tapes)
 
     def handwritten_script(self) -> "Script | None":
         """The file beside the cassettes answers only while there are none, so it hides no miss."""
@@ -170,14 +187,17 @@ def named_files(cassette_dir: Path, name: str) -> TapeFiles:
 
 
 def tapes_to_read(settings: Settings, own: TapeFiles) -> list[TapeFiles]:
-    """Each entry of `also` may be a name, or a path from the cassette folder or the root.
+    """Each entry of `also` may be a name, a test of the same module, or a path.
 
-    A path is that of a cassette, of cassettes less their `_<digits>.yaml`, or of their folder.
+    A path starts at the cassette folder or the root. It is that of a cassette, of cassettes less
+    their `_<digits>.yaml`, or of their folder.
     """
     tapes = [own]
     for text in [os.fspath(entry) for entry in settings.also]:
         if text.strip("/") and not os.path.isabs(text):
             tapes.append(named_files(settings.cassette_dir, text))
+            in_class = f"{own.stem.rpartition('.')[0]}.{text}".lstrip(".")
+            tapes += (TapeFiles(own.folder, safe_name(name)) for name in (in_class, text))
         for start in settings.cassette_dir, settings.root:
             path = Path(os.path.normpath(start / os.path.expanduser(text)))
             is_file = path.suffix in (".yaml", ".yml")

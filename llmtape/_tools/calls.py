@@ -3,16 +3,24 @@
 A call is a request with the body `{"arguments": ...}`. Its answer has `returned` or `raised`.
 """
 
+import inspect
 import json
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus
 from weakref import WeakKeyDictionary
 
 from llmtape._cassette import json_text
-from llmtape._http.messages import TOOL, Answer, SentRequest
+from llmtape._http.kinds import TOOL
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._run.shell_hints import rerun_command
+from llmtape._tape.call_log import ToolRun
 from llmtape._tape.session import Session
 from llmtape._util import log
+
+if TYPE_CHECKING:
+    from llmtape._tape.overrides import Override
 
 # The engine tells by the status what never replaces a result, and what is temporary.
 _RAISED, _TEMPORARY = 422, 503
@@ -51,6 +59,29 @@ def outcome_of(answer: Answer) -> tuple[str, Any]:
     if not (isinstance(body, dict) and list(body) in (["returned"], ["raised"])):
         raise ValueError("its `body` must have either `returned` or `raised`")
     return body.popitem()
+
+
+@contextmanager
+def overridden(session: Session, name: str, arguments: dict[str, Any]) -> Iterator[ToolRun]:
+    run = ToolRun(name, arguments)
+    run.source = "scripted"
+    session.add_tool_run(run)
+    try:
+        yield run
+    except BaseException as error:
+        run.result = error
+        if isinstance(error, AssertionError):  # a test's check, which a framework would catch
+            session.report(error)
+        raise
+
+
+async def overridden_async(
+    session: Session, name: str, arguments: dict[str, Any], override: "Override"
+) -> Any:
+    with overridden(session, name, arguments) as run:
+        result = override.result(**arguments)
+        run.result = await result if inspect.isawaitable(result) else result
+    return run.result
 
 
 def note_replayed(session: Session, name: str) -> None:

@@ -37,6 +37,12 @@ class Tool:
         return Classes(self.signature.classes, owner.of_function(self.function).imported_as)
 
     def call(self, session: Session, args: Any, kwargs: Any) -> Any:
+        if override := session.override_of_tool(self.name):
+            with calls.overridden(
+                session, self.name, self.signature.arguments(args, kwargs)
+            ) as run:
+                run.result = override.result(**run.arguments)
+            return run.result
         call = _Call(self, session, args, kwargs)
         answer = call.received(call.exchange.answer()) if call.exchange else None
         if answer is None:
@@ -45,6 +51,9 @@ class Tool:
         return call.outcome()
 
     async def call_async(self, session: Session, args: Any, kwargs: Any) -> Any:
+        if override := session.override_of_tool(self.name):
+            arguments = self.signature.arguments(args, kwargs)
+            return await calls.overridden_async(session, self.name, arguments, override)
         call = _Call(self, session, args, kwargs)
         answer = call.received(await call.exchange.answer_async()) if call.exchange else None
         if answer is None:
@@ -67,8 +76,7 @@ class _Call:
             sent.hidden = *self._holders, *tool.signature.contexts(args, kwargs)
             self.exchange = Exchange(session, sent)
         elif session.settings.run_tools and (cassettes := session.cassettes):
-            tapes = [(str(files.folder), files.stem) for files in cassettes.tapes]
-            cassettes.run.journal.note("ran tools", tool_tapes=tapes)  # for `prune`
+            cassettes.note_ran_tools()
 
     def received(self, answer: Answer | None) -> Answer | None:
         """Notes what the exchange has answered. With None, the tool must run."""

@@ -1,6 +1,7 @@
 """The hooks in `mcp`: its transports, and the client's method that sends a request."""
 
 import inspect
+import json
 import sys
 from collections.abc import Callable
 from contextlib import asynccontextmanager, suppress
@@ -13,10 +14,11 @@ from weakref import WeakKeyDictionary, ref
 import wrapt
 
 from llmtape._adapters.mcp import messages, servers, taped
-from llmtape._adapters.shared.patch import wrap
+from llmtape._adapters.shared.patch import Wrapper, wrap
 from llmtape._errors import TapeUnsupportedError
 from llmtape._tape import scope
 from llmtape._tape.session import Session
+from llmtape._tools import calls
 
 _Opens = Callable[[Session, Callable[[], Any], dict[str, Any]], Any]
 _CONTEXT_MANAGER = asynccontextmanager(iter).__code__  # type: ignore[arg-type]
@@ -58,6 +60,7 @@ def _hook_all() -> list[str]:
     }
     for name in "send_discover", "request":  # since 2.0
         _hook_client(name)
+    _hook_client("call_tool", _calling_tool)
     return [name for name, is_hooked in hooked.items() if not is_hooked]
 
 
@@ -122,11 +125,27 @@ def _other(session: Session, *_: object) -> Any:
     raise taped.refuse(session, "it uses SSE or WebSocket, not stdio or streamable HTTP")
 
 
-def _hook_client(name: str) -> bool:
+def _hook_client(name: str, wrapper: Wrapper | None = None) -> bool:
     """On the class that defines the method, so that a tracer's later wrapper there still counts."""
     kinds = getattr(getattr(_module("mcp.client.session"), "ClientSession", None), "__mro__", ())
     owner = next((kind for kind in kinds if name in vars(kind)), None)
-    return owner is not None and wrap(owner, name, _asking)
+    return owner is not None and wrap(owner, name, wrapper or _asking)
+
+
+async def _calling_tool(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """Above the transport, so that an override holds for a server that is not taped too."""
+    given = dict(zip(("name", "arguments"), args, strict=False)) | kwargs
+    session, name = scope.taping(), given.get("name", "")
+    if not (session and (override := session.override_of_tool(name))):
+        return await wrapped(*args, **kwargs)
+    value = await calls.overridden_async(session, name, given.get("arguments") or {}, override)
+    result = import_module("mcp.types").CallToolResult
+    if isinstance(value, result):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value)
+    structured = value if isinstance(value, dict) else {"result": value}
+    fields = {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+    return result.model_validate(fields)
 
 
 async def _asking(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:

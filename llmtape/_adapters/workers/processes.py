@@ -43,6 +43,7 @@ class _Tape(NamedTuple):
     # The user's own objects. Each is pickled by itself, as it may fail at either end.
     normalize: bytes
     scripts: list[bytes]
+    overrides: list[bytes]
 
 
 def orders() -> bytes | None:
@@ -64,7 +65,8 @@ def _orders(tape: _Tape | None, variables: dict[str, str]) -> bytes:
 def _packed(session: Session) -> _Tape:
     settings, cassettes = copy(session.settings), session.cassettes
     settings.normalize, settings.mask = None, tuple(map(mask_source, settings.mask))
-    vars(settings).pop("script", None)
+    for key in "script", "override":
+        vars(settings).pop(key, None)
     for each in session.chain():
         each.unsent.add("a worker's calls")  # which may use any reply of a script
     return _Tape(
@@ -74,6 +76,7 @@ def _packed(session: Session) -> _Tape:
         session.is_in_tool,
         _pickled(session.settings.normalize),
         [_pickled(script) for script in session.scripts],
+        [_pickled(overrides) for overrides in session.overrides],
     )
 
 
@@ -92,8 +95,8 @@ def _unpickled(data: bytes, stand_in: object) -> Any:
 def _refuse(*_: object) -> NoReturn:
     raise TapeUnsupportedError(
         "A call in another process or interpreter was refused: the tape that gave it the work has "
-        "a mock, or a script or `normalize` that can't be pickled. Use a script in place of a "
-        "mock, define its functions at the top of a module, or use threads."
+        "a mock, or a script, override or `normalize` that can't be pickled. Use a script in place "
+        "of a mock, define its functions at the top of a module, or use threads."
     )
 
 
@@ -101,7 +104,8 @@ def _opened(tape: _Tape) -> Session:
     session, around = Session({}, None), scope.active()
     session.settings, session.is_in_tool = tape.settings, tape.is_in_tool
     session.settings.normalize = _unpickled(tape.normalize, _refuse)
-    session.scripts = tuple(_unpickled(s, SimpleNamespace(answer=_refuse)) for s in tape.scripts)
+    refusing = SimpleNamespace(of_tool=_refuse, covers=_refuse, of_request=_refuse)
+    session.overrides = tuple(_unpickled(each, refusing) for each in tape.overrides)
     if around:  # That is how `run --tape` hears of a miss.
         session.on_report = around.on_report
     if tape.cassettes:
@@ -109,6 +113,7 @@ def _opened(tape: _Tape) -> Session:
         session.load_cassettes(name, owner)
         assert session.cassettes
         session.cassettes.secrets = secrets
+    session.scripts = tuple(_unpickled(s, SimpleNamespace(answer=_refuse)) for s in tape.scripts)
     session.note_if_offline()
     session.note_open()
     return session

@@ -24,6 +24,7 @@ from llmtape._run.summary import Summary
 
 _NOT_A_CHANGE = {
     "used up": "It was sent more often than it has answers. Record it, or set repeat=True.",
+    "overridden": "An override has led to it, so no recorded answer is for it. Record it.",
     "tied": "Several cassettes match it. Delete all but one.",
 }
 

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from llmtape._http.messages import TOOL
+from llmtape._http.kinds import TOOL
 from llmtape._providers.api import Api
 from llmtape._providers.apis import (
     anthropic,

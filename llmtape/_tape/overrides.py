@@ -1,0 +1,200 @@
+"""`override`: the calls that a test answers by hand, and the answers that it gives them."""
+
+import inspect
+import json
+import math
+import re
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from llmtape._config.endpoints import Address, Endpoint
+from llmtape._errors import ScriptError, ScriptUnusedError
+from llmtape._http.messages import Answer
+from llmtape._providers.call import ServiceCall
+from llmtape._script import checks
+from llmtape._script.content import Content
+from llmtape._script.replies import Reply, ScriptedError, as_reply
+
+_REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(\S+)", re.IGNORECASE)
+_STATUSES = {
+    "invalid_request": 400,
+    "auth": 401,
+    "not_found": 404,
+    "rate_limit": 429,
+    "server": 500,
+    "overloaded": 503,
+}
+_KEYS = """the number of a model call, a tool's name, or a request such as "GET /orders/*\""""
+
+
+@dataclass(eq=False)
+class Override:
+    key: int | str
+    value: Any
+    left: float = math.inf  # uses
+    is_used: bool = False
+
+    def __str__(self) -> str:
+        return f"the override for {f'call {self.key}' if type(self.key) is int else repr(self.key)}"
+
+    def result(self, *args: Any, **kwargs: Any) -> Any:
+        """For a tool or a service. An exception is raised."""
+        value = self.value(*args, **kwargs) if callable(self.value) else self.value
+        if isinstance(value, BaseException):
+            raise value
+        return value
+
+
+class Overrides:
+    """Those of one entry into a tape."""
+
+    def __init__(self, given: Mapping[Any, object]) -> None:
+        self._given, self._lock, self._calls = given, threading.Lock(), 0
+        self._by_number: list[Override] = []
+        self._by_name: list[Override] = []
+        self._by_request: list[tuple[Callable[[str, Address], bool], Override]] = []
+        for key, value in given.items():
+            try:
+                self._add(key, value)
+            except (ScriptError, ValueError) as error:
+                raise ScriptError(f"override {key!r}: {error}") from None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker's model calls are not in the tape's log, so they have no number."""
+        return Overrides, ({k: v for k, v in self._given.items() if type(k) is str},)
+
+    def of_next_model_call(self) -> Override | None:
+        with self._lock:
+            self._calls += 1
+            return _taken([each for each in self._by_number if int(each.key) <= self._calls])
+
+    def of_tool(self, name: str) -> Override | None:
+        """A method goes by its own name too, as the model knows it."""
+        names = name, name.rpartition(".")[2]
+        return _taken([each for each in self._by_name if each.key in names])
+
+    def covers(self, method: str, address: Address) -> bool:
+        return any(covers(method, address) for covers, _ in self._by_request)
+
+    def of_request(self, method: str, address: Address) -> Override | None:
+        with self._lock:
+            return _taken([each for covers, each in self._by_request if covers(method, address)])
+
+    def used(self) -> list[Override]:
+        return [each for each in self._all() if each.is_used]
+
+    def finish(self) -> None:
+        if unused := [f"  {each}" for each in self._all() if not each.is_used]:
+            made = f"It made {self._calls} model call{'s' * (self._calls != 1)}."
+            lines = ["The tape ended with overrides that no call used:", *unused, made]
+            raise ScriptUnusedError("\n".join(lines))
+
+    def _all(self) -> list[Override]:
+        return [*self._by_number, *self._by_name, *(each for _, each in self._by_request)]
+
+    def _add(self, key: object, value: object) -> None:
+        if isinstance(value, type) and issubclass(value, BaseException):
+            value = as_reply(value).does
+        if isinstance(value, Reply) and value.when:
+            raise ScriptError("its key says which calls it answers, so leave out `when`.")
+        if type(key) is int and key > 0:
+            reply = as_reply(value)
+            self._by_number.append(Override(key, reply, reply.times or 1))
+        elif type(key) is not str or not key.strip() or re.search(r"^\d+$|^/|://", key.split()[0]):
+            raise ScriptError(f"a key is {_KEYS}. Numbers start at 1.")
+        elif request := _REQUEST.fullmatch(key.strip()):
+            if not (callable(value) or isinstance(value, BaseException)):
+                _http_answer(value)
+            times = value.times if isinstance(value, Reply) else None
+            covers = _covering(request[1].upper(), request[2])
+            self._by_request.append((covers, Override(key, value, times or math.inf)))
+        elif isinstance(value, Reply):
+            raise ScriptError("a tool takes its result, an exception or a function, not a reply.")
+        else:
+            self._by_name.append(Override(key, value))
+
+
+def _taken(fitting: list[Override]) -> Override | None:
+    first = next((each for each in fitting if each.left), None)
+    if first:
+        first.left, first.is_used = first.left - 1, True
+    return first
+
+
+def _covering(method: str, url: str) -> Callable[[str, Address], bool]:
+    if url.startswith("/") and "?" not in url:
+        pattern = url.replace("[", "[[]")
+        return lambda sent, address: sent == method and fnmatchcase(address.path or "", pattern)
+    entry = Endpoint.parse(url)
+    if entry.lets_out:
+        raise ScriptError("an override can't start with `!`.")
+    return lambda sent, address: sent == method and bool(address.path) and entry.covers(address)
+
+
+def only_bends(reply: Reply) -> bool:
+    """Whether it has no answer of its own, and cuts or delays the one that the call would get."""
+    does = reply.does
+    is_empty = isinstance(does, Content) and replace(does, cut_after=None) == Content()
+    return is_empty and (does != Content() or bool(reply.delay))
+
+
+def service_answer(override: Override, call: ServiceCall) -> Answer | Awaitable[Answer]:
+    """Awaitable only for an async function."""
+
+    def checked(value: object) -> Answer:
+        try:
+            return _http_answer(value)
+        except ScriptError as error:
+            raise ScriptError(
+                f"The function in {override} returned a bad answer: {error}"
+            ) from None
+
+    async def later(pending: Awaitable[object]) -> Answer:
+        try:
+            value = await pending
+        except Exception as exception:
+            value = exception
+        return checked(value)
+
+    try:
+        value = override.result(call)
+    except Exception as exception:
+        value = exception
+    return later(value) if inspect.isawaitable(value) else checked(value)
+
+
+def _http_answer(value: object) -> Answer:
+    if isinstance(value, BaseException):
+        return Answer(exception=value)
+    if isinstance(value, Reply):
+        return replace(_http_error(value.does), delay=value.delay)
+    if isinstance(value, bytes):
+        return Answer(200, {"content-type": "application/octet-stream"}, value)
+    if isinstance(value, str):
+        return Answer(200, {"content-type": "text/plain; charset=utf-8"}, value.encode())
+    return _json(200, checks.json_value("its value", value))
+
+
+def _http_error(error: object) -> Answer:
+    if isinstance(error, ScriptedError):
+        if error.kind in ("timeout", "connection"):
+            return Answer(
+                failure="timeout" if error.kind == "timeout" else "connection", retry=True
+            )
+        with suppress(KeyError):
+            answer = _json(_STATUSES[error.kind], {"error": error.kind})
+            if error.retry_after is not None:
+                answer.headers["retry-after"] = str(math.ceil(error.retry_after))
+            return replace(answer, retry=True)  # Each attempt is a request of its own.
+    kinds = ", ".join([*_STATUSES, "timeout", "connection"])
+    raise ScriptError(
+        f"a request takes JSON, text, an exception, a function or error() of {kinds}."
+    )
+
+
+def _json(status: int, value: object) -> Answer:
+    return Answer(status, {"content-type": "application/json"}, json.dumps(value).encode())
