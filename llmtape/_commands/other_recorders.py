@@ -105,7 +105,7 @@ def decompressed(answer: Answer) -> Answer:
     content, encoding = answer.content, answer.headers.get("content-encoding", "identity").lower()
     if encoding == "identity" or content.decode(errors="ignore").encode() == content:
         return answer
-    return Answer(answer.status, answer.headers, unpacked(content, encoding))
+    return Answer(answer.status, answer.headers, unpacked(content, encoding), reason=answer.reason)
 
 
 def _foreign_call(interaction: _Message) -> ForeignCall:
@@ -122,6 +122,8 @@ def _foreign_call(interaction: _Message) -> ForeignCall:
     status = response["status_code"] if "status_code" in response else response["status"]
     headers = _headers(response)
     answer = Answer(int(status["code"] if isinstance(status, dict) else status), headers, received)
+    if isinstance(status, dict) and isinstance(status.get("message"), str):
+        answer.reason = status["message"] or None
     for key in "method", "url" if "url" in request else "uri":
         if not isinstance(request[key], str):
             raise ValueError(f"`{key}` must be text")

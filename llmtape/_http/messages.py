@@ -10,6 +10,7 @@ from llmtape._http.framing import WHOLE, Framing, framing_for
 Failure = Literal["timeout", "connection"]
 TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
 SERVER_ARGUMENTS = "server_arguments"  # in the body of such a call, if an MCP server takes it
+_RENAMED_STATUSES = (413, 414, 416, 422)  # Libraries differ in the standard phrase of these.
 
 
 @dataclass(slots=True)
@@ -68,12 +69,22 @@ class Answer:
     retry: bool = False  # a scripted error: the client's retry loop takes the next reply
     delay: float = 0.0  # seconds before the response
     pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
+    reason: str | None = field(default=None, compare=False)  # the phrase after the status
 
     @classmethod
     def failed(cls, error: BaseException) -> "Answer":
         """For an HTTP library's error that came in place of a response."""
         is_timeout = "Timeout" in type(error).__name__  # as every library names its own
         return cls(failure="timeout" if is_timeout else "connection", raised=named(error))
+
+    @property
+    def has_own_reason(self) -> bool:
+        """Whether an error's message would differ with the standard phrase in place of its own."""
+        if self.status < 300 or self.reason is None or not self.reason.isprintable():
+            return False
+        from http.client import responses  # slow to import
+
+        return self.reason != responses.get(self.status) or self.status in _RENAMED_STATUSES
 
     @property
     def media_type(self) -> str:

@@ -200,7 +200,9 @@ class Redactor:
         knowing = self.with_values(self._values_of(answer)[0])
         headers = {name: knowing._header(name, value) for name, value in answer.headers.items()}
         raised = answer.raised and (answer.raised[0], knowing.text(answer.raised[1], ("raised",)))
-        answer, is_error = replace(answer, headers=headers, raised=raised), answer.status >= 400
+        reason = answer.reason and knowing.text(answer.reason)
+        answer = replace(answer, headers=headers, raised=raised, reason=reason)
+        is_error = answer.status >= 400
         if not knowing._may_change_answer(answer):
             return answer
         knowing._markers = {value: marker for marker, value in reversed(self._echoes().items())}

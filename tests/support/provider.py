@@ -96,7 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, response):
         if response.pieces == [DROP]:
             return
-        self.send_response(response.status)
+        self.send_response(response.status, response.reason)
         framing = {"transfer-encoding": "chunked", "connection": "close"}
         for name, value in {**response.headers, **framing}.items():
             self.send_header(name, value)

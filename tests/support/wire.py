@@ -32,6 +32,7 @@ class Response:
     pieces: list
     status: int = 200
     headers: dict = field(default_factory=dict)
+    reason: str | None = None  # the phrase after the status, if not the standard one
 
 
 def raw(*pieces, status=200, content_type="application/octet-stream", headers=None):

@@ -85,6 +85,7 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
 
         live = await self._start(await self._real_connection())
         head = Answer(live.status, http1.joined((_text(k), _text(v)) for k, v in live.raw_headers))
+        head.reason = live.reason
         return LiveResponse(head, _chunks_of(live.content), close, self._request._session, live)
 
     async def _real_connection(self) -> Any:

@@ -76,7 +76,7 @@ def joined(headers: Headers) -> dict[str, str]:
 def head_of(taped: TapedResponse, encoding: str) -> bytes:
     """A live head is kept as it came, with its repeated headers."""
     head, live = taped.head, taped.original
-    reason, headers = (None, head.headers) if live is None else (live.reason, live.headers)
+    reason, headers = (head.reason, head.headers) if live is None else (live.reason, live.headers)
     return written_head(head.status, reason, headers.items(), taped.length, encoding)
 
 
@@ -84,7 +84,7 @@ def written_head(
     status: int, reason: str | None, headers: Headers, length: int | None, encoding: str
 ) -> bytes:
     """For a decompressed body, which comes in chunks if it has no `length`."""
-    lines = [f"HTTP/1.1 {status} {reason or responses.get(status, '')}"]
+    lines = [f"HTTP/1.1 {status} {responses.get(status, '') if reason is None else reason}"]
     lines += [f"{k}: {v}" for k, v in headers if k.lower() not in OF_THE_ENCODING]
     lines.append("Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}")
     # A cassette that was edited by hand may have a line break in a header.

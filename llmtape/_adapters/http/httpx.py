@@ -162,7 +162,8 @@ class _Transport:
         if taped.length is not None:
             headers["content-length"] = str(taped.length)
         body = library.ByteStream(head.content) if taped.is_at_hand else _body_class(library)(taped)
-        extensions = live and live.extensions
+        phrase = {} if head.reason is None else {"reason_phrase": head.reason.encode()}
+        extensions = live.extensions if live else phrase
         return library.Response(head.status, headers=headers, stream=body, extensions=extensions)
 
 
@@ -221,7 +222,7 @@ def _sent(call: SdkCall, request: Any) -> SentRequest:
 
 
 def _head(response: Any) -> Answer:
-    return Answer(response.status_code, _headers(response))
+    return Answer(response.status_code, _headers(response), reason=response.reason_phrase)
 
 
 def _headers(message: Any) -> dict[str, str]:

@@ -150,7 +150,7 @@ class _Attempt:
             live = self.urllib3.HTTPResponse.from_httplib(send(**options), pool=self.pool, **unread)
         else:
             live = send(**options | {"preload_content": False, "response_conn": None})
-        head = Answer(live.status, http1.joined(live.headers.items()))
+        head = Answer(live.status, http1.joined(live.headers.items()), reason=live.reason)
         return LiveResponse(head, as_they_arrive(live), close, original=live)
 
     def _errors(self, connection: Any) -> NetworkErrors:

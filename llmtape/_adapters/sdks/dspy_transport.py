@@ -37,7 +37,8 @@ def patch(module: ModuleType) -> None:
 def _stream(release: DspyPackage, wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     def send() -> LiveResponse:
         live = wrapped(request)
-        return LiveResponse(Answer(live.status, _headers(live)), iter(live), live.close, transport)
+        head = Answer(live.status, _headers(live), reason=live.reason)
+        return LiveResponse(head, iter(live), live.close, transport)
 
     request = args[0] if args else kwargs["request"]
     if (call := _call_for(request, release)) is None:
@@ -52,7 +53,7 @@ async def _stream_async(
 ) -> Any:
     async def send() -> LiveResponse:
         live = await wrapped(request)
-        head = Answer(live.status, _headers(live))
+        head = Answer(live.status, _headers(live), reason=live.reason)
         return LiveResponse(head, aiter(live), live.aclose, transport)
 
     request = args[0] if args else kwargs["request"]
@@ -83,7 +84,7 @@ def _headers(message: Any) -> dict[str, str]:
 def _response(kind: str, head: Answer, chunks: object, release: Callable[[bool], object]) -> Any:
     return getattr(import_module(_TRANSPORTS), kind)(
         status=head.status,
-        reason=responses.get(head.status, ""),
+        reason=responses.get(head.status, "") if head.reason is None else head.reason,
         headers=list(head.headers.items()),
         http_version="HTTP/1.1",
         chunks=chunks,

@@ -56,9 +56,14 @@ class Connection(BaseHTTPRequestHandler):
     def log_message(self, *_: Any) -> None:
         pass
 
+    @property
+    def _is_http_1_0(self) -> bool:
+        return self.request_version == "HTTP/1.0"
+
     def read(self) -> tuple[dict[str, str], bytes]:
         """The headers and the body."""
         self._was_late = None
+        self.close_connection |= self._is_http_1_0  # even if it asks for keep-alive
         headers = http1.joined(self.headers.items())
         # A web page can make a browser send requests here, under the page's own name.
         if not _HOST.fullmatch(headers.get("host", "")):
@@ -69,7 +74,7 @@ class Connection(BaseHTTPRequestHandler):
         if not re.fullmatch(r"[0-9]{1,30}", length):
             raise Refusal(400, "The Content-Length header must be a number.")
         _check_size(int(length))
-        if headers.get("expect", "").lower() == "100-continue":
+        if headers.get("expect", "").lower() == "100-continue" and not self._is_http_1_0:
             super().handle_expect_100()
         is_chunked = "transfer-encoding" in headers
         return headers, self._read_chunks() if is_chunked else self._read_exactly(int(length))
@@ -108,9 +113,13 @@ class Connection(BaseHTTPRequestHandler):
         self._was_late = self.is_late()
         if head.status in _WITHOUT_BODY:  # The last chunk would start the client's next answer.
             self.write(replace(head, content=b"".join(chunks)))
-            return
-        self.wfile.write(self._head(head, None))
-        self.wfile.writelines(http1.in_chunks(chunks))
+        elif self._is_http_1_0:  # It has no chunks: the end of the connection ends the body.
+            start = self._head(head, None).removesuffix(b"Transfer-Encoding: chunked\r\n\r\n")
+            self.wfile.write(start + b"Connection: close\r\n\r\n")
+            self.wfile.writelines(chunks)
+        else:
+            self.wfile.write(self._head(head, None))
+            self.wfile.writelines(http1.in_chunks(chunks))
 
     def write_error(self, status: int, message: str, provider: str | None = None) -> None:
         """In the provider's shape, so that its SDK shows the message."""
@@ -137,7 +146,8 @@ class Connection(BaseHTTPRequestHandler):
                 pass
 
     def _head(self, answer: Answer, length: int | None) -> bytes:
-        return http1.written_head(answer.status, None, answer.headers.items(), length, "latin-1")
+        headers = answer.headers.items()
+        return http1.written_head(answer.status, answer.reason, headers, length, "latin-1")
 
 
 def _check_size(size: int) -> None:

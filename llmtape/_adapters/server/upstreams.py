@@ -85,6 +85,7 @@ class Upstreams:
             live.close()  # Redaction couldn't read it.
             raise ConnectionError("it compressed its answer, though it was asked not to")
         head = Answer(live.status, {k: headers[k] for k in headers.keys() - _OF_THE_CONNECTION})
+        head.reason = live.reason
         return LiveResponse(head, as_they_arrive(live), partial(_close, live), self)
 
     def _pools_for(self, url: str) -> urllib3.PoolManager:

@@ -532,3 +532,26 @@ def test_an_answer_that_is_compressed_unasked_is_stored_as_text(provider, set_mo
     with llmtape.tape("app"), llmtape.serve() as server:
         assert chat(server.url) == "Plain"
     assert "Plain" in cassettes()[0].read_text()
+
+
+def test_an_http_1_0_client_gets_a_stream_with_no_chunks(set_mode):
+    body = json.dumps(question(stream=True))
+    lines = [f"POST {CHAT} HTTP/1.0", "Host: localhost", "Connection: keep-alive"]
+    lines += [f"Authorization: Bearer {KEY}", f"Content-Length: {len(body)}", "", body]
+    for mode in "record", "replay":
+        set_mode(mode)
+        with llmtape.tape("old"), llmtape.serve() as server:
+            address = "127.0.0.1", int(server.url.rpartition(":")[2])
+            with socket.create_connection(address, 30) as client, client.makefile("rb") as file:
+                client.sendall("\r\n".join(lines).encode())
+                head, _, events = file.read().partition(b"\r\n\r\n")
+        assert b"chunked" not in head
+        assert events.startswith(b"data: {") and events.endswith(b"data: [DONE]\n\n")
+
+
+def test_an_error_keeps_its_reason_phrase(provider, set_mode):
+    provider.queue(wire.Response(["No"], 400, reason="Blocked by policy"))
+    for mode in "record", "replay":
+        set_mode(mode)
+        with llmtape.tape("a"), llmtape.serve() as server, sending(server.url, question()) as got:
+            assert got.reason == "Blocked by policy"
