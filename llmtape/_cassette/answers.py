@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import json_text, side_files, vectors
+from llmtape._cassette import json_text, model_text, side_files, vectors
 from llmtape._cassette.cassette_file import answer_error
 from llmtape._cassette.format_error import FormatError, under
 from llmtape._cassette.streams import pack, unpack
@@ -60,11 +60,14 @@ def encode(
     entry: dict[str, Any] = {}
     if answer.status != 200:
         entry["status"] = answer.status
+    if answer.has_own_reason:
+        entry["reason_phrase"] = answer.reason
     if headers:
         entry["headers"] = headers
     entry[kind] = content
     if files and kind != "file":
         entry["files"] = list(files)
+    model_text.mark(entry)
     return entry | ending, files
 
 
@@ -147,6 +150,7 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
         headers[name.lower()] = value if type(value) is str else str(value).lower()
     answer = Answer(entry.get("status", 200), headers, content, raised=raised)
     answer.cut, answer.left = entry.get("cut", False), entry.get("left")
+    answer.reason = entry.get("reason_phrase")
     answer.is_file = (
         kind == "text" and answer.status == 200 and answer.media_type.endswith(("/json", "+json"))
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette import disk, schema, side_files, upgrade
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE, FormatError
-from llmtape._cassette.yaml import fast_reader, reader, writer
+from llmtape._cassette.yaml import comments, fast_reader, reader, writer
 from llmtape._errors import CassetteError
 
 _RESPONSES = b"\nresponses:\n"
@@ -27,6 +27,7 @@ class Cassette:
     responses: list[dict[str, Any]]
     metadata: dict[str, Any]
     extra: dict[str, Any] = field(default_factory=dict)  # unknown top-level keys
+    commented: bytes = field(default=b"", compare=False, repr=False)  # its file, if that has a #
 
     @property
     def programs(self) -> set[str]:
@@ -180,12 +181,14 @@ def _can_skip(section: bytes) -> bool:
 
 def _parse(path: Path, data: bytes) -> Cassette:
     try:
-        return _cassette(path, reader.load(data), needs_normalized=True)
+        cassette = _cassette(path, reader.load(data), needs_normalized=True)
     except FormatError as damage:
         last_line = data.rstrip().count(b"\n") + 1
         if damage.cause == schema.CUT_SHORT or _ends_early(data, damage, last_line):
             raise FormatError(schema.CUT_SHORT).error(path, last_line) from None
         raise damage.error(path, damage.line or reader.line_of(data, damage.keys)) from None
+    cassette.commented = data if b"#" in data else b""
+    return cassette
 
 
 def _ends_early(data: bytes, damage: FormatError, last_line: int) -> bool:
@@ -233,7 +236,10 @@ def _serialize(cassette: Cassette) -> _Written:
     read_back = dict(zip(new, checked.responses, strict=True))
     checked.responses = [read_back.get(id(entry), entry) for entry in cassette.responses]
     answer_texts = [texts[id(entry)] for entry in cassette.responses]
-    return _Written(file_with(answer_texts), checked, answer_texts)
+    bare = file_with(answer_texts)
+    data = comments.carried(cassette.commented, bare)
+    checked.commented = b"" if data == bare else data
+    return _Written(data, checked, answer_texts)
 
 
 def _dump(document: dict[str, Any]) -> bytes:

@@ -1,9 +1,10 @@
-"""The shape of a cassette. Keys that are not listed here are allowed, and kept."""
+"""The shape of a cassette. Keys that are not listed here are kept, unless they look like a typo."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
-from llmtape._cassette import side_files
+from llmtape._cassette import model_text, side_files
 from llmtape._cassette.format_error import FormatError, under
 
 CUT_SHORT = "the file is cut short: it must end with its `metadata`"
@@ -31,6 +32,7 @@ _REQUEST: Shape = {
 _RULES: Shape = {"ignore": (list,), "mask": (list,), "normalize": (str, type(None))}
 _ANSWER: Shape = {
     "status": (int,),
+    "reason_phrase": (str,),
     "headers": (dict,),
     "stream": (dict,),
     "text": (str,),
@@ -41,6 +43,7 @@ _ANSWER: Shape = {
     "exception": (dict,),
     "left": (str,),
     "sent": (str,),
+    model_text.MARK: (bool,),
     "metadata": (dict,),
 }
 _EXCEPTION: Shape = {"type": (str,), "message": (str,)}
@@ -75,8 +78,26 @@ def check_shape(value: Any, shape: Shape, what: str, required: tuple[str, ...] =
             raise FormatError(f"{what} has no `{key}`")
 
 
+def check_spelling(section: dict[str, Any], shape: Shape, *of_any_type: str) -> None:
+    """For a section with optional keys, where a typo would leave an edit without effect."""
+    for key in section:
+        if key in shape or key in of_any_type:
+            continue
+        if meant := _meant(key, (*shape, *of_any_type)):
+            raise FormatError(f"unknown key {key!r:.40}. Did you mean `{meant}`?", key)
+
+
+@lru_cache(maxsize=256)
+def _meant(key: str, known: tuple[str, ...]) -> str | None:
+    from difflib import get_close_matches
+
+    word = re.sub(r"http|response|code", "", key.lower()).strip("_- ")  # as in `status_code`
+    return next(iter(get_close_matches(word, known, 1, 0.8)), None)
+
+
 def check_document(document: dict[str, Any], needs_normalized: bool) -> None:
     check_shape(document, DOCUMENT, "the cassette", required=("provider", "request", "responses"))
+    _check_no_status(document)
     with under("request") as place:
         check_request(document["request"], needs_normalized)
         for number, entry in enumerate(document["responses"]):
@@ -101,6 +122,7 @@ def check_request(request: Any, needs_normalized: bool) -> None:
 
 def check_answer(entry: Any) -> None:
     check_shape(entry, _ANSWER, "an answer")
+    check_spelling(entry, _ANSWER, "body")
     if len(_CONTENTS.intersection(entry)) != 1:
         raise FormatError(
             "an answer needs exactly one of `body`, `stream`, `text`, `file` and `error`"
@@ -114,6 +136,9 @@ def check_answer(entry: Any) -> None:
     if "exception" in entry:
         with under("exception"):
             check_shape(entry["exception"], _EXCEPTION, "`exception`", required=tuple(_EXCEPTION))
+    if not entry.get("reason_phrase", "").isprintable():
+        raise FormatError("`reason_phrase` must be one line of text", "reason_phrase")
+    model_text.check(entry)
     if "sent" in entry:
         _check_fingerprint(entry, "sent")
     if "headers" in entry:
@@ -131,6 +156,15 @@ def check_answer(entry: Any) -> None:
     if "metadata" in entry:
         with under("metadata"):
             check_shape(entry["metadata"], _METADATA, "`metadata`")
+            _check_no_status(entry["metadata"])
+
+
+def _check_no_status(section: dict[str, Any]) -> None:
+    """A line that is added at the end of an answer lands here if its indentation is off."""
+    if type(section.get("status")) is int:
+        raise FormatError(
+            "`status` has no effect here; line it up with the answer's keys", "status"
+        )
 
 
 def _check_texts(section: dict[str, Any], keys: tuple[str, ...]) -> None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from llmtape._cassette import schema
+from llmtape._cassette import model_text, schema
 from llmtape._cassette.continued import Section, exact_fingerprint
 from llmtape._cassette.format_error import FormatError
 from llmtape._http.messages import SERVER_ARGUMENTS, SentRequest
@@ -72,6 +72,9 @@ def document(loaded: Any, *, is_whole: bool = True) -> None:
         raise FormatError(schema.CUT_SHORT)
     if version == 1:
         _layout_of_version1(loaded)
+    if version < VERSION and type(loaded.get("responses")) is list:
+        for entry in loaded["responses"]:  # Nothing in these tells an edit from what was sent.
+            model_text.mark(entry)
     if type(section := loaded.get("request")) is dict:
         section.pop(_WRITTEN_IN, None)
         if version < VERSION:

@@ -216,6 +216,7 @@ class CassetteUpdate:
             self.entries,
             cassette_file.noting(metadata, programs),
             old.extra if old else {},
+            old.commented if old else b"",
         )
         if self._is_taken:
             self._editor.move_aside(self.path)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette import json_text
 from llmtape._cassette.format_error import MAX_BYTES, MAX_EVENTS, TOO_LARGE, FormatError, under
-from llmtape._cassette.schema import Shape, check_shape
+from llmtape._cassette.schema import Shape, check_shape, check_spelling
 from llmtape._cassette.streams.layouts import LAYOUTS, Form, Layout, encoded
 
 WHOLE = ".all"
@@ -72,6 +72,7 @@ def layout_of(stream: dict[str, Any]) -> Layout:
 
 def unpack(stream: dict[str, Any]) -> bytes:
     check_shape(stream, _STREAM, "`stream`", required=("events",))
+    check_spelling(stream, _STREAM)
     layout, newline = layout_of(stream), stream.get("newline", "\n")
     if newline not in ("\n", "\r\n"):
         raise FormatError(r'`newline` must be "\n" or "\r\n"', "newline")
@@ -123,6 +124,7 @@ def _template(
     event: Any, layout: Layout, newline: str, known: Container[str]
 ) -> tuple[bytes, list[str], _Finish]:
     check_shape(event, _EVENT, "an event")
+    check_spelling(event, _EVENT, "turns")
     if ("raw" in event) == ("data" in event):
         raise FormatError("an event needs either `data` or `raw`")
     form = Form(b"", encoded(event["raw"]), b"") if "raw" in event else layout.form(event, newline)

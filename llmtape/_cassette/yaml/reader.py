@@ -28,9 +28,15 @@ _NUMBER = r"[-+]?(?:0|[1-9][0-9]*)|((?:[-+]?[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+][
 _MERGE_MARKER = r"(?m)^(?:<{7,}|={7,}|>{7,}|\|{7,})(?: |$)"
 _FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _SURROGATE = r"\\(?:u|U0000)[dD][89a-fA-F]"
+# What follows a bare value that YAML has cut off: `Order #12`, `# Title` or `{a: Yes, please}`.
+_CUT_OFF, _CUT_OFF_WHOLE = r" #[^\s#]", r" *[#,}]"
+_QUOTE = "If this is text, put it in quotes"
+_NO_BREAK_SPACE = "the file has no-break spaces where YAML needs plain ones"
 _BINARY = "tag:yaml.org,2002:binary"
 # vcrpy writes these too. What they tag is read as plain data, and no object is built.
 _VCRPY_TAG = r"tag:yaml\.org,2002:(?:binary|python/(?:str|unicode|tuple|object/new:_io\.BytesIO))"
+
+_Lines = dict[tuple[str | int, ...], int]  # where the value starts that some keys lead to
 
 
 def load(data: bytes) -> Any:
@@ -38,19 +44,27 @@ def load(data: bytes) -> Any:
 
 
 def load_general(data: bytes) -> Any:
-    return _build(_text(data), {})
+    return _build(_text(data))
 
 
 def load_foreign(data: bytes) -> Any:
     """Another recorder's file, which may hold bytes."""
-    return _build(_text(data), {}, has_tags=True)
+    return _build(_text(data), is_foreign=True)
 
 
 def line_of(data: bytes, keys: Sequence[str | int]) -> int:
-    """The line of the value that `keys` lead to, or of the nearest value around it."""
-    lines: dict[tuple[str | int, ...], int] = {tuple(keys[:n]): 0 for n in range(1, len(keys) + 1)}
+    return nearest_line(lines_of(data), keys)
+
+
+def lines_of(data: bytes) -> _Lines:
+    lines: _Lines = {}
     _build(_text(data), lines)
-    return max([1, *lines.values()])
+    return lines
+
+
+def nearest_line(lines: _Lines, keys: Sequence[str | int]) -> int:
+    """The line of the value that `keys` lead to, or of the nearest value around it."""
+    return max([1, *(lines.get(tuple(keys[:n]), 0) for n in range(1, len(keys) + 1))])
 
 
 def _text(data: bytes) -> str:
@@ -62,6 +76,8 @@ def _text(data: bytes) -> str:
         raise FormatError(cause, line=data.count(b"\n", 0, error.start) + 1) from None
     if found := re.search(_MERGE_MARKER, text):
         cause = MERGE_CONFLICT
+    elif found := re.search(r"\n\xa0", text):  # This indentation would become part of a key.
+        raise FormatError(_NO_BREAK_SPACE, line=text.count("\n", 0, found.end()) + 1)
     elif found := re.search(_FORBIDDEN, text):
         cause = f"YAML allows the character U+{ord(found[0]):04X} only as an escape in UTF-8 text"
     else:
@@ -69,7 +85,7 @@ def _text(data: bytes) -> str:
     raise FormatError(cause, line=text.count("\n", 0, found.start()) + 1)
 
 
-def _events(text: str) -> Iterator[Any]:
+def events(text: str) -> Iterator[Any]:
     import yaml
 
     # libyaml refuses a lone surrogate, which JSON allows.
@@ -84,6 +100,8 @@ def _events(text: str) -> Iterator[Any]:
         cause = f"{INVALID}: {error.problem}"
         if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
             cause = f"{INVALID}: indent with spaces, not tabs"
+        elif re.search(r"(?m)(^ *-?|:)\xa0", text):
+            cause = _NO_BREAK_SPACE
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
         raise FormatError(cause, line=line) from None
@@ -91,8 +109,9 @@ def _events(text: str) -> Iterator[Any]:
         raise FormatError(f"{INVALID}: {error}", line=getattr(parser, "line", 0) + 1) from None
 
 
-def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = False) -> Any:
-    """Build the one document in `text`, and fill in the line of each path in `lines`."""
+def _build(text: str, lines: _Lines | None = None, is_foreign: bool = False) -> Any:
+    """Build the one document in `text`, and fill in `lines`."""
+    rows, has_hash = [*text.splitlines(), ""], "#" in text
     match_number = re.compile(_NUMBER).fullmatch
     documents: list[Any] = []
     node: Any = documents
@@ -100,7 +119,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
     path: list[str | int] = []  # to `node`, after the document's number
     key: str | None = None
 
-    for event in _events(text):
+    for event in events(text):
         kind = type(event).__name__
         if kind in ("MappingEndEvent", "SequenceEndEvent"):
             node = parents.pop()
@@ -113,7 +132,7 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             raise FormatError(
                 "YAML anchors and aliases are not allowed; write the value out", line=line
             )
-        if event.tag is not None and not (has_tags and re.fullmatch(_VCRPY_TAG, event.tag)):
+        if event.tag is not None and not (is_foreign and re.fullmatch(_VCRPY_TAG, event.tag)):
             raise FormatError(f"YAML tags are not allowed, and this is {event.tag!r}", line=line)
         if node is documents and documents:
             raise FormatError("a second YAML document starts here", line=line)
@@ -126,10 +145,16 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             if key in node:
                 raise FormatError(f"duplicate key {key!r:.80}", line=line)
         place = len(node) if key is None else key
-        if lines and lines.get(here := (*path, place)[1:]) == 0:
-            lines[here] = line
+        if lines is not None:
+            lines.setdefault((*path, place)[1:], line)
         if is_key:
             continue
+        if (
+            kind == "ScalarEvent"
+            and not (event.style or is_foreign)
+            and (has_hash or not event.value)
+        ):
+            _check_not_cut_off(event, rows)
 
         if kind != "ScalarEvent":
             value: Any = {} if kind == "MappingStartEvent" else []
@@ -159,3 +184,11 @@ def _build(text: str, lines: dict[tuple[str | int, ...], int], has_tags: bool = 
             path.append(place)
             node = value
     return documents[0] if documents else None
+
+
+def _check_not_cut_off(bare: Any, rows: list[str]) -> None:
+    end = bare.end_mark
+    if found := re.match(_CUT_OFF if bare.value else _CUT_OFF_WHOLE, rows[end.line][end.column :]):
+        cause = "the # would start a comment" if "#" in found[0] else "a value is missing"
+        advice = ". A comment needs a space after its #" if bare.value else ""
+        raise FormatError(f"{cause}. {_QUOTE}{advice}", line=end.line + 1)
