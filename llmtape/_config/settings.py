@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -134,6 +134,8 @@ def _load(start_dir: str) -> Project:
 
 def _options_in(folder: Path) -> Options:
     shared, own = folder / "pyproject.toml", folder / ".llmtape.toml"
+    if not own.exists() and (undotted := folder / "llmtape.toml").is_file():
+        raise ConfigError(f"{undotted} is not read. Rename it to {own.name}.")
     in_shared = _table(_table(_read(shared), "tool", shared), "llmtape", shared)
     return checked(in_shared, FILE_KEYS, str(shared)) | checked(_own_keys(own), FILE_KEYS, str(own))
 
@@ -161,9 +163,26 @@ def _read(path: Path) -> dict[str, Any]:
     else:
         import tomli as tomllib
     try:
-        document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        document: dict[str, Any] = tomllib.loads(text)
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8. Save it with that encoding.") from None
-    except (OSError, RecursionError, tomllib.TOMLDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
+        hint = ". The file has no-break spaces, and TOML needs plain ones." * ("\xa0" in text)
+        raise ConfigError(f"{path}: {error}{hint}") from None
+    except (OSError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}") from None
+    for name in _tables_meant_for_us(document):
+        if name != "tool.llmtape" and (name, path.name) != ("llmtape", ".llmtape.toml"):
+            raise ConfigError(f"{path}: [{name}] is not read. Write [tool.llmtape].")
     return document
+
+
+def _tables_meant_for_us(parent: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Further down, only its keys tell a table of options from one about llmtape, the package."""
+    for name, table in parent.items():
+        if isinstance(table, dict):
+            has_options = prefix in ("", "tool.") or not FILE_KEYS.keys().isdisjoint(table)
+            if has_options and re.fullmatch(r"(?i)l+m+[ _-]?t[ape]{2,4}s?", name):
+                yield prefix + name
+            yield from _tables_meant_for_us(table, f"{prefix}{name}.")

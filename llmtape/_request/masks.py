@@ -49,6 +49,7 @@ BUILT_IN = {
         rf"|(?:{_TEMP_ROOT})(?:{_TEMPFILE}|(?![\w-]|\.\w)))"
     ),
 }
+_BY_LETTERS = {name.replace("_", ""): name for name in BUILT_IN}  # for "UUID" or "date-time"
 # Text without one of these is passed over, which is several times faster.
 _HINTS = {"uuid": r"-\w{4}-", "datetime": r":\d\d", "date": r"\d\d\d\d", "tmp_path": r"[/\\]"}
 _LONGEST_REMEMBERED = 8192  # characters; this bounds the memory that `_split_again` holds
@@ -79,6 +80,8 @@ def mask_source(entry: str | re.Pattern[str]) -> str:
         return entry
     if entry in _registered:
         return _registered[entry]
+    if name := _BY_LETTERS.get(re.sub(r"[ _-]", "", entry.lower())):
+        return name
     _check(entry)
     return entry
 

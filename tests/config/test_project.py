@@ -74,9 +74,19 @@ def test_code_beats_llmtape_toml_which_beats_pyproject_key_by_key(project, provi
         (".llmtape.toml", 'repeat = "false"', "repeat"),
         (".llmtape.toml", "max_age_days = true", "max_age_days"),
         (".llmtape.toml", "\nmode = record", "line 2"),
+        (".llmtape.toml", "repeat =\xa0true", "no-break spaces"),
         ("pyproject.toml", "[tool.llmtape]\nmax-age = 3", "max-age"),
         ("pyproject.toml", "[tool.llmtape]\nredact = [1]", "redact"),
         ("pyproject.toml", "[tool]\nllmtape = 1", "llmtape"),
+        (
+            "pyproject.toml",
+            "[llmtape]\nrepeat = true",
+            "[llmtape] is not read. Write [tool.llmtape]",
+        ),
+        ("pyproject.toml", "[tool.LLM-tape]\nrepeat = true", "Write [tool.llmtape]"),
+        ("pyproject.toml", "[tools.llmtape]\nrepeat = true", "Write [tool.llmtape]"),
+        ("pyproject.toml", "[tool.pytest.llmtape]\nrepeat = true", "Write [tool.llmtape]"),
+        (".llmtape.toml", "[tool.llm_tape]\nrepeat = true", "Write [tool.llmtape]"),
     ],
 )
 def test_a_mistake_in_a_config_file_is_named_with_the_file(project, file, text, named):
@@ -94,6 +104,18 @@ def test_a_repositorys_redact_holds_for_a_package_in_it(project, provider):
     project.python("greeter.py", cwd="api", env={**provider.env, "LLMTAPE_MODE": "record"})
     assert cassette_names(project) == ["api/.cassettes/greeter/greet"]
     assert not any("MARKER" in path.read_text() for path in project.root.rglob("*.yaml"))
+
+
+def test_a_config_file_that_lacks_its_dot_is_named(project):
+    project.write("llmtape.toml", "repeat = true")
+    project.write("pyproject.toml", "")
+    assert "Rename it to .llmtape.toml" in project.run(ENTER, check=False).stderr
+
+
+def test_a_table_about_the_package_is_left_alone(project):
+    tables = '[tool.uv.sources]\nllmtape = {path = ".."}\n[tool.template]\nmode = "x"'
+    project.write("pyproject.toml", tables)
+    project.run(ENTER)
 
 
 def test_a_config_file_saved_by_notepad_is_read(project):

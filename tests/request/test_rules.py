@@ -67,7 +67,6 @@ def test_applying_rules_leaves_the_request_as_it_was():
     ("options", "message"),
     [
         ({"mask": ["uuids"]}, "Did you mean 'uuid'"),
-        ({"mask": ["UUID"]}, "Did you mean 'uuid'"),
         ({"mask": ["timestamp"]}, "Did you mean 'datetime'"),
         ({"mask": ["tempdir"]}, "Did you mean 'tmp_path'"),
         ({"mask": ["order-("]}, "no regular expression"),
@@ -218,3 +217,11 @@ def test_masking_loses_nothing_so_no_text_can_pass_for_a_placeholder(text):
     found = Rules(mask=["uuid"]).apply(chat(text))
     content = found.request.body["messages"][0]["content"]
     assert re.sub(r"««|«\d:uuid»", lambda m: found.values.get(m[0], "«"), content) == text
+
+
+def test_a_built_in_mask_is_known_in_any_case_and_with_any_separator():
+    typed = Rules(mask=["UUID", "Date-Time", "tmp path", "DATE"])
+    assert typed == Rules(mask=["uuid", "datetime", "tmp_path", "date"])
+    assert Rules(mask=[re.compile("UUID")]).apply(chat("UUID", A)).values == {
+        "«1:(?:UUID)»": "UUID"
+    }
