@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
+from llmtape._cassette.python_values.objects import members_of
 from llmtape._cassette.python_values.reader import UNREADABLE, Reader
 from llmtape._cassette.python_values.writer import Unstorable, Writer
 from llmtape._errors import LLMTapeError
@@ -28,15 +29,16 @@ _FOR_AN_ERROR = "Catch it in the tool, and raise an error that has plain argumen
 
 def passes_through(error: BaseException) -> bool:
     """These say nothing about the tool. LangGraph pauses and steers a graph with an exception."""
+    if any(map(passes_through, members_of(error))):
+        return True
     is_steering = any(cls.__name__ == "GraphBubbleUp" for cls in type(error).__mro__)
     return is_steering or isinstance(error, LLMTapeError) or not isinstance(error, Exception)
 
 
 def is_temporary(error: BaseException, depth: int = 0) -> bool:
     names = " ".join(cls.__name__ for cls in type(error).__mro__)
-    is_group = "BaseExceptionGroup" in names
-    inner = error.__cause__, *error.args, *(getattr(error, "exceptions", ()) if is_group else ())
-    causes = [each for each in inner if isinstance(each, BaseException)]
+    causes = [each for each in (error.__cause__, *error.args) if isinstance(each, BaseException)]
+    causes += members_of(error)
     if _TEMPORARY.search(names) or isinstance(error, socket.gaierror):
         return True
     if is_temporary_status(_http_status(error)):

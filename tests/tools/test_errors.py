@@ -1,10 +1,14 @@
 """A tool that raises."""
 
 import asyncio
+import builtins
+import io
 import json
 import socket
 import sqlite3
 import subprocess
+import sys
+import traceback
 import urllib.error
 
 import botocore.exceptions
@@ -12,6 +16,7 @@ import httpx2
 import pydantic
 import pytest
 import requests
+from pydantic_core import PydanticCustomError
 
 import llmtape
 
@@ -79,9 +84,78 @@ def test_attributes_that_cannot_be_stored_are_named_while_recording(record_and_r
     assert "HTTPStatusError will lack what can't be stored: _request, response" in caplog.text
 
 
+class Delegating(Exception):
+    def __getattr__(self, name):
+        return getattr(self.response, name)
+
+
+def test_an_exception_that_asks_what_was_not_stored_can_be_logged(record_and_replay):
+    delegating = Delegating("Not Found")
+    delegating.response = object()
+    with urllib.error.HTTPError("http://shop.test", 404, "Not Found", {}, io.BytesIO()) as of_http:
+        for error in of_http, delegating:
+            _, replayed = record_and_replay(lambda error=error: caught(raising(error)))
+            assert traceback.format_exception(replayed)[-1].endswith("Not Found\n")
+            assert not hasattr(replayed, "request")
+
+
+class Order(pydantic.BaseModel):
+    count: int = pydantic.Field(gt=0)
+    tags: list[str] = []
+    note: str = ""
+
+    @pydantic.field_validator("note")
+    @classmethod
+    def refuse(cls, note):
+        custom = PydanticCustomError("value_error", "No {what} here", {"what": note})
+        raise custom if note == "custom" else ValueError("No notes")
+
+
+class Login(pydantic.BaseModel, hide_input_in_errors=True):
+    pin: int
+
+
+@pytest.mark.parametrize(
+    "validate",
+    [
+        lambda: Order(),
+        lambda: Order(count=0, tags=["a", 1], note="plain"),
+        lambda: Order(count="x", note="custom"),
+        lambda: Order.model_validate_json('{"count": 1, "tags": 5}'),
+        lambda: Order.model_validate_json("{"),
+    ],
+)
+def test_a_validation_error_replays_with_its_details(record_and_replay, validate):
+    error = caught(validate)
+    _, replayed = record_and_replay(lambda: caught(raising(error)))
+    assert type(replayed) is pydantic.ValidationError
+    assert (str(replayed), replayed.json()) == (str(error), error.json())
+
+
+def test_an_input_that_a_validation_error_hides_is_not_stored(record_and_replay, cassettes):
+    error = caught(lambda: Login(pin="open sesame"))
+    _, replayed = record_and_replay(lambda: caught(raising(error)))
+    assert str(replayed) == str(error)
+    assert "sesame" not in cassettes()[0].read_text("utf-8")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="has no exception groups")
+def test_a_group_is_saved_only_if_its_members_would_be(record_and_replay, set_mode, cassettes):
+    group = builtins.ExceptionGroup
+    for member in TimeoutError(), llmtape.ConfigError("ours"):
+        set_mode("record")
+        with llmtape.tape("app"):
+            caught(raising(group("tasks", [KeyError("A7"), group("inner", [member])])))
+        assert not cassettes()
+    error = group("tasks", [KeyError("A7"), group("inner", [OutOfStock("tea", left=0)])])
+    _, replayed = record_and_replay(lambda: caught(raising(error)))
+    assert (type(replayed), repr(replayed)) == (group, repr(error))
+    assert replayed.subgroup(OutOfStock).exceptions[0].exceptions[0].item == "tea"
+
+
 @pytest.mark.parametrize(
     "error",
-    [ValueError(object()), caught(lambda: pydantic.TypeAdapter(int).validate_python("x"))],
+    [ValueError(object()), caught(lambda: pydantic.TypeAdapter(int).validate_python(object()))],
     ids=type,
 )
 def test_an_exception_that_cannot_be_rebuilt_fails_the_recording(set_mode, cassettes, error):

@@ -54,6 +54,9 @@ def state_of(value: object) -> State:
         state = {name: item for name, item in state.items() if not _is_unset(cls, name, item)}
     if isinstance(value, AttributeError):  # A typo must not store all the settings, with passwords.
         state.pop("obj", None)
+    if members_of(value):  # Its `args` hold both.
+        state.pop("message", None)
+        state.pop("exceptions", None)
     return {
         name: item
         for name, item in (state | getattr(value, "__dict__", {})).items()
@@ -61,8 +64,21 @@ def state_of(value: object) -> State:
     }
 
 
-def build(cls: type, state: State) -> Any:
-    value = _built_in_base(cls).__new__(cls)
+def members_of(error: Any) -> tuple[BaseException, ...]:
+    """Those of an exception group. By name, as Python 3.10 has the class from a package."""
+    is_group = any(base.__name__ == "BaseExceptionGroup" for base in type(error).__mro__)
+    return error.exceptions if is_group else ()
+
+
+def args_of(error: Any) -> tuple[Any, ...]:
+    """What `build_exception` takes. Pydantic's error has no `args`, and no attributes either."""
+    if type(error) is not getattr(sys.modules.get("pydantic_core"), "ValidationError", None):
+        return tuple(error.args)
+    return error.title, error.errors(include_input=", input_value=" in str(error))
+
+
+def build(cls: type, state: State, *args: Any) -> Any:
+    value = _built_in_base(cls).__new__(cls, *args)
     slots = _slots(cls)
     for name, item in state.items():
         if name in slots:
@@ -73,9 +89,27 @@ def build(cls: type, state: State) -> Any:
 
 
 def build_exception(cls: type, args: list[Any], state: State) -> Exception:
-    error: Exception = build(cls, state)
+    if cls is getattr(core := sys.modules.get("pydantic_core"), "ValidationError", None):
+        return _validation_error(core, *args)
+    if getattr(sys.modules.get("urllib.error"), "HTTPError", None) in cls.__mro__:
+        state = {"file": None} | state  # It looks there for each attribute that it lacks.
+    is_group = _built_in_base(cls).__name__.endswith("ExceptionGroup")
+    error: Exception = build(cls, state, *(args[:2] if is_group else ()))
     vars(BaseException)["args"].__set__(error, args)
     return error
+
+
+def _validation_error(core: Any, title: str, errors: list[State]) -> Exception:
+    lines = [{"input": None} | each for each in errors]
+    for line in lines:
+        if "url" not in line:  # Only the kinds that Pydantic knows have one.
+            line["type"] = core.PydanticCustomError(line["type"], line["msg"], line.get("ctx"))
+    is_hidden = not any("input" in each for each in errors)
+    for input_type in ("json", "python"):  # Some messages depend on it, and it can't be read.
+        error = core.ValidationError.from_exception_data(title, lines, input_type, is_hidden)
+        if [each["msg"] for each in error.errors()] == [each["msg"] for each in errors]:
+            break
+    return error  # type: ignore[no-any-return]
 
 
 def member(cls: Any, name: object) -> object:

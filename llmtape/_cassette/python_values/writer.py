@@ -104,8 +104,10 @@ class Writer:
             return {"py/member": value.name if is_named else value.value}
         state = objects.state_of(value)
         if kind == "exception":
-            stored = {"py/args": self._items(value.args, f"{at}.args", depth)}
+            stored = {"py/args": self._items(objects.args_of(value), f"{at}.args", depth)}
             attributes = self._storable(state, at, depth)
+            if hasattr(type(value), "__getattr__"):  # It may ask a missing attribute, without end.
+                attributes = dict.fromkeys(state) | attributes
             return stored | ({"py/attributes": attributes} if attributes else {})
         names = objects.field_names(type(value))
         fields = {name: state.pop(name) for name in list(state) if name in names}
