@@ -22,6 +22,7 @@ from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import Recording
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, parsed
+from llmtape._providers.cost import is_unpriced
 from llmtape._routing import missing_keys
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._tape.session import Session
@@ -197,7 +198,9 @@ class Sources:
 
     def _new_call(self) -> Call:
         sent, kind = self._sent, self._sent.headers.get("content-type", "")
-        return Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
+        call = Call(sent.provider, sent.method, sent.path, sent.content, kind, sent.kwargs)
+        parsed(call).is_unpriced = is_unpriced(sent)
+        return call
 
     def _log(self, call: Call, source: str, answer: Answer | None = None) -> Call:
         call.source, parsed(call).answer = source, answer

@@ -206,6 +206,8 @@ class Api:
     write_embedding: Callable[[Embedding], Json] | None = None
     write_count: Callable[[int], Json] | None = None
     write_ranking: Callable[[Json, list[float]], Json] | None = None  # the request, and scores
+    # The answer to a request that only loads the model. None for any other request.
+    write_loaded: Callable[[Json], Json | None] = lambda request: None
     usage_headers: Callable[[TokenUsage], dict[str, str]] = lambda usage: {}  # of a whole answer
 
     framing: Framing = SSE

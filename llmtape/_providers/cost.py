@@ -9,6 +9,7 @@ from math import isclose
 from typing import Any
 
 from llmtape._errors import ConfigError
+from llmtape._http.messages import SentRequest
 from llmtape._providers import apis
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Charge, estimate_prompt, estimate_tokens
@@ -35,6 +36,12 @@ def total(prices: list[float | None]) -> float | None:
     return None if None in prices else sum(filter(None, prices), 0.0)
 
 
+def is_unpriced(sent: SentRequest) -> bool:
+    """What its address and headers tell. Unlike an answer, they tell it for a scripted call too."""
+    is_for_ollama = ":11434/" in sent.url or "//ollama.com/" in sent.url
+    return is_for_ollama or "x-amzn-bedrock-guardrailidentifier" in sent.headers
+
+
 def _cost(call: ParsedCall) -> float | None:
     charges = _charges(call)
     return None if charges is None else total([_price(charge, call) for charge in charges])
@@ -49,7 +56,8 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
         return () if apis.is_free(call.method, call.path) else None
     if api.write_count:
         return ()
-    if not api.has_price(call.request):
+    # Ollama serves models that have the names of hosted ones, and signs its OpenAI-style answers.
+    if call.is_unpriced or b'"fp_ollama"' in answer.content or not api.has_price(call.request):
         return None
     if call.scripted_usage:
         return [Charge(call.scripted_usage)]
@@ -68,10 +76,11 @@ def _price(charge: Charge, call: ParsedCall) -> float | None:
     assert call.api
     # The response names the model behind an alias or an Azure deployment.
     models = [charge.model] if charge.model else [call.output.model, call.model]
-    # With no provider, genai-prices goes by the name. Bedrock's names hold those of other sellers.
-    by_name = [] if call.api.provider == "bedrock" else [None]
+    providers = [None, call.api.seller or call.provider]  # With None, the model's name decides.
+    if call.api.seller == "aws":  # It has its own prices, and only the request names the region.
+        models, providers = [charge.model or call.model], ["aws"]
     for model in filter(None, models):
-        for provider in [*by_name, call.api.seller or call.provider]:
+        for provider in providers:
             try:
                 return _from_table(charge, model, provider)
             except LookupError:
@@ -85,7 +94,7 @@ def _from_table(charge: Charge, model: str, provider: str | None) -> float | Non
         from genai_prices import Usage, calc_price
     except ImportError:
         raise ConfigError(
-            "Costs need the genai-prices package. Install it, or llmtape's [cost] extra."
+            "Costs need a recent genai-prices. Install or upgrade it, or llmtape's [cost] extra."
         ) from None
 
     def priced(units: dict[str, int], **options: Any) -> Any:

@@ -28,6 +28,7 @@ class ParsedCall:
     answer: Answer | None = None
     # Some responses have no place for usage, such as a chat stream that did not ask for it.
     scripted_usage: TokenUsage | None = None
+    is_unpriced: bool = False  # by its address or its headers, which are not kept here
 
     @property
     def api(self) -> Api | None:

@@ -36,8 +36,9 @@ def checked(given: Mapping[str, Any]) -> Content:
     """Content from the keys that an author gave, none of them None."""
     fields = {key: _CHECKS[key](key, value) for key, value in given.items()}
     for key, others in _EXCLUDES.items():
-        for clash in filter(fields.get, others if key in fields else ()):
-            raise ScriptError(f"{key} and {clash} can't be in one reply.")
+        for other in others if key in fields else ():
+            if fields.get(other, "") not in ("", ()):  # `json={}` does say something
+                raise ScriptError(f"{key} and {other} can't be in one reply.")
     if "chunks" in fields:
         joined = "".join(fields["chunks"])
         if "json" in fields and loads(joined) != fields["json"]:

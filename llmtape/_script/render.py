@@ -19,15 +19,17 @@ from llmtape._providers.usage import TokenUsage
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
 
-AUTOMATIC = Reply(Content())  # answers an embedding, a count or a rerank from its input alone
+AUTOMATIC = Reply(Content())  # answers a call that generates nothing, from its input alone
 # A word with the space before it. Long runs are cut, so JSON and Chinese come in pieces too.
 _PIECE = re.compile(r"\s*\S{1,16}|\s+")
 _WORD = re.compile(r"\w+")
 
 
 def purpose(call: ParsedCall) -> str:
-    """One of "generate", "embed", "count" and "rerank". Any other call is refused."""
+    """One of "generate", "embed", "count", "rerank" and "load". Any other call is refused."""
     api = _scriptable_api(call)
+    if api.write_loaded(call.request):
+        return "load"
     if api.write_ranking:
         return "rerank"
     return "embed" if api.write_embedding else "count" if api.write_count else "generate"
@@ -115,6 +117,8 @@ def _scriptable_api(call: ParsedCall) -> Api:
 
 def _success(content: Content, call: ParsedCall, id: str) -> Answer:
     api = _scriptable_api(call)
+    if loaded := api.write_loaded(call.request):
+        return api.json_answer(loaded, id)
     usage = content.usage or TokenUsage(estimate_prompt(call.transcript))
     if api.write_count:
         return api.json_answer(api.write_count(usage.prompt_tokens), id)

@@ -142,7 +142,7 @@ def _serves(reply: Reply, wanted: str) -> bool:
     if _is_failure(reply) or wanted == "generate":
         return True
     # A function expects messages, unless it was aimed at the model that embeds or reranks.
-    return wanted != "count" and is_aimed
+    return wanted in ("embed", "rerank") and is_aimed
 
 
 def _is_failure(reply: Reply) -> bool:

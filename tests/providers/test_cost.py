@@ -281,3 +281,20 @@ def test_geminis_upload_is_free(cost_of, clients, provider):
         wire.whole({"file": {"name": "files/a"}}, headers={"x-goog-upload-status": "final"}),
     )
     assert cost == 0
+
+
+def test_ollamas_openai_route_has_no_price(cost_of, clients):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
+    hosted = answers.chat("Hi") | {"model": "deepseek-r1", "usage": usage}
+    local = hosted | {"system_fingerprint": "fp_ollama"}
+    assert cost_of(lambda: send(clients.openai(), model="deepseek-r1"), wire.whole(hosted))
+    assert cost_of(lambda: send(clients.openai(), model="deepseek-r1"), wire.whole(local)) is None
+
+
+def test_a_scripted_call_to_ollama_or_with_a_guardrail_has_no_price(clients):
+    guardrail = {"x-amzn-bedrock-guardrailidentifier": "a"}
+    with llmtape.tape(script=["Hi"] * 3) as t:
+        send(clients.openai(), model="deepseek-r1")
+        send(clients.openai(base_url="http://ollama.test:11434/v1"), model="deepseek-r1")
+        send(clients.openai(), model="deepseek-r1", extra_headers=guardrail)
+    assert [call.cost is None for call in t.calls] == [False, True, True]

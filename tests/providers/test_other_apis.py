@@ -97,12 +97,13 @@ GENERATIONS = [
     *(("ollama", "/api/chat", stream) for stream in (False, True)),
     *(("cohere", f"/v{n}/chat", stream) for n in (1, 2) for stream in (False, True)),
 ]
+ASKED = {"messages": [{"role": "user", "content": "Hi"}]}
 FULL = reply("Let me look.", thinking="Hm", tool_calls=CALLS, usage=TokenUsage(100, 20))
 
 
 @pytest.mark.parametrize(("provider", "path", "stream"), GENERATIONS)
 def test_what_is_written_reads_back_and_is_unfinished_without_its_end(provider, path, stream):
-    answer = render(FULL, call_to(provider, path, {"stream": stream}), 1, None)
+    answer = render(FULL, call_to(provider, path, ASKED | {"stream": stream}), 1, None)
     call = call_to(provider, path, {}, answer)
     assert (call.text, call.tool_calls, call.usage) == ("Let me look.", CALLS, TokenUsage(100, 20))
     assert completeness(provider, path, answer) is Completeness.WHOLE
@@ -112,7 +113,7 @@ def test_what_is_written_reads_back_and_is_unfinished_without_its_end(provider, 
 
 
 def test_ollama_streams_unless_it_is_told_not_to():
-    assert render(FULL, call_to("ollama", "/api/chat"), 1, None).framing.is_stream
+    assert render(FULL, call_to("ollama", "/api/chat", ASKED), 1, None).framing.is_stream
 
 
 def test_json_lines_are_read_under_any_label():
@@ -244,6 +245,21 @@ def test_converse_has_bedrocks_price_unless_a_part_of_it_is_unknown():
     assert cost(serviceTier={"type": "reserved"}) is None
     assert cost(performanceConfig={"latency": "optimized"}) is None
     assert cost("anthropic.claude-v2") is None  # Only Anthropic's own price is listed.
+
+
+@pytest.mark.parametrize("region", ["us", "global"])
+def test_claude_through_invoke_has_the_price_that_converse_has(region):
+    model = f"{region}.anthropic.claude-haiku-4-5-20251001-v1:0"
+
+    def cost(model=model, headers=None, **fields):
+        body = {"model": "claude-haiku-4-5-20251001", "usage": {"input_tokens": MILLION}, **fields}
+        request = {"anthropic_version": "bedrock-2023-05-31"}
+        return call_to("bedrock", f"/model/{model}/invoke", request, whole(body, 200, headers)).cost
+
+    assert cost() == list_price(model, "aws", MILLION)
+    assert cost(**{"amazon-bedrock-guardrailAction": "NONE"}) is None
+    assert cost(headers={"x-amzn-bedrock-performanceconfig-latency": "optimized"}) is None
+    assert cost(f"{ARN}/abc123") is None
 
 
 def test_cohere_is_priced_by_the_tokens_that_it_bills():

@@ -71,3 +71,13 @@ def test_both_routes_embed_alike(client):
         assert client.embed("nomic-embed-text", "given").embeddings == [[1, 0]]
     assert (len(a), math.hypot(*a)) == (768, pytest.approx(1))
     assert {call.endpoint for call in t.calls} == {"embed"}
+
+
+@pytest.mark.parametrize("script", [["Hello"], lambda call: call["prompt"] and "Hello"])
+def test_loading_a_model_takes_no_reply(client, script):
+    with llmtape.tape(script=script) as t:
+        loaded = [client.generate("m"), *client.generate("m", "", stream=True), client.chat("m")]
+        assert client.generate("m", "Hi").response == "Hello"
+        loaded.append(client.generate("m", keep_alive=0))
+    assert [each.done_reason for each in loaded] == ["load", "load", "load", "unload"]
+    assert [call.text for call in t.calls] == ["", "", "", "Hello", ""]

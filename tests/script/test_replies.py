@@ -232,3 +232,9 @@ def test_a_function_that_forgets_to_return_is_named(clients):
 def test_a_bad_reply_is_refused_before_any_call(make, message):
     with pytest.raises(ScriptError, match=message):
         make()
+
+
+@pytest.mark.parametrize("value", [{}, [], 0, False])
+def test_empty_json_cannot_go_with_a_refusal(value):
+    with pytest.raises(llmtape.ScriptError, match="refusal and json can't be in one reply"):
+        llmtape.reply(refusal="no", json=value)

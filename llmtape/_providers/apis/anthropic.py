@@ -19,7 +19,7 @@ from llmtape._providers.api import (
     has_event,
 )
 from llmtape._providers.apis import bedrock
-from llmtape._providers.apis.bedrock_invoke import COUNT_HEADERS, METRICS
+from llmtape._providers.apis.bedrock_invoke import COUNT_HEADERS, METRICS, on_bedrock, with_headers
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, loads, string, text_of
 from llmtape._providers.transcript import (
     Charge,
@@ -83,6 +83,11 @@ def _read_answer(events: list[Json]) -> Output:
     return Output(
         text_of(content, ""), _tool_calls(content), _tokens(usage), model, charges=charges
     )
+
+
+def _read_bedrock_answer(events: list[Json]) -> Output:
+    output = _read_answer(events)
+    return replace(output, charges=[on_bedrock(charge, events) for charge in output.charges])
 
 
 def _tokens(usage: Json) -> TokenUsage:
@@ -281,6 +286,8 @@ APIS = (
     _bedrock_api(
         "messages",
         f"{_BEDROCK}/invoke(?:-with-response-stream)?",
+        read_answer=_read_bedrock_answer,
+        events=with_headers,
         write_whole=_write_whole,
         write_stream=_write_bedrock_stream,
         usage_headers=_bedrock_headers,

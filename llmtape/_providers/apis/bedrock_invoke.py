@@ -48,7 +48,7 @@ def _read_request(body: Json) -> Transcript:
     return inputs(text for each in given for text in strings(each))
 
 
-def _events(answer: Answer) -> list[Json]:
+def with_headers(answer: Answer) -> list[Json]:
     """The model's events, and then one for what the headers say."""
     given = {name: answer.headers.get(header, "") for name, header in COUNT_HEADERS.items()}
     counts = {name: int(text) for name, text in given.items() if re.fullmatch("[0-9]{1,12}", text)}
@@ -61,10 +61,16 @@ def _read_answer(events: list[Json]) -> Output:
     counts = {name: n for event in events for name, n in as_dict(event.get(METRICS)).items()}
     if counts:
         output.usage = bedrock.tokens(counts, "TokenCount")
-    guardrails = sum("amazon-bedrock-guardrailAction" in event for event in events)
-    output.charges = [Charge(output.usage, {"guardrails": guardrails}, events[-1]["tier"])]
+    output.charges = [on_bedrock(Charge(output.usage), events)]
     output.model = ""  # The vendor's own name for it would find the vendor's prices.
     return output
+
+
+def on_bedrock(charge: Charge, events: list[Json]) -> Charge:
+    """With what Bedrock itself adds to the price. The events are those of `with_headers`."""
+    guardrails = sum("amazon-bedrock-guardrailAction" in event for event in events)
+    units = {**charge.units, "guardrails": guardrails}
+    return charge._replace(units=units, tier=events[-1]["tier"])
 
 
 def _said(events: list[Json]) -> Output:
@@ -94,7 +100,7 @@ INVOKE = bedrock.bedrock_api(
     is_answer=lambda body: bool(as_dict(body).keys() - {"message", "detail", "statusCode"}),
     has_ended=lambda events: any(METRICS in event for event in events[:-1]),
     needs_sender=True,
-    events=_events,
+    events=with_headers,
     has_price=lambda body: not any(map(body.get, (*_MEDIA, "taskType"))),
     stream_paths=("/invoke-with-response-stream",),
 )

@@ -107,6 +107,15 @@ def _done(reply: Generation) -> Json:
     }
 
 
+def _write_loaded(request: Json, is_chat: bool) -> Json | None:
+    if request.get("messages" if is_chat else "prompt"):
+        return None
+    said = {"message": {"role": "assistant", "content": ""}} if is_chat else {"response": ""}
+    reason = "unload" if request.get("keep_alive") in (0, "0", "0s", "0m") else "load"
+    done = {"done": True, "done_reason": reason}
+    return {"model": request.get("model"), "created_at": _CREATED, **said, **done}
+
+
 def _write_embeddings(reply: Embedding) -> Json:
     vectors = reply.vectors(count(reply.request, "dimensions"), _SIZES)
     return {"model": reply.model, "embeddings": vectors, "prompt_eval_count": reply.tokens}
@@ -144,6 +153,7 @@ APIS = (
         _read_chat,
         write_whole=partial(_write_whole, is_chat=True),
         write_stream=partial(_write_stream, is_chat=True),
+        write_loaded=partial(_write_loaded, is_chat=True),
     ),
     _generation(
         "generate",
@@ -152,6 +162,7 @@ APIS = (
         _read_inputs,
         write_whole=partial(_write_whole, is_chat=False),
         write_stream=partial(_write_stream, is_chat=False),
+        write_loaded=partial(_write_loaded, is_chat=False),
     ),
     _api("embed", "/api/embed", ("input",), _read_inputs, write_embedding=_write_embeddings),
     _api(
