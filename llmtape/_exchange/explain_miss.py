@@ -38,6 +38,7 @@ class MissExplainer:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup, self._cassettes, self._key = lookup, lookup.cassettes, lookup.key
         self._notes: list[str] = []
+        self._change = ""
         self._accept_if: str | None = None  # when the recorded answer is worth keeping
         self._suggested: Path | None = None  # the cassette, if `accept` must be told which
 
@@ -83,6 +84,7 @@ class MissExplainer:
             str(self._suggested.resolve()) if self._suggested else None,
             "" if process.state.pytest_command else safe(program),
             [rule for rule in cassettes.settings.redact if isinstance(rule, str)],
+            safe(self._change),
         )
 
     def _accept_command(self) -> str:
@@ -179,6 +181,7 @@ class MissExplainer:
                 "The MCP server is started with other options. If they don't matter, name the "
                 'server with env={"LLMTAPE_SERVER": "shop"}, and record it.'
             )
+        self._change = "\n".join(lines)
         if not (nearest and nearest.is_intact):
             lines = lines or ["Its request was edited by hand, and no longer fits its fingerprint."]
         elif not lines:

@@ -1,7 +1,8 @@
 """The sections that end pytest's output: the run's misses and live calls, and --llm-stats."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
+from textwrap import indent
 from typing import Any
 
 import pytest
@@ -10,7 +11,7 @@ from llmtape._config import process
 from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
 from llmtape._providers.call import parsed
-from llmtape._providers.cost import Prices, total
+from llmtape._providers.cost import Prices
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.journal import half_recorded
@@ -47,6 +48,10 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
         terminal.line(f"In the child process `{child}`{started}:")
         for headline in dict.fromkeys(miss.message.partition("\n")[0] for miss in own):
             terminal.line(f"  {headline}")
+    # An app may catch a miss, and its test then fails with no word of what changed.
+    for change, times in Counter(miss.change for miss in misses if miss.change).items():
+        terminal.line(f"Changed in {times} {'request' if times == 1 else 'requests'}:")
+        terminal.line(indent(change, "  "))
     if accepts := sorted({f"  {miss.accept_command}" for miss in misses if miss.accept_command}):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
         terminal.line("\n".join(accepts))
@@ -111,7 +116,8 @@ class Stats:
         run, mocked = Summary(run_folder(self._state.run)), self._mocked
         replayed, recorded = run.total("replayed"), run.total("recorded")
         tokens = replayed.tokens + recorded.tokens + sum(tokens for tokens, _ in mocked)
-        saved = total([replayed.dollars, *(price for _, price in mocked)])
+        prices = [price for _, price in mocked]
+        saved = replayed.known_dollars + sum(filter(None, prices))
         terminalreporter.section("llmtape stats")
         terminalreporter.line(
             f"Calls: {replayed.calls} replayed, {recorded.calls} recorded, "
@@ -119,11 +125,11 @@ class Stats:
             + (f", {len(run.live)} live" if run.live else "")
         )
         terminalreporter.line(f"Tokens: {tokens:,}")
-        spent = _money(recorded.dollars)
+        spent = _money(recorded.known_dollars, recorded.unpriced)
         if run.live or _is_off():
             spent = f"unknown ({'a call went out untaped' if run.live else 'the mode is off'})"
         terminalreporter.line(f"Spent: {spent}")
-        terminalreporter.line(f"Saved: {_money(saved)}")
+        terminalreporter.line(f"Saved: {_money(saved, replayed.unpriced + prices.count(None))}")
 
 
 def _is_off() -> bool:
@@ -132,7 +138,8 @@ def _is_off() -> bool:
     return False
 
 
-def _money(dollars: float | None) -> str:
-    if dollars is None:
+def _money(dollars: float, unpriced: int) -> str:
+    if unpriced and not dollars:
         return "unknown (a call has no known price, or the [cost] extra is not installed)"
-    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.4f}"
+    known = "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.4f}"
+    return known + (f" ({unpriced:,} with no known price)" if unpriced else "")

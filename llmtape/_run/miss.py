@@ -30,6 +30,7 @@ class Miss:
     suggested: str | None  # the path of the cassette that the command names
     child: str = ""  # the process's command line, unless it is pytest's own
     redacted_fields: Sequence[str] = ()  # The tape's patterns may spell out a secret.
+    change: str = ""  # the part of `message` that says how it differs from the nearest cassette
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Miss":

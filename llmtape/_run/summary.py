@@ -10,7 +10,7 @@ from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._config.process import PYTEST
 from llmtape._errors import CassetteError
-from llmtape._providers.cost import Prices, total
+from llmtape._providers.cost import Prices
 from llmtape._run.journal import read_journal, still_unanswered
 from llmtape._run.miss import Miss
 from llmtape._run.prune_guard import GUESTS
@@ -19,7 +19,12 @@ from llmtape._run.prune_guard import GUESTS
 class Total(NamedTuple):
     calls: int
     tokens: int
-    dollars: float | None  # None if any call has no known price
+    known_dollars: float
+    unpriced: int  # calls with no known price
+
+    @property
+    def dollars(self) -> float | None:
+        return None if self.unpriced else self.known_dollars
 
 
 def short_name(files: TapeFiles) -> str:
@@ -93,16 +98,17 @@ class Summary:
         """Of the model calls that were "replayed" or "recorded", as their cassettes tell."""
         tokens, price_list, read = 0, Prices(), lru_cache(maxsize=1)(CassetteView)
         calls = self._given[source].total()
-        prices: list[float | None] = []
+        dollars, unpriced = 0.0, 0
         for (path, index), times in sorted(self._given[source].items()):
             try:
                 stored = read(Path(path))
                 call = stored.call(stored.cassette.responses[index])
             except (CassetteError, IndexError):  # changed since, as in a temporary folder
-                prices.append(None)
+                unpriced += times
                 continue
             calls -= times * stored.request.is_tool
             tokens += times * call.usage.total_tokens
             price = price_list.of(call)
-            prices.append(price and times * price)
-        return Total(calls, tokens, total(prices))
+            dollars += times * (price or 0)
+            unpriced += times * (price is None)
+        return Total(calls, tokens, dollars, unpriced)

@@ -44,6 +44,36 @@ def test_an_unknown_price_is_not_shown_as_zero(suite):
     assert "Spent: unknown" in suite.run("--llm-record", "--llm-stats", passed=1).text
 
 
+def test_calls_with_no_price_are_counted_beside_the_known_sum(suite):
+    suite.use_no_sdk()
+    suite.write("test_a.py", "def test_a(llm_recorder): ask(), ask('Bye')")
+    suite.provider.queue(PRICED, whole(answers.chat("Hi") | {"system_fingerprint": "fp_ollama"}))
+    money = "$0.0021 (1 with no known price)"
+    assert f"Spent: {money}" in suite.run("--llm-record", "--llm-stats", passed=1).text
+    assert f"Saved: {money}" in suite.run("--llm-stats", passed=1).text
+
+
+def test_the_summary_shows_each_distinct_change_though_the_app_caught_the_miss(suite):
+    source = """
+        def app(prompt):
+            try:
+                return ask(prompt)
+            except Exception:
+                return None
+
+        def test_a(llm_recorder): assert app(PROMPTS[0])
+        def test_b(llm_recorder): assert app(PROMPTS[0])
+        def test_c(llm_recorder): assert app(PROMPTS[1])
+    """
+    suite.use_no_sdk()
+    suite.write("test_a.py", source + "    PROMPTS = 'Be brief', 'In French'")
+    suite.run("--llm-record", passed=3)
+    suite.write("test_a.py", source + "    PROMPTS = 'Be thorough', 'In Danish'")
+    summary = suite.run(failed=3).text.partition("llmtape: 3 misses")[2]
+    words = "Changed in 2 requests", "brief", "thorough", "Changed in 1 request:", "Danish"
+    assert [summary.count(word) for word in words] == [1] * 5
+
+
 @pytest.mark.parametrize(
     ("args", "is_shown"), [([], True), (["--no-llm-stats", "--llm-stats"], False)]
 )
