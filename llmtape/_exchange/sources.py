@@ -24,6 +24,7 @@ from llmtape._exchange.recording import LiveCall, Recording
 from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
+from llmtape._providers.cost import is_unpriced
 from llmtape._routing import missing_keys
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._tape.session import Session
@@ -317,7 +318,9 @@ class Sources:
         sent, media = self._sent, self._sent.headers.get("content-type", "")
         if sent.kind is SERVICE_CALL:
             return ServiceCall(sent.method, sent.url, sent.path, sent.content, media)
-        return Call(sent.provider, sent.method, sent.path, sent.content, media, sent.kwargs)
+        call = Call(sent.provider, sent.method, sent.path, sent.content, media, sent.kwargs)
+        parsed(call).is_unpriced = is_unpriced(sent)
+        return call
 
     def _log(self, call: Logged, source: str, answer: Answer | None = None) -> Logged:
         call.source, parsed(call).answer = source, answer
