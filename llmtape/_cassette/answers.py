@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from hashlib import sha256
@@ -36,12 +37,23 @@ _KEPT_HEADERS = (
 _AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
 _CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files", "exception")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
+# Of a service's headers. A checksum would not fit a body that was respelled or redacted.
+_NOISY = re.compile(
+    r"date|age|server(?:-timing)?|via|keep-alive|alt-svc|nel|report-to|reporting-endpoints|cf-.*"
+    r"|strict-transport-security|content-security-policy.*|trace(?:parent|state)|x-amzn-trace-id"
+    r"|x-amz-(?:id-2|cf-.*)|x-(?:cache.*|served-by|timer|runtime|response-time|envoy-.*)"
+    r"|content-md5|(?:content-|repr-)?digest|x-amz-(?:crc32|checksum-.*)|x-goog-hash"
+)
+_EXPIRES = re.compile(r";\s*expires=(\w+,[^;,]*)", re.IGNORECASE)
 
 
 def encode(
-    answer: Answer, keep_headers: Sequence[str] = ()
+    answer: Answer, keep_headers: Sequence[str] | None = ()
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The entry for an answer, without its metadata, and the side files that it names."""
+    """The entry for an answer, without its metadata, and the side files that it names.
+
+    With None for `keep_headers`, the caller has chosen the headers already.
+    """
     ending: dict[str, Any] = {"cut": True} if answer.cut else {}
     if answer.left:
         ending["left"] = answer.left
@@ -49,7 +61,8 @@ def encode(
         ending["exception"] = dict(zip(("type", "message"), answer.raised, strict=True))
     if answer.failure:
         return {"error": answer.failure} | ending, {}
-    headers = kept_headers(answer.headers, keep_headers)
+    given = answer.headers
+    headers = dict(given) if keep_headers is None else kept_headers(given, keep_headers)
     content_type = headers.get("content-type", "").lower()
     kind, content, files = _encode_content(answer)
     if kind == "body":  # Without its charset, requests reads a stream as Latin-1.
@@ -79,7 +92,7 @@ def with_digest(entry: dict[str, Any], metadata: dict[str, Any]) -> dict[str, An
 def rewritten(entry: dict[str, Any], answer: Answer) -> tuple[dict[str, Any], dict[str, bytes]]:
     """For llmtape's own change to a stored answer, which must not pass for an edit."""
     # It may now be stored in another way, such as a stream in place of a side file.
-    new, files = encode(answer, ["*"])
+    new, files = encode(answer, None)
     new |= {key: value for key, value in entry.items() if key not in _CONTENT_KEYS}
     metadata = entry.get("metadata", {})
     return with_digest(new, metadata) if metadata.get("digest") == _digest(entry) else new, files
@@ -118,6 +131,28 @@ def kept_headers(headers: dict[str, str], keep_headers: Sequence[str]) -> dict[s
     patterns = (*_AWS_HEADERS, *keep_headers)
     names = [*_KEPT_HEADERS, *sorted(name for name in headers if _is_kept(name, patterns))]
     return {name: headers[name] for name in names if name in headers}
+
+
+def service_headers(answer: Answer, method: str, keep_headers: Sequence[str]) -> dict[str, str]:
+    """Of an answer that is redacted."""
+    kept = {
+        name: re.sub(r"[\t\r\n]+", " ", value)
+        for name, value in sorted(answer.headers.items())
+        if _is_kept(name, keep_headers)
+        or not (name in _ABOUT_THE_WIRE or _NOISY.fullmatch(name))
+        or (name, method) == ("content-length", "HEAD")
+    }
+    if "set-cookie" in kept:
+        kept["set-cookie"] = _EXPIRES.sub(_if_expired, kept["set-cookie"])
+    return {name: value for name, value in kept.items() if value.isprintable()}
+
+
+def _if_expired(expires: re.Match[str]) -> str:
+    """A past date deletes a cookie. Any other would begin to do so in some later replay."""
+    from email.utils import mktime_tz, parsedate_tz  # slow to import
+
+    date = parsedate_tz(expires[1])
+    return "" if date and mktime_tz(date) > time.time() else expires[0]
 
 
 def _is_kept(name: str, patterns: Sequence[str]) -> bool:

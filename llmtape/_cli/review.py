@@ -105,8 +105,9 @@ def _live(
     report = Report("the cassettes", "the model today", is_live=True)
     report.compare(old, new, _redactor(), set(), progress)
     for miss in {(m.files, m.fingerprint): m for m in outcome.summary.misses}.values():
-        if miss.request.is_tool:
-            report.add_missed_tool(name(*miss.files), miss)
+        report.add_miss(name(*miss.files), miss)
+    for request in sorted(outcome.summary.unchecked):
+        say(f"Not checked, as llmtape doesn't know its API: {request}", err=True, fg="yellow")
     if not report.conversations:
         raise LLMTapeError("The command got no answer from a model, so there is nothing to review.")
     if outcome.exit_code:

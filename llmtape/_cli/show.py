@@ -16,7 +16,7 @@ from llmtape._cli import options
 from llmtape._cli.output import money, say, say_json
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
-from llmtape._http.kinds import TOOL
+from llmtape._http.kinds import SERVICE, TOOL
 from llmtape._providers.cost import Prices
 from llmtape._providers.lenient_json import as_dict, loads
 from llmtape._request.redact import redactor_for
@@ -51,7 +51,7 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "answers": [_answer(stored, entry) for entry in stored.cassette.responses],
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
-    facts = redactor_for(Settings({}).redact).value(facts)
+    facts = redactor_for(Settings({}).redact).for_kind(stored.kind).value(facts)
     if as_json:
         say_json(facts)
     elif stored.request.is_tool:
@@ -121,7 +121,8 @@ def _say_transcript(facts: dict[str, Any]) -> None:
     for number, answer in enumerate(facts["answers"], 1):
         title = "answer" if len(facts["answers"]) == 1 else f"answer {number}"
         lines = [answer["text"], *_tool_calls(answer), answer["body"]]
-        _say_turn(f"{title} ({', '.join(_notes(answer))})", lines)
+        notes = _notes(answer, facts["provider"] == SERVICE)
+        _say_turn(f"{title} ({', '.join(notes)})", lines)
 
 
 def _say_tool(facts: dict[str, Any]) -> None:
@@ -137,11 +138,12 @@ def _say_tool(facts: dict[str, Any]) -> None:
             _say_turn("calls made inside", list(map(str, inside)))
 
 
-def _notes(answer: dict[str, Any]) -> list[str]:
+def _notes(answer: dict[str, Any], is_service: bool) -> list[str]:
     notes = [
-        answer["outcome"] != "success" and f"{answer['outcome']}, status {answer['status']}",
+        answer["outcome"] != "success" and answer["outcome"],
+        (is_service or answer["outcome"] != "success") and f"status {answer['status']}",
         answer["streamed"] and "streamed",
-        f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
+        not is_service and f"{answer['input_tokens']:,} tokens in, {answer['output_tokens']:,} out",
         answer["cost"] and money(answer["cost"]),
         *_history(answer),
     ]

@@ -38,7 +38,7 @@ class _Fixed:
         self.entries, self.side_files = clean_answers(stored, redactor)
         self.programs = stored.cassette.programs or {""}
         rules = Rules.from_description(section.get("rules", {}))
-        request = redacted(stored.request, redactor)
+        request = redacted(stored.request, redactor.for_kind(stored.kind))
         self.key = MatchKey(request, rules_without_secrets(rules, redactor))
         self.is_renamed = upgrade.is_old(section) or request != stored.request
         self.is_renamed |= self.key.rules != rules

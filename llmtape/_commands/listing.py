@@ -104,6 +104,7 @@ def problems(
 
 def _secrets(stored: CassetteView, redactor: Redactor) -> list[str]:
     section, path = stored.cassette.request, stored.path
+    redactor = redactor.for_kind(stored.kind)
     found = redactor.places_of_secrets(section["normalized"], "normalized")
     # As parts of a body, the URL and the headers would be taken for those of a tool's server.
     labels: dict[str, Any] = {

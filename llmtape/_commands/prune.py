@@ -51,7 +51,7 @@ class Verdict:
             if files not in run.cut_short
             for path in paths
             # The next run may be without `run_tools`.
-            if path not in run.used and not (files in run.ran_tools and _is_tool(path))
+            if path not in run.used and not (files in run.ran_tools and _is_apps_own(path))
         ]
         doubts = {path: self._doubt(path) for path in unused}
         self._keep_with_tools(doubts, [path for paths in tapes.values() for path in paths])
@@ -142,6 +142,10 @@ class Verdict:
 
 def _read(paths: Iterable[Path]) -> list[CassetteView]:
     return list(filter(None, map(readable, paths)))
+
+
+def _is_apps_own(path: Path) -> bool:
+    return any(stored.kind.is_apps_own for stored in _read([path]))
 
 
 def _is_tool(path: Path) -> bool:

@@ -73,6 +73,14 @@ def closest(
 
 def why_unfit(stored: CassetteView, request: StoredRequest) -> str | None:
     """Why the request could never get the cassette's answers. Only what has changed is checked."""
+    if stored.kind.is_plain_http:
+        old = stored.request
+        is_same = (old.method, old.path, old.headers) == (
+            request.method,
+            request.path,
+            request.headers,
+        )
+        return None if is_same else "It asks the service for something else."
     try:
         return next(misfits(stored.request, stored.calls(), request), None)
     except CassetteError as error:

@@ -113,6 +113,12 @@ def is_let_out(endpoints: Iterable[str], address: Address) -> bool:
     return any(entry.lets_out and entry.covers(address) for entry in map(_parsed, endpoints))
 
 
+def lists_host(entries: Iterable[str], address: Address) -> bool:
+    """For a connection that is known to be for HTTP, whatever its paths will be."""
+    hosts = (entry._replace(path="") for entry in map(_parsed, entries) if not entry.lets_out)
+    return any(entry.covers(address._replace(path="/")) for entry in hosts)
+
+
 def is_service(services: Iterable[str], address: Address) -> bool:
     return is_listed(services, address) and not is_let_out(services, address)
 

@@ -38,6 +38,10 @@ class Exchange:
         return self._sources.cassette
 
     @property
+    def sent(self) -> SentRequest:
+        return self._sent
+
+    @property
     def patience(self) -> float:
         return self._sent.patience
 

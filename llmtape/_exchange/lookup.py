@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from pathlib import Path
@@ -9,10 +10,13 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette import age, answers, upgrade
 from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, TapeFiles
+from llmtape._config.endpoints import OTHER
 from llmtape._errors import CassetteError
+from llmtape._http.kinds import SERVICE
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request import echo
-from llmtape._request.normalize import normalize, rules_without_secrets
+from llmtape._request.normalize import normalize, port_and_credentials, rules_without_secrets
+from llmtape._request.redact import has_gap
 from llmtape._request.rules import Rules
 from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util import log
@@ -40,6 +44,8 @@ class Lookup:
         # The cassette and the place of a saved failure, if that is why nothing was replayed.
         self.retried: tuple[Path, int] | None = None
         self._may_retry = cassettes.mode != "replay" and not settings.record_errors
+        if sent.kind.is_plain_http and cassettes.mode != "replay":
+            sent.hidden, self._may_retry = (port_and_credentials(sent, settings.ignore),), False
 
     @property
     def path(self) -> Path:
@@ -109,6 +115,21 @@ class Lookup:
         yield self.key, self.key.values
         for files in self.cassettes.tapes:
             yield from files.with_other_readings(self.key)
+        if self.sent.kind.is_plain_http:
+            yield from self._as_model_call()
+
+    def _as_model_call(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
+        """A service call as it was stored while `endpoints` listed it."""
+        cassettes, sent = self.cassettes, replace(self.sent, provider=OTHER)
+        redactor = cassettes.secrets.redactor(cassettes.settings.redact, sent.url, sent.headers)
+        request, redactor = normalize(sent, redactor, cassettes.settings.match)
+        rules = rules_without_secrets(cassettes.rules, redactor)
+        if (matched := rules.apply_to_stored(request)) and matched[0] != self.key.fingerprint:
+            key = MatchKey(request, rules, redactor, sent)
+            found = [each.cassette for files in cassettes.tapes for each in files.find(key)]
+            # A service's cassette that fits this form is for a request with other headers.
+            if found and all(cassette.provider != SERVICE for cassette in found):
+                yield key, key.values
 
     def _with_real_secrets(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
         """The request as it was stored with a secret, where it now has a key such as `test`.
@@ -172,11 +193,15 @@ class Lookup:
         return any(run.is_marked("recorded", self.path, at) for at in (used, used - 1))
 
     def _is_on_other_objects(self) -> bool:
-        """Than those on which this run has recorded the tool. It runs, to show if they matter."""
+        """Than those on which this run has recorded the call. It is made, to see if they matter."""
         if not self.sent.hidden or self.cassettes.mode == "replay":
             return False
         run, answer = self.cassettes.run, (self.path, self.cursor.used)
-        return run.is_marked("recorded", *answer) and not run.has_seen(*answer, self.sent.hidden)
+        return run.is_marked("recorded", *answer) and (
+            # A sign-in is sent again too, since the app needs the credential for its live calls.
+            run.is_marked("gave a credential", *answer)
+            or not run.has_seen(*answer, self.sent.hidden)
+        )
 
     def _replay_from_this_run(self) -> Hit | None:
         if not self.cassettes.run.is_marked("recorded", self.path, self.cursor.used):
@@ -205,7 +230,11 @@ class Lookup:
             answer = echo.swap(answer, recorded, values, partial(_warn_of_short_value, path))
         cursor.played(found, at)
         self.cassettes.remember(self.key)
-        return Hit(self.redactor.restored(answer), found.answers[at], path, at)
+        answer = self.redactor.restored(answer)
+        may_go_live = self.sent.kind.is_plain_http and self.cassettes.mode != "replay"
+        if may_go_live and has_gap(answer.headers, answer.content):
+            self.cassettes.run.mark("replayed a gap")
+        return Hit(answer, found.answers[at], path, at)
 
 
 def _warn_of_short_value(path: Path, value: str) -> None:

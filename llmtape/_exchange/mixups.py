@@ -16,13 +16,13 @@ from llmtape._cassette import cassette_file
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._compare import diff
-from llmtape._errors import ConfigError
+from llmtape._errors import CassetteError, ConfigError
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import parse_container
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.normalize import local_port, normalize
-from llmtape._request.redact import REDACTED, NamedOnly
+from llmtape._request.redact import REDACTED, NamedOnly, has_gap
 from llmtape._request.request import spelled
 from llmtape._request.rules import spell_path
 from llmtape._run.run import Run, current_run
@@ -69,6 +69,18 @@ def check_request(lookup: Lookup) -> None:
         check_model_call(lookup)
 
 
+def check_has_credentials(lookup: Lookup) -> None:
+    """Before a service call is recorded. Its answer would be that for a wrong credential."""
+    sent = lookup.sent
+    has_marker = sent.kind.is_plain_http and has_gap(sent.headers, sent.url.encode() + sent.content)
+    if has_marker and lookup.cassettes.run.is_marked("replayed a gap"):
+        raise CassetteError(
+            f"{lookup.key.request.url} was not sent: it has {REDACTED} in place of a token or a "
+            "cookie, since the answer that gave it was replayed. Record this tape in the mode "
+            "`record`, which signs in again."
+        )
+
+
 def check_model_call(lookup: Lookup) -> None:
     """For a call whose answer this run records, against the test's first such call."""
     if lookup.sent.kind.is_apps_own:
@@ -92,19 +104,27 @@ def check_model_call(lookup: Lookup) -> None:
         )
 
 
-def replaces(lookup: Lookup, saved: Answer, new: Answer) -> bool:
-    """For a call that was made again, although this run has saved its answer."""
+def replaces(lookup: Lookup, saved: Answer, new: Answer, is_other: bool) -> bool:
+    """For a call that this run has saved, and made again. `is_other` is about what it hides."""
     cassettes, path = lookup.cassettes, lookup.path
     is_same = _comparable(saved) == _comparable(new)
-    if lookup.sent.is_poll and not (
+    if not is_other and not (
         new.left or cassettes.has_several_requests or cassettes.run.is_marked("no poll", path)
     ):
         cassettes.polls[path] = cassettes.polls.get(path) or not is_same
         return True
     if is_same:
         return False
-    if lookup.sent.is_poll:
+    if not is_other:
         raise _differing_get(path)
+    if lookup.sent.kind.is_plain_http:
+        raise _Mixup(
+            path,
+            "The service gave another answer to the same request, with another credential or on "
+            "another local port, so replay would give one the other's. Give each a tape of its "
+            'own, or tell the ports apart with match=["port"]. If it doesn\'t matter, say so, as '
+            'in ignore=["port", "header.authorization"].',
+        )
     raise _Mixup(
         path,
         "The tool gave another result for the same arguments, on another object, closure or "

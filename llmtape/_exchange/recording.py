@@ -11,6 +11,7 @@ from pathlib import Path
 from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
+from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE
 from llmtape._errors import CassetteError
 from llmtape._exchange import abandoned, mixups
 from llmtape._exchange.lookup import Lookup
@@ -22,6 +23,7 @@ from llmtape._providers.errors import error_in, is_download
 from llmtape._providers.lenient_json import dig, loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
+from llmtape._request.redact import has_gap
 from llmtape._run.journal import note_last_error
 from llmtape._tape.session import Session
 from llmtape._util.log import logger, warn_once
@@ -48,6 +50,9 @@ class LiveCall:
         pass
 
     def chunk_arrived(self) -> None:
+        pass
+
+    def check_size(self, size: int) -> None:
         pass
 
     def save(self, answer: Answer, inside: Iterable[Path] = ()) -> Answer | None:
@@ -78,6 +83,15 @@ class Recording(LiveCall):
     def chunk_arrived(self) -> None:
         if self._first_chunk_ms is None:
             self._first_chunk_ms = self._milliseconds()
+
+    def check_size(self, size: int) -> None:
+        """Of the body so far, or as its head announces it."""
+        if size > MAX_BYTES:
+            option = "services" if self._sent.kind.is_plain_http else "endpoints"
+            raise CassetteError(
+                f"Can't record {self._lookup.path}: the answer {TOO_LARGE}. To let the call out, "
+                f"give it an entry with `!` in `{option}`."
+            )
 
     def as_replayed(self, answer: Answer) -> Answer:
         return self._redactor.restored(self._redacted(answer))
@@ -124,8 +138,10 @@ class Recording(LiveCall):
         if ours is Completeness.FAILURE and self._is_failing_as_before(answer):
             return None
         new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
-        # A tool, a lookup or a deletion may fail only in the state that the run had then.
-        if ours is Completeness.FAILURE and not is_free(lookup.sent.method, lookup.sent.path):
+        # A tool, a service, a lookup or a deletion may fail only in the state of that moment.
+        sent = lookup.sent
+        may_be_state = sent.kind.is_apps_own or is_free(sent.method, sent.path)
+        if ours is Completeness.FAILURE and not may_be_state:
             new.metadata["ask_again"] = True
         is_late = self._is_abandoned()
         replaces = cassettes.mode == "record" or outdated is not None
@@ -153,7 +169,9 @@ class Recording(LiveCall):
             place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
-            cassettes.run.note_objects(path, slot, lookup.sent.hidden)
+            cassettes.run.note_objects(path, slot, sent.hidden)
+            if sent.kind.is_plain_http and has_gap(new.answer.headers, new.answer.content):
+                cassettes.run.mark("gave a credential", path, slot)
             if lookup.sent.is_poll:
                 cassettes.polls.setdefault(path, False)
                 mixups.check_polls(cassettes)
@@ -172,15 +190,18 @@ class Recording(LiveCall):
         self, draft: CassetteUpdate, slot: int, answer: Answer, ours: Completeness
     ) -> bool:
         # A poll moves on, even to a failed job, but not to a 404 for what the run deleted.
-        sent = self._lookup.sent
-        if not (sent.hidden or (sent.is_poll and ours >= Completeness.DOUBTFUL)):
+        lookup, hidden = self._lookup, self._sent.hidden
+        is_other = bool(hidden) and not lookup.cassettes.run.has_seen(lookup.path, slot, hidden)
+        if not (is_other or (self._sent.is_poll and ours >= Completeness.DOUBTFUL)):
             return False
-        return mixups.replaces(self._lookup, draft.decode(slot), self._redacted(answer))
+        return mixups.replaces(lookup, draft.decode(slot), self._redacted(answer), is_other)
 
-    def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer:
+    def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer | None:
         lookup = self._lookup
-        first = lookup.redactor.restored(draft.decode(slot))
-        if first.framing.is_stream:
+        first: Answer | None = lookup.redactor.restored(draft.decode(slot))
+        if first and self._sent.kind.is_plain_http and has_gap(first.headers, first.content):
+            first = None  # The app needs the real credential.
+        elif first and first.framing.is_stream:
             logger.warning(
                 "%s was recorded by another run at the same moment, and keeps that answer. This "
                 "run has read its own, so its later turns may miss in replay.",
@@ -201,6 +222,8 @@ class Recording(LiveCall):
         stored = [(each.answers[slot : slot + 1], each.cassette.path) for each in cassettes if each]
         with suppress(CassetteError):
             said = (answers.decode(entry, path) for entries, path in stored for entry in entries)
+            if self._sent.kind.is_plain_http:
+                said = (answer for answer in said if answer.status < 300)
             return any(self._logged.completeness_of(answer) > ours for answer in said)
         return False
 

@@ -56,6 +56,8 @@ class Playback:
         self.is_at_hand = not (answer.pace or answer.cut or answer.left)
         is_in_chunks = answer.framing.is_stream or not self.is_at_hand
         self.length = None if is_in_chunks else len(answer.content)
+        if exchange.sent.method == "HEAD":  # It tells the length of a body that it leaves out.
+            self.length = answer.declared_length or 0
 
     def __iter__(self) -> Iterator[bytes]:
         if self._is_begun:

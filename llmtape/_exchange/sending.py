@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from llmtape._errors import CassetteError
 from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.responses import PassedOn, Playback, TapedResponse
 from llmtape._exchange.streams import LiveResponse, SyncStream
@@ -42,17 +43,19 @@ def _live(exchange: Exchange, send: Send, errors: NetworkErrors) -> TapedRespons
     assert exchange.recording
     with _ending_on_error(exchange, errors):
         live = send()
-        if live.is_passed_on:
+        if _is_passed_on(exchange, live):
             return PassedOn(live, SyncStream(exchange.recording, live, errors))
-        chunks, cut_by = [], None
+        body, cut_by = bytearray(), None
         try:
+            _check_size(exchange, live, body)
             for chunk in live.chunks:
-                chunks.append(chunk)
+                body += chunk
+                _check_size(exchange, live, body)
         except errors.caught as error:
             cut_by = error
         finally:
             live.close()
-    return _saved(exchange, live, chunks, cut_by, errors)
+    return _saved(exchange, live, body, cut_by, errors)
 
 
 async def run_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors) -> TapedResponse:
@@ -70,19 +73,37 @@ async def _live_async(exchange: Exchange, send: SendAsync, errors: NetworkErrors
     assert exchange.recording
     with _ending_on_error(exchange, errors):
         live = await send()
-        if live.is_passed_on:
+        if _is_passed_on(exchange, live):
             from llmtape._exchange.async_streams import AsyncStream  # which imports asyncio
 
             return PassedOn(live, AsyncStream(exchange.recording, live, errors))
-        chunks, cut_by = [], None
+        body, cut_by = bytearray(), None
         try:
+            _check_size(exchange, live, body)
             async for chunk in live.chunks:
-                chunks.append(chunk)
+                body += chunk
+                _check_size(exchange, live, body)
         except errors.caught as error:
             cut_by = error
         finally:
             await live.close()
-    return _saved(exchange, live, chunks, cut_by, errors)
+    return _saved(exchange, live, body, cut_by, errors)
+
+
+def _is_passed_on(exchange: Exchange, live: LiveResponse) -> bool:
+    """A service's body of known length is read first, so the app gets the head of a replay."""
+    sent, has_length = exchange.sent, live.head.declared_length is not None
+    live.is_read_first |= sent.method == "HEAD" or (sent.kind.is_plain_http and has_length)
+    return live.is_passed_on
+
+
+def _check_size(exchange: Exchange, live: LiveResponse, body: bytearray) -> None:
+    assert exchange.recording
+    declared = 0 if exchange.sent.method == "HEAD" else live.head.declared_length or 0
+    try:
+        exchange.recording.check_size(max(len(body), declared))
+    except CassetteError as error:
+        raise Escape(exchange.fail(error)) from None
 
 
 @contextmanager
@@ -101,11 +122,11 @@ def _ending_on_error(exchange: Exchange, errors: NetworkErrors) -> Iterator[None
 def _saved(
     exchange: Exchange,
     live: LiveResponse,
-    chunks: list[bytes],
+    body: bytearray,
     cut_by: Exception | None,
     errors: NetworkErrors,
 ) -> Playback:
-    answer = replace(live.head, content=b"".join(chunks))
+    answer = replace(live.head, content=bytes(body))
     if cut_by:
         answer.cut, answer.raised = True, named(cut_by)
     if instead := exchange.save(answer) or exchange.saved_failure():

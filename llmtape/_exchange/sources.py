@@ -92,6 +92,8 @@ class Sources:
         if cassettes.for_apps_own is not cassettes and not parsed(self._new_call()).api:
             cassettes = cassettes.for_apps_own
         lookup = Lookup(cassettes, sent)
+        if sent.kind is MODEL_CALL and cassettes is not self._session.cassettes:
+            cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
         yield partial(self._replay_or_record, lookup)
         for source in cassettes.further_sources:
             yield partial(self._from_further, source, lookup)
@@ -252,6 +254,7 @@ class Sources:
                 "This request repeats one that an override has answered, and that one has no "
                 "recording. Record the run once without the override."
             )
+        mixups.check_has_credentials(lookup)
         check_writable(lookup.cassettes.files.folder)
         check_depth(lookup.key.request.body)
         if lookup.found:

@@ -55,6 +55,7 @@ class Stream:
         self._is_feed = recording.may_never_end(live.head)
         self._idle_since: float | None = time.monotonic()  # None while a chunk is awaited
         self._chunks: list[bytes] = []
+        self._size = 0  # of those
         self._error: Exception | None = None  # for the app, after the last chunk
         self._session.add_stream(self)
         _open.add(self)
@@ -134,6 +135,11 @@ class Stream:
         if self._head.framing.is_stream:
             self._recording.chunk_arrived()
         self._chunks.append(chunk)
+        self._size += len(chunk)
+        try:
+            self._recording.check_size(self._size)
+        except LLMTapeError as error:
+            self.break_off(self._session.report(error))
 
     def _has_last_event(self) -> bool:
         return has_last_event(b"".join(self._chunks[-16:]))

@@ -11,11 +11,14 @@ class Kind(NamedTuple):
     # It is the app's own work: it costs nothing, `run_tools` and a running tool make it for real,
     # no script answers it, and `review --live` replays it.
     is_apps_own: bool
+    # Nothing that llmtape knows about providers applies: not how they spell a request, where they
+    # put credentials, which of their headers matter, or what their whole answers look like.
+    is_plain_http: bool = False
 
 
 MODEL_CALL = Kind(("ignore", "mask", "normalize"), is_apps_own=False)
 TOOL_CALL = Kind(("mask",), is_apps_own=True)
-SERVICE_CALL = Kind(("ignore", "mask"), is_apps_own=True)
+SERVICE_CALL = Kind(("ignore", "mask"), is_apps_own=True, is_plain_http=True)
 
 
 def kind_of(provider: str, method: str) -> Kind:

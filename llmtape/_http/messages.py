@@ -1,5 +1,6 @@
 """A request on its way out and what comes back, in terms that name no HTTP library."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,6 +11,8 @@ from llmtape._http.kinds import TOOL, Kind, kind_of
 
 Failure = Literal["timeout", "connection"]
 SERVER_ARGUMENTS = "server_arguments"  # in the body of a tool's call, if an MCP server takes it
+# Between two cookies, once their headers are joined. The comma in a date is followed by no name.
+COOKIE_START = r", (?=[^;,=\s]+=)"
 _RENAMED_STATUSES = (413, 414, 416, 422)  # Libraries differ in the standard phrase of these.
 
 
@@ -29,7 +32,8 @@ class SentRequest:
     lacks_key: bool = False  # the client says so
     may_repeat: bool = False  # it gets the last answer again, as under the option `repeat`
     key_advice: str = ""  # what to do about that, if setting the key would not help
-    hidden: tuple[object, ...] = ()  # a tool's object, closure and context, which are not stored
+    # What is not stored: a tool's object, closure and context, or a service's port and credentials.
+    hidden: tuple[object, ...] = ()
     packed: bytes | None = None  # the body on the wire, if that is not `content`
 
     def __post_init__(self) -> None:
@@ -89,6 +93,20 @@ class Answer:
         from http.client import responses  # slow to import
 
         return self.reason != responses.get(self.status) or self.status in _RENAMED_STATUSES
+
+    @property
+    def header_lines(self) -> list[tuple[str, str]]:
+        """Clients read only one cookie from a line."""
+        return [
+            (name, line)
+            for name, value in self.headers.items()
+            for line in (re.split(COOKIE_START, value) if name == "set-cookie" else [value])
+        ]
+
+    @property
+    def declared_length(self) -> int | None:
+        length = self.headers.get("content-length", "")
+        return int(length) if length.isdecimal() else None
 
     @property
     def media_type(self) -> str:

@@ -43,6 +43,13 @@ def completeness(answer: Answer, api: Api | None, method: str, path: str) -> Com
     return (_of_stream if framing_of(answer).is_stream else _of_body)(answer, api)
 
 
+def by_status(answer: Answer) -> Completeness:
+    """For a service. Its 404 is an answer like any other, and so is whatever its body says."""
+    if answer.failure or answer.cut or answer.status == 429 or answer.status >= 500:
+        return Completeness.NO_ANSWER
+    return Completeness.FAILURE if answer.status in (401, 403) else Completeness.WHOLE
+
+
 def _of_body(answer: Answer, api: Api | None) -> Completeness:
     start = answer.content.lstrip()[:1]
     if not start:

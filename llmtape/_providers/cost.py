@@ -53,7 +53,7 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
     if answer is None or answer.failure or answer.exception is not None or answer.status >= 400:
         return ()
     if api is None:
-        return () if apis.is_free(call.method, call.path) else None
+        return () if call.kind.is_apps_own or apis.is_free(call.method, call.path) else None
     if api.write_count:
         return ()
     # Ollama serves models that have the names of hosted ones, and signs its OpenAI-style answers.

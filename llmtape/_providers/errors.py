@@ -30,6 +30,7 @@ _BY_WORDING = {
     "rate_limit": "rate_limit",
 }
 _DOWNLOADS = ("/content", ":download", "/results")  # how their paths end
+_OF_A_FILE = frozenset({"content-disposition", "accept-ranges", "content-range"})  # headers
 _TEMPORARY_STATUSES = frozenset({401, 402, 403, 408, 409, 429, 498, 499})
 # Gemini answers a bad key with 400, and Anthropic an empty account.
 _ABOUT_THE_ACCOUNT = re.compile(
@@ -75,7 +76,7 @@ def is_download(method: str, path: str, answer: Answer) -> bool:
     """A file may hold anything, also what looks like an error."""
     if method != "GET" or answer.status >= 300 or answer.failure:
         return False
-    is_marked = "content-disposition" in answer.headers and answer.framing is not SSE
+    is_marked = not _OF_A_FILE.isdisjoint(answer.headers) and answer.framing is not SSE
     return answer.is_file or is_marked or answer.framing is JSON_LINES or path.endswith(_DOWNLOADS)
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from llmtape._http.kinds import SERVICE
+from llmtape._http.kinds import Kind, kind_of
 from llmtape._http.messages import Answer
 from llmtape._providers import apis
 from llmtape._providers.api import Api
-from llmtape._providers.completeness import Completeness, completeness
+from llmtape._providers.completeness import Completeness, by_status, completeness
 from llmtape._providers.errors import error_in, is_download
 from llmtape._providers.lenient_json import Json, as_dict, loads
 from llmtape._providers.transcript import Output, Transcript
@@ -32,8 +32,12 @@ class ParsedCall:
     is_unpriced: bool = False  # by its address or its headers, which are not kept here
 
     @property
+    def kind(self) -> Kind:
+        return kind_of(self.provider, self.method)
+
+    @property
     def api(self) -> Api | None:
-        if self.provider == SERVICE:
+        if self.kind.is_plain_http:
             return None
         api = apis.identify(self.method, self.path, self.provider)
         if api and apis.shares_its_path(api):  # Only then is the body worth parsing.
@@ -46,6 +50,8 @@ class ParsedCall:
 
     @property
     def model(self) -> str | None:
+        if self.kind.is_plain_http:
+            return None
         model = self.request.get("model") or apis.model_in(unquote(self.path))
         return model if isinstance(model, str) else None
 
@@ -66,6 +72,8 @@ class ParsedCall:
         return self.scripted_usage or self.output.usage
 
     def completeness_of(self, answer: Answer) -> Completeness:
+        if self.kind.is_plain_http:
+            return by_status(answer)
         return completeness(answer, self.api, self.method, self.path)
 
     @cached_property
@@ -78,6 +86,8 @@ class ParsedCall:
             output = api.read_answer(api.events(answer))
         if answer.cut:
             output.outcome = "connection"
+        elif self.kind.is_plain_http and answer.status < 400:
+            output.outcome = answer.failure or output.outcome
         elif is_download(self.method, self.path, answer):
             return output
         elif error := error_in(answer, api):

@@ -5,6 +5,7 @@ Whatever differs between machines, accounts and SDK releases is taken out.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -15,8 +16,9 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qs, parse_qsl, quote, unquote, urlsplit
 
 from llmtape._http.messages import SentRequest
+from llmtape._http.rewrite import within_depth
 from llmtape._request.blobs import may_hold_blob, read_form, shrink, stand_in
-from llmtape._request.credentials import is_credential_parameter
+from llmtape._request.credentials import headers_with_any, is_credential_parameter, sent_in
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.redact import Redactor, has_needless_escape
 from llmtape._request.request import StoredRequest, canonical, map_texts, parse_json
@@ -39,6 +41,14 @@ _ANSWER_HEADERS = frozenset(
     + ["x-portkey-azure-deployment-id", "x-litellm-tags", "x-ai-eg-model"]
     + [f"helicone-{name}" for name in ("target-url", "target-provider", "openai-api-base")]
 )
+# Those that choose a service's operation, or the form of its answer.
+_SERVICE_HEADERS = frozenset(
+    [f"if-{name}" for name in ("match", "none-match", "modified-since", "unmodified-since")]
+    + ["if-range", "range", "accept", "accept-language", "prefer", "last-event-id"]
+    + ["x-amz-target", "x-amz-copy-source", "soapaction", "x-http-method-override"]
+)
+_FORM = "application/x-www-form-urlencoded"
+_LONGEST_TEXT = 1 << 20  # bytes. A longer body is a file that nobody reads in a cassette.
 OLLAMA_CALLS = ("/api/chat", "/api/generate")
 _CONVERSE_CALLS = ("/converse", "/converse-stream")
 _BATCH_NAME = re.compile(r"(^genai_batch_job|_dest)_\d{14}_[0-9a-f]{5}$")  # from Gemini's SDK
@@ -89,6 +99,8 @@ def normalize(
     sent: SentRequest, redactor: Redactor, match: Sequence[str] = ()
 ) -> tuple[StoredRequest, Redactor]:
     """The redactor that comes back knows the request's secrets."""
+    if sent.kind.is_plain_http:
+        return _plain(sent, redactor.for_kind(sent.kind), match)
     url, headers = sent.url, sent.headers
     if "?" in url:
         redactor = _knowing_query(redactor, url)
@@ -99,7 +111,64 @@ def normalize(
         body = _tidied(body, sent)
     betas = () if _BETA_AND_UPLOAD_HEADERS.isdisjoint(headers) else _betas(headers)
     address = normalize_url(sent.method, url, redactor, "port" in match)
-    return StoredRequest(address, betas, body, _counted_headers(headers, redactor, match)), redactor
+    if headers.get("accept", "").startswith(("image/", "audio/")):  # in place of JSON
+        match = (*match, "header.accept")
+    counted = _counted_headers(headers, _ANSWER_HEADERS, redactor, match)
+    return StoredRequest(address, betas, body, counted), redactor
+
+
+def _plain(
+    sent: SentRequest, redactor: Redactor, match: Sequence[str]
+) -> tuple[StoredRequest, Redactor]:
+    parts, (body, media_type) = urlsplit(sent.url), _plain_body(sent)
+    with within_depth():
+        body, redactor = _redacted(body, _knowing_query(redactor, sent.url))
+    # A query is matched in any order, but the order of one name's values may have a meaning.
+    seen, pairs = Counter[str](), []
+    for name, value in _parameters(parts.query, redactor):
+        seen[name] += 1
+        pairs.append(f"{name}[{seen[name]}]={value}" if seen[name] > 1 else f"{name}={value}")
+    address = redactor.address(_host(parts, "port" in match, ()) + (parts.path or "/"))
+    url = f"{sent.method.upper()} {address}{'?' if pairs else ''}{'&'.join(sorted(pairs))}"
+    headers = {name: v for name, v in sent.headers.items() if (name, v) != ("accept", "*/*")}
+    if media_type:  # or a form would equal the JSON with the same fields
+        headers["content-type"], match = media_type, (*match, "header.content-type")
+    counted = _counted_headers(headers, _SERVICE_HEADERS, redactor, match)
+    return StoredRequest(url, (), body, counted), redactor
+
+
+def _plain_body(sent: SentRequest) -> tuple[Any, str]:
+    """Its value, and its media type unless that is JSON's."""
+    content, content_type = sent.content, sent.headers.get("content-type", "")
+    media_type = content_type.partition(";")[0].strip().lower()
+    if not content:
+        return None, ""
+    if media_type.startswith("multipart/"):
+        return read_form(content_type, content) or stand_in(content), media_type
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        return stand_in(content), media_type
+    # urllib calls any body a form.
+    if "json" in media_type or (media_type in ("", _FORM) and text[0] in "{["):
+        with suppress(ValueError, RecursionError):
+            return shrink(parse_json(text)), "" if media_type == "application/json" else media_type
+    if media_type == _FORM:
+        with suppress(ValueError):
+            fields = parse_qs(text, keep_blank_values=True, strict_parsing=True, errors="strict")
+            return shrink({k: v[0] if len(v) == 1 else v for k, v in fields.items()}), media_type
+    is_file = len(content) > _LONGEST_TEXT or "\0" in text
+    return stand_in(content) if is_file else shrink(text), media_type
+
+
+def port_and_credentials(sent: SentRequest, ignore: Sequence[str]) -> str:
+    """What a service's stored request leaves out, less what the user ignores."""
+    port = local_port(sent.url) if {"host", "port"}.isdisjoint(ignore) else None
+    headers = headers_with_any(sent.headers)
+    found = set(sent_in(sent.url, [h for h in headers if f"header.{h[0]}" not in ignore]))
+    body = Rules(ignore).apply(StoredRequest("", (), _plain_body(sent)[0])).request.body
+    in_body = Redactor().for_kind(sent.kind).knowing(body)
+    return repr((port, sorted(found | in_body.known | in_body.dummies)))
 
 
 def normalize_again(stored: StoredRequest, redactor: Redactor) -> StoredRequest:
@@ -214,15 +283,13 @@ def _redacted(body: Any, redactor: Redactor) -> tuple[Any, Redactor]:
 
 
 def _counted_headers(
-    headers: Mapping[str, str], redactor: Redactor, match: Sequence[str]
+    headers: Mapping[str, str], counted: frozenset[str], redactor: Redactor, match: Sequence[str]
 ) -> tuple[tuple[str, str], ...]:
-    if headers.get("accept", "").startswith(("image/", "audio/")):  # in place of JSON
-        match = (*match, "header.accept")
-    if not match and _ANSWER_HEADERS.isdisjoint(headers):
+    if not match and counted.isdisjoint(headers):
         return ()
     # One that `match` lists is there even if it was not sent, so no older cassette can fit.
     listed = {entry.removeprefix("header.") for entry in match if entry != "port"}
-    names = sorted(listed | _ANSWER_HEADERS.intersection(headers))
+    names = sorted(listed | counted.intersection(headers))
     values = (re.sub(*_ARN_REGION, headers.get(name, "")) for name in names)
     return tuple(zip(names, map(redactor.parameter, names, values), strict=True))
 
@@ -359,13 +426,18 @@ def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) ->
     path = _BEDROCK_MODEL.sub(lambda model: _respelled(model[0]), path)
     for pattern, replacement in _PATHS:
         path = re.sub(pattern, replacement, path, count=1)
-    query = sorted(
-        f"{_quote(redactor.value(name))}={_quote(redactor.parameter(name, value))}"
-        for name, value in parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
-        if not is_credential_parameter(name) and (name, value) != ("beta", "true")
-    )
-    address = redactor.address(_host(parts, with_port) + path)
+    pairs = _parameters(parts.query, redactor)
+    query = sorted("=".join(pair) for pair in pairs if pair != ("beta", "true"))
+    address = redactor.address(_host(parts, with_port, _HOSTS) + path)
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
+
+
+def _parameters(query: str, redactor: Redactor) -> list[tuple[str, str]]:
+    return [
+        (_quote(redactor.value(name)), _quote(redactor.parameter(name, value)))
+        for name, value in parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
+        if not is_credential_parameter(name)
+    ]
 
 
 def _without_project(text: str, field: str) -> str:
@@ -382,12 +454,12 @@ def _respelled(model: str) -> str:
     return quote(unquote(model, errors="surrogateescape"), safe=":", errors="surrogateescape")
 
 
-def _host(parts: SplitResult, with_port: bool) -> str:
+def _host(parts: SplitResult, with_port: bool, aliases: Sequence[tuple[str, str]]) -> str:
     default_port = 443 if parts.scheme == "https" else 80
     host = (parts.hostname or "").removesuffix(".")
     if _LOOPBACK.fullmatch(host):
         return f"localhost:{parts.port or default_port}" if with_port else "localhost"
-    for pattern, replacement in _HOSTS:
+    for pattern, replacement in aliases:
         if match := re.fullmatch(pattern, host):
             return match.expand(replacement)
     if ":" in host:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from llmtape._http.framing import AWS
+from llmtape._http.kinds import Kind
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import (
     HELD,
@@ -29,7 +30,7 @@ from llmtape._http.rewrite import (
     rewrite_value,
     within_depth,
 )
-from llmtape._request import credentials, sdk_fields
+from llmtape._request import credentials, sdk_fields, service_secrets
 from llmtape._request.credentials import LONG, SHORTEST_REPEATED
 from llmtape._request.request import canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
@@ -44,6 +45,7 @@ _Named = tuple[str, Span, Callable[[str], bool]]
 REDACTED = "[REDACTED]"
 # In an answer it also names the request's field whose value it was, for replay to put back.
 _MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
+_GAP = re.compile(rb"(?:\[|%5B)REDACTED")
 _MARKER_IN_BASE64 = re.compile(rb"UkVEQUNU|RURBQ1RF|REFDVEVE")  # at each of its three offsets
 _TEXT = "text"  # in such a marker, for a value that is no field's
 _DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
@@ -91,12 +93,13 @@ class Redactor:
         self._request: tuple[Any, ...] = ()  # the query and the body that hold them
         self._in_the_open = ""  # the stored request, while an answer is redacted
         self._markers: dict[str, str] = {}  # by value, likewise
+        self._is_for_service = False
         self._learn(known)
 
     @property
     def knowledge(self) -> Hashable:
         """Equal for redactors that remove the same from any text."""
-        return self._own_rules, self._secrets, self.known
+        return self._own_rules, self._secrets, self.known, self._is_for_service
 
     @property
     def lasting(self) -> frozenset[str]:
@@ -105,7 +108,7 @@ class Redactor:
 
     def may_change(self, raw: bytes, parsed: Any, in_request: bool = True) -> bool:
         """Whether JSON that has no needless escapes holds a secret. Never wrongly false."""
-        if not self._scannable or credentials.may_hold_key(raw):
+        if self._is_for_service or not self._scannable or credentials.may_hold_key(raw):
             return True
         if any(map(raw.__contains__, self._needles)):
             return True
@@ -123,6 +126,13 @@ class Redactor:
         knowing._request += (request,)
         return knowing
 
+    def for_kind(self, kind: Kind) -> "Redactor":
+        if kind.is_plain_http == self._is_for_service:
+            return self
+        other = copy(self)
+        other._is_for_service = kind.is_plain_http
+        return other
+
     def with_values(self, known: Iterable[str], dummies: Iterable[str] = ()) -> "Redactor":
         wider = copy(self)
         wider._learn(known)
@@ -133,6 +143,7 @@ class Redactor:
         """The same redactor, for a request that has been given further credentials."""
         wider = Redactor(self._own_rules, [*self._secrets, *secrets], self.known)
         wider._request, wider._in_the_open = self._request, self._in_the_open
+        wider._is_for_service = self._is_for_service
         return wider
 
     def has_dummies_in_gaps(self, sent: str, stored: str) -> bool:
@@ -382,8 +393,13 @@ class Redactor:
             yield name, (0, len(text)), _is_long_enough
             return
         yield from self._by_their_looks(text, in_request)
-        for span in sdk_fields.credential_spans(text, place, in_request):
-            yield field_names(place)[-1], span, lambda value: len(value) >= LONG
+        if self._is_for_service:
+            name, is_repeated = [_TEXT, *field_names(place)][-1], service_secrets.is_repeated
+            for span in service_secrets.spans(text, place):
+                yield name, span, partial(is_repeated, place)
+        else:
+            for span in sdk_fields.credential_spans(text, place, in_request):
+                yield field_names(place)[-1], span, lambda value: len(value) >= LONG
         if place[:1] in ([("arguments",)] if in_request else [("raised",), ("header",)]):
             yield from ((_TEXT, span, _is_no_word) for span in sdk_fields.in_urls(text))
         if "'" in text and _PYTHON_DICT.match(text):  # a tool result made with str()
@@ -502,6 +518,11 @@ def redact_name(name: str) -> str:
     """Cassettes are filed under it, so it keeps the URLs and ARNs that tell two tests apart."""
     spans = [span for key in credentials.in_environment()[0] for span in _occurrences(key, name)]
     return apply_edits(name, _merged([*spans, *credentials.keys_in(name)]))
+
+
+def has_gap(headers: Mapping[str, str], content: bytes) -> bool:
+    """Whether a message has our marker where a secret was, perhaps escaped as in a URL."""
+    return _GAP.search(ascii(headers).encode() + content) is not None
 
 
 def has_needless_escape(raw: bytes) -> bool:

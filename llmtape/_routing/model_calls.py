@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from llmtape._config.endpoints import OTHER, Address, address_of, is_listed
+from llmtape._config.endpoints import OTHER, Address, address_of, is_listed, is_service
 from llmtape._http.messages import SentRequest
 from llmtape._providers.apis import identify
 
@@ -11,6 +11,14 @@ from llmtape._providers.apis import identify
 # to a sign-in is a credential.
 _TELEMETRY = re.compile(r"/(?:traces|telemetry|event_logging)(?:/|$)|/v1/(?:logs|metrics)/?$")
 SIGNING_IN = re.compile(r"/oauth2?/|/token/?$")
+# Where the clouds' libraries sign in for a model's SDK. In replay they are never asked to.
+_CLOUD_SIGN_INS = re.compile(
+    r"(?:oauth2|sts|iamcredentials)(?:\.mtls)?\.googleapis\.com|accounts\.google\.com"
+    r"|login\.microsoftonline\.(?:com|us)"
+    r"|auth\.openai\.com|(?:console|platform)\.(?:anthropic|claude)\.com"
+    r"|(?:sts|oidc|portal\.sso)\.(?:[\w-]+\.)?amazonaws\.com"
+    r"|metadata\.google\.internal|169\.254\.\d+\.\d+|fd00:ec2::\w+"
+)
 _PLAIN_CLIENTS = ("httpx", "urllib3", "aiohttp", "http.client")
 
 
@@ -31,6 +39,16 @@ def provider_of(
     if package or is_listed(endpoints, address):
         return owner or OTHER
     return None if _TELEMETRY.search(path) or SIGNING_IN.search(path) else owner
+
+
+def is_service_call(services: Iterable[str], address: Address) -> bool:
+    """For a request that is no model call. `*` leaves out what only a live model call needs."""
+    is_for_models = address.provider or _CLOUD_SIGN_INS.fullmatch(address.host)
+    return is_service(named(services) if is_for_models else services, address)
+
+
+def named(services: Iterable[str]) -> list[str]:
+    return [entry for entry in services if entry.strip() != "*"]
 
 
 def may_be_for_the_app(sent: SentRequest, endpoints: Iterable[str]) -> bool:

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out, is_service
+from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out, is_service, lists_host
 from llmtape._errors import TapeUnsupportedError
 from llmtape._http.kinds import SERVICE
 from llmtape._request.redact import redact_text
 from llmtape._routing import untaped
-from llmtape._routing.model_calls import provider_of
+from llmtape._routing.model_calls import is_service_call, named, provider_of
 from llmtape._tape import scope
 from llmtape._tape.session import Session
 
@@ -54,11 +54,16 @@ def would_take(method: str, url: str, package: str | None = None) -> bool:
     return bool(is_model_call and session and not is_let_out(session.settings.endpoints, address))
 
 
+def is_for_service(method: str, url: str) -> bool:
+    return _provider(method, address_of(url), None) == SERVICE
+
+
 def would_take_host(url: str) -> bool:
     """As `would_take`, for a connection whose requests are not known yet."""
     session, address = scope.taping(), address_of(url)._replace(path=None)
-    is_for_models = _provider("", address, None)
-    return bool(is_for_models and session and not is_let_out(session.settings.endpoints, address))
+    if not session or is_let_out(session.settings.endpoints, address):
+        return False
+    return bool(_provider("", address, None)) or lists_host(session.settings.services, address)
 
 
 def lets_out(session: Session, url: str) -> bool:
@@ -77,8 +82,8 @@ def refuse_without_adapter(
     settings = found.session.settings
     if found.provider == SERVICE:
         # `*` stands for HTTP, and a bare connection may be for a database.
-        named = [entry for entry in settings.services if entry.strip() != "*"]
-        if settings.run_tools or found.session.is_in_tool or not is_service(named, address):
+        is_named = is_service(named(settings.services), address)
+        if settings.run_tools or found.session.is_in_tool or not is_named:
             return
     if not found.session.offline:
         untaped.count(f"{client} can't be recorded, so replay won't have its call to {address}.")
@@ -114,7 +119,9 @@ def _provider(method: str, address: Address, package: str | None) -> str | None:
     if provider or not (session and session.intercepts):
         return provider
     is_overridden = any(each.covers(method, address) for each in session.overrides)
-    if redirected_by or is_overridden or is_service(session.settings.services, address):
+    services = session.settings.services
+    is_followed = redirected_by and not is_let_out(services, address)
+    if is_followed or is_overridden or is_service_call(services, address):
         return SERVICE
     if address.path:
         session.untaped_hosts.add(address.host)

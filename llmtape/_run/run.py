@@ -48,15 +48,19 @@ class Run:
         return False
 
     def note_objects(self, path: Path, at: int, objects: Sequence[object]) -> None:
-        """Those on which a tool gave that answer of that cassette."""
+        """Those on which a tool or a service gave that answer of that cassette."""
         self._objects[path, at] = list(map(_reference, objects))
 
     def has_seen(self, path: Path, at: int, objects: Sequence[object]) -> bool:
         noted = self._objects.get((path, at), [])
-        return [id(reference()) for reference in noted] == list(map(id, objects))
+        return [_identity(reference()) for reference in noted] == list(map(_identity, objects))
 
     def is_marked(self, *key: object) -> bool:
         return os.path.exists(self.marker(*key))
+
+
+def _identity(value: object) -> object:
+    return value if type(value) is str else id(value)
 
 
 def _reference(value: object) -> Callable[[], object]:

@@ -44,6 +44,8 @@ class Summary:
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
         events = list(read_journal(run_folder))
         self.has_unsaved_answer = any(event["live"] for event in still_unanswered(events))
+        # By `review --live`: the calls of an API that llmtape doesn't know.
+        self.unchecked = {event["request"] for event in events if event["event"] == "unchecked"}
         self.is_torn = any(event["event"] == "torn" for event in events)
         for event in events:
             if event["event"] == "entered":
@@ -106,7 +108,7 @@ class Summary:
             except (CassetteError, IndexError):  # changed since, as in a temporary folder
                 unpriced += times
                 continue
-            calls -= times * stored.request.is_tool
+            calls -= times * stored.kind.is_apps_own
             tokens += times * call.usage.total_tokens
             price = price_list.of(call)
             dollars += times * (price or 0)

@@ -1,5 +1,6 @@
-"""What the adapters for botocore and aiobotocore share: one Bedrock call, with all its attempts.
+"""What the adapters for botocore and aiobotocore share: one call, with all its attempts.
 
+It goes to Bedrock, or to another of AWS's services that a tape takes for the app's own.
 A call begins in `Endpoint._send_request`, and each attempt meets the tape in `Endpoint._send`.
 botocore's `Stubber`, moto and the app's own event handlers answer before that.
 """
@@ -55,7 +56,7 @@ class BotoPackage(LenientPackage):
     def _watches(self, endpoint: Any) -> bool:
         above = sdk_call.current.get()  # an SDK's call, which this client may be the back end of
         return (
-            getattr(endpoint, "_endpoint_prefix", None) in SERVICES
+            (getattr(endpoint, "_endpoint_prefix", None) in SERVICES or may_be_service())
             and router.is_watching()
             and not (above and above.is_sending)
             and not other_mocks.will_answer(self._mock_places)
@@ -67,24 +68,32 @@ class BotoPackage(LenientPackage):
 
     def _begin(self, request_dict: dict[str, Any], operation_model: Any) -> "BedrockCall | None":
         method, url = request_dict["method"], request_dict["url"]
+        model = operation_model.service_model
+        provider = SERVICES.get(model.endpoint_prefix)
+        if not (provider or router.is_for_service(method, url)):
+            return None
         if self.missing:
             self._refuse(method, url)
             return None
         if operation_model.has_event_stream_input:
             refuse_two_way(url)
             return None
-        provider = SERVICES[operation_model.service_model.endpoint_prefix]
-        return BedrockCall(provider, self.label, request_dict["context"])
+        return BedrockCall(provider, self.label, request_dict["context"], model.signing_name)
 
     def check_stray(self, endpoint: Any, request: Any) -> None:
         """For an attempt that belongs to no call, as where the hook that begins one has moved."""
         has_moved = any(name.endswith("._send_request") for name in self.missing)
-        if has_moved and self._watches(endpoint):
+        if has_moved and endpoint._endpoint_prefix in SERVICES and self._watches(endpoint):
             self._refuse(request.method, request.url)
 
     def _refuse(self, method: str, url: str) -> None:
         if route := router.route(method, url, "bedrock"):
             raise route.session.report(self.refusal())
+
+
+def may_be_service() -> bool:
+    session = scope.active()
+    return bool(session and (session.settings.services or session.overrides))
 
 
 def refuse_two_way(url: str) -> None:
@@ -93,7 +102,10 @@ def refuse_two_way(url: str) -> None:
 
 
 class BedrockCall(RetryLoop):
-    def __init__(self, provider: str, sdk_version: str, context: dict[str, Any]) -> None:
+    def __init__(
+        self, provider: str | None, sdk_version: str, context: dict[str, Any], signing_name: str
+    ) -> None:
+        self.signing_name = signing_name
         self._provider, self._sdk_version = provider, sdk_version
         self._timeout = context.get("read_timeout") or context["client_config"].read_timeout
         self.signature: LateSigner | None = None  # of the attempt under way
@@ -148,7 +160,7 @@ class LateSigner:
 def sign_later(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     """Wraps `get_auth_instance`, which is where botocore reads or refreshes the credentials."""
     call = current.get()
-    if call is None or signer.signing_name not in ("bedrock", "sagemaker"):
+    if call is None or signer.signing_name != call.signing_name:
         return wrapped(*args, **kwargs)
     call.signature = LateSigner(lambda: wrapped(*args, **kwargs))
     return _ready(call.signature) if inspect.iscoroutinefunction(wrapped) else call.signature
@@ -228,6 +240,8 @@ def _lowered(headers: Any) -> dict[str, str]:
 
 def _content(request: Any) -> bytes:
     body: Any = request.body or b""
+    if type(body).__name__.endswith("AwsChunkedWrapper"):  # S3's, which can't be rewound half-way
+        body = body._raw
     if hasattr(body, "read"):  # The signer has to read it too.
         start, content = body.tell(), body.read()
         body.seek(start)

@@ -1,4 +1,4 @@
-"""Bedrock clients look for credentials at their first live call, not when they are built.
+"""Clients that may be taped look for credentials at their first live call, not when built.
 
 botocore's search can run a program, sign in, or wait for the instance metadata service.
 """
@@ -11,7 +11,8 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
-from llmtape._adapters.aws.bedrock import SERVICES
+from llmtape._adapters.aws.bedrock import SERVICES, may_be_service
+from llmtape._config.settings import Settings
 from llmtape._routing import missing_keys
 from llmtape._util.context import assigned
 
@@ -28,7 +29,8 @@ class LateCredentials:
         self._credentials: Any = None
 
     def get_deferred_property(self, name: str) -> Callable[[], Any]:
-        return lambda: getattr(self, name)
+        """With the account's id, botocore would choose a host that replay could not know."""
+        return lambda: None if name == "account_id" else getattr(self, name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -40,7 +42,7 @@ class LateCredentials:
 
 class LateAsyncCredentials:
     method = "llmtape"
-    account_id = None  # Bedrock's endpoints do not depend on it.
+    account_id = None
 
     def __init__(self, look_up: Callable[[], Any]) -> None:
         self._look_up = look_up
@@ -64,7 +66,9 @@ def _found(credentials: Any) -> Any:
 def building_client(session: Any, /, *args: Any, **kwargs: Any) -> AbstractContextManager[None]:
     service = args[0] if args else kwargs.get("service_name")
     is_put_off = (
-        service in _PUT_OFF_FOR and not _are_at_hand(session) and missing_keys.may_be_missing()
+        not _are_at_hand(session)
+        and missing_keys.may_be_missing()
+        and (service in _PUT_OFF_FOR or may_be_service() or Settings({}).services)
     )
     return assigned(_building, session if is_put_off else None)
 

@@ -95,8 +95,9 @@ def written(taped: TapedResponse) -> Iterator[bytes]:
 def head_of(taped: TapedResponse, encoding: str) -> bytes:
     """A live head is kept as it came, with its repeated headers."""
     head, live = taped.head, taped.original
-    reason, headers = (head.reason, head.headers) if live is None else (live.reason, live.headers)
-    return written_head(head.status, reason, headers.items(), taped.length, encoding)
+    reason = head.reason if live is None else live.reason
+    headers = head.header_lines if live is None else live.headers.items()
+    return written_head(head.status, reason, headers, taped.length, encoding)
 
 
 def written_head(

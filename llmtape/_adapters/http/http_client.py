@@ -259,7 +259,7 @@ class _StandIn:
             self._is_sending = False
             live = client.HTTPResponse(self._real, method=request.method)
             live.begin()
-            head = Answer(live.status, http1.joined(live.headers.items()))
+            head = Answer(live.status, http1.joined(live.headers.items()), reason=live.reason)
             chunks = _body_of(live, head, request.call) if live.length != 0 else iter(())
         except BaseException as error:
             if live:

@@ -156,7 +156,7 @@ class _Transport:
         library, head, live = self._library, taped.head, taped.original
         headers: Any
         if live is None:  # As bytes, since httpx takes only ASCII in text.
-            headers = {name: value.encode() for name, value in head.headers.items()}
+            headers = library.Headers([(name, value.encode()) for name, value in head.header_lines])
         elif (headers := live.headers.copy()).pop("content-encoding", None):
             headers.pop("content-length", None)
         if taped.length is not None:

@@ -27,7 +27,7 @@ def knowing_tape(cassettes: Iterable[CassetteView], redactor: Redactor) -> Redac
 
 def redactor_of(stored: CassetteView, redactor: Redactor) -> Redactor:
     """For a cassette's answers, which may repeat what was left in its request."""
-    request = stored.as_stored or stored.request
+    request, redactor = stored.as_stored or stored.request, redactor.for_kind(stored.kind)
     return knowing_stored(request, redactor).answering(redacted(request, redactor).body)
 
 

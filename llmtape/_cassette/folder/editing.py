@@ -134,7 +134,7 @@ class NewAnswer(NamedTuple):
     metadata: dict[str, Any]
     provider: str
     function_name: str
-    keep_headers: Sequence[str]
+    keep_headers: Sequence[str] | None
     program: str = ""
 
     @classmethod
@@ -151,10 +151,13 @@ class NewAnswer(NamedTuple):
             "recorded_at": at and at.isoformat(timespec="seconds"),
             "sdk_version": sent.sdk_version or None,
             "api_version": None
-            if sent.is_tool
+            if sent.kind.is_apps_own
             else api_version(sent.url, sent.headers, sent.content),
         }
         known = {key: value for key, value in (metadata | times).items() if value is not None}
+        if sent.kind.is_plain_http:
+            headers = answers.service_headers(answer, sent.method, keep_headers)
+            return cls(replace(answer, headers=headers), known, sent.provider, function, None)
         return cls(answer, known, sent.provider, function, keep_headers)
 
 

@@ -10,6 +10,7 @@ from llmtape._cassette import answers, cassette_file, continued, upgrade
 from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._errors import CassetteError
+from llmtape._http.kinds import Kind, kind_of
 from llmtape._http.messages import Answer
 from llmtape._providers.lenient_json import as_dict
 from llmtape._providers.parsed_call import ParsedCall
@@ -23,6 +24,10 @@ class CassetteView:
             raise CassetteError(f"{path} is missing.")
         self.path = path
         self.cassette: Cassette = cassette
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.cassette.provider, self.cassette.request["url"].partition(" ")[0])
 
     @property
     def function(self) -> str:

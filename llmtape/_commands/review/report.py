@@ -15,6 +15,7 @@ from llmtape._commands.review.edits import RequestChange
 from llmtape._commands.review.pairing import TurnPairing
 from llmtape._commands.review.turns import Turn, TurnReader, link
 from llmtape._compare.words import cut, shared_start
+from llmtape._http.kinds import SERVICE
 from llmtape._providers.cost import total
 from llmtape._request.redact import Redactor
 from llmtape._run.miss import Miss
@@ -69,7 +70,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, turns: Iterable[Turn | None]) -> "Totals":
-        found = [turn for turn in turns if turn]
+        found = [turn for turn in turns if turn and turn.api != SERVICE]
         return cls(len(found), sum(t.tokens for t in found), total([t.cost for t in found]))
 
 
@@ -103,11 +104,12 @@ class Report:
             link(now)
             self._add_tape(tape, list(self._rows(before, now, TurnPairing(before, now, used))))
 
-    def add_missed_tool(self, tape: str, miss: Miss) -> None:
-        call = spelled_tool_call(miss.request.url, miss.request.body)
-        change = AnswerChange(
-            "tool", "calls a tool that has no recording, and ends there", "", call
-        )
+    def add_miss(self, tape: str, miss: Miss) -> None:
+        """Of a call that a live review replays."""
+        request = miss.request
+        what = "calls a tool" if request.is_tool else "makes a request"
+        call = spelled_tool_call(request.url, request.body) if request.is_tool else request.url
+        change = AnswerChange("tool", f"{what} that has no recording, and ends there", "", call)
         self.conversations.append(Conversation(tape, [TurnRow(None, None, [change])]))
 
     @property

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
+from llmtape._http.kinds import SERVICE
 from llmtape._providers.cost import Prices
 from llmtape._providers.endings import Ending, ending_of
 from llmtape._providers.lenient_json import as_dict, loads
@@ -208,7 +209,7 @@ def _kind(asked: ParsedCall, request: StoredRequest) -> tuple[str, str]:
         return f"tool {request.url}", "tool"
     if api is None:
         route = re.sub(r"[\w-]*\d{3}[\w-]*|[\w-]{20,}", "*", request.path)  # without its ids
-        return f"other {request.method} {route}", "other"
+        return f"other {request.method} {route}", SERVICE if asked.kind.is_plain_http else "other"
     name = f"{api.provider} {api.name}"
     if "embed" in f"{api.name} {asked.model if api.name == 'invoke' else ''}":
         return "embeddings", name

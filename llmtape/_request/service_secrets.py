@@ -1,0 +1,50 @@
+"""Where the credentials are in a service's requests and answers, whose fields may be any."""
+
+import re
+
+from llmtape._http.messages import COOKIE_START
+from llmtape._http.rewrite import ITEM, NAME, OTHER, Place
+from llmtape._request import credentials
+from llmtape._request.sdk_fields import Span, folded, in_urls
+
+# Folded names. A `page_token` or a `NextToken` is no credential, and must count in a match.
+_SURE = re.compile(
+    r".*(?:password|passwd|passphrase|clientsecret|secretaccesskey|secretkey|privatekey|apikey)"
+    r"|.*(?:access|refresh|auth|api|bearer|session|security|identity|csrf|xsrf)token"
+    r"|(?:id|oauth|subject|actor)token|secret(?:string|binary|value)?|connectionstring"
+    r"|(?:client|saml)assertion|samlresponse|codeverifier|csrfmiddlewaretoken|authenticitytoken"
+)
+# These may also hold a word of a text, as a tokenizer's `token` does.
+_LIKELY = re.compile(r"token|jwt|accesskey(?:id)?|assertion")
+_ELEMENT = re.compile(r"<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[)?([^<]+)")
+_FORM = re.compile(r"[\w.%\[\]-]+=[^&\s]*(?:&[\w.%\[\]-]+=[^&\s]*)*\s*")
+_FORM_FIELD = re.compile(r"([^&=]+)=([^&\s]+)")
+_COOKIE_VALUE = re.compile(rf"(?:^|{COOKIE_START})(?:[^;=]*=)?([^;]*?)(?=;|$|{COOKIE_START})")
+
+
+def spans(text: str, place: Place) -> list[Span]:
+    name = next((name for name in reversed(place) if name != ITEM), "")
+    if not text or name in (NAME, OTHER):
+        return []
+    if place == ("header", "set-cookie"):
+        return [cookie.span(1) for cookie in _COOKIE_VALUE.finditer(text) if cookie[1]]
+    is_header = place == ("header", name) and credentials.is_credential_header(name)
+    if _is_secret(name, text) or (is_header and not credentials.is_ordinary(text)):
+        return [(0, len(text))]
+    found = in_urls(text) if "://" in text else []
+    for field in (_FORM_FIELD if _FORM.fullmatch(text) else _ELEMENT).finditer(text):
+        if (value := field[2].rstrip().removesuffix("]]>")) and _is_secret(field[1], value):
+            found.append((field.start(2), field.start(2) + len(value)))
+    return found
+
+
+def is_repeated(place: Place, value: str) -> bool:
+    """Whether it goes from other text too. A short cookie may be a setting or a user's name."""
+    is_cookie = place == ("header", "set-cookie")
+    return len(value) >= credentials.LONG if is_cookie else not credentials.is_ordinary(value)
+
+
+def _is_secret(name: str, value: str) -> bool:
+    name = folded(name).rstrip("]").rpartition("[")[2]  # as in a form's `user[password]`
+    is_likely = _LIKELY.fullmatch(name) and not credentials.is_ordinary(value)
+    return bool(is_likely or _SURE.fullmatch(name))

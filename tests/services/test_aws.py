@@ -1,0 +1,91 @@
+"""AWS's other services replay as Bedrock does, with no credentials."""
+
+import contextlib
+import json
+import os
+import zlib
+
+import pytest
+
+import llmtape
+from tests.support.aws import Aws, chain  # noqa: F401
+from tests.support.bedrock import ACCESS_KEY
+from tests.support.results import done
+from tests.support.service import Response
+
+
+@pytest.fixture(params=["botocore", "aiobotocore"])
+async def aws(request, service):
+    async with contextlib.AsyncExitStack() as stack:
+        yield Aws(request.param, service.url, stack)
+
+
+async def test_dynamodb_replays_with_no_look_up(aws, chain, service, tape, on_disk):  # noqa: F811
+    def table(request):
+        is_get = request.headers["x-amz-target"].endswith("GetItem")
+        body = json.dumps({"Item": {"id": {"S": "A1"}}} if is_get else {}).encode()
+        return Response(body, 200, [("x-amz-crc32", str(zlib.crc32(body)))])
+
+    service.routes["/"], key = table, {"TableName": "orders", "Key": {"id": {"S": "A1"}}}
+    with tape("record"):
+        client = await aws.client("dynamodb", keys={})
+        await done(client.delete_item(**key))
+        await done(client.get_item(**key))
+    assert all(ACCESS_KEY in request.headers["authorization"] for request in service.requests)
+    service.stop()
+    chain.searches, chain.has_keys = 0, False
+    with tape() as t:
+        client = await aws.client("dynamodb", keys={})
+        assert (await done(client.get_item(**key)))["Item"] == {"id": {"S": "A1"}}
+    assert (chain.searches, len(t.service_calls), t.calls) == (0, 1, [])
+    assert ACCESS_KEY not in on_disk()
+
+
+async def test_an_upload_in_aws_chunks_is_read_as_its_content(aws, service):
+    aws.use_https(os.environ["SSL_CERT_FILE"])  # Only there does the checksum follow the body.
+    client = await aws.client("s3")
+    with llmtape.tape(override={"PUT /bucket/a": ""}) as t:
+        await done(client.put_object(Bucket="bucket", Key="a", Body=b"hello"))
+    assert t.service_calls[0].request == "hello"
+
+
+async def test_s3_gives_an_objects_very_bytes(aws, service, twice):
+    content = b'{ "a" :  1 }\n'
+    headers = [("Content-Type", "application/json"), ("Accept-Ranges", "bytes")]
+    service.routes["/bucket/a"] = lambda r: Response(content * (r.method != "PUT"), 200, headers)
+    client, at = await aws.client("s3"), {"Bucket": "bucket", "Key": "a"}
+
+    async def app():
+        await done(client.put_object(**at, Body=content))
+        body = (await done(client.get_object(**at)))["Body"]
+        return await done(body.read()), (await done(client.head_object(**at)))["ContentLength"]
+
+    assert await twice(app) == ((content, len(content)),) * 2
+
+
+async def test_the_keys_of_a_role_stay_off_the_disk(aws, service, twice, on_disk):
+    service.routes["/"] = (
+        "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>made-up-1</AccessKeyId>"
+        "<SecretAccessKey>made-up-2</SecretAccessKey><SessionToken>made-up-3</SessionToken>"
+        "</Credentials></AssumeRoleResult></AssumeRoleResponse>"
+    )
+    client = await aws.client("sts")
+    role = {"RoleArn": "arn:aws:iam::123456789012:role/app", "RoleSessionName": "app"}
+    live, replayed = await twice(lambda: done(client.assume_role(**role)))
+    assert live["Credentials"]["SessionToken"] == "made-up-3"
+    assert set(replayed["Credentials"].values()) == {"[REDACTED]"}
+    assert "made-up" not in on_disk()
+
+
+async def test_an_override_needs_no_credentials(aws, chain):  # noqa: F811
+    with llmtape.tape(override={"POST /": {"TableNames": ["orders"]}}):
+        client = await aws.client("dynamodb", keys={})
+        assert (await done(client.list_tables()))["TableNames"] == ["orders"]
+    assert chain.searches == 0
+
+
+async def test_a_service_that_is_not_listed_goes_out(aws, service, tape):
+    service.routes["/"] = {"TableNames": []}
+    with tape(services=["shop.test"]) as t:
+        await done((await aws.client("dynamodb")).list_tables())
+    assert (len(service.requests), t.service_calls) == (1, [])
