@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from llmtape._cli.main import main
 from llmtape._config.options import FILE_KEYS, MODES
+from tests.support import routes
 from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
 from tests.support.wire import failure, whole
 
@@ -20,7 +21,7 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
-ELSEWHERE = ("frameworks.md", "mcp.md")
+ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "mcp.md")
 # Their shell commands install packages or models, or need a suite that uses another recorder.
 SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
 # Their reader has finished the tutorial.
@@ -79,7 +80,7 @@ def test_the_page_can_be_followed(page, project, provider):
     if page.name in AFTER_THE_TUTORIAL:
         finish_the_tutorial(reader)
     if page.name == "errors-and-retries.md":
-        provider.queue(failure(401, "The key was revoked."))
+        provider.queue(routes.answer, failure(401, "The key was revoked."))
     if page.name == "merge-conflicts.md":
         edit_on_two_branches(reader)
     reader.follow(page, shell)
