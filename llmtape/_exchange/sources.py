@@ -131,13 +131,13 @@ class Sources:
     def _from_override(self, override: "Override") -> Decision:
         from llmtape._exchange.bending import bent
         from llmtape._script.render import render
-        from llmtape._script.replies import as_reply
         from llmtape._tape.overrides import only_bends, service_answer
 
         call, timeout = self._new_call(), self._sent.timeout
-        if not isinstance(call, Call):
-            return self._when_ready(service_answer(override, call), partial(self._scripted, call))
-        reply = as_reply(override.value)
+        if isinstance(override.key, str) or not isinstance(call, Call):  # plain HTTP
+            answer = service_answer(override, self._new_service_call())
+            return self._when_ready(answer, partial(self._scripted, call))
+        reply = override.value
         if not only_bends(reply) or (timeout is not None and reply.delay > timeout):
             # Its ids must differ from those of a script beside it.
             answer = render(reply, call, 500 + self._session.log.call_count, timeout)
@@ -317,10 +317,14 @@ class Sources:
     def _new_call(self) -> Logged:
         sent, media = self._sent, self._sent.headers.get("content-type", "")
         if sent.kind is SERVICE_CALL:
-            return ServiceCall(sent.method, sent.url, sent.path, sent.content, media)
+            return self._new_service_call()
         call = Call(sent.provider, sent.method, sent.path, sent.content, media, sent.kwargs)
         parsed(call).is_unpriced = is_unpriced(sent)
         return call
+
+    def _new_service_call(self) -> ServiceCall:
+        sent, media = self._sent, self._sent.headers.get("content-type", "")
+        return ServiceCall(sent.method, sent.url, sent.path, sent.content, media)
 
     def _log(self, call: Logged, source: str, answer: Answer | None = None) -> Logged:
         call.source, parsed(call).answer = source, answer
