@@ -31,6 +31,7 @@ from llmtape._run.shell_hints import (
     this_program,
 )
 from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import tapes_named_by
 from llmtape._util.log import shown
 
 _LISTED = 5
@@ -121,6 +122,10 @@ class MissExplainer:
                 "With repeat=True it gets the last answer again.",
             ]
             return "used up", f"all {len(used.answers)} answers used", details
+        for entry in self._cassettes.settings.also:
+            read = tapes_named_by(entry, self._cassettes.settings, self._cassettes.files)
+            if all(files.is_empty() for files in read if files != self._cassettes.files):
+                self._notes.append(f"`also` lists {os.fspath(entry)!r}, which has no cassettes.")
         if disk.has_fake_files():
             add = f"fs.add_real_directory({str(self._cassettes.settings.cassette_dir)!r})"
             self._notes.append(f"pyfakefs hides the real cassettes. To show them:\n  {add}")

@@ -15,6 +15,7 @@ from llmtape._config.endpoints import Address, Endpoint
 from llmtape._errors import ScriptError, ScriptUnusedError
 from llmtape._http.messages import Answer
 from llmtape._providers.call import ServiceCall
+from llmtape._request.redact import redact_text
 from llmtape._script import checks
 from llmtape._script.content import Content
 from llmtape._script.replies import Reply, ScriptedError, as_reply
@@ -28,6 +29,7 @@ _STATUSES = {
     "server": 500,
     "overloaded": 503,
 }
+_LISTED = 5
 _KEYS = """the number of a model call, a tool's name, or a request such as "GET /orders/*\""""
 
 
@@ -57,6 +59,7 @@ class Overrides:
         self._by_number: list[Override] = []
         self._by_name: list[Override] = []
         self._by_request: list[tuple[Callable[[str, Address], bool], Override]] = []
+        self._requests: list[str] = []  # for the message about an unused one
         for key, value in given.items():
             try:
                 self._add(key, value)
@@ -78,6 +81,8 @@ class Overrides:
         return _taken([each for each in self._by_name if each.key in names])
 
     def covers(self, method: str, address: Address) -> bool:
+        if address.path and self._by_request:
+            self._requests.append(f"{method} {address}")
         return any(covers(method, address) for covers, _ in self._by_request)
 
     def of_request(self, method: str, address: Address) -> Override | None:
@@ -88,10 +93,16 @@ class Overrides:
         return [each for each in self._all() if each.is_used]
 
     def finish(self) -> None:
-        if unused := [f"  {each}" for each in self._all() if not each.is_used]:
-            made = f"It made {self._calls} model call{'s' * (self._calls != 1)}."
-            lines = ["The tape ended with overrides that no call used:", *unused, made]
-            raise ScriptUnusedError("\n".join(lines))
+        calls, seen = self._calls, ", ".join([*dict.fromkeys(self._requests)][-_LISTED:]) or "none"
+        hints = [
+            (self._by_number, f"the tape made {calls} model call{'s' * (calls != 1)}"),
+            (self._by_name, "it holds only for MCP tools and functions with @llmtape.tool"),
+            ([each for _, each in self._by_request], f"its last requests were: {seen}"),
+        ]
+        unused = [f"  {each}: {hint}" for some, hint in hints for each in some if not each.is_used]
+        if unused:
+            lines = ["The tape ended with overrides that no call used:", *unused]
+            raise ScriptUnusedError(redact_text("\n".join(lines)))
 
     def _all(self) -> list[Override]:
         return [*self._by_number, *self._by_name, *(each for _, each in self._by_request)]
@@ -176,6 +187,10 @@ def _http_answer(value: object) -> Answer:
         return Answer(200, {"content-type": "application/octet-stream"}, value)
     if isinstance(value, str):
         return Answer(200, {"content-type": "text/plain; charset=utf-8"}, value.encode())
+    if hasattr(value, "status_code"):  # a response of httpx or requests, for any other status
+        given: Any = value
+        headers = {name.lower(): text for name, text in given.headers.items()}
+        return Answer(given.status_code, headers, given.content, retry=True)
     return _json(200, checks.json_value("its value", value))
 
 

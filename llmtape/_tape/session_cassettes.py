@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import lru_cache
 from pathlib import Path
@@ -187,21 +187,26 @@ def named_files(cassette_dir: Path, name: str) -> TapeFiles:
 
 
 def tapes_to_read(settings: Settings, own: TapeFiles) -> list[TapeFiles]:
-    """Each entry of `also` may be a name, a test of the same module, or a path.
+    others = (files for entry in settings.also for files in tapes_named_by(entry, settings, own))
+    return list(dict.fromkeys([own, *others]))
+
+
+def tapes_named_by(
+    entry: str | os.PathLike[str], settings: Settings, own: TapeFiles
+) -> Iterator[TapeFiles]:
+    """An entry of `also` may be a name, a test of the same module, or a path.
 
     A path starts at the cassette folder or the root. It is that of a cassette, of cassettes less
     their `_<digits>.yaml`, or of their folder.
     """
-    tapes = [own]
-    for text in [os.fspath(entry) for entry in settings.also]:
-        if text.strip("/") and not os.path.isabs(text):
-            tapes.append(named_files(settings.cassette_dir, text))
-            in_class = f"{own.stem.rpartition('.')[0]}.{text}".lstrip(".")
-            tapes += (TapeFiles(own.folder, safe_name(name)) for name in (in_class, text))
-        for start in settings.cassette_dir, settings.root:
-            path = Path(os.path.normpath(start / os.path.expanduser(text)))
-            is_file = path.suffix in (".yaml", ".yml")
-            tapes.append(TapeFiles.of(path) if is_file else TapeFiles(path.parent, path.name))
-            if path.is_dir():
-                tapes.append(TapeFiles(path, own.stem))
-    return list(dict.fromkeys(tapes))
+    text = os.fspath(entry)
+    if text.strip("/") and not os.path.isabs(text):
+        yield named_files(settings.cassette_dir, text)
+        in_class = f"{own.stem.rpartition('.')[0]}.{text}".lstrip(".")
+        yield from (TapeFiles(own.folder, safe_name(name)) for name in (in_class, text))
+    for start in settings.cassette_dir, settings.root:
+        path = Path(os.path.normpath(start / os.path.expanduser(text)))
+        is_file = path.suffix in (".yaml", ".yml")
+        yield TapeFiles.of(path) if is_file else TapeFiles(path.parent, path.name)
+        if path.is_dir():
+            yield TapeFiles(path, own.stem)

@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import re
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from unittest.mock import ANY
@@ -199,11 +200,23 @@ def test_through_the_server(recorded, replaying, provider, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("key", [4, "track", "GET /orders/*"])
-def test_one_that_no_call_used_fails_the_tape(clients, recorded, replaying, key):
-    with pytest.raises(llmtape.ScriptUnusedError) as caught, replaying(override={key: "x"}):
-        chat(clients.openai())
-    assert str(key) in str(caught.value) and "3 model calls" in str(caught.value)
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [(4, "3 model calls"), ("track", "@llmtape.tool"), ("GET /order/*", "/orders/A1")],
+)
+def test_one_that_no_call_used_fails_the_tape(clients, recorded, replaying, key, hint):
+    tape = replaying(override={key: "x", "GET /orders/*": {}})
+    with pytest.raises(llmtape.ScriptUnusedError, match=f"{re.escape(str(key))}.*{hint}"), tape:
+        chat(clients.openai()), httpx.get("http://shop.test/orders/A1")
+
+
+def test_a_miss_names_an_entry_of_also_that_has_no_cassettes(clients, recorded, replaying):
+    with (
+        pytest.raises(llmtape.CassetteNotFoundError) as miss,
+        replaying("b", also=["chta", "chat"]),
+    ):
+        ask(clients.openai(), "New")
+    assert re.findall(r"lists '(\w+)', which has no", str(miss.value)) == ["chta"]
 
 
 @pytest.mark.parametrize(
@@ -327,11 +340,14 @@ async def test_what_a_request_can_be_given():
         "GET /busy": llmtape.error("rate_limit", retry_after=2),
         "GET /slow": llmtape.error("timeout"),
         "GET /down": llmtape.error("connection"),
+        "GET /taken": httpx.Response(409, json={"by": "Ada"}),
         "GET /odd": KeyError("odd"),
     }
     async with llmtape.tape(override=override), httpx.AsyncClient(base_url="http://a.test") as shop:
         refunded = await shop.post("/refunds", data={"order": "A1"})
         assert refunded.json() == {"refunded": "A1", "at": "http://a.test/refunds"}
+        taken = await shop.get("/taken")
+        assert (taken.status_code, taken.json()) == (409, {"by": "Ada"})
         busy = await shop.get("/busy")
         assert (busy.status_code, busy.headers["retry-after"]) == (429, "2")
         for path, error in (
