@@ -12,10 +12,12 @@ from llmtape._cassette.folder.catalog import Catalog, Progress
 from llmtape._cassette.folder.cleaning import clean_answers, knowing_tape
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView, readable
+from llmtape._cassette.yaml import comments
 from llmtape._errors import CassetteError
 from llmtape._request import echo
 from llmtape._request.normalize import redacted, rules_without_secrets
 from llmtape._request.redact import Redactor
+from llmtape._request.request import fingerprint
 from llmtape._request.rules import Rules
 
 
@@ -43,6 +45,9 @@ class _Fixed:
         self.is_renamed = upgrade.is_old(section) or request != stored.request
         self.is_renamed |= self.key.rules != rules
         self.is_changed = self.is_renamed or self.entries != stored.cassette.responses
+        old = stored.cassette.commented
+        self.commented = comments.changed(old, redactor.text)
+        self.is_changed |= self.commented != old
 
     @property
     def fingerprint(self) -> str:
@@ -64,6 +69,7 @@ class _Fixed:
             before = earlier.fingerprint, earlier.key.request
         section = continued.store(section, key.request, before)
         metadata = cassette_file.noting(old.metadata, self.programs)
+        old = replace(old, commented=self.commented)
         return replace(old, path=path, request=section, responses=self.entries, metadata=metadata)
 
 
@@ -87,6 +93,9 @@ def _fix_tape(files: TapeFiles, redactor: Redactor) -> dict[Path, Path]:
             each.entries = list(takewhile(lambda entry: "sent" not in entry, each.entries))
         first = now[each.stored.path] = by_path.setdefault(files.path(each.fingerprint), each)
         if first is not each:  # They differed only in a secret, and are now one request.
+            is_declared = _as_declared(first, redactor) == _as_declared(each, redactor)
+            if not is_declared and _said(first.entries) != _said(each.entries):
+                return {}  # One of the two would get the other's answer.
             first.entries += [entry for entry in each.entries if entry not in first.entries]
             first.side_files, first.is_changed = first.side_files | each.side_files, True
             first.programs |= each.programs
@@ -100,6 +109,16 @@ def _fix_tape(files: TapeFiles, redactor: Redactor) -> dict[Path, Path]:
     for path in moved.keys() - by_path.keys():
         cassette_file.remove(path)
     return {old: new for old, new in moved.items() if new in written}
+
+
+def _as_declared(fixed: _Fixed, redactor: Redactor) -> str:
+    """Equal for requests that differ only in what the user's `redact` says doesn't count."""
+    stored = fixed.stored.as_stored or fixed.stored.request
+    return fingerprint(redacted(stored, redactor.named_only()))
+
+
+def _said(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{key: value for key, value in each.items() if key != "metadata"} for each in entries]
 
 
 def _must_stay(stored: CassetteView) -> bool:

@@ -38,7 +38,7 @@ class Row(NamedTuple):
 def row(path: Path, prices: Prices) -> Row:
     try:
         stored = CassetteView(path)
-        calls, carried = stored.calls(), _carried_over(stored)
+        calls, carried = stored.calls(), _carried_over(stored, stored.cassette.responses)
     except CassetteError as error:
         return Row(error=str(error))
     call = calls[0] if calls else stored.call()
@@ -62,9 +62,9 @@ def row(path: Path, prices: Prices) -> Row:
     )
 
 
-def _carried_over(stored: CassetteView) -> list[str | None]:
+def _carried_over(stored: CassetteView, entries: list[dict[str, Any]]) -> list[str | None]:
     """For each answer that `accept` copied, the model that gave it."""
-    return list(map(stored.answered_by, filter(answers.is_carried_over, stored.cassette.responses)))
+    return list(map(stored.answered_by, filter(answers.is_carried_over, entries)))
 
 
 def _models(carried: list[str | None]) -> tuple[str, ...]:
@@ -88,7 +88,9 @@ def problems(
     try:
         stored = CassetteView(path)
         found = _secrets(stored, redactor)
-        carried = _carried_over(stored) if carried_over else []
+        # `refresh` leaves an edited answer alone, so nothing could mend this finding.
+        own = [e for e in stored.cassette.responses if not answers.is_edited(e, path)]
+        carried = _carried_over(stored, own) if carried_over else []
     except CassetteError as error:
         yield Problem("unreadable", redact_text(str(error).removeprefix(f"{path}, ")))
         return

@@ -228,7 +228,7 @@ class MissExplainer:
         ):
             return False
         fingerprint = self._key.fingerprint
-        return self._cassettes.run.claim(fingerprint, "suggested", path)
+        return self._cassettes.run.first(fingerprint, "suggested", path) == fingerprint
 
     def _unused(self, paths: list[Path]) -> list[CassetteView]:
         """Those that `accept` may copy: no other request of the run has had their answers."""

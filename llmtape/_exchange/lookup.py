@@ -16,7 +16,7 @@ from llmtape._http.kinds import SERVICE
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._request import echo
 from llmtape._request.normalize import normalize, port_and_credentials, rules_without_secrets
-from llmtape._request.redact import has_gap
+from llmtape._request.redact import ANY_WORD, REDACTED, has_gap
 from llmtape._request.rules import Rules
 from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util import log
@@ -59,7 +59,7 @@ class Lookup:
             if self.cassettes.mode == "refresh":  # The statuses after a new one are old too.
                 self.cursor.outdated = self._find(self.key, recheck)
             return None
-        if self._is_on_other_objects():
+        if self.is_on_other_objects():
             return None
         if self.cassettes.mode == "record":
             hit = self._replay_from_this_run()
@@ -192,7 +192,7 @@ class Lookup:
         used, run = self.cursor.used, self.cassettes.run
         return any(run.is_marked("recorded", self.path, at) for at in (used, used - 1))
 
-    def _is_on_other_objects(self) -> bool:
+    def is_on_other_objects(self) -> bool:
         """Than those on which this run has recorded the call. It is made, to see if they matter."""
         if not self.sent.hidden or self.cassettes.mode == "replay":
             return False
@@ -228,6 +228,8 @@ class Lookup:
         answer = answers.decode(found.answers[at], path)
         if recorded := found.recorded_values:
             answer = echo.swap(answer, recorded, values, partial(_warn_of_short_value, path))
+        if REDACTED.encode() in answer.content:  # The recording run knew that value from here on.
+            self.cassettes.secrets.add((), [ANY_WORD])
         cursor.played(found, at)
         self.cassettes.remember(self.key)
         answer = self.redactor.restored(answer)

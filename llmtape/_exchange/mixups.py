@@ -5,14 +5,18 @@ recording, llmtape sees when one of them matters, and stops.
 """
 
 import json
+import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from llmtape._cassette import cassette_file
+from llmtape._cassette import answers, cassette_file
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._compare import diff
@@ -22,9 +26,10 @@ from llmtape._http.messages import Answer
 from llmtape._http.rewrite import parse_container
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.normalize import local_port, normalize
-from llmtape._request.redact import REDACTED, NamedOnly, has_gap
+from llmtape._request.redact import REDACTED, has_gap
 from llmtape._request.request import spelled
 from llmtape._request.rules import spell_path
+from llmtape._request.sdk_fields import SAID
 from llmtape._run.run import Run, current_run
 from llmtape._run.shell_hints import running_test
 from llmtape._tape.session import Session
@@ -32,12 +37,7 @@ from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util.log import shown
 
 _PORT = "port"
-_WHAT_IS_SAID = re.compile(
-    r"messages?|inputs?|contents?|prompt|query|texts|documents|chat_history|inputText"
-    r"|system|instructions|preamble|system_?[iI]nstruction"
-)
 _UUID_AS_HEX = r"\b[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\b"
-_TIMES_AND_UUIDS = BUILT_IN["datetime"], BUILT_IN["uuid"], _UUID_AS_HEX
 _UNIX_TIME = re.compile(r"\b(\d{10})(?:\d{3}){0,3}(?:\.\d+)?\b")
 _ONE_TAPE = "Put one tape around the calls, or give each a tape with a name of its own."
 
@@ -53,8 +53,11 @@ def stopping(session: Session) -> Iterator[None]:
     try:
         yield
     except _Mixup as mixup:
-        _remove_this_runs_answers(mixup.cassette, current_run())
-        error = ConfigError(f"Recording of {shown(mixup.cassette)} was stopped. {mixup.problem}")
+        _take_back_this_runs_answers(mixup.cassette, current_run())
+        error = ConfigError(
+            f"Recording of {shown(mixup.cassette)} was stopped. {mixup.problem}\nA function with "
+            "@llmtape.tape has one tape for all callers. To give each its own, tape them instead."
+        )
         session.stop_live_calls(error)
         raise error from None
 
@@ -66,7 +69,7 @@ def check_request(lookup: Lookup) -> None:
         raise _Mixup(lookup.path, "An earlier error of this run says why.")
     check_polls(lookup.cassettes)
     if run.is_marked("recorded", lookup.path, 0):
-        check_model_call(lookup)
+        check_port_and_secrets(lookup)
 
 
 def check_has_credentials(lookup: Lookup) -> None:
@@ -81,12 +84,12 @@ def check_has_credentials(lookup: Lookup) -> None:
         )
 
 
-def check_model_call(lookup: Lookup) -> None:
+def check_port_and_secrets(lookup: Lookup) -> None:
     """For a call whose answer this run records, against the test's first such call."""
-    if lookup.sent.kind.is_apps_own:
+    if lookup.sent.kind.is_plain_http:  # It is sent again, which shows whether they matter.
         return
     ours = _what_does_not_count(lookup)
-    first = lookup.cassettes.run.uncounted.setdefault((running_test(), lookup.path), ours)
+    first = json.loads(lookup.cassettes.run.first(json.dumps(ours), _test(), lookup.path))
     place = next((place for place in first | ours if first.get(place) != ours.get(place)), None)
     if place == _PORT:
         raise _Mixup(
@@ -94,6 +97,12 @@ def check_model_call(lookup: Lookup) -> None:
             f"One request went to two local ports, {first[_PORT]} and {ours[_PORT]}, which count "
             'as one server. If they are two, give the tape match=["port"], or give each a tape of '
             'its own. If not, give it ignore=["port"].',
+        )
+    if place and lookup.sent.is_tool:
+        raise _Mixup(
+            lookup.path,
+            f"Two calls of the tool differ only in a secret in {place}, so replay could mix up "
+            "their results. Give each a tape of its own, or list it in the tool's `ignore`.",
         )
     if place:
         raise _Mixup(
@@ -104,8 +113,11 @@ def check_model_call(lookup: Lookup) -> None:
         )
 
 
-def replaces(lookup: Lookup, saved: Answer, new: Answer, is_other: bool) -> bool:
-    """For a call that this run has saved, and made again. `is_other` is about what it hides."""
+def settle_repeat(lookup: Lookup, saved: Answer, new: Answer, is_other: bool) -> bool:
+    """Whether a call that this run has saved, and made again, takes the saved answer's place.
+
+    `is_other` says that it was made on another object, or with another credential or port.
+    """
     cassettes, path = lookup.cassettes, lookup.path
     is_same = _comparable(saved) == _comparable(new)
     if not is_other and not (
@@ -117,15 +129,20 @@ def replaces(lookup: Lookup, saved: Answer, new: Answer, is_other: bool) -> bool
         return False
     if not is_other:
         raise _differing_get(path)
+    raise differing_result(lookup)
+
+
+def differing_result(lookup: Lookup) -> Exception:
+    path = lookup.path
     if lookup.sent.kind.is_plain_http:
-        raise _Mixup(
+        return _Mixup(
             path,
             "The service gave another answer to the same request, with another credential or on "
             "another local port, so replay would give one the other's. Give each a tape of its "
             'own, or tell the ports apart with match=["port"]. If it doesn\'t matter, say so, as '
             'in ignore=["port", "header.authorization"].',
         )
-    raise _Mixup(
+    return _Mixup(
         path,
         "The tool gave another result for the same arguments, on another object, closure or "
         "context, so replay would give one the other's. Pass what differs as an argument, or give "
@@ -148,17 +165,29 @@ def _differing_get(path: Path) -> _Mixup:
     return _Mixup(path, f"{problem}would give both the same. {_ONE_TAPE}")
 
 
+def _test() -> object:
+    """Outside pytest it is this process, with its workers."""
+    workers = sys.modules.get("multiprocessing")
+    parent = workers.parent_process() if workers else None
+    return running_test() or (parent.pid if parent else os.getpid())
+
+
 def _what_does_not_count(lookup: Lookup) -> dict[str, object]:
     """By its place. What the user masks, ignores or redacts is left out."""
     key, settings, found = lookup.key, lookup.cassettes.settings, dict[str, object]()
-    if {"host", _PORT}.isdisjoint(settings.ignore):
+    if {"host", _PORT}.isdisjoint(settings.ignore) and not lookup.sent.is_tool:
         found[_PORT] = local_port(lookup.sent.url)
     if REDACTED in spelled(key.request):
-        with_secrets, _ = normalize(lookup.sent, NamedOnly(settings.redact))
+        with_secrets, _ = normalize(lookup.sent, lookup.redactor.named_only())
         for each in diff.compare(key.after_rules.body, key.rules.apply(with_secrets)[1].body, ()):
-            if each.path and _WHAT_IS_SAID.fullmatch(str(each.path[0])):
-                found[spell_path(each.path)] = hash(repr(each.new))
+            if each.path and SAID.fullmatch(str(each.path[0])):
+                found[spell_path(each.path)] = _digest(lookup.cassettes.run, each.new)
     return found
+
+
+def _digest(run: Run, secret: object) -> str:
+    """Too short to test a guess with, since it goes to the run's folder."""
+    return sha256(f"{run.name}{secret!r}".encode()).hexdigest()[:5]
 
 
 def _comparable(answer: Answer) -> tuple[int, str]:
@@ -168,17 +197,33 @@ def _comparable(answer: Answer) -> tuple[int, str]:
     # Saving respells JSON.
     value = parse_container(answer.content)
     text = answer.content.decode(errors="surrogateescape") if value is None else json.dumps(value)
-    for pattern in _TIMES_AND_UUIDS:
+    # Another day is no other reading of the clock.
+    text = re.sub(BUILT_IN["datetime"], lambda m: "".join(re.findall(BUILT_IN["date"], m[0])), text)
+    for pattern in BUILT_IN["uuid"], _UUID_AS_HEX:
         text = re.sub(pattern, "", text)
     return answer.status, _UNIX_TIME.sub(unless_now, text)
 
 
-def _remove_this_runs_answers(path: Path, run: Run) -> None:
+def keep_replaced(lookup: Lookup, slot: int, entry: dict[str, Any], answer: Answer) -> None:
+    """An earlier run's answer, for a stop to put back."""
+    entry, side_files = answers.rewritten(entry, lookup.redactor.answer(answer))
+    texts = {name: content.decode("latin-1") for name, content in side_files.items()}
+    lookup.cassettes.run.first(json.dumps([entry, texts]), "replaced", lookup.path, slot)
+
+
+def _take_back_this_runs_answers(path: Path, run: Run) -> None:
     """Or the next run would be given them, with no error."""
     with editing(TapeFiles.of(path)) as editor:
         cassette = None if run.is_marked("mixed up", path) else cassette_file.read(path)
         run.mark("mixed up", path)
-        if cassette:
-            numbered = enumerate(cassette.responses)
-            kept = [entry for at, entry in numbered if not run.is_marked("recorded", path, at)]
-            editor.write(replace(cassette, responses=kept), {}) if kept else editor.remove(path)
+        if cassette is None:
+            return
+        kept, side_files = [], dict[str, bytes]()
+        for slot, entry in enumerate(cassette.responses):
+            if run.is_marked("recorded", path, slot):
+                if not (earlier := run.first("", "replaced", path, slot)):
+                    break  # A later answer must not move up into its place.
+                entry, texts = json.loads(earlier)
+                side_files |= {name: text.encode("latin-1") for name, text in texts.items()}
+            kept.append(entry)
+        editor.write(replace(cassette, responses=kept), side_files) if kept else editor.remove(path)

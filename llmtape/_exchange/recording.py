@@ -124,7 +124,7 @@ class Recording(LiveCall):
         if lookup.retried:
             lookup.cassettes.run.mark("retried", *lookup.retried)
         lookup.cursor.end(self)
-        if lookup.cursor.used == slot:
+        if lookup.cursor.used == slot and not lookup.retried:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 
     def _save(self, answer: Answer, slot: int) -> Answer | None:
@@ -133,6 +133,8 @@ class Recording(LiveCall):
         saves_errors = cassettes.settings.record_errors
         ours = Completeness.WHOLE if saves_errors else self._logged.completeness_of(answer)
         if ours is Completeness.NO_ANSWER:
+            if lookup.sent.is_tool and lookup.is_on_other_objects():
+                raise mixups.differing_result(lookup)
             self._explain_unsaved(answer)
             return None
         if ours is Completeness.FAILURE and self._is_failing_as_before(answer):
@@ -148,7 +150,7 @@ class Recording(LiveCall):
         with editing(cassettes.files) as editor:
             if cassettes.run.is_marked("mixed up", path):  # while this call was under way
                 return None
-            mixups.check_model_call(lookup)
+            mixups.check_port_and_secrets(lookup)
             # `record` takes over a cassette that other rules or other clock readings have named.
             own = lookup.in_own_tape() if replaces else []
             draft = CassetteUpdate(editor, key, [*own, lookup.found or outdated][0], mend=replaces)
@@ -166,6 +168,9 @@ class Recording(LiveCall):
                     path,
                 )
                 return None
+            if slot < len(draft.entries) and not cassettes.run.is_marked("recorded", path, slot):
+                with suppress(CassetteError):  # `record` may replace one that is damaged.
+                    mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
             place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
@@ -194,7 +199,7 @@ class Recording(LiveCall):
         is_other = bool(hidden) and not lookup.cassettes.run.has_seen(lookup.path, slot, hidden)
         if not (is_other or (self._sent.is_poll and ours >= Completeness.DOUBTFUL)):
             return False
-        return mixups.replaces(lookup, draft.decode(slot), self._redacted(answer), is_other)
+        return mixups.settle_repeat(lookup, draft.decode(slot), self._redacted(answer), is_other)
 
     def _give_way(self, draft: CassetteUpdate, slot: int) -> Answer | None:
         lookup = self._lookup

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
+from hashlib import sha256
 from itertools import repeat
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -29,6 +30,7 @@ IN_ANY_URL = re.compile(
     rf"""{PASSWORD_IN_URL}|[?&](?i:{_SURE_PARAMETER})=(\[REDACTED[:\w]*]|[\w%~+/=.-]*[\w=])"""
 )
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
+_ALIAS = "0000"
 _FUNCTION_KEY = re.compile(r"[\w+/ -]{32,}=*")  # Azure's. A shorter `code` is the app's own.
 # Apps and results name these too, and a client may send them only when it has signed in.
 ACCOUNT_HEADER = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")
@@ -36,6 +38,7 @@ _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BE
 _ORDINARY_VARIABLE = re.compile(
     r"(?i)(?:.*_)?(?:sort|partition|cache|idempotency|object|routing|public|page)_(?:key|token)"
 )
+_FILE = re.compile(r"[\w~./-]*/[\w.-]+\.[a-z][a-z0-9]{1,4}")  # as in SSH_KEY or a bucket's key
 _WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")
 _TEMPLATE = re.compile(r"\$[A-Z_]+|\$?\{.*\}|%(?:\(\w+\))?s")
 _EXAMPLE = re.compile(r"(?:(?:my|your)[-_]?)?(?:pass(?:word)?|pwd|secret|(?:api_)?key|token)")
@@ -113,12 +116,20 @@ def in_environment() -> tuple[frozenset[str], frozenset[str]]:
     if now != last[0]:
         now, values = dict(now), set()
         for name, value in os.environ.copy().items():
-            if _VARIABLE.fullmatch(name) and not _ORDINARY_VARIABLE.fullmatch(name):
+            is_plain = _ORDINARY_VARIABLE.fullmatch(name) or _FILE.fullmatch(value)
+            if _VARIABLE.fullmatch(name) and not is_plain:
                 values.add(value.strip())
             values.update(map(unquote, re.findall(PASSWORD_IN_URL, value)))
         long = frozenset(value for value in values if len(value) >= LONG)
         last = _environment = now, long, frozenset(values) - long
     return last[1:]
+
+
+def alias_of(account: str) -> str:
+    """Twelve digits that stand for an AWS account. Thousands of accounts share each alias."""
+    if account.startswith(_ALIAS):
+        return account
+    return f"{_ALIAS}{int(sha256(account.encode()).hexdigest(), 16) % 10**8:08}"
 
 
 def is_ordinary(value: str) -> bool:

@@ -43,6 +43,8 @@ _Named = tuple[str, Span, Callable[[str], bool]]
 
 # One marker for every kind, so it doesn't matter which rule found a secret.
 REDACTED = "[REDACTED]"
+ANY_WORD = "\0"  # as a dummy: it stands for a secret that only the recording run has seen
+_SECRET_WORD = re.compile(r'[^\s"]{1,200}')
 # In an answer it also names the request's field whose value it was, for replay to put back.
 _MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
 _GAP = re.compile(rb"(?:\[|%5B)REDACTED")
@@ -153,8 +155,13 @@ class Redactor:
         ends = {len(first)} if pieces and sent.startswith(first) else set()
         for piece in pieces:
             texts = [filler + piece for filler in fillers]
+            words = (_SECRET_WORD.match(sent, end) for end in ends if ANY_WORD in self.dummies)
+            texts += [w[0][:size] + piece for w in words if w for size in range(1, len(w[0]) + 1)]
             ends = {end + len(text) for end in ends for text in texts if sent.startswith(text, end)}
         return len(sent) in ends
+
+    def named_only(self) -> "NamedOnly":
+        return NamedOnly(self._own_rules)
 
     def with_rules_only(self) -> "Redactor":
         return _cached_redactor(self._own_rules, "", (), credentials.in_environment()[0])
@@ -187,7 +194,7 @@ class Redactor:
             return REDACTED
         return str(self.value(value))
 
-    def text(self, text: str, place: Place = ()) -> str:
+    def text(self, text: str, place: Place = ("message",)) -> str:
         for find in self._finders(self._find_in_error):
             text = _settled(partial(rewrite_text, find=find, place=place), text)
         return _MARKER.sub(REDACTED, text)
@@ -229,6 +236,9 @@ class Redactor:
 
     def restored(self, answer: Answer) -> Answer:
         """A stored answer with this run's secrets where it repeated those of its request."""
+        if self._request and (accounts := credentials.ACCOUNT_IN_ARN.findall(repr(self._request))):
+            real = {credentials.alias_of(each): each for each in accounts}
+            answer = _rewritten(answer, partial(_real_accounts, real))
         is_encoded = answer.framing is AWS and _MARKER_IN_BASE64.search(answer.content)
         if not is_encoded and b"[REDACTED:" not in answer.content:
             return answer
@@ -245,7 +255,8 @@ class Redactor:
         found, is_answer = [], isinstance(value, Answer)
 
         def note(text: str, place: Place) -> list[Splice]:
-            if self._find_in_answer(text, place, not is_answer) or any(self._containers(text)):
+            found_here = self._find_in_answer(text, place, not is_answer)
+            if found_here or self._find_accounts(text, place) or any(self._containers(text)):
                 where = self.text(".".join([*under, *field_names(place)])) or "the text"
                 kind = "an API key" if any(credentials.keys_in(text)) else "an unredacted value"
                 found.append(f"{kind} in {where}")
@@ -334,7 +345,16 @@ class Redactor:
         return _WORD.sub(lambda word: REDACTED if word[0] in self._secrets else word[0], value)
 
     def _finders(self, first: Finder) -> list[Finder]:
-        return [first, self._find_across_fields] if self._own_rules else [first]
+        return [first, self._find_accounts, *[self._find_across_fields] * bool(self._own_rules)]
+
+    def _is_said(self, place: Place) -> bool:
+        return bool(place) and (self._is_for_service or sdk_fields.is_said(place))
+
+    def _find_accounts(self, text: str, place: Place) -> list[Splice]:
+        """In what is said, an ARN's account may be what tells two apart. So it gets an alias."""
+        arns = credentials.ACCOUNT_IN_ARN.finditer(text) if "arn" in text else ()
+        aliases = ((arn, credentials.alias_of(arn[1])) for arn in arns if self._is_said(place))
+        return [Splice(*arn.span(1), alias) for arn, alias in aliases if alias != arn[1]]
 
     def _find(self, text: str, place: Place, in_request: bool = True) -> list[Splice]:
         spans = [span for _, span, _ in self._named(text, place, in_request)]
@@ -392,7 +412,7 @@ class Redactor:
         if name := self._secret_field(text, place):
             yield name, (0, len(text)), _is_long_enough
             return
-        yield from self._by_their_looks(text, in_request)
+        yield from self._by_their_looks(text, place, in_request)
         if self._is_for_service:
             name, is_repeated = [_TEXT, *field_names(place)][-1], service_secrets.is_repeated
             for span in service_secrets.spans(text, place):
@@ -409,11 +429,11 @@ class Redactor:
         if self._patterns and not sdk_fields.is_structure(text, place):
             yield from ((_TEXT, span, _is_long_enough) for span in self._matches(text))
 
-    def _by_their_looks(self, text: str, in_request: bool) -> Iterator[_Named]:
+    def _by_their_looks(self, text: str, place: Place, in_request: bool) -> Iterator[_Named]:
         """Keys and account numbers go where they look like that. A password goes everywhere."""
         if len(text) >= credentials.SHORTEST_KEY:
             yield from ((_TEXT, span, _never) for span in credentials.keys_in(text))
-        if "arn" in text:
+        if "arn" in text and not self._is_said(place):
             arns = credentials.ACCOUNT_IN_ARN.finditer(text)
             yield from ((_ACCOUNT, arn.span(1), _never) for arn in arns)
         for url in credentials.IN_ANY_URL.finditer(text) if "://" in text else ():
@@ -471,8 +491,9 @@ class NamedOnly(Redactor):
         super().__init__(rules)
         self._keys = self._own_keys
 
-    def _by_their_looks(self, text: str, in_request: bool) -> Iterator[_Named]:
-        return iter(())
+    def _named(self, text: str, place: Place, in_request: bool) -> Iterator[_Named]:
+        found = super()._named(text, place, in_request)
+        return (each for each in found if each[2] is _is_long_enough)  # which only rules give
 
 
 def redactor_for(
@@ -609,6 +630,11 @@ def _is_chance(value: str, text: str, place: Place) -> bool:
         return place == ("model",)
     is_name = place[-1:] == (NAME,) and _NAME.fullmatch(value) is not None
     return is_name or sdk_fields.is_structure(text, place)
+
+
+def _real_accounts(by_alias: dict[str, str], text: str, place: Place) -> list[Splice]:
+    arns = credentials.ACCOUNT_IN_ARN.finditer(text)
+    return [Splice(*arn.span(1), by_alias[arn[1]]) for arn in arns if arn[1] in by_alias]
 
 
 def _rewritten(answer: Answer, find: Finder) -> Answer:

@@ -29,6 +29,10 @@ _USERS_DATA = _FREE_FORM.union(
     {"output", "outputs", "steps", "step", "item", "part", "delta", "annotation"},
     {"message", "candidates", "chat_history", "tool_calls", "tool_call_delta", "tool_results"},
 )
+SAID = re.compile(  # the fields on top that hold such text
+    r"messages?|inputs?|contents?|prompt|query|texts?|documents|chat_history|inputText|response"
+    r"|system|instructions|preamble|system_?[iI]nstruction|arguments|returned"
+)
 _ITEMS = ("input", "output", "item")  # of Responses. One may list the tools that it has loaded.
 # Names are folded. In a pair, "" stands for the top of a request.
 _FIELDS = frozenset(
@@ -73,6 +77,11 @@ def is_users_data(place: Place) -> bool:
         at = place.index("tools")
         place = place[at:] if {ITEM, "response", *_ITEMS}.issuperset(place[:at]) else place
     return not _USERS_DATA.isdisjoint(place[:-1])
+
+
+def is_said(place: Place) -> bool:
+    """Whether it is in a prompt, an answer's text, or a tool's arguments or result."""
+    return bool(place and SAID.fullmatch(place[0])) or is_users_data(place)
 
 
 def is_structure(text: str, place: Place) -> bool:

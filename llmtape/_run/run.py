@@ -23,8 +23,6 @@ class Run:
         self.folder = _REAL / cache_folder.folder_of_run(cache_dir, name)
         self.journal = Journal(_REAL / cache_dir, self.folder)
         self.name = name
-        # By test and cassette: the port and the secrets of the first request that was recorded.
-        self.uncounted: dict[tuple[str, Path], dict[str, object]] = {}
         self._objects: dict[tuple[Path, int], list[Callable[[], object]]] = {}
         self.tools: dict[Path, object] = {}  # the code of the first tool that each cassette served
 
@@ -37,15 +35,15 @@ class Run:
         with cache_folder.writing():
             self.marker(*key).touch()
 
-    def claim(self, owner: str, *key: object) -> bool:
-        """Whether `owner` was the first in the run to ask for this key."""
+    def first(self, line: str, *key: object) -> str:
+        """The line that the run's first caller gave for this key."""
         with suppress(OSError, CassetteError):
             cache_folder.make_folder(self.folder)
-            with self.marker(*key).open("a+") as claims:
-                print(owner, file=claims, flush=True)
-                claims.seek(0)
-                return claims.readline() == f"{owner}\n"
-        return False
+            with self.marker(*key).open("a+") as lines:
+                print(line, file=lines, flush=True)
+                lines.seek(0)
+                return lines.readline().removesuffix("\n")
+        return line
 
     def note_objects(self, path: Path, at: int, objects: Sequence[object]) -> None:
         """Those on which a tool or a service gave that answer of that cassette."""

@@ -128,3 +128,8 @@ def test_refresh_replaces_them_one_by_one(client, provider, record, miss, cli, s
 def test_the_remedy_for_a_stale_cassette_is_refresh(client, record, cli):
     record(converse, client, "Hi")
     assert "llmtape run --mode refresh" in cli("check", "--max-age", "0", code=1).out
+
+
+def test_check_lets_an_edited_one_pass_as_refresh_would_leave_it(accept, cli):
+    edit(accept("second"), "Answer 1", "By hand")
+    cli("check", "--carried-over")

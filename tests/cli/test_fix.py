@@ -153,3 +153,11 @@ def test_import_remembers_a_secret_from_call_to_call(cli, tmp_path, monkeypatch,
     old.write_text(yaml.dump({"version": 1, "interactions": [first, second]}))
     cli("import", old, "--name", "chat")
     assert "[REDACTED] and [REDACTED]" in text()
+
+
+def test_a_secret_in_a_comment_goes_and_the_comment_stays(cli, client, record, cassettes, text):
+    record(converse, client, "Hi")
+    edit(cassettes()[0], "provider:", f"# Recorded with sk-{TOKEN}.\nprovider:")
+    cli(*CHECK, code=1)
+    cli(*CHECK, "--fix")
+    assert "# Recorded with [REDACTED].\n" in text()

@@ -32,7 +32,7 @@ PATHS = {
 
 def ending(api, stream, reply):
     provider, whole, streamed = PATHS[api]
-    body = b'{"model": "m", "stream": %b}' % (b"true" if stream else b"false")
+    body = json.dumps({"model": "m", "stream": stream, "messages": [{"role": "user"}]}).encode()
     call = llmtape.Call(provider, "POST", (stream and streamed) or whole, body, "", None)
     parsed(call).answer = render(reply, call, 1, None)
     return ending_of(parsed(call))

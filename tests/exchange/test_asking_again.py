@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 import llmtape
+from llmtape._run.run import current_run
+from llmtape._run.summary import Summary
 from tests.exchange.test_refresh import backdate
 from tests.support import bedrock, wire
 from tests.support import ollama as ollama_server
@@ -252,3 +254,9 @@ def test_a_new_masked_value_neither_makes_nor_hides_an_edit(
     talk(MISSING, 2)
     backdate(cassettes()[0], 0)
     assert talk("refresh", 2) == ["Answer 0" if is_edited else "Answer 3", "Answer 2"]
+
+
+def test_a_failure_that_replays_again_leaves_nothing_half_recorded(run):
+    run(MISSING, not_pulled())
+    assert run(MISSING, not_pulled()) == 404
+    assert not Summary(current_run().folder).cut_short

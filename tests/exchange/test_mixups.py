@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import multiprocessing
 import re
 import time
 import uuid
+from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
 
 import pytest
+import requests
 
 import llmtape
 from tests.support import wire
@@ -197,7 +200,7 @@ def test_a_tool_runs_again_only_on_another_object(set_mode):
 
 def test_times_and_uuids_may_differ_and_the_app_gets_what_replay_gives(set_mode):
     def ticket(later):
-        now = datetime.now() + timedelta(seconds=later)
+        now = datetime(2026, 1, 2, 10) + timedelta(seconds=later)
         return [now, str(now), time.time() + later, uuid.uuid4(), uuid.uuid4().hex]
 
     handler = llmtape.tape("handler")(HOLDERS["self"])
@@ -267,3 +270,90 @@ def test_a_list_that_is_unchanged_stops_nothing(clients, provider, set_mode):
         recorded.append(look(clients.openai(), prompt))
     set_mode(None)
     assert [look(clients.openai(), prompt) for prompt in "ab"] == recorded
+
+
+@pytest.mark.parametrize("mode", ["record", "refresh"])
+def test_a_stop_puts_back_the_answers_that_this_run_has_replaced(
+    clients, second, provider, set_mode, cassettes, mode
+):
+    def speak(client):
+        return client.audio.speech.create(model="tts", voice="a", input="Hi").content
+
+    sounds = [b"ID3\0" + bytes([number]) for number in range(4)]
+    provider.queue(*(wire.raw(each, content_type="audio/mpeg") for each in sounds))
+    set_mode("record")
+    with llmtape.tape("chat"):
+        assert [speak(clients.openai()) for _ in range(3)] == sounds[:3]
+    [path] = cassettes()
+    path.write_text(re.sub(r'recorded_at: "\d{4}', 'recorded_at: "2001', path.read_text()))
+    set_mode(mode)
+    with stop("two local ports"), llmtape.tape("chat"):
+        speak(clients.openai()), speak(second.openai())
+    set_mode(None)
+    with llmtape.tape("chat"):
+        assert [speak(clients.openai()) for _ in range(3)] == sounds[:3]
+
+
+def post(url):
+    return requests.post(f"{url}/v1/chat/completions", json={"model": "m", "messages": []}).json()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_tests_workers_are_checked_together(provider, second, recording):
+    with stop("two local ports"), recording():
+        for url in provider.url, second.url:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+                pool.submit(post, url).result()
+
+
+def test_a_tools_arguments_that_differ_only_in_a_secret(set_mode):
+    handler = llmtape.tape("handler")(llmtape.tool(len, name="fetch"))
+    set_mode("record")
+    handler("https://a.test/issues?key=ABC-1")
+    with stop("secret in arguments"):
+        handler("https://a.test/issues?key=ABC-22")
+
+
+@pytest.mark.parametrize("later", [datetime(2031, 1, 2, 10), ConnectionError()])
+def test_another_day_or_a_failure_is_another_result(set_mode, later):
+    def next_meeting(value):
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    handler = llmtape.tape("handler")(lambda value: llmtape.tool(partial(next_meeting, value))())
+    set_mode("record")
+    handler(datetime(2026, 1, 2, 10))
+    with stop("another result"):
+        handler(later)
+
+
+def test_an_account_in_what_is_said_counts_and_replays(clients, set_mode, saved):
+    arns = [f"arn:aws:iam::{digit * 12}:role/admin" for digit in "12"]
+    handler = llmtape.tape("handler")(
+        lambda arn: (llmtape.tool(same)(arn), ask(clients.openai(), arn))
+    )
+    for mode in "record", None:
+        set_mode(mode)
+        said = list(map(handler, arns))
+        assert said == [(arn, f"Answer {n} to {arn}") for n, arn in enumerate(arns, 1)]
+    assert not any(b"1" * 12 in data for data in saved().values())
+
+
+def test_a_variable_that_names_a_file_is_no_secret(clients, recording, miss, monkeypatch):
+    monkeypatch.setenv("REPORT_KEY", "reports/2025/first-quarter.pdf")
+    with recording():
+        ask(clients.openai(), "reports/2025/first-quarter.pdf")
+    monkeypatch.setenv("REPORT_KEY", "reports/2031/last-quarter.pdf")
+    assert "2031" in miss(ask, clients.openai(), "reports/2031/last-quarter.pdf")
+
+
+def test_a_password_that_only_an_answer_showed_to_be_one_replays(clients, set_mode, saved):
+    def app():
+        llmtape.tool(lambda: "mysql://root:admin123@db/shop", name="dsn")()
+        return ask(clients.openai(), "Is admin123, as it is, safe?")[:8]
+
+    for mode in "record", None:
+        set_mode(mode)
+        assert llmtape.tape("app")(app)() == "Answer 1"
+    assert not any(b"admin123" in data for data in saved().values())

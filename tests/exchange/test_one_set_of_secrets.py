@@ -275,7 +275,9 @@ def test_a_name_with_a_dot_is_given_with_a_backslash(clients, recording, written
     assert "MARKER" not in written()
 
 
-def test_an_arns_account_stays_out_and_does_not_count(provider, recording, replaying, written):
+def test_an_arns_account_stays_out_and_that_of_a_model_does_not_count(
+    provider, recording, replaying, written
+):
     keys = {"aws_access_key_id": "stub", "aws_secret_access_key": "stub"}
     client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=provider.url, **keys)
     profile = "arn:aws:bedrock:us-east-1:{}:application-inference-profile/p1"
@@ -292,7 +294,7 @@ def test_an_arns_account_stays_out_and_does_not_count(provider, recording, repla
     )
     for run, account in (recording, real), (replaying, "0" * 12):
         with run():
-            role = f"arn:aws:iam::{account}:root"
+            role = f"arn:aws:iam::{real}:root"
             assert converse(profile.format(account), role) == role
             assert converse(converse("m", "Which profile?"), "Hello") == "Hi"
     client.close()

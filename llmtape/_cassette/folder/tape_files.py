@@ -1,10 +1,12 @@
 """The cassettes of one tape, and finding the one that answers a request."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from llmtape._cassette import cassette_file, disk
 from llmtape._cassette.cassette_file import Cassette
@@ -18,6 +20,7 @@ from llmtape._request.redact import Redactor
 from llmtape._request.request import StoredRequest, fingerprint, spelled
 from llmtape._request.rules import Rules
 
+_WORD = re.compile(r"[A-Za-z0-9]+")
 _LABELS = ("fingerprint", "exact", "rules", "echoes")
 
 
@@ -38,6 +41,13 @@ class MatchKey:
     @cached_property
     def hints(self) -> Hints:
         return Hints.of(self.request, self._redactor or Redactor(), self._sent)
+
+    @property
+    def sent_words(self) -> set[str]:
+        """Secrets included."""
+        sent = self._sent
+        text = unquote(sent.url) + " " + sent.content.decode(errors="replace") if sent else ""
+        return set(_WORD.findall(text))
 
     @cached_property
     def exact(self) -> str:
@@ -116,12 +126,42 @@ class TapeFiles(NamedTuple):
         if direct and direct.cassette.path.name not in names:
             found.append(direct)
         own = [each for each in found if _is_filed_as(each.cassette, key)]
+        if len(found) > 1 and not own and (of_secret := self._with_these_secrets(found, key)):
+            return of_secret
         exact = [each for each in found if each.exact == key.exact]
         if len(found) == 1 or not exact or (own and not _yields_to_exact(own[0], key)):
             return own or found
         # A new rule has made them equal. Each goes on serving its own request, as under no rule.
         best = max(exact, key=lambda each: len(each.answers))
         return [best._replace(answers=_holding(best.cassette, Rules()), counted_as=key.exact)]
+
+    def _with_these_secrets(
+        self, found: list[MatchingCassette], key: MatchKey
+    ) -> list[MatchingCassette]:
+        """Of files that were told apart by what is removed today, those that hold what was sent.
+
+        If none does they are all returned, as a tie. It is empty if no secret tells them apart.
+        """
+        found = [each for each in found if each.exact == key.exact]
+        with self.indexed() as index:
+            stored = [index.as_stored(each.cassette.path.name) for each in found]
+        kept = set(_WORD.findall(spelled(key.request)))
+        removed = [
+            frozenset(_WORD.findall(spelled(each) if each else "")) - kept for each in stored
+        ]
+        if len(set(removed)) < 2:
+            return []
+        differing, sent = (
+            frozenset.union(*removed) - frozenset.intersection(*removed),
+            key.sent_words,
+        )
+        fitting = [
+            each for each, words in zip(found, removed, strict=True) if words & differing <= sent
+        ]
+        if not fitting:
+            return found
+        best = max(fitting, key=lambda each: len(each.answers))
+        return [best._replace(counted_as=exact_fingerprint(best.cassette.request))]
 
     def once_distinct(self, key: MatchKey, first: Cassette) -> Iterator[MatchingCassette]:
         """Cassettes for this very request which an earlier release told apart from `first`."""

@@ -1,6 +1,7 @@
 """Carrying a person's comments over to the file that replaces theirs."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from llmtape._cassette.yaml import fast_reader, reader
 
@@ -28,6 +29,13 @@ def carried(old: bytes, new: bytes) -> bytes:
         indent = " " * (len(row) - len(row.lstrip(" ")))
         rows[number - 1] = "".join(f"{indent}{comment}\n" for comment in comments) + row
     return "".join(rows).encode()
+
+
+def changed(data: bytes, change: Callable[[str], str]) -> bytes:
+    """`data`, with `change` made to each of its comments."""
+    for comment in filter(None, _comments(data.decode())):
+        data = data.replace(comment.encode(), change(comment).encode())
+    return data
 
 
 def _comments(text: str) -> list[str]:
