@@ -134,7 +134,9 @@ def _plain(
     if media_type:  # or a form would equal the JSON with the same fields
         headers["content-type"], match = media_type, (*match, "header.content-type")
     counted = _counted_headers(headers, _SERVICE_HEADERS, redactor, match)
-    return StoredRequest(url, (), body, counted), redactor
+    # Fingerprints leave this out of a body, as it is every model's default.
+    flags = ("stream: false",) if type(body) is dict and body.get("stream") is False else ()
+    return StoredRequest(url, flags, body, counted), redactor
 
 
 def _plain_body(sent: SentRequest) -> tuple[Any, str]:

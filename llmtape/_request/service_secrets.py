@@ -31,7 +31,9 @@ def spans(text: str, place: Place) -> list[Span]:
     is_header = place == ("header", name) and credentials.is_credential_header(name)
     if _is_secret(name, text) or (is_header and not credentials.is_ordinary(text)):
         return [(0, len(text))]
-    found = in_urls(text) if "://" in text else []
+    # A word would stay in the prompt that quotes this link, and that prompt would miss in replay.
+    in_links = in_urls(text) if "://" in text else []
+    found = [span for span in in_links if not credentials.is_ordinary(text[slice(*span)])]
     for field in (_FORM_FIELD if _FORM.fullmatch(text) else _ELEMENT).finditer(text):
         if (value := field[2].rstrip().removesuffix("]]>")) and _is_secret(field[1], value):
             found.append((field.start(2), field.start(2) + len(value)))
@@ -47,4 +49,4 @@ def is_repeated(place: Place, value: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     name = folded(name).rstrip("]").rpartition("[")[2]  # as in a form's `user[password]`
     is_likely = _LIKELY.fullmatch(name) and not credentials.is_ordinary(value)
-    return bool(is_likely or _SURE.fullmatch(name))
+    return bool(is_likely or _SURE.fullmatch(name)) and value not in ("true", "false")

@@ -80,6 +80,19 @@ async def test_a_session_keeps_its_cookies(service, twice, on_disk):
     assert "made-up" not in on_disk()
 
 
+async def test_a_prompt_that_quotes_an_answer_matches(service, provider, twice, on_disk):
+    links = ["https://a.test/?key=rain", "https://a.test/?id=1&X-Amz-Signature=made-up-4711"]
+    service.routes["/search"] = {"links": links, "token": TOKEN, "hasPassword": "true"}
+
+    async def app():
+        found = httpx.get(f"{service.url}/search").json()
+        ask = {"model": "m", "messages": [{"role": "user", "content": f"Sum up: {found}"}]}
+        return httpx.post(f"{provider.url}/v1/chat/completions", json=ask).status_code
+
+    assert await twice(app) == (200, 200)
+    assert "made-up" not in on_disk()
+
+
 def signed_in(service):
     service.routes["/login"] = {"token": TOKEN}
 

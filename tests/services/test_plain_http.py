@@ -137,6 +137,7 @@ async def test_a_form_counts_by_its_fields_and_text_is_readable(send, service, t
         ({"json": {"prompt_cache_key": "a"}}, {"json": {"prompt_cache_key": "b"}}),
         ({"json": {"fields": [{"value": "a"}]}}, {"json": {"fields": [{"value": "b"}]}}),
         ({"json": {"token": "rain"}}, {"json": {"token": "snow"}}),
+        ({"json": {}}, {"json": {"stream": False}}),
         ({"url": "/v1/x"}, {"url": "/v1beta/x"}),
         ({"url": "/projects/a/locations/b/x"}, {"url": "/projects/c/locations/b/x"}),
         ({}, {"params": {"beta": "true"}}),
@@ -175,6 +176,12 @@ def test_a_plain_poll_moves_on_and_replays_its_end(service, set_mode):
     assert [state(), state(), state()] == ["queued", "running", "done"]
     set_mode(None)
     assert state() == "done"
+
+
+async def test_a_stream_of_events_replays(send, service, twice):
+    events = [b'data: {"error":"none"}\n\n', b"data: bye\n\n"]
+    service.routes["/"] = Response(iter(events), 200, [("Content-Type", "text/event-stream")])
+    assert [got.body for got in await twice(lambda: send("GET", "/"))] == [b"".join(events)] * 2
 
 
 def test_run_tools_sends_it_and_stores_nothing(service, tape, cassettes):
