@@ -131,5 +131,5 @@ def test_the_remedy_for_a_stale_cassette_is_refresh(client, record, cli):
 
 
 def test_check_lets_an_edited_one_pass_as_refresh_would_leave_it(accept, cli):
-    edit(accept("second"), "Answer 1", "By hand")
+    edit(accept("second"), "Hello.", "By hand.")
     cli("check", "--carried-over")
