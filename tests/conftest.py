@@ -39,6 +39,8 @@ SDK_WARNINGS = [
 def pytest_configure(config):
     for start in SDK_WARNINGS:
         config.addinivalue_line("filterwarnings", f"ignore:{start}")
+    # Hypothesis looks for what refers to its generator, and can't see what is frozen below.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random` was passed")
     if not hasattr(config, "workerinput"):
         # Child processes write no bytecode, so each would compile an editable install again.
         compileall.compile_dir(Path(llmtape.__file__).parent, quiet=2)

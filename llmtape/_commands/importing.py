@@ -46,7 +46,7 @@ class NewCall(NamedTuple):
     ) -> "NewCall":
         """Raises ValueError if the answer can't be unpacked."""
         sent = _as_sent(foreign, provider)
-        redactor = secrets.redactor(settings.redact, sent.url, sent.headers)
+        redactor = secrets.redactor(settings.redact, sent)
         request, redactor = normalize(sent, redactor, settings.match)
         redactor, given = redactor.answering(request.body), decompressed(foreign.answer)
         secrets.add(redactor.lasting | redactor.secrets_of(given))

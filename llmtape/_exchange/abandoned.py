@@ -11,14 +11,14 @@ _thread = threading.local()  # No context variable: `asyncio.to_thread` brings i
 
 
 @contextmanager
-def when(has_given_up: Callable[[], bool]) -> Iterator[None]:
-    before, _thread.check = check(), has_given_up
+def when(test: Callable[[], bool]) -> Iterator[None]:
+    before, _thread.check = has_given_up(), test
     try:
         yield
     finally:
         _thread.check = before
 
 
-def check() -> Callable[[], bool]:
+def has_given_up() -> Callable[[], bool]:
     """For a call that starts now. Any thread may ask it later."""
     return getattr(_thread, "check", lambda: False)

@@ -140,9 +140,7 @@ class Exchange:
         cassettes = self._session.nearest_cassettes
         if isinstance(error, LLMTapeError):
             secrets = cassettes.secrets if cassettes else Secrets()
-            redactor = secrets.redactor(
-                self._session.settings.redact, self._sent.url, self._sent.headers
-            )
+            redactor = secrets.redactor(self._session.settings.redact, self._sent)
             error.args = (redactor.text(str(error)),)
         if cassettes and not self.recording:
             with suppress(CassetteError):

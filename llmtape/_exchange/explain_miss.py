@@ -115,7 +115,7 @@ class MissExplainer:
             paths = [found.cassette.path for found in lookup.tied]
             headline = f"{len(paths)} cassettes match under today's rules, and none exactly"
             return "tied", headline, [*_listed(paths), "Delete all but one, or narrow the rules."]
-        if used := lookup.found:
+        if used := lookup.used_up:
             details = [
                 f"Cassette: {shown(used.cassette.path)}",
                 f"This is identical request number {lookup.used_of(used) + 1} in the tape. "

@@ -33,16 +33,16 @@ class Lookup:
     def __init__(self, cassettes: SessionCassettes, sent: SentRequest) -> None:
         self.cassettes, self.sent = cassettes, sent
         settings, rules = cassettes.settings, cassettes.rules_for(sent)
-        redactor = cassettes.secrets.redactor(settings.redact, sent.url, sent.headers)
+        redactor = cassettes.secrets.redactor(settings.redact, sent)
         request, self.redactor = normalize(sent, redactor, settings.match)
         cassettes.secrets.add(self.redactor.lasting, self.redactor.dummies)
         rules = rules_without_secrets(rules, self.redactor) if rules.mask else rules
         self.key = MatchKey(request, rules, self.redactor, sent)
         self.cursor = cassettes.cursor(self.key.fingerprint)
-        self.found: MatchingCassette | None = None  # one that matches, but gave no answer
+        self.used_up: MatchingCassette | None = None  # it matches, but has no answer left
         self.tied: list[MatchingCassette] = []  # several that match equally well
         # The cassette and the place of a saved failure, if that is why nothing was replayed.
-        self.retried: tuple[Path, int] | None = None
+        self.saved_failure: tuple[Path, int] | None = None
         self._may_retry = cassettes.mode != "replay" and not settings.record_errors
         if sent.kind.is_plain_http and cassettes.mode != "replay":
             sent.hidden, self._may_retry = (port_and_credentials(sent, settings.ignore),), False
@@ -54,7 +54,7 @@ class Lookup:
 
     def replay(self, recheck: bool = False) -> Hit | None:
         """Take the next answer. `recheck` also sees files that changed a moment ago."""
-        self.found, self.tied, self.retried = None, [], None
+        self.used_up, self.tied, self.saved_failure = None, [], None
         if self._is_repeated_poll():
             if self.cassettes.mode == "refresh":  # The statuses after a new one are old too.
                 self.cursor.outdated = self._find(self.key, recheck)
@@ -68,8 +68,8 @@ class Lookup:
         for key, values in chain(self._forms(), self._with_real_secrets()):
             found = self._find(key, recheck)
             if found and self._is_outdated(found):
-                if self._is_refreshed(found):  # perhaps since we read it
-                    self.cursor.unplayed = self.retried = None
+                if self._was_asked_in_this_run(found):  # perhaps since we read it
+                    self.cursor.unplayed = self.saved_failure = None
                     found = self._find(key, recheck)
                 else:
                     self.go_on_from(found)
@@ -77,16 +77,16 @@ class Lookup:
                     return None
             if found and (hit := self._play_next(found, values)):
                 return hit
-            self.found = self.found or (found and found._replace(current_values=values))
+            self.used_up = self.used_up or (found and found._replace(current_values=values))
             if self.tied or self.cursor.outdated:
                 return None
-        first = self.found and self.found.cassette
+        first = self.used_up and self.used_up.cassette
         others = TapeFiles.of(first.path).once_distinct(self.key, first) if first else ()
         return next(filter(None, (self._play_next(each, self.key.values) for each in others)), None)
 
     def replay_failure(self) -> Hit | None:
         """The saved failure, if asking again has put no answer in its place."""
-        if not (self.retried and self.cursor.used == self.retried[1]):
+        if not (self.saved_failure and self.cursor.used == self.saved_failure[1]):
             return None
         self._may_retry = False
         return self.replay()
@@ -121,7 +121,7 @@ class Lookup:
     def _as_model_call(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
         """A service call as it was stored while `endpoints` listed it."""
         cassettes, sent = self.cassettes, replace(self.sent, provider=OTHER)
-        redactor = cassettes.secrets.redactor(cassettes.settings.redact, sent.url, sent.headers)
+        redactor = cassettes.secrets.redactor(cassettes.settings.redact, self.sent)
         request, redactor = normalize(sent, redactor, cassettes.settings.match)
         rules = rules_without_secrets(cassettes.rules, redactor)
         if (matched := rules.apply_to_stored(request)) and matched[0] != self.key.fingerprint:
@@ -137,7 +137,7 @@ class Lookup:
         Not while recording: there the word may be just what a test wants to ask about.
         """
         redactor = self.redactor
-        if self.found or self.cassettes.mode != "replay" or not redactor.dummies:
+        if self.used_up or self.cassettes.mode != "replay" or not redactor.dummies:
             return
         for files in self.cassettes.tapes:
             for key in files.with_gaps_for_dummies(self.key):
@@ -178,12 +178,12 @@ class Lookup:
         is_failure = self._may_retry and entry.get("metadata", {}).get("ask_again") is True
         if not (is_old or is_failure) or answers.is_edited(entry, path):
             return False
-        self.retried = None if is_old else (path, at)
+        self.saved_failure = None if is_old else (path, at)
         return True
 
-    def _is_refreshed(self, found: MatchingCassette) -> bool:
+    def _was_asked_in_this_run(self, found: MatchingCassette) -> bool:
         run, place = self.cassettes.run, (found.cassette.path, self.used_of(found))
-        return run.is_marked("recorded", *place) or run.is_marked("retried", *place)
+        return run.is_marked("recorded", *place) or run.is_marked("asked again", *place)
 
     def _is_repeated_poll(self) -> bool:
         """Replayed while recording, a status that the run has saved itself would never change."""

@@ -70,7 +70,7 @@ class Recording(LiveCall):
         self._redactor = lookup.redactor.answering(lookup.key.request.body)
         self._started = time.perf_counter()
         self._first_chunk_ms: int | None = None
-        self._has_ended, self._is_abandoned = False, abandoned.check()
+        self._has_ended, self._is_abandoned = False, abandoned.has_given_up()
         self._inside: list[Path] = []
         lookup.cursor.start(self)
 
@@ -121,10 +121,10 @@ class Recording(LiveCall):
 
     def _end(self, slot: int) -> None:
         lookup = self._lookup
-        if lookup.retried:
-            lookup.cassettes.run.mark("retried", *lookup.retried)
+        if lookup.saved_failure:
+            lookup.cassettes.run.mark("asked again", *lookup.saved_failure)
         lookup.cursor.end(self)
-        if lookup.cursor.used == slot and not lookup.retried:
+        if lookup.cursor.used == slot and not lookup.saved_failure:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 
     def _save(self, answer: Answer, slot: int) -> Answer | None:
@@ -153,7 +153,9 @@ class Recording(LiveCall):
             mixups.check_port_and_secrets(lookup)
             # `record` takes over a cassette that other rules or other clock readings have named.
             own = lookup.in_own_tape() if replaces else []
-            draft = CassetteUpdate(editor, key, [*own, lookup.found or outdated][0], mend=replaces)
+            draft = CassetteUpdate(
+                editor, key, [*own, lookup.used_up or outdated][0], mend=replaces
+            )
             draft.settles_tie |= bool(lookup.tied)
             draft.settles_tie |= bool(outdated and outdated.cassette.request.get("settles_tie"))
             if slot < len(draft.entries) and cassettes.run.is_marked("recorded", path, slot):
@@ -234,11 +236,11 @@ class Recording(LiveCall):
 
     def _is_failing_as_before(self, answer: Answer) -> bool:
         """Then the file stays as it is, or each run would give it a new date and request id."""
-        retried, outdated = self._lookup.retried, self._lookup.cursor.outdated
-        if not (retried and outdated and answer.status >= 400):
+        failure, outdated = self._lookup.saved_failure, self._lookup.cursor.outdated
+        if not (failure and outdated and answer.status >= 400):
             return False
         with suppress(CassetteError):
-            old = answers.decode(outdated.answers[retried[1]], retried[0])
+            old = answers.decode(outdated.answers[failure[1]], failure[0])
             return _gist(old) == _gist(self._redactor.answer(answer))
         return False
 
@@ -253,7 +255,7 @@ class Recording(LiveCall):
             return
         status = f", status {answer.status}" if answer.status >= 400 else ""
         cause = _OF_A_TOOL if self._lookup.sent.is_tool else error.kind + status
-        if self._lookup.retried:
+        if self._lookup.saved_failure:
             logger.warning("%s keeps its failure: asking again ended in %s.", path, cause)
             return
         note_last_error(path, cause)

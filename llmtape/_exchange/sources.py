@@ -257,8 +257,8 @@ class Sources:
         mixups.check_has_credentials(lookup)
         check_writable(lookup.cassettes.files.folder)
         check_depth(lookup.key.request.body)
-        if lookup.found:
-            lookup.go_on_from(lookup.found)
+        if lookup.used_up:
+            lookup.go_on_from(lookup.used_up)
         if lookup.cursor.is_recording:  # in another form
             return self._record(lookup)
         try:
@@ -269,7 +269,7 @@ class Sources:
             lookup.cassettes.note_first_recording()
             return self._record(lookup)
         finally:
-            lookup.cursor.end(None)
+            lookup.cursor.release_if_idle()
 
     def _check_may_send(self) -> None:
         if earlier := self._session.stopped_by():

@@ -42,7 +42,8 @@ class PerTest:
 
         names = getattr(item, "fixturenames", ())
         has_recorder = state.has_shared_names and "llm_recorder" in names
-        self._is_taped = is_taped = self._choice.is_marked or has_recorder
+        is_taped = self._choice.is_marked or has_recorder
+        self._is_recorded = is_taped and "script" not in self._choice.options
         self._mocks = self._new_mocks() if "_llmtape_mocks" in names else None
         # Made now, so that a wrong option is an error of this fixture and of no other.
         self.session = self._new_session() if is_taped or self._mocks else None
@@ -149,7 +150,7 @@ class PerTest:
     def _new_mocks(self) -> "Mocks":
         from llmtape._pytest.mock import Mocks
 
-        mocks = Mocks(self._state.is_on("llm_strict"), leaves_the_rest=self._is_taped)
+        mocks = Mocks(self._state.is_on("llm_strict"), leaves_the_rest=self._is_recorded)
         for provider in marks.mocked_providers(self._item):
             mocks.get(provider)  # Active from the start, for the fixtures that come before it.
         return mocks

@@ -23,6 +23,7 @@ from llmtape._request.masks import BUILT_IN
 from llmtape._request.redact import Redactor, has_needless_escape
 from llmtape._request.request import StoredRequest, canonical, map_texts, parse_json
 from llmtape._request.rules import Rules
+from llmtape._request.service_secrets import UNSURE
 
 _BETA_HEADERS = ("anthropic-beta", "openai-beta")
 _UPLOAD_HEADERS = ("x-goog-upload-command", "x-goog-upload-offset")
@@ -125,7 +126,7 @@ def _plain(
         body, redactor = _redacted(body, _knowing_query(redactor, sent.url))
     # A query is matched in any order, but the order of one name's values may have a meaning.
     seen, pairs = Counter[str](), []
-    for name, value in _parameters(parts.query, redactor):
+    for name, value in _parameters(parts.query, redactor, UNSURE):
         seen[name] += 1
         pairs.append(f"{name}[{seen[name]}]={value}" if seen[name] > 1 else f"{name}={value}")
     address = redactor.address(_host(parts, "port" in match, ()) + (parts.path or "/"))
@@ -434,11 +435,11 @@ def normalize_url(method: str, url: str, redactor: Redactor, with_port: bool) ->
     return f"{method.upper()} {address}{'?' if query else ''}{'&'.join(query)}"
 
 
-def _parameters(query: str, redactor: Redactor) -> list[tuple[str, str]]:
+def _parameters(query: str, redactor: Redactor, kept: Sequence[str] = ()) -> list[tuple[str, str]]:
     return [
         (_quote(redactor.value(name)), _quote(redactor.parameter(name, value)))
         for name, value in parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
-        if not is_credential_parameter(name)
+        if name in kept or not is_credential_parameter(name)
     ]
 
 

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from llmtape._http.framing import AWS
 from llmtape._http.kinds import Kind
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._http.rewrite import (
     HELD,
     ITEM,
@@ -523,9 +523,11 @@ class Secrets:
         sent = credentials.headers_with_any(headers)
         self.add(*_lasting(url, sent, credentials.in_environment()))
 
-    def redactor(
-        self, rules: Iterable[Rule], url: str = "", headers: Mapping[str, str] = {}
-    ) -> Redactor:
+    def redactor(self, rules: Iterable[Rule], sent: SentRequest) -> Redactor:
+        url, headers = sent.url, sent.headers
+        if sent.kind.is_plain_http:
+            url, lookups = service_secrets.split_lookups(url)
+            self.add((), lookups)  # One may be CI's dummy for a real key.
         self.meet(url, headers)
         met = frozenset(self.known), frozenset(self._dummies)
         return _cached_redactor(tuple(rules), url, credentials.headers_with_any(headers), *met)

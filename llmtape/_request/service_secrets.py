@@ -1,6 +1,7 @@
 """Where the credentials are in a service's requests and answers, whose fields may be any."""
 
 import re
+from urllib.parse import parse_qsl, urlencode
 
 from llmtape._http.messages import COOKIE_START
 from llmtape._http.rewrite import ITEM, NAME, OTHER, Place
@@ -16,6 +17,8 @@ _SURE = re.compile(
 )
 # These may also hold a word of a text, as a tokenizer's `token` does.
 _LIKELY = re.compile(r"token|jwt|accesskey(?:id)?|assertion")
+UNSURE = ("key", "token", "auth", "sig")  # as the names of parameters
+_RUN = re.compile(r"(?=[A-Za-z]*\d|[a-z]+[A-Z])[A-Za-z\d]{10}|[A-Za-z\d]{16}")
 _ELEMENT = re.compile(r"<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[)?([^<]+)")
 _FORM = re.compile(r"[\w.%\[\]-]+=[^&\s]*(?:&[\w.%\[\]-]+=[^&\s]*)*\s*")
 _FORM_FIELD = re.compile(r"([^&=]+)=([^&\s]+)")
@@ -38,6 +41,25 @@ def spans(text: str, place: Place) -> list[Span]:
         if (value := field[2].rstrip().removesuffix("]]>")) and _is_secret(field[1], value):
             found.append((field.start(2), field.start(2) + len(value)))
     return found
+
+
+def split_lookups(url: str) -> tuple[str, list[str]]:
+    """The URL without those parameters that only have a credential's name, and their values.
+
+    A service's `?key=` may well say what to look up.
+    """
+    address, _, query = url.partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
+    lookups = [pair for pair in pairs if pair[0] in UNSURE and not _is_random(pair[1])]
+    if not lookups:
+        return url, []
+    others = urlencode([pair for pair in pairs if pair not in lookups], errors="surrogateescape")
+    return f"{address}?{others}", [value for _, value in lookups]
+
+
+def _is_random(value: str) -> bool:
+    has_long_run = _RUN.search(value) or value.count("-") == 4  # or it is a UUID
+    return len(value) >= credentials.LONG and bool(has_long_run)
 
 
 def is_repeated(place: Place, value: str) -> bool:

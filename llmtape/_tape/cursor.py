@@ -62,9 +62,12 @@ class AnswerCursor:
         self._calls[call] = "late" if is_late else "saved" if by_us else "unsaved"
 
     def end(self, call: object) -> None:
-        """Releases the lock if no live call is left."""
         if self._calls.get(call) == "live":
             self._calls[call], self.has_failed = "unsaved", True
+        self.release_if_idle()
+
+    def release_if_idle(self) -> None:
+        """The lock goes once no live call is left."""
         if self._lock and not self.is_recording:
             self._lock.release()
             self._lock, self._calls = None, {}

@@ -7,6 +7,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from types import BuiltinFunctionType, FunctionType
 from typing import Annotated, Any, ForwardRef, get_args, get_origin
 
 from llmtape._cassette.python_values import objects
@@ -71,7 +72,8 @@ class Signature:
         function = inspect.unwrap(getattr(function, "__func__", function))
         function = getattr(function, "__func__", function)
         # One that is defined in a function may hold state in its closure or its defaults.
-        is_plain = inspect.isroutine(function) and "<locals>" not in function.__qualname__
+        is_function = isinstance(function, FunctionType | BuiltinFunctionType)
+        is_plain = is_function and "<locals>" not in function.__qualname__
         return [each for each in (*instances, None if is_plain else function) if each is not None]
 
     def contexts(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[object]:

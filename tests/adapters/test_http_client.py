@@ -204,8 +204,9 @@ def test_using_the_socket_itself_is_refused(public_url):
 def test_urlopen_gives_a_stream_line_by_line(public_url, provider, each_mode):
     provider.queue(stream := wire.stream("data: 1\n\n", "data: 2\n\n"))
     gate = wire.held(stream, after=1)
-    for tape in each_mode():
-        with tape, urllib.request.urlopen(public_url + PATH, CONTENT) as response:
+    url = public_url + "/v1/threads/runs"  # Such events would be no whole answer to a chat.
+    for tape in each_mode(endpoints=["provider.test"]):
+        with tape, urllib.request.urlopen(url, CONTENT) as response:
             assert response.readline() == b"data: 1\n"
             gate.set()
             assert list(response) == [b"\n", b"data: 2\n", b"\n"]

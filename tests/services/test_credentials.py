@@ -174,3 +174,28 @@ def test_another_port_with_another_answer_stops_recording(service, set_mode):
             ask(other.url)
     finally:
         other.stop()
+
+
+@pytest.mark.parametrize("mode", ["record", "record-missing"])
+@pytest.mark.parametrize("name", ["key", "token"])
+def test_a_parameter_that_says_what_to_look_up_counts(service, tape, mode, name):
+    def look_up(key):
+        return httpx.get(f"{service.url}/config", params={name: key}).json()["size"]
+
+    service.routes["/config"] = lambda request: {"size": len(request.target)}
+    keys = ["theme", "language"] + ["user:42", "reports/2025/first-quarter.pdf"] * (name == "key")
+    with tape(mode):
+        recorded = list(map(look_up, keys))
+    with tape():
+        assert list(map(look_up, keys[::-1])) == recorded[::-1]
+    with pytest.raises(llmtape.CassetteNotFoundError, match="other"), tape():
+        look_up("other")
+
+
+@pytest.mark.parametrize("key", ["MadeUp0123456789abcdef", "8f14e45f-ceea-467f-a0e6-0123456789ab"])
+def test_a_key_in_that_parameter_stays_out_and_takes_a_dummy(service, tape, on_disk, key):
+    service.routes["/weather"] = {"rain": True}
+    for mode, sent in ("record", key), (None, "Other0123456789abcdef"), (None, "test"):
+        with tape(mode):
+            assert httpx.get(f"{service.url}/weather?key={sent}").json() == {"rain": True}
+    assert key not in on_disk()

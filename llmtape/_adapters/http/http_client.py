@@ -108,7 +108,8 @@ def _putrequest(
         given = dict(zip(("method", "url"), args, strict=False)) | kwargs
         method = str(given.get("method")).upper()
         if method != "CONNECT" and (url := _url(connection, str(given.get("url") or "/"))):
-            call = library.call_for(method, url)
+            # Our server answers from the same tape, script included.
+            call = None if router.is_server(url) else library.call_for(method, url)
     result = wrapped(*args, **kwargs)
     if call and url:
         _StandIn.put_on(connection).begin(_Request(call, method, url))
