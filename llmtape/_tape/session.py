@@ -239,6 +239,7 @@ class ToolSession(Session):
         assert outer.cassettes
         self.settings, self.cassettes = outer.settings, outer.cassettes.apart()
         self.is_in_tool, self._logs, self.numbering = True, (self.log,), ()
+        self.has_returned = False
         self.note_open()
 
     @property
@@ -247,7 +248,8 @@ class ToolSession(Session):
 
     @property
     def is_open(self) -> bool:
-        return bool(self.resumed)  # while the tool runs
+        # The server's thread may still be inside it, just after the tool has had its answer.
+        return not self.has_returned
 
 
 async def _close_dropped_generators() -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -94,11 +94,12 @@ class _Call:
     @contextmanager
     def running(self) -> Iterator[None]:
         self._log("recorded" if self.exchange else "live")
-        session = self._session
+        session, at_end = self._session, ExitStack()
         if calls.uses_cassettes(session) and not session.is_in_tool:
             session = ToolSession(session)
+            at_end.callback(setattr, session, "has_returned", True)
         try:
-            with InTape(session), noting_imports():
+            with at_end, InTape(session), noting_imports():
                 yield
         except BaseException as error:
             self.run.result = error
