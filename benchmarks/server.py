@@ -121,7 +121,9 @@ def report(folder, quick):
 
     @contextmanager
     def served(mode):
-        with llmtape.tape("served", mode=mode, cassette_dir=folder), llmtape.serve() as server:
+        # The bare server is called beside it.
+        tape = llmtape.tape("served", mode=mode, cassette_dir=folder, untaped="allow")
+        with tape, llmtape.serve() as server:
             yield server.env["OPENAI_BASE_URL"]
 
     with bare_server(answers) as bare:

@@ -81,6 +81,7 @@ def isolated(monkeypatch, tmp_path_factory, tmp_path, one_certificate, new_run):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # A test's files change within a second.
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("PYTHONPATH", str(WITHOUT_TRIO), os.pathsep)
+    monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")  # An older trio has one.
     monkeypatch.setenv("PYTHONPATH", str(Path(loopback_guard.__file__).parent), os.pathsep)
     monkeypatch.setattr(log, "_said", set())  # Some warnings are given only once in a process.
     # This project has a config, but its tests stand for programs that pytest does not run.

@@ -18,7 +18,7 @@ from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
 from llmtape._config.endpoints import address_of, is_service
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, ScriptError
-from llmtape._exchange import mixups
+from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import LiveCall, Recording
 from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
@@ -135,6 +135,7 @@ class Sources:
         from llmtape._script.render import render
         from llmtape._tape.overrides import only_bends, service_answer
 
+        self._session.check_may_use(override)
         call, timeout = self._new_call(), self._sent.timeout
         if isinstance(override.key, str) or not isinstance(call, Call):  # plain HTTP
             answer = service_answer(override, self._new_service_call())
@@ -280,6 +281,7 @@ class Sources:
         missing_keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> Recording:
+        late_secrets.remove_from_saved_answers(lookup)
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)
         lookup.cassettes.used.append(self.cassette)

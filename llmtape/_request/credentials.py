@@ -18,16 +18,16 @@ _HEADER = re.compile(
 # Narrower than the headers, since a parameter that matches no longer counts: `pageToken` must.
 _PARAMETER = re.compile(
     r"key|token|auth|authorization|password|sig|signature|.*api[-_]?key|.*secret"
-    r"|(?:access|api|auth|id|session)[-_]?(?:token|key)|subscription[-_]key"
+    r"|(?:access|api|auth|id|session)[-_]?(?:token|key)|private_token|subscription[-_]key"
     r"|x-(?:amz|goog)-(?:credential|signature|security-token)",
     re.IGNORECASE,
 )
 # In any text, `key` or `token` may be what tells two URLs apart.
-_SURE_PARAMETER = r"api[-_]?key|client_secret|password|(?:access|auth|refresh)[-_]?token"
+_SURE_PARAMETER = r"api[-_]?key|client_secret|password|(?:access|auth|refresh|private)[-_]?token"
 # A row of a table, such as `https://a.test:80,bob@x.test`, is no URL with a password.
 PASSWORD_IN_URL = r"""://[^/@:\s"'<>,;|[]*:(?!\d+[,;|])([^/@\s"'<>]+(?:@[^/@\s"'<>,;|?&]+)*)@"""
 IN_ANY_URL = re.compile(
-    rf"""{PASSWORD_IN_URL}|[?&](?i:{_SURE_PARAMETER})=(\[REDACTED[:\w]*]|[\w%~+/=.-]*[\w=])"""
+    rf"""{PASSWORD_IN_URL}|[?&#](?i:{_SURE_PARAMETER})=(\[REDACTED[:\w]*]|[\w%~+/=.-]*[\w=])"""
 )
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
 _ALIAS = "0000"

@@ -512,6 +512,7 @@ class Secrets:
 
     def __init__(self) -> None:
         self.known: set[str] = set()
+        self.removed_late: set[str] = set()  # from the answers that were saved before
         self._dummies: set[str] = set()
 
     def add(self, values: Iterable[str], dummies: Iterable[str] = ()) -> None:

@@ -48,7 +48,7 @@ _PAIRS = frozenset(
 _CREDENTIAL_TYPE = "environment_variable"
 _HEADER_MAPS = frozenset({"headers", "transform"})  # what a tool's server gets
 _ADDRESS = re.compile(r"(?!image|video|audio|file|document).*(?:url|uris?|endpoint)")
-_IN_URL = re.compile(rf"{PASSWORD_IN_URL}|://([^/@\s,;|]+)@|[?&]([^=&#]+)=([^&#]+)")
+_IN_URL = re.compile(rf"{PASSWORD_IN_URL}|://([^/@\s,;|]+)@|[?&#]([^=&#]+)=([^&#]+)")
 _WORD = re.compile(r"""[^\s"'<>()]+""")
 _SIGNED = re.compile(r"sig|signature|x-(?:amz|goog)-.*", re.IGNORECASE)
 _STRUCTURE = frozenset(
@@ -123,7 +123,7 @@ def in_url(url: str, signature_too: bool = True) -> list[Span]:
 
 def in_urls(text: str) -> list[Span]:
     """An HTTP library's error quotes its URL, and a database's address holds its password."""
-    words = _WORD.finditer(text) if "@" in text or "?" in text else ()
+    words = _WORD.finditer(text) if "@" in text or "?" in text or "#" in text else ()
     return [(word.start() + a, word.start() + b) for word in words for a, b in in_url(word[0])]
 
 

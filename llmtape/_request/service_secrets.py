@@ -10,9 +10,10 @@ from llmtape._request.sdk_fields import Span, folded, in_urls
 
 # Folded names. A `page_token` or a `NextToken` is no credential, and must count in a match.
 _SURE = re.compile(
-    r".*(?:password|passwd|passphrase|clientsecret|secretaccesskey|secretkey|privatekey|apikey)"
+    r".*(?:password|passwd|passphrase|secret|secretaccesskey|secretkey|privatekey|apikey)"
     r"|.*(?:access|refresh|auth|api|bearer|session|security|identity|csrf|xsrf)token"
-    r"|(?:id|oauth|subject|actor)token|secret(?:string|binary|value)?|connectionstring"
+    r"|.*(?:private|bot)token"
+    r"|(?:id|oauth|subject|actor)token|secret(?:string|binary|value)|connectionstring"
     r"|(?:client|saml)assertion|samlresponse|codeverifier|csrfmiddlewaretoken|authenticitytoken"
 )
 # These may also hold a word of a text, as a tokenizer's `token` does.

@@ -50,8 +50,8 @@ def route(method: str, url: str, package: str | None = None) -> Route | None:
 def would_take(method: str, url: str, package: str | None = None) -> bool:
     """Whether `route` will give a tape. This neither warns, counts nor refuses."""
     session, address = scope.taping(), address_of(url)
-    is_model_call = _provider(method, address, package)
-    return bool(is_model_call and session and not is_let_out(session.settings.endpoints, address))
+    provider = _provider(method, address, package)
+    return bool(provider and session and not _is_let_out(session, provider, method, address))
 
 
 def is_for_service(method: str, url: str) -> bool:
@@ -61,15 +61,16 @@ def is_for_service(method: str, url: str) -> bool:
 def would_take_host(url: str) -> bool:
     """As `would_take`, for a connection whose requests are not known yet."""
     session, address = scope.taping(), address_of(url)._replace(path=None)
-    if not session or is_let_out(session.settings.endpoints, address):
-        return False
-    return bool(_provider("", address, None)) or lists_host(session.settings.services, address)
+    if session and lists_host(session.settings.services, address):
+        return True
+    provider = session and _provider("", address, None)
+    return bool(session and provider and not _is_let_out(session, provider, "", address))
 
 
-def lets_out(session: Session, url: str) -> bool:
-    """For a request that is known to be a model call."""
+def lets_out(session: Session, provider: str, method: str, url: str) -> bool:
+    """For a request whose provider is known."""
     address = address_of(url)
-    return _is_left_to_server(session, address) or _goes_out(session, address)
+    return _is_left_to_server(session, address) or _goes_out(session, provider, method, address)
 
 
 def refuse_without_adapter(
@@ -102,9 +103,9 @@ def _route(method: str, address: Address, package: str | None) -> Route | None:
     if (provider := _provider(method, address, package)) is None:
         return None
     if (session := scope.taping()) is None:
-        untaped.check(address)
+        (untaped.refuse_service if provider == SERVICE else untaped.check)(address)
         return None
-    return None if _goes_out(session, address) else Route(session, provider)
+    return None if _goes_out(session, provider, method, address) else Route(session, provider)
 
 
 def _provider(method: str, address: Address, package: str | None) -> str | None:
@@ -116,8 +117,11 @@ def _provider(method: str, address: Address, package: str | None) -> str | None:
     if redirected_by not in (None, SERVICE) or address.host == untaped_host.get():
         package = package or OTHER
     provider = provider_of(method, address, untaped.endpoints(session), package)
-    if provider or not (session and session.intercepts):
+    if provider or (session and not session.intercepts):
         return provider
+    if session is None:  # as in a thread that is older than the tape
+        tapes = untaped.offline_tapes()
+        return SERVICE if any(_names(tape, method, address) for tape in tapes) else None
     is_overridden = any(each.covers(method, address) for each in session.overrides)
     services = session.settings.services
     is_followed = redirected_by and not is_let_out(services, address)
@@ -128,8 +132,21 @@ def _provider(method: str, address: Address, package: str | None) -> str | None:
     return None
 
 
-def _goes_out(session: Session, address: Address) -> bool:
-    if is_live := is_let_out(session.settings.endpoints, address):
+def _names(tape: Session, method: str, address: Address) -> bool:
+    """Whether it replays or overrides that very address, and not just all HTTP."""
+    is_listed = is_service(named(tape.settings.services), address) and not tape.settings.run_tools
+    return is_listed or any(each.covers(method, address) for each in tape.overrides)
+
+
+def _is_let_out(session: Session, provider: str, method: str, address: Address) -> bool:
+    """A `!` entry of `endpoints` is for a model call that no override names."""
+    if provider == SERVICE or not is_let_out(session.settings.endpoints, address):
+        return False
+    return not any(each.covers(method, address) for each in session.overrides)
+
+
+def _goes_out(session: Session, provider: str, method: str, address: Address) -> bool:
+    if is_live := _is_let_out(session, provider, method, address):
         untaped.count()
     return is_live
 

@@ -30,7 +30,7 @@ def is_watched() -> bool:
 
 def _policy(address: Address | None) -> str:
     """What happens to a call outside any tape."""
-    if tapes := _offline_tapes():
+    if tapes := offline_tapes():
         return min((tape.settings.untaped for tape in tapes), key=_STRICTEST_FIRST.index)
     where = "everywhere" if mode_from_environment() else process.state.untaped_applies
     is_spared = where == "beyond loopback" and address and address.is_loopback
@@ -41,7 +41,7 @@ def _policy(address: Address | None) -> str:
 
 def variables() -> dict[str, str]:
     """For a process that gets work from outside any tape, while one replays in another thread."""
-    if not _offline_tapes() or (policy := _policy(None)) == "allow" or default_mode() == "off":
+    if not offline_tapes() or (policy := _policy(None)) == "allow" or default_mode() == "off":
         return {}
     rules = {"untaped": policy, "endpoints": endpoints(None)}
     return {"LLMTAPE_MODE": "replay", process.RULES: json.dumps(rules)}
@@ -50,7 +50,7 @@ def variables() -> dict[str, str]:
 def endpoints(session: Session | None) -> tuple[str, ...]:
     if session:
         return session.settings.endpoints
-    of_tapes = (entry for tape in _offline_tapes() for entry in tape.settings.endpoints)
+    of_tapes = (entry for tape in offline_tapes() for entry in tape.settings.endpoints)
     return *project().options.get("endpoints", ()), *of_tapes
 
 
@@ -78,6 +78,18 @@ def refuse(address: Address | None) -> str | None:
     return verdict
 
 
+def refuse_service(address: Address) -> None:
+    """For a call from outside any tape to a service that an open tape replays."""
+    if address.path and _policy(address) == "refuse":
+        raise TapeUnsupportedError(
+            redact_text(
+                f"A call to {address} was refused: a tape replays or overrides that service, but "
+                "the call was made outside it. Start that thread inside the tape, or give the tape "
+                'untaped="allow".'
+            )
+        )
+
+
 def count(warning: str | None = None) -> None:
     """Note a live call for the run's summary. Each warning is logged once."""
     if warning := warning and redact_text(warning):
@@ -91,7 +103,7 @@ def count_if_asked() -> None:
         count()
 
 
-def _offline_tapes() -> list[Session]:
+def offline_tapes() -> list[Session]:
     return [tape for tape in (ref() for ref in list(open_offline)) if tape and tape.is_running]
 
 

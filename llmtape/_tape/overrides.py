@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -30,6 +31,7 @@ _STATUSES = {
     "overloaded": 503,
 }
 _LISTED = 5
+_IN_A_TOOL = "To reach a call inside a taped tool, override that tool, or give run_tools=True."
 _KEYS = """the number of a model call, a tool's name, or a request such as "GET /orders/*\""""
 
 
@@ -43,9 +45,23 @@ class Override:
     def __str__(self) -> str:
         return f"the override for {f'call {self.key}' if type(self.key) is int else repr(self.key)}"
 
-    def result(self, *args: Any, **kwargs: Any) -> Any:
+    def check_takes(self, /, *args: Any, **kwargs: Any) -> None:
+        """Or its TypeError would pass for the tool's own failure."""
+        try:
+            with suppress(ValueError):  # It has no signature.
+                if callable(self.value):
+                    inspect.signature(self.value).bind(*args, **kwargs)
+        except TypeError as error:
+            given = ", ".join(kwargs) if not args else "the call"
+            raise ScriptError(f"The function in {self} must take ({given}): {error}.") from None
+
+    def result(self, /, *args: Any, **kwargs: Any) -> Any:
         """For a tool or a service. An exception is raised."""
-        value = self.value(*args, **kwargs) if callable(self.value) else self.value
+        value = self.value
+        if callable(value):
+            value = value(*args, **kwargs)
+        elif type(value) in (dict, list):  # The app may change it.
+            value = deepcopy(value)
         if isinstance(value, BaseException):
             raise value
         return value
@@ -92,16 +108,22 @@ class Overrides:
     def used(self) -> list[Override]:
         return [each for each in self._all() if each.is_used]
 
-    def finish(self) -> None:
+    @property
+    def has_named_calls(self) -> bool:
+        return bool(self._by_name or self._by_request)
+
+    def finish(self, numbers_only: bool) -> None:
         calls, seen = self._calls, ", ".join([*dict.fromkeys(self._requests)][-_LISTED:]) or "none"
         hints = [
             (self._by_number, f"the tape made {calls} model call{'s' * (calls != 1)}"),
             (self._by_name, "it holds only for MCP tools and functions with @llmtape.tool"),
             ([each for _, each in self._by_request], f"its last requests were: {seen}"),
         ]
+        hints = hints[:1] if numbers_only else hints
         unused = [f"  {each}: {hint}" for some, hint in hints for each in some if not each.is_used]
         if unused:
             lines = ["The tape ended with overrides that no call used:", *unused]
+            lines += [_IN_A_TOOL] * self.has_named_calls
             raise ScriptUnusedError(redact_text("\n".join(lines)))
 
     def _all(self) -> list[Override]:
@@ -146,6 +168,13 @@ def _covering(method: str, url: str) -> Callable[[str, Address], bool]:
     return lambda sent, address: sent == method and bool(address.path) and entry.covers(address)
 
 
+def refusal_in_tool(override: Override) -> ScriptError:
+    return ScriptError(
+        f"A taped tool made a call that {override} names, so its recording would hold a made-up "
+        f"answer. {_IN_A_TOOL}"
+    )
+
+
 def only_bends(reply: Reply) -> bool:
     """Whether it has no answer of its own, and cuts or delays the one that the call would get."""
     does = reply.does
@@ -171,6 +200,7 @@ def service_answer(override: Override, call: ServiceCall) -> Answer | Awaitable[
             value = exception
         return checked(value)
 
+    override.check_takes(call)
     try:
         value = override.result(call)
     except Exception as exception:
@@ -190,6 +220,8 @@ def _http_answer(value: object) -> Answer:
     if hasattr(value, "status_code"):  # a response of httpx or requests, for any other status
         given: Any = value
         headers = {name.lower(): text for name, text in given.headers.items()}
+        for name in "content-encoding", "content-length":  # Its content is decompressed.
+            headers.pop(name, None)
         return Answer(given.status_code, headers, given.content, retry=True)
     return _json(200, checks.json_value("its value", value))
 

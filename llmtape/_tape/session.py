@@ -48,6 +48,7 @@ class Session:
         self.exited = False
         self.resumed: list[object] = []  # the code now running inside; threads can share a list
         self.unsent: set[object] = set()  # SDK results, such as stream managers, yet to send
+        self.has_workers = False  # which may use any reply, unseen
         self.redirects: dict[Address, str] = {}  # where answers have sent their clients, and whose
         self.untaped_hosts: set[str] = outer.untaped_hosts if outer else set()  # for a miss's hint
         self.cassettes: SessionCassettes | None = None
@@ -152,6 +153,12 @@ class Session:
     def override_of_tool(self, name: str) -> Override | None:
         return next(filter(None, (each.of_tool(name) for each in self.overrides)), None)
 
+    def check_may_use(self, override: Override) -> None:
+        if self.is_in_tool and not self.settings.run_tools and type(override.key) is str:
+            from llmtape._tape.overrides import refusal_in_tool
+
+            raise refusal_in_tool(override)
+
     def add_tool_run(self, run: ToolRun) -> None:
         for log in self._logs:
             log.tool_runs.append(run)
@@ -226,9 +233,10 @@ class Session:
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
         script = self._own_script or (self.cassettes and self.cassettes.handwritten)
-        for replies in (self._own_overrides, script) if passed and not self.unsent else ():
-            if replies:
-                replies.finish()
+        if self._own_overrides and passed and not self.unsent:
+            self._own_overrides.finish(numbers_only=self.has_workers)
+        if script and passed and not (self.unsent or self.has_workers):
+            script.finish()
 
 
 class ToolSession(Session):

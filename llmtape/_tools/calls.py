@@ -12,6 +12,7 @@ from urllib.parse import quote_plus
 from weakref import WeakKeyDictionary
 
 from llmtape._cassette import json_text
+from llmtape._errors import ScriptError
 from llmtape._http.kinds import TOOL
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._run.shell_hints import rerun_command
@@ -62,7 +63,15 @@ def outcome_of(answer: Answer) -> tuple[str, Any]:
 
 
 @contextmanager
-def overridden(session: Session, name: str, arguments: dict[str, Any]) -> Iterator[ToolRun]:
+def overridden(
+    session: Session, name: str, arguments: dict[str, Any], override: "Override"
+) -> Iterator[ToolRun]:
+    try:
+        session.check_may_use(override)
+        override.check_takes(**arguments)
+    except ScriptError as error:
+        session.stop_live_calls(error)
+        raise session.report(error) from None
     run = ToolRun(name, arguments)
     run.source = "scripted"
     session.add_tool_run(run)
@@ -75,10 +84,20 @@ def overridden(session: Session, name: str, arguments: dict[str, Any]) -> Iterat
         raise
 
 
+def overridden_sync(
+    session: Session, name: str, arguments: dict[str, Any], override: "Override"
+) -> Any:
+    if inspect.iscoroutinefunction(override.value):
+        raise session.report(ScriptError(f"{name} is not async, so {override} can't be."))
+    with overridden(session, name, arguments, override) as run:
+        run.result = override.result(**arguments)
+    return run.result
+
+
 async def overridden_async(
     session: Session, name: str, arguments: dict[str, Any], override: "Override"
 ) -> Any:
-    with overridden(session, name, arguments) as run:
+    with overridden(session, name, arguments, override) as run:
         result = override.result(**arguments)
         run.result = await result if inspect.isawaitable(result) else result
     return run.result

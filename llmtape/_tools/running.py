@@ -38,11 +38,8 @@ class Tool:
 
     def call(self, session: Session, args: Any, kwargs: Any) -> Any:
         if override := session.override_of_tool(self.name):
-            with calls.overridden(
-                session, self.name, self.signature.arguments(args, kwargs)
-            ) as run:
-                run.result = override.result(**run.arguments)
-            return run.result
+            arguments = self.signature.arguments(args, kwargs)
+            return calls.overridden_sync(session, self.name, arguments, override)
         call = _Call(self, session, args, kwargs)
         answer = call.received(call.exchange.answer()) if call.exchange else None
         if answer is None:

@@ -165,6 +165,7 @@ async def test_openai_on_requests_and_aiohttp_is_refused(provider, set_mode, is_
         async with llmtape.tape():
             await done(create(**options))
     assert provider.requests == []
+    set_mode(None)
     provider.queue(wire.whole({"id": "outside"}))
     assert (await done(create(**options))).id == "outside"
 

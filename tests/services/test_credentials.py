@@ -199,3 +199,31 @@ def test_a_key_in_that_parameter_stays_out_and_takes_a_dummy(service, tape, on_d
         with tape(mode):
             assert httpx.get(f"{service.url}/weather?key={sent}").json() == {"rain": True}
     assert key not in on_disk()
+
+
+@pytest.mark.parametrize("field", ["key", None])
+def test_a_token_that_only_its_use_shows_to_be_one_leaves_the_sign_in(
+    service, set_mode, on_disk, field
+):
+    @llmtape.tape("shop", services=["localhost"])
+    def orders(page):
+        answer = httpx.post(f"{service.url}/login")
+        headers = {"authorization": f"Bearer {answer.json()[field] if field else answer.text}"}
+        return httpx.get(f"{service.url}/orders?page={page}", headers=headers).json()
+
+    token = "MadeUp0123456789abcdef"
+    service.routes["/login"] = {field: token} if field else token
+    service.routes["/orders"] = lambda request: [token in request.headers["authorization"]]
+    for mode in "record", None:
+        set_mode(mode)
+        assert [orders(1), orders(2)] == [[True], [True]]
+    assert token not in on_disk()
+
+
+def test_more_places_where_services_put_a_secret(service, tape, on_disk):
+    names = "api_secret", "webhook_secret", "private_token", "bot_token"
+    location = ("location", "/back#access_token=MadeUp0123-fragment")
+    service.routes["/a"] = Response({name: f"MadeUp0123-{name}" for name in names}, 200, [location])
+    with tape("record"):
+        httpx.get(f"{service.url}/a?private_token=MadeUp0123-query")
+    assert "MadeUp" not in on_disk()

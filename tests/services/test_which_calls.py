@@ -3,6 +3,7 @@
 import httpx
 import pytest
 from aiohttp import test_utils, web
+from packaging.version import Version
 
 from llmtape._routing import router
 from tests.support.service import Response
@@ -30,6 +31,8 @@ def test_a_model_call_stays_one_and_its_sdks_sign_in_is_not_taped(
 ):
     import openai
 
+    if Version(openai.__version__) < Version("1.106"):
+        pytest.skip("This release takes no function as its key.")
     service.routes["/token"] = {"token": "made-up-key-4711"}
 
     def sign_in():

@@ -1,8 +1,14 @@
 """A test answers some calls by hand, and leaves the others to the cassettes or the script."""
 
 import asyncio
+import contextlib
+import gzip
 import multiprocessing
+import queue
 import re
+import subprocess
+import sys
+import threading
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from unittest.mock import ANY
@@ -403,3 +409,101 @@ def test_any_is_for_comparing(clients):
     script = [llmtape.tool_call("refund", order=ANY)]
     with pytest.raises(llmtape.ScriptError, match="JSON"), llmtape.tape(script=script):
         pass
+
+
+@pytest.mark.parametrize("key", ["GET /orders/*", "track"])
+def test_a_made_up_answer_is_never_saved_as_a_tools_result(provider, recording, saved, key):
+    @llmtape.tool
+    def look_up():
+        return Shop().track("A1") if key == "track" else httpx.get(f"{provider.url}/orders/A").text
+
+    with pytest.raises(llmtape.ScriptError, match="run_tools=True"), recording(override={key: "x"}):
+        look_up()
+    with recording(override={key: "x"}, run_tools=True):
+        assert look_up() == "x"
+    assert (saved(), provider.requests) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    "options", [{"services": ["localhost/refunds"]}, {"override": {"POST /refunds": {}}}]
+)
+def test_a_thread_that_is_older_than_the_tape_posts_no_refund(provider, options):
+    def work():
+        start.wait()
+        try:
+            outcome.put(httpx.post(f"{provider.url}/refunds"))
+        except llmtape.TapeUnsupportedError as error:
+            outcome.put(error)
+
+    start, outcome = threading.Event(), queue.Queue()
+    threading.Thread(target=work).start()
+    with pytest.raises(KeyError), llmtape.tape(**options):
+        start.set()
+        refusal = outcome.get(timeout=60)
+        raise KeyError  # so that the override is not found unused
+    assert "outside it" in str(refusal) and provider.requests == []
+
+
+def test_letting_a_local_model_out_lets_no_service_out(clients, provider):
+    override = {"POST /refunds": "no", "POST /v1/chat/completions": answers.chat("By hand")}
+    with llmtape.tape(endpoints=["!localhost"], services=["localhost"], override=override) as t:
+        assert httpx.post(f"{provider.url}/refunds").text == "no"
+        assert ask(clients.openai()) == "By hand"
+        with pytest.raises(llmtape.CassetteNotFoundError):
+            httpx.post(f"{provider.url}/orders")
+        t.misses.clear()
+    assert provider.requests == []
+
+
+def test_a_subprocess_only_replays(recording):
+    words = [sys.executable, "-c", "import os; print(os.environ['LLMTAPE_MODE'])"]
+    with recording(override={"track": 1}):
+        Shop().track("A1")
+        assert subprocess.check_output(words, text=True).strip() == "replay"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_excuses_no_unused_number():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        tape = llmtape.tape(override={5: "x"})
+        with pytest.raises(llmtape.ScriptUnusedError, match="call 5"), tape:
+            pool.submit(int).result()
+
+
+async def later(order, express):
+    return order
+
+
+@pytest.mark.parametrize(
+    ("function", "words"), [(lambda id: 1, "order, express"), (later, "async")]
+)
+def test_a_function_that_does_not_fit_fails_the_tape_even_if_caught(function, words):
+    tape = llmtape.tape(override={"track": function})
+    with pytest.raises(llmtape.ScriptError, match=words), tape, contextlib.suppress(Exception):
+        Shop().track("A1")
+
+
+def test_the_app_gets_a_value_of_its_own():
+    packed = httpx.Response(200, content=gzip.compress(b"Hi"), headers={"content-encoding": "gzip"})
+    with llmtape.tape(override={"track": {"stops": []}, "GET /a": packed}):
+        Shop().track("A1")["stops"].append("Oslo")
+        assert Shop().track("A1") == {"stops": []}
+        assert httpx.get("http://shop.test/a").text == "Hi"
+
+
+def test_one_accept_mends_a_run_and_its_branches(clients, recording, set_mode):
+    tapes = [("chat", {}), ("b", {"override": {2: "x"}}), ("c", {"override": {1: LIMITED}})]
+
+    def run(name, options, **changed):
+        with llmtape.tape(name, also=["chat"], **options):
+            return chat(clients.openai(max_retries=1), 2, **changed)[0]
+
+    with recording():
+        first = chat(clients.openai(), 2)[0]
+    set_mode(None)
+    for tape in tapes:
+        with pytest.raises(llmtape.CassetteNotFoundError):
+            run(*tape, seed=1)
+    assert "override" not in CliRunner().invoke(main, ["accept", "--yes"]).output
+    set_mode(None)
+    assert [run(*tape, seed=1) for tape in tapes] == [first] * 3

@@ -202,7 +202,7 @@ def _is_let_out(call: SdkCall, request: Any) -> bool:
     """Whether `endpoints` or our server takes an SDK's call from its tape."""
     if not (call.session.settings.endpoints or SERVER_PATH in request.url.path):
         return False
-    if not router.lets_out(call.session, str(request.url)):
+    if not router.lets_out(call.session, call.provider, request.method, str(request.url)):
         return False
     call.tagged_path = None
     if router.is_server(str(request.url)):  # It needs no key, or says so itself.

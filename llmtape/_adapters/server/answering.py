@@ -73,7 +73,7 @@ class Answering:
         if sent.headers.get("upgrade", "").lower() == "websocket":
             return _refuse(client, sent, session, "A WebSocket session can't be taped.")
         with scope.InTape(session):
-            if router.lets_out(session, sent.url):
+            if router.lets_out(session, sent.provider, sent.method, sent.url):
                 return self._pass_on(client, sent)
             if "x-goog-upload-command" in sent.headers:  # The file itself would pass the server by.
                 return _refuse(client, sent, session, _UPLOAD)

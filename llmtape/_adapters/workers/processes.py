@@ -68,7 +68,7 @@ def _packed(session: Session) -> _Tape:
     for key in "script", "override":
         vars(settings).pop(key, None)
     for each in session.chain():
-        each.unsent.add("a worker's calls")  # which may use any reply of a script
+        each.has_workers = True
     return _Tape(
         _ids.setdefault(session, os.urandom(8)),
         settings,

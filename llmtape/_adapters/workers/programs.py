@@ -16,9 +16,10 @@ _ENV = 10  # its place among Popen's arguments
 
 
 def variables(session: Session) -> dict[str, str]:
-    """No script reaches another program, so under one it may only replay."""
+    """No script or override reaches another program, so under one it may only replay."""
     settings = session.settings
-    mode = "replay" if session.offline else settings.mode
+    is_bent = any(each.has_named_calls for each in session.overrides)
+    mode = "replay" if session.offline or is_bent else settings.mode
     if mode == "record" and process.state.trial_dir:
         mode = process.TRIAL_MODE
     rules = settings.passed_down() | {"mask": list(map(mask_source, settings.mask))}

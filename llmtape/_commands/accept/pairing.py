@@ -113,7 +113,10 @@ class Pairing:
         self.pairs: dict[Miss, CassetteView] = {}
         self.declined: dict[Miss, Declined] = {}
         self.answered: set[Miss] = set()  # since the run
-        misses = [miss for miss in run.misses if self._is_open(miss)]
+        # A request that also missed with no override has simply changed.
+        plain = {miss.fingerprint for miss in run.misses if miss.kind != "overridden"}
+        misses = [m for m in run.misses if m.kind != "overridden" or m.fingerprint not in plain]
+        misses = [miss for miss in misses if self._is_open(miss)]
         if named:
             self._pair_named(misses, named)
             return
@@ -198,6 +201,8 @@ class Pairing:
         if len(rivals) > 1:
             nearest = [m for m in rivals if self._run.nearest(m, unused=True) is stored]
             rivals = nearest or rivals
+        if len({miss.fingerprint for miss in rivals}) == 1:  # The others read it through `also`.
+            rivals = [miss for miss in rivals if miss.files == TapeFiles.of(path)] or rivals
         if misses and not rivals:
             raise CassetteError(f"No miss of the last run could take the answers of {name}.")
         self.declined.clear()
