@@ -173,7 +173,10 @@ def _outside_tapes(client: object, args: Any, kwargs: Any) -> Iterator[None]:
         with assigned(router.untaped_host, address.host if address else None):
             yield
     except Escape as escape:
-        raise escape.error from None
+        try:
+            raise escape.error
+        finally:  # It would refer to what refers to it, and Dask could not pickle that.
+            escape.error.__context__ = None
 
 
 def _address(client: object, arguments: tuple[Any, ...]) -> Address | None:
