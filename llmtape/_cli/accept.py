@@ -1,99 +1,208 @@
 """The command `accept`, and the words for a miss that `diff` uses too."""
 
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
+from llmtape._cassette.folder.catalog import Catalog
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._cli import options
-from llmtape._cli.output import confirm, count, progress, say, say_diff, say_json
+from llmtape._cli.output import ask, count, progress, say, say_diff, say_json
+from llmtape._cli.run import as_typed, offline_variables, run_command
 from llmtape._commands.accept import copies
-from llmtape._commands.accept.pairing import Declined, LastRun, working_choices
+from llmtape._commands.accept.copies import Copy
 from llmtape._commands.accept.plan import Plan
-from llmtape._compare.diff import explain
+from llmtape._compare.diff import mask_hint
+from llmtape._config import process
 from llmtape._errors import CassetteError
+from llmtape._run.estimate import cost_to_record
+from llmtape._run.journal import last_run_folder
 from llmtape._run.miss import Miss
-from llmtape._run.shell_hints import llmtape_command
+from llmtape._run.run import named_run
+from llmtape._run.shell_hints import command_line
+from llmtape._run.summary import Summary
 from llmtape._util.log import shown
 
-_MOST_CHOICES = 5
-_NO_CHOICE = "The cassettes that come near it don't fit it, or fit other requests too. Record it."
+_LISTED = 5
+_DOUBTFUL = "A message or other input changed. If the answer still fits, name its cassette:"
 
 
-@click.command()
-@click.argument("pattern", required=False)
+class _WithCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click drops the `--`, which alone tells a command from a pattern."""
+        at = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["command"] = args[at + 1 :]
+        return rest
+
+
+@click.command(cls=_WithCommand)
+@click.argument("patterns", nargs=-1, metavar="[PATTERN]... [-- COMMAND]")
 @options.cassette_dir
 @options.yes
 @options.dry_run
 @options.as_json
 def accept(
-    pattern: str | None, cassette_dir: Path | None, yes: bool, dry_run: bool, as_json: bool
+    patterns: Sequence[str],
+    cassette_dir: Path | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    command: Sequence[str],
 ) -> None:
-    """Keep the recorded answers for the last run's changed requests.
+    """Keep the recorded answers for requests that have changed.
 
-    PATTERN limits it to some of the old cassettes. A changed user message or tool result is
-    taken only if PATTERN is the whole name of its cassette. Exits with 1 if a miss is left.
+    It runs COMMAND offline, shows the changes, and asks before it saves. With no command, it takes
+    only the last run's misses. PATTERN limits it to some of the old cassettes, and lets --yes take
+    their changed messages and tool results too. Exits with 1 if a miss is left.
     """
-    run = LastRun(options.catalog(cassette_dir))
-    name = run.catalog.name
-    if pattern and not run.catalog.select(pattern):
-        raise CassetteError(f"No cassette matches {pattern} in {shown(run.catalog.folder)}.")
-    plan = Plan(run, pattern, progress)
-    declined = [refusal_of(run, miss, why) for miss, why in plan.declined.items()]
-    for change in plan.changes:
-        tapes = sorted({name(copy.files.folder / copy.files.stem) for copy in change.copies})
-        where = ", ".join(tapes) if len(tapes) <= 5 else count(len(tapes), "tape")
-        say(f"In {count(len(change.copies), 'cassette')} of {where}:", bold=True)
-        say_diff(change.lines)
-    for miss in declined:
-        say(f"Not accepted: {title_of(miss)}", fg="yellow")
-        say_refusal(miss, cassette_dir, with_differences=True)
+    catalog = options.catalog(cassette_dir)
+    named = _named(catalog, patterns)
+    run, exit_code = (
+        _borrowing(command, cassette_dir, named, as_json) if command else (last_run(catalog), 0)
+    )
+    misses = misses_of(run, None if command else catalog)
+    plan = Plan(misses, run.used, run.entered, named) if run else Plan([], set(), {})
+    if exit_code:
+        say(f"The command exited with {exit_code}, so it may not have sent all.", fg="yellow")
 
-    cassettes = count(len(plan.copies), "cassette")
-    if plan.copies and not dry_run:
-        confirm(f"Carry over the answers of {cassettes}?", yes)
-        copies.write(plan.copies.values(), progress)
+    taken, asks, shown_changes = list(plan.copies.values()), not (yes or dry_run), set[str]()
+    edits = say_changes(taken, catalog, shown_changes)
+    if taken and asks and not ask(f"Carry over the answers of {count(len(taken), 'cassette')}?"):
+        say("Nothing was changed.")
+        click.get_current_context().exit(1)
+    if doubtful := list(plan.doubtful.values()):
+        say("What was said has changed too. Do the old answers still fit?", fg="yellow")
+        more = say_changes(doubtful, catalog, shown_changes)
+        if asks and ask(f"Carry over those of {count(len(doubtful), 'cassette')} too?"):
+            taken, edits, doubtful = taken + doubtful, edits + more, []
+    plan.declined |= {copy.miss: _DOUBTFUL for copy in doubtful}
+    plan.choices |= {copy.miss: [copy.offer] for copy in doubtful}
+    declined = [_refusal(miss, plan, catalog) for miss in plan.declined]
+    _say_declined(declined, cassette_dir, command)
+
+    if not dry_run:
+        copies.write(taken, progress)
+    cassettes = count(len(taken), "cassette")
     if as_json:
-        edits = [{"lines": c.lines, "cassettes": len(c.copies)} for c in plan.changes]
-        copied = [{"from": name(c.source.path), "to": name(c.path)} for c in plan.copies.values()]
+        copied = [
+            {"from": catalog.name(c.offer.source), "to": catalog.name(c.miss.path)} for c in taken
+        ]
         say_json({"edits": edits, "copied": copied, "declined": declined, "dry_run": dry_run})
-    elif declined and not plan.copies:
-        say("Nothing was carried over.")
-    elif not plan.copies:
-        say("Nothing to accept." if run.misses else no_misses(run))
+    elif not taken:
+        say("Nothing was carried over." if declined else nothing_found(run, misses, catalog))
     elif dry_run:
         say(f"Would carry over {cassettes}.")
     else:
         say(f"Carried over {cassettes}. To remove the old ones:", fg="green")
-        say(f"  {llmtape_command('prune', cassette_dir)} -- YOUR COMMAND")
-    click.get_current_context().exit(1 if declined else 0)
+        say(f"  {_again(['prune'], cassette_dir, command)}{'' if command else ' -- YOUR COMMAND'}")
+        if not command:
+            say("If later requests miss too, take them all: llmtape accept -- YOUR COMMAND")
+    if cost := cost_to_record(misses if dry_run else plan.declined):
+        say(cost)
+    click.get_current_context().exit(1 if declined or exit_code else 0)
 
 
-def refusal_of(run: LastRun, miss: Miss, why: Declined) -> dict[str, Any]:
+def _named(catalog: Catalog, patterns: Sequence[str]) -> set[Path] | None:
+    for pattern in patterns:
+        if not catalog.select(pattern):
+            raise CassetteError(
+                f"No cassette matches {pattern} in {shown(catalog.folder)}. A command comes after "
+                "`--`, as in: llmtape accept -- pytest"
+            )
+    return {path for pattern in patterns for path in catalog.select(pattern)} or None
+
+
+def _borrowing(
+    command: Sequence[str], cassette_dir: Path | None, named: set[Path] | None, as_json: bool
+) -> tuple[Summary, int]:
+    name = process.new_run_id()
+    for path in named or ():  # Of cassettes that are equally near, these are lent.
+        named_run(name).mark("named", path)
+    more = offline_variables(process.ACCEPT)
+    outcome = run_command(
+        name, command, "replay", cassette_dir, keep_stdout_clear=as_json, more=more
+    )
+    if outcome.was_interrupted or outcome.summary.is_torn:
+        raise CassetteError("The command was interrupted, so nothing was changed.")
+    return outcome.summary, outcome.exit_code
+
+
+def say_changes(taken: list[Copy], catalog: Catalog, known: set[str]) -> list[dict[str, Any]]:
+    """Each distinct change once, whatever its position in a list."""
+    changes: dict[str, tuple[list[str], dict[Path, Miss]]] = {}
+    for miss, offer, *_ in taken:
+        old = TapeFiles.of(offer.source)
+        moved = [[f"tape: {_tape(old, catalog)} -> {_tape(miss.files, catalog)}"]]
+        hint = [[mask_hint(list(miss.masks))]] if miss.masks else []
+        for lines in (moved if old not in miss.tapes else []) + offer.changes + hint:
+            key = re.sub(r"^[^:]*", lambda path: re.sub(r"\.\d+", "", path[0]), "\n".join(lines))
+            if key not in known:
+                changes.setdefault(key, (lines, {}))[1][miss.path] = miss
+    known.update(changes)
+    last = ""
+    for lines, misses in sorted(changes.values(), key=lambda change: -len(change[1])):
+        tapes = sorted({_tape(miss.files, catalog) for miss in misses.values()})
+        where = ", ".join(tapes) if len(tapes) <= _LISTED else count(len(tapes), "tape")
+        if last != (last := f"In {count(len(misses), 'cassette')} of {where}:"):
+            say(last, bold=True)
+        say_diff(lines)
+    return [{"lines": lines, "cassettes": len(misses)} for lines, misses in changes.values()]
+
+
+def _refusal(miss: Miss, plan: Plan, catalog: Catalog) -> dict[str, Any]:
     choices = [
-        {
-            "name": run.catalog.name(stored.path),
-            "differences": explain(run.key(stored, miss.rules).after_rules, miss.key.after_rules),
-        }
-        for stored in working_choices(run, miss, why, _MOST_CHOICES)
+        {"name": catalog.name(offer.source), "differences": list(chain(*offer.changes))}
+        for offer in plan.choices.get(miss, ())
     ]
-    reason = why.reason if choices or not why.choices else _NO_CHOICE
-    return {**who_missed(run, miss), "reason": reason, "choices": choices}
+    return {**who_missed(miss, catalog), "reason": plan.declined[miss], "choices": choices}
 
 
-def say_refusal(
-    refusal: dict[str, Any], cassette_dir: Path | None, *, with_differences: bool
+def _say_declined(
+    declined: list[dict[str, Any]], cassette_dir: Path | None, command: Sequence[str]
 ) -> None:
-    say_diff(refusal["reason"].splitlines())
-    for choice in refusal["choices"]:
-        say(f"    {llmtape_command('accept', cassette_dir, choice['name'])}")
-        if with_differences:
-            say_diff(f"    {line}" for line in choice["differences"])
+    doubtful = [miss for miss in declined if miss["reason"] == _DOUBTFUL]
+    for miss in declined:
+        if miss["reason"] == _DOUBTFUL and len(doubtful) > _LISTED:
+            continue
+        say(f"Not accepted: {title_of(miss)}", fg="yellow")
+        say_diff(miss["reason"].splitlines())
+        for choice in miss["choices"]:
+            name = re.sub("^-", "./-", choice["name"])  # or it would pass for an option
+            say(f"    {_again(['accept', name], cassette_dir, command)}")
+            if len(miss["choices"]) > 1:
+                say_diff(f"    {line}" for line in choice["differences"])
+    if len(doubtful) > 1:
+        say(f"Not accepted: {count(len(doubtful), 'request')} with changed input.", fg="yellow")
+        say("  If all their answers still fit, name the cassettes, or a tape, or all:")
+        say(f"    {_again(['accept', '*'], cassette_dir, command)}")
 
 
-def who_missed(run: LastRun, miss: Miss) -> dict[str, str]:
-    tape = run.catalog.name(miss.files.folder / miss.files.stem)
-    return {"function": miss.function, "tape": tape, "test": miss.test}
+def _again(words: list[str], cassette_dir: Path | None, command: Sequence[str]) -> str:
+    return command_line(["llmtape", *as_typed(words, cassette_dir, command)])
+
+
+def _tape(files: TapeFiles, catalog: Catalog) -> str:
+    return catalog.name(files.folder / files.stem)
+
+
+def last_run(catalog: Catalog) -> Summary | None:
+    folder = last_run_folder(catalog.folder)
+    return Summary(folder) if folder else None
+
+
+def misses_of(run: Summary | None, catalog: Catalog | None) -> list[Miss]:
+    """With a catalog, only those in its folder."""
+    misses = [*run.borrowed, *run.misses] if run else []
+    return [m for m in misses if not catalog or m.files.folder.is_relative_to(catalog.folder)]
+
+
+def who_missed(miss: Miss, catalog: Catalog) -> dict[str, str]:
+    return {"function": miss.function, "tape": _tape(miss.files, catalog), "test": miss.test}
 
 
 def title_of(miss: dict[str, Any]) -> str:
@@ -103,7 +212,7 @@ def title_of(miss: dict[str, Any]) -> str:
     return str(miss["function"]) + ("" if is_its_own else f", tape {miss['tape']}")
 
 
-def no_misses(run: LastRun) -> str:
-    if run.exists:
-        return "The last run had no misses."
-    return f"No run has used {shown(run.catalog.folder)} lately. Run your tests or program first."
+def nothing_found(run: Summary | None, misses: Iterable[Miss], catalog: Catalog) -> str:
+    if run:
+        return "Nothing to accept." if misses else "The last run had no misses."
+    return f"No run has used {shown(catalog.folder)} lately. Run your tests or program first."

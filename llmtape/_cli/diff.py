@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
+from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cli import options
-from llmtape._cli.accept import no_misses, refusal_of, say_refusal, title_of, who_missed
+from llmtape._cli.accept import last_run, misses_of, nothing_found, title_of, who_missed
 from llmtape._cli.output import say, say_diff, say_json
-from llmtape._commands.accept.pairing import LastRun, Pairing
-from llmtape._compare.diff import describe, mask_hint, suggest_masks
+from llmtape._commands.accept.plan import distinct, is_answered
+from llmtape._compare.diff import mask_hint
+from llmtape._run.estimate import cost_to_record
 from llmtape._run.miss import Miss
 from llmtape._run.shell_hints import llmtape_command
 
@@ -19,47 +21,44 @@ from llmtape._run.shell_hints import llmtape_command
 @options.as_json
 def diff(cassette_dir: Path | None, as_json: bool) -> None:
     """Show the last run's misses beside their nearest cassettes."""
-    run = LastRun(options.catalog(cassette_dir))
-    pairing = Pairing(run, None)
-    misses = [_comparison(run, pairing, miss) for miss in run.misses]
+    catalog = options.catalog(cassette_dir)
+    run = last_run(catalog)
+    misses = distinct(misses_of(run, catalog))
+    compared = [_comparison(miss, catalog) for miss in misses]
     if as_json:
-        say_json({"misses": misses})
+        say_json({"misses": compared})
         return
-    for miss, compared in zip(run.misses, misses, strict=True):
-        say(title_of(compared), bold=True)
-        say_diff(_findings(compared))
-        if (why := pairing.declined.get(miss)) and compared["nearest"]:
-            say_refusal(refusal_of(run, miss, why), cassette_dir, with_differences=False)
+    for miss, facts in zip(misses, compared, strict=True):
+        say(title_of(facts), bold=True)
+        say_diff(_findings(facts, miss))
         say()
-    if pairing.pairs:
-        say(f"To keep the recorded answers: {llmtape_command('accept', cassette_dir)}")
-    elif not misses:
-        say(no_misses(run))
+    left = [miss for miss in misses if not is_answered(miss)]
+    if any(miss.offers for miss in left):
+        accept = llmtape_command("accept", cassette_dir)
+        say(f"To keep the recorded answers: {accept} -- YOUR COMMAND")
+    if last := cost_to_record(left) if misses else nothing_found(run, misses, catalog):
+        say(last)
 
 
-def _comparison(run: LastRun, pairing: Pairing, miss: Miss) -> dict[str, Any]:
-    is_answered = miss in pairing.answered
-    nearest = pairing.pairs.get(miss)
-    if not (nearest or is_answered) and miss.kind == "changed":
-        nearest = run.nearest(miss)
-    before = nearest and run.key(nearest, miss.rules).after_rules
+def _comparison(miss: Miss, catalog: Catalog) -> dict[str, Any]:
+    nearest = None if is_answered(miss) else miss.nearest
     return {
-        **who_missed(run, miss),
+        **who_missed(miss, catalog),
         "kind": miss.kind,
-        "answered": is_answered,
-        "nearest": nearest and run.catalog.name(nearest.path),
-        "differences": describe(run.differences(miss, nearest)) if nearest else [],
-        "masks": suggest_masks(before, miss.key.after_rules) if before else [],
+        "answered": is_answered(miss),
+        "nearest": nearest and catalog.name(nearest),
+        "differences": miss.change if nearest else [],
+        "masks": miss.masks if nearest else [],
         "message": miss.message,
     }
 
 
-def _findings(miss: dict[str, Any]) -> list[str]:
-    if miss["answered"]:
+def _findings(facts: dict[str, Any], miss: Miss) -> list[str]:
+    if facts["answered"]:
         return ["A cassette answers it by now."]
-    if not miss["nearest"]:
-        return str(miss["message"]).splitlines()
-    if not miss["differences"]:
-        return [f"Recorded under another name: {miss['nearest']}"]
-    hint = [mask_hint(miss["masks"])] if miss["masks"] else []
-    return [f"Nearest cassette: {miss['nearest']}", *miss["differences"], *hint]
+    if not miss.offers:
+        return miss.message.splitlines()
+    if not miss.change:
+        return [f"Recorded under another name: {facts['nearest']}"]
+    hint = [mask_hint(facts["masks"])] if miss.masks else []
+    return [f"Nearest cassette: {facts['nearest']}", *miss.change, *hint]

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,9 +12,11 @@ from tempfile import TemporaryDirectory
 import click
 
 from llmtape._cli import options
+from llmtape._cli.accept import say_changes
 from llmtape._cli.output import ask, count, say, say_diff
-from llmtape._cli.run import STDERR
+from llmtape._cli.run import STDERR, offline_variables
 from llmtape._commands import importing
+from llmtape._commands.accept import copies
 from llmtape._commands.migrate import findings
 from llmtape._commands.migrate.findings import Finding, Job
 from llmtape._config import process
@@ -70,7 +72,7 @@ def _with_old_cassettes(pytest_args: Sequence[str]) -> _Findings:
     if not any(each.files or each.outcome != "failed" for each in moved.values()):
         _say_failures(list(moved.values()), moved, carries=True)
         raise LLMTapeError("No test could be started, so nothing was changed.")
-    if again := {test: each.better_pairs for test, each in moved.items() if each.better_pairs}:
+    if again := {test: each.claims for test, each in moved.items() if each.claims}:
         title = f"Running {count(len(again), 'test')} again, with the nearest answers"
         moved |= _run(title, Job(True, again), pytest_args)
     return moved
@@ -78,43 +80,32 @@ def _with_old_cassettes(pytest_args: Sequence[str]) -> _Findings:
 
 def _run(title: str, job: Job, pytest_args: Sequence[str]) -> _Findings:
     say(f"{title}:", err=True, bold=True)
-    with TemporaryDirectory() as scratch:
-        findings.save_job(job, Path(scratch))
-        # A proxy on this machine would be a way out.
-        env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-        env |= {process.MIGRATION: scratch, "LLMTAPE_MODE": "replay", "NO_PROXY": "*"}
-        env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
-        if job.uses_old_cassettes:  # `accept` must not take this for the last run.
-            env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")
-        plugins = [word for name in _PLUGINS for word in ("-p", name)]
-        cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
-        flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
-        command = [sys.executable, "-m", "pytest", *flags]
-        child = subprocess.Popen([*command, *pytest_args], env=env, stdout=STDERR)
-        try:
-            code = child.wait()
-        finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
-            child.wait()
-        if code not in _HAS_RUN:
-            done = "Nothing was changed." if job.uses_old_cassettes else "The files are written."
-            raise LLMTapeError(f"pytest stopped with exit code {code}. {done}")
-        return findings.load(Path(scratch))
+    scratch = click.get_current_context().with_resource(TemporaryDirectory())
+    findings.save_job(job, Path(scratch))
+    env = {**os.environ, **offline_variables("migrate")}
+    env |= {process.MIGRATION: scratch, "LLMTAPE_MODE": "replay"}
+    env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
+    if job.uses_old_cassettes:  # `accept` must not take this for the last run.
+        env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")
+    plugins = [word for name in _PLUGINS for word in ("-p", name)]
+    cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
+    flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
+    command = [sys.executable, "-m", "pytest", *flags]
+    child = subprocess.Popen([*command, *pytest_args], env=env, stdout=STDERR)
+    try:
+        code = child.wait()
+    finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
+        child.wait()
+    if code not in _HAS_RUN:
+        done = "Nothing was changed." if job.uses_old_cassettes else "The files are written."
+        raise LLMTapeError(f"pytest stopped with exit code {code}. {done}")
+    return findings.load(Path(scratch))
 
 
 def _say_differences(moved: list[Finding]) -> None:
-    tests: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for each in moved:
-        for lines in each.differences:
-            tests[lines][each.test] = None
-    grouped: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for lines, names in tests.items():
-        grouped[tuple(names)] += lines
-    if grouped:
+    if changed := [copy for each in moved for copy in each.copies]:
         say("These requests have changed since they were recorded, which vcrpy let pass.")
-    for (first, *others), changes in sorted(grouped.items(), key=lambda group: -len(group[0])):
-        more = f" and {count(len(others), 'other test')}" if others else ""
-        say(f"In {redact_text(first)}{more}:", bold=True)
-        say_diff(changes)
+        say_changes(changed, options.catalog(None), set())
     for each in moved:
         for misfit in dict.fromkeys(each.misfits):
             say(f"Worth recording again: {redact_text(each.test)}. {misfit}", fg="yellow")
@@ -136,11 +127,14 @@ def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
     written: set[Path] = set()
     for each in moved:
         if files := each.files:  # Tests that share a `name` share a tape.
-            calls = each.as_sent if carries else each.as_recorded
+            calls = each.unchanged if carries else each.as_recorded
             calls = [call for call in calls if files.path(call.key.fingerprint) not in written]
             written.update(files.path(call.key.fingerprint) for call in calls)
+            carried_over = each.copies if carries else []
+            written.update(copy.miss.path for copy in carried_over)
             if not dry_run:
                 importing.write(files, calls)
+                copies.write(carried_over)
     if written:
         folder = shown(Path(os.path.commonpath([path.parent for path in written])))
         carried = sum(each.carried for each in moved) if carries else 0

@@ -17,6 +17,7 @@ from llmtape._cli.output import count, money, say, say_json
 from llmtape._config import process
 from llmtape._config.options import from_code
 from llmtape._config.settings import default_mode, project
+from llmtape._run.estimate import cost_to_record
 from llmtape._run.journal import half_recorded
 from llmtape._run.program import program_of_command
 from llmtape._run.run import run_folder
@@ -49,6 +50,12 @@ def variables(name: str, mode: str | None, cassette_dir: Path | None) -> dict[st
     if cassette_dir:
         env["LLMTAPE_CASSETTE_DIR"] = str(cassette_dir.expanduser().resolve())
     return env
+
+
+def offline_variables(command: str) -> dict[str, str]:
+    """Those that keep a run on this machine, where a proxy would be a way out."""
+    proxies = {name: "" for name in os.environ if name.lower().endswith("_proxy")}
+    return proxies | {process.OFFLINE: command, "NO_PROXY": "*", "no_proxy": "*"}
 
 
 def run_to_join() -> tuple[str, bool]:
@@ -153,7 +160,8 @@ def run(
     """
     name, is_own_run = process.new_run_id(), True
     tape_id, more = process.new_run_id(), {}
-    if tape is not None or process.state.trial_dir:  # `review --live` must see the misses.
+    # `review --live` and `accept` must see the misses.
+    if tape is not None or process.state.trial_dir or process.state.offline_for:
         name, is_own_run = run_to_join()
     with ExitStack() as undo:
         if tape is not None:
@@ -224,3 +232,5 @@ def sum_up(
         say(f"llmtape: {', '.join(parts)}", err=True, bold=True)
         if summary.misses:
             say(f"To see what changed: {llmtape_command('diff', cassette_dir)}", err=True)
+        if cost := cost_to_record(summary.misses):
+            say(cost, err=True)

@@ -10,10 +10,11 @@ import click
 
 from llmtape._cassette.answers import is_carried_over
 from llmtape._cassette.folder.catalog import Catalog
-from llmtape._cassette.folder.view import CassetteView
+from llmtape._cassette.folder.view import CassetteView, latest
 from llmtape._cassette.python_values.spelling import spelled, spelled_tool_call
 from llmtape._cli import options
-from llmtape._cli.output import money, say, say_json
+from llmtape._cli.output import count, money, say, say_json
+from llmtape._commands.conversations import conversations
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE, TOOL
@@ -30,12 +31,36 @@ _LISTED = 10
 @options.cassette_dir
 @options.as_json
 def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
-    """Print a cassette as a transcript.
+    """Print a cassette as a transcript, or a tape's conversations.
 
-    NAME is a name, a path, a hash, or any pattern that only one cassette matches.
+    NAME is a name, a path, a hash, or any pattern that matches within one tape.
     """
     catalog = options.catalog(cassette_dir)
-    stored = CassetteView(_the_one(catalog, name))
+    cassettes = list(map(CassetteView, _of_one_tape(catalog, name)))
+    if len(cassettes) > 1:
+        _show_tape(cassettes, catalog, as_json)
+    elif as_json:
+        say_json(_facts(cassettes[0], catalog))
+    elif cassettes[0].request.is_tool:
+        _say_tool(_facts(cassettes[0], catalog))
+    else:
+        _say_transcript(_facts(cassettes[0], catalog))
+
+
+def _of_one_tape(catalog: Catalog, name: str) -> list[Path]:
+    paths = catalog.select(name)
+    tapes = sorted({catalog.name(path).rpartition("_")[0] for path in paths})
+    if len(tapes) == 1:
+        return paths
+    if tapes:
+        names = [f"  {tape}" for tape in tapes[:_LISTED]]
+        raise CassetteError("\n".join([f"{len(tapes)} tapes match {name}, such as:", *names]))
+    if name.endswith(".yaml") and Path(name).is_file():
+        return [Path(name).absolute()]
+    raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
+
+
+def _facts(stored: CassetteView, catalog: Catalog) -> dict[str, Any]:
     call = stored.call()
     facts = {
         "name": catalog.name(stored.path),
@@ -51,25 +76,29 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "answers": [_answer(stored, entry) for entry in stored.cassette.responses],
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
-    facts = redactor_for(Settings({}).redact).for_kind(stored.kind).value(facts)
+    return dict(redactor_for(Settings({}).redact).for_kind(stored.kind).value(facts))
+
+
+def _show_tape(cassettes: list[CassetteView], catalog: Catalog, as_json: bool) -> None:
+    current, tape = latest(cassettes), catalog.name(cassettes[0].path).rpartition("_")[0]
+    talks = [[_facts(stored, catalog) for stored in talk] for talk in conversations(current)]
     if as_json:
-        say_json(facts)
-    elif stored.request.is_tool:
-        _say_tool(facts)
-    else:
-        _say_transcript(facts)
-
-
-def _the_one(catalog: Catalog, name: str) -> Path:
-    paths = catalog.select(name)
-    if len(paths) == 1:
-        return paths[0]
-    if paths:
-        names = [f"  {catalog.name(path)}" for path in paths[:_LISTED]]
-        raise CassetteError("\n".join([f"{len(paths)} cassettes match {name}, such as:", *names]))
-    if name.endswith(".yaml") and Path(name).is_file():
-        return Path(name).absolute()
-    raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
+        say_json({"tape": tape, "conversations": talks})
+        return
+    for number, talk in enumerate(talks, 1):
+        say("\n" * (number > 1) + f"{tape}, conversation {number}", bold=True)
+        before = None
+        for facts in talk:
+            if facts["url"].startswith(f"{TOOL} "):
+                _say_tool_call(facts)
+            elif facts["provider"] == SERVICE:
+                _say_turn("service", [facts["url"], facts["request"] and _json(facts["request"])])
+                _say_answers(facts)
+            else:
+                _say_model_call(facts, before)
+                before = facts
+    if replaced := len(cassettes) - len(current):
+        say(f"\nLeft out: {count(replaced, 'cassette')} that accept has replaced.")
 
 
 def _answer(stored: CassetteView, entry: dict[str, Any]) -> dict[str, Any]:
@@ -109,15 +138,34 @@ def _say_transcript(facts: dict[str, Any]) -> None:
     for key, value in (header | {"tools": ", ".join(facts["tools"])}).items():
         if value:
             say(f"{key + ':':10}{value}")
+    _say_model_call(facts, None)
+
+
+def _say_model_call(facts: dict[str, Any], before: dict[str, Any] | None) -> None:
+    """Only what is new since the turn `before`."""
     if not facts["whole"]:
         say("\nAn earlier turn's cassette is missing, so only the rest is shown.", fg="yellow")
-    if facts["system"]:
+    if facts["system"] and not (before and before["system"] == facts["system"]):
         _say_turn("system", [facts["system"]])
-    for message in facts["messages"]:
+    messages = facts["messages"]
+    if before and messages[: len(before["messages"])] == before["messages"]:
+        messages = messages[len(before["messages"]) :]
+        answered = [(each["text"], _tool_calls(each)) for each in before["answers"]]
+        if messages and (messages[0]["text"], _tool_calls(messages[0])) in answered:
+            messages = messages[1:]
+    for message in messages:
         results = [f"result: {result}" for result in message["tool_results"]]
         _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
     if not facts["messages"] and facts["request"]:
-        _say_turn("request", [json.dumps(facts["request"], ensure_ascii=False, indent=2)])
+        _say_turn("request", [_json(facts["request"])])
+    _say_answers(facts)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _say_answers(facts: dict[str, Any]) -> None:
     for number, answer in enumerate(facts["answers"], 1):
         title = "answer" if len(facts["answers"]) == 1 else f"answer {number}"
         lines = [answer["text"], *_tool_calls(answer), answer["body"]]
@@ -128,6 +176,10 @@ def _say_transcript(facts: dict[str, Any]) -> None:
 def _say_tool(facts: dict[str, Any]) -> None:
     say(facts["name"], bold=True)
     say(f"function: {facts['function']}")
+    _say_tool_call(facts)
+
+
+def _say_tool_call(facts: dict[str, Any]) -> None:
     _say_turn("tool", [spelled_tool_call(facts["url"], facts["request"])])
     for answer in facts["answers"]:
         metadata, how = answer["metadata"], "raised" if "raised" in answer else "returned"

@@ -29,6 +29,8 @@ _MOST_LISTED = 20
 
 def why_unproven(run: Summary, is_journal_whole: bool) -> str | None:
     """Why a run that passed still says nothing about what is unused."""
+    if process.state.offline_for:
+        return f"it runs under llmtape {process.state.offline_for}"
     if run.is_torn or not is_journal_whole:
         return "the run's journal could not be written in full, so some uses may be unknown"
     if not run.entered:

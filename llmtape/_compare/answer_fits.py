@@ -1,14 +1,14 @@
-"""Which recorded answer a changed request may keep. A miss and `accept` both ask here."""
+"""Whether a changed request could still get a recorded answer."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
 from llmtape._cassette.folder.view import CassetteView
-from llmtape._compare import diff
+from llmtape._compare import diff, renames
 from llmtape._compare.split_request import answer_form, api
 from llmtape._errors import CassetteError
 from llmtape._providers.apis import model_in
@@ -55,36 +55,28 @@ _GEMINIS_TOOLS = {b'"webSearchQueries"': "googleSearch", b'"executableCode"': "c
 
 
 def is_comparable(sent: StoredRequest, stored: StoredRequest) -> bool:
-    """A tool's call is only ever the changed form of a call of that tool."""
-    return sent.url == stored.url or not (sent.is_tool or stored.is_tool)
+    """A tool's call is the changed form of that tool's call, perhaps under its old name."""
+    if sent.is_tool and stored.is_tool:
+        return sent.url == stored.url or sent.body == stored.body
+    return not (sent.is_tool or stored.is_tool)
 
 
-def closest(
-    sent: StoredRequest, candidates: Mapping[CassetteView, StoredRequest]
-) -> list[CassetteView]:
-    """A cassette is ruled out by one that has only some of its differences."""
-    differences = {
-        stored: {(each.path, repr(each.old)) for each in diff.differences(request, sent)}
-        for stored, request in candidates.items()
-    }
-    fewest = min(differences.values(), key=len, default=set())
-    return [stored for stored, own in differences.items() if not own > fewest]
-
-
-def why_unfit(stored: CassetteView, request: StoredRequest) -> str | None:
+def why_unfit(
+    stored: CassetteView, old: StoredRequest, new: StoredRequest, renamed: renames.Renames
+) -> str | None:
     """Why the request could never get the cassette's answers. Only what has changed is checked."""
     if stored.kind.is_plain_http:
-        old = stored.request
-        is_same = (old.method, old.path, old.headers) == (
-            request.method,
-            request.path,
-            request.headers,
-        )
+        is_same = (old.method, old.path, old.headers) == (new.method, new.path, new.headers)
         return None if is_same else "It asks the service for something else."
+    if old.is_tool:
+        return None
     try:
-        return next(misfits(stored.request, stored.calls(), request), None)
+        calls = stored.calls()
     except CassetteError as error:
         return str(error)
+    for call in calls:
+        call.answer = call.answer and renames.in_answer(call.answer, renamed)
+    return next(misfits(old, calls, new), None)
 
 
 def misfits(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import combinations
 from math import inf
 from operator import itemgetter
@@ -226,22 +227,22 @@ def _text_distance(a: str, b: str) -> float:
     if max(len(a), len(b)) > _SAMPLE:
         start = shared_start(a, b)
     a_words, b_words = _words(a[start : start + _SAMPLE]), _words(b[start : start + _SAMPLE])
-    unseen = 0.0
     if max(len(a), len(b)) > start + _SAMPLE:
-        # The last word of each sample is cut, and the rest is judged by its end.
+        # The last word of each sample is cut. Unless the rest is equal, all words count.
         tail = min(len(a), len(b)) - start - _SAMPLE // 2
         if tail > 0 and a.endswith(b[-tail:]):
             a_words, b_words = _words(a[start:-tail][:_SAMPLE]), _words(b[start:-tail][:_SAMPLE])
         else:
-            unseen = 1.0
-    changed = max(len(set(a_words).symmetric_difference(b_words)) / 2, 0.5) + unseen
+            a_words, b_words = _words(a), _words(b)
+    changed = max(len(a_words ^ b_words) / 2, 0.5)
     share = min(1.0, changed * 6 / max(len(a), len(b)))
     return 0.9 * changed / (changed + 3) + 0.1 * share
 
 
-def _words(text: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def _words(text: str) -> frozenset[str]:
     """Without punctuation, so that compact JSON is not one word."""
-    return text.translate(_NO_PUNCTUATION).split()
+    return frozenset(text.translate(_NO_PUNCTUATION).split())
 
 
 def printable(text: str, limit: int) -> str:

@@ -1,8 +1,10 @@
 """A request in two parts: what was said, and the setup around it."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from llmtape._compare.renames import NAMES
 from llmtape._providers.api import Api
 from llmtape._providers.apis import identify_stored
 from llmtape._providers.lenient_json import as_dict
@@ -12,7 +14,7 @@ from llmtape._request.rules import Rules
 
 _HISTORIES = ("messages", "input", "contents", "chat_history")
 _WHOLE_BODY = ""
-Masks = tuple[str, ...]
+_LABELS = ("type", "status", "cache_control")  # which frameworks add and drop
 
 
 class SplitRequest(NamedTuple):
@@ -42,13 +44,6 @@ class SplitRequest(NamedTuple):
                 setup["body"][field] = value
         return cls(setup, said)
 
-    def request(self) -> StoredRequest:
-        body = dict(self.setup["body"])
-        for field, value in self.said.items():
-            body[field] = body.get(field, []) + value if isinstance(value, list) else value
-        betas, headers = tuple(self.setup["betas"]), tuple(sorted(self.setup["header"].items()))
-        return StoredRequest(self.setup["url"], betas, self.said.get(_WHOLE_BODY, body), headers)
-
     @property
     def turns(self) -> int:
         return sum(len(value) for value in self.said.values() if isinstance(value, list))
@@ -64,14 +59,41 @@ def _known(request: StoredRequest) -> Api | None:
     return identify_stored(request.method, request.path, as_dict(request.body))
 
 
-def counted(request: StoredRequest, rules: Rules) -> SplitRequest:
-    """The parts without the fields that are ignored."""
-    return SplitRequest.of(Rules(rules.ignore).apply(request).request if rules.ignore else request)
+def gist(request: StoredRequest, rules: Rules) -> str:
+    """Equal for requests that differ only in their setup, and for a few others. It is quick."""
+    return canonical(list(_values(_said(request, rules), (*_LABELS, *NAMES))))
 
 
-def dialogue(request: StoredRequest, rules: Rules) -> tuple[str, ...]:
-    """Equal for requests that differ only in their setup."""
-    return *answer_form(request), masked(counted(request, rules).said, rules.mask)[0]
+def what_was_said(request: StoredRequest, rules: Rules) -> object:
+    """Equal only where the model was told the same, however a framework lays that out."""
+    said, known = _said(request, rules), _known(request)
+    if not known or _WHOLE_BODY in said:
+        return said
+    # The values take in what a transcript leaves out, such as images. The transcript takes in a
+    # tool result's own fields, which may be named as labels are.
+    messages = [
+        [message.role, message.full_text, [[c.name, c.arguments] for c in message.tool_calls]]
+        for message in known.read_request(said).messages
+    ]
+    return {"messages": messages, "values": list(_values(said, _LABELS))}
+
+
+def _said(request: StoredRequest, rules: Rules) -> dict[str, Any]:
+    """Masked by itself, so that a masked value in the setup does not change its numbers."""
+    if rules.ignore or rules.normalize:
+        request = Rules(rules.ignore, (), rules.normalize).apply(request).request
+    said: dict[str, Any] = SplitRequest.of(request).said
+    return Masker(rules.mask).body(said) if rules.mask else said
+
+
+def _values(value: Any, skipped: tuple[str, ...]) -> Iterator[object]:
+    if isinstance(value, dict):
+        value = [value[name] for name in sorted(value) if name not in skipped]
+    if isinstance(value, list):
+        for item in value:
+            yield from _values(item, skipped)
+    elif not (value is None or value is False or value == ""):
+        yield value
 
 
 def answer_form(request: StoredRequest) -> tuple[str, ...]:
@@ -86,9 +108,3 @@ def answer_form(request: StoredRequest) -> tuple[str, ...]:
 
 def _is_system(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") in ("system", "developer", "SYSTEM")
-
-
-def masked(value: Any, masks: Masks) -> tuple[str, list[str]]:
-    """A text that is equal for values that differ only in what is masked, and what is masked."""
-    masker = Masker(masks)
-    return canonical([masker.body(value) if masks else value]), list(masker.placeholders)

@@ -125,7 +125,12 @@ _SHARED: dict[str, _Reader] = {
     "mcp": _FLAG,
     "pace": _NUMBER,
 }
-FILE_KEYS: dict[str, _Reader] = {**_SHARED, "max_age_days": _NUMBER, "vcr_marker": _FLAG}
+FILE_KEYS: dict[str, _Reader] = {
+    **_SHARED,
+    "budget": _NUMBER,
+    "max_age_days": _NUMBER,
+    "vcr_marker": _FLAG,
+}
 CODE_KEYS: dict[str, _Reader] = {
     **_SHARED,
     "name": _such_that(lambda value: isinstance(value, str) and value.strip("/ "), "a name"),
@@ -157,6 +162,13 @@ def from_code(given: Mapping[str, Any], source: str = "llmtape.tape()") -> Optio
         if value is not None
     }
     return checked(present, CODE_KEYS, source)
+
+
+def dollars(text: str) -> float:
+    """A budget from a variable or a flag."""
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text.strip(), re.ASCII):
+        raise ValueError(f"must be a number of dollars, such as 2.50, not {text!r}")
+    return float(text)
 
 
 def translated(mode: object) -> object:

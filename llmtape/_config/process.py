@@ -5,8 +5,11 @@ import sys
 from collections.abc import Callable, MutableMapping
 from typing import Any, Literal, NamedTuple
 
+ACCEPT = "accept"  # as the value of OFFLINE
+BUDGET = "LLMTAPE_BUDGET"
 COMMAND_TAPE = "LLMTAPE_COMMAND_TAPE"  # The start-up hook spells this variable out too.
 MIGRATION = "LLMTAPE_MIGRATION"  # Likewise. It names the scratch folder of `llmtape migrate`.
+OFFLINE = "LLMTAPE_OFFLINE"  # Likewise. It names the command that keeps the run on this machine.
 PROGRAM = "LLMTAPE_PROGRAM"  # A child records in the name of the program that started it.
 PYTEST = "pytest"  # as a program
 RULES = "LLMTAPE_RULES"  # as JSON, the options that a program takes from the tape that started it
@@ -25,6 +28,8 @@ class ProcessState(NamedTuple):
     cache_dir: str | None
     trial_dir: str | None  # where `llmtape review --live` has the model's answers go
     rules: str | None  # as in LLMTAPE_RULES
+    offline_for: str | None  # as in LLMTAPE_OFFLINE
+    budget: str | None  # LLMTAPE_BUDGET, for when a test has cleared the environment
     mode: str | None = None  # beats LLMTAPE_MODE
     program: str | None = None  # beats LLMTAPE_PROGRAM
     # Whether a client may be built without a key outside a tape.
@@ -34,8 +39,7 @@ class ProcessState(NamedTuple):
     counts_live: bool = False  # for a summary of the run
     # From a test's id and a mode, the command that runs it so. None for another session's test.
     pytest_command: Callable[[str, str], str | None] | None = None
-    # A flag has set LLMTAPE_CASSETTE_DIR, so a suggested command can't count on that.
-    has_folder_flag: bool = False
+    pytest_words: list[str] | None = None  # the command of the whole session
     command: list[str] | None = None  # llmtape's own, if that has put a tape around the process
 
 
@@ -103,6 +107,8 @@ state = ProcessState(
     os.environ.get("LLMTAPE_CACHE_DIR"),
     os.environ.get(TRIAL_DIR),
     os.environ.get(RULES),
+    os.environ.get(OFFLINE),
+    os.environ.get(BUDGET, "").strip(),
 )
 # This process may make no tape itself, but start some that do.
 if os.environ.get("LLMTAPE_MODE") or os.environ.get("LLMTAPE_RUN"):

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from llmtape._config import process
-from llmtape._config.options import ADDED_UP, FILE_KEYS, MODES, Options, checked
+from llmtape._config.options import ADDED_UP, FILE_KEYS, MODES, Options, checked, dollars
 from llmtape._errors import ConfigError
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 
 
 def mode_from_environment() -> str | None:
+    if process.state.offline_for:
+        return "replay"
     mode = process.state.mode or os.environ.get("LLMTAPE_MODE", "").strip()
     if mode == process.TRIAL_MODE:
         if process.state.trial_dir:
@@ -57,6 +59,7 @@ class Settings:
     mcp: bool = False
     pace: float = 0
     max_age_days: float = 30
+    budget: float | None = None
 
     def __init__(self, own: Options, outer: Settings | None = None) -> None:
         self.root, in_files = project()
@@ -72,12 +75,19 @@ class Settings:
         mode = mode_from_environment() or self._mode_in_code or self.mode
         self.mode = "replay" if self.replay_only and mode != "off" else mode
 
+        if budget := os.environ.get(process.BUDGET, "").strip() or process.state.budget:
+            try:
+                self.budget = dollars(budget)
+            except ValueError as error:
+                raise ConfigError(f"{process.BUDGET} {error}.") from None
+
         folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
         self.cassette_dir = _folder(self.root, os.fspath(folder))
 
     def passed_down(self) -> Options:
         """What a tape inside takes over, as far as a config file could say it."""
-        return {key: getattr(self, key) for key in ADDED_UP + _INNERMOST_WINS if key in FILE_KEYS}
+        keys = *ADDED_UP, *_INNERMOST_WINS, *(() if self.budget is None else ["budget"])
+        return {key: getattr(self, key) for key in keys if key in FILE_KEYS}
 
     def pin(self) -> None:
         self.replay_only, self.mode = True, "replay"

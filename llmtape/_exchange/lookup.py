@@ -27,6 +27,7 @@ class Hit(NamedTuple):
     entry: dict[str, Any]  # as the cassette has it
     path: Path
     position: int  # among the cassette's answers
+    is_borrowed: bool = False  # from another request's cassette
 
 
 class Lookup:
@@ -75,14 +76,14 @@ class Lookup:
                     self.go_on_from(found)
                     self.cursor.outdated = found._replace(current_values=values)
                     return None
-            if found and (hit := self._play_next(found, values)):
+            if found and (hit := self.play_next(found, values)):
                 return hit
             self.used_up = self.used_up or (found and found._replace(current_values=values))
             if self.tied or self.cursor.outdated:
                 return None
         first = self.used_up and self.used_up.cassette
         others = TapeFiles.of(first.path).once_distinct(self.key, first) if first else ()
-        return next(filter(None, (self._play_next(each, self.key.values) for each in others)), None)
+        return next(filter(None, (self.play_next(each, self.key.values) for each in others)), None)
 
     def replay_failure(self) -> Hit | None:
         """The saved failure, if asking again has put no answer in its place."""
@@ -215,9 +216,9 @@ class Lookup:
             "answer to each call, put `with llmtape.tape():` around the loop.",
             self.path,
         )
-        return self._play_next(matches[0], self.key.values)
+        return self.play_next(matches[0], self.key.values)
 
-    def _play_next(self, found: MatchingCassette, values: dict[str, str]) -> Hit | None:
+    def play_next(self, found: MatchingCassette, values: dict[str, str]) -> Hit | None:
         cursor, path = self.cassettes.cursor(found.counted_as), found.cassette.path
         at = min(cursor.used, len(found.answers) - 1)
         may_repeat = self.cassettes.settings.repeat or self.sent.may_repeat

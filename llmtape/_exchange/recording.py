@@ -12,6 +12,7 @@ from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE
+from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError
 from llmtape._exchange import abandoned, mixups
 from llmtape._exchange.lookup import Lookup
@@ -24,12 +25,25 @@ from llmtape._providers.lenient_json import dig, loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
 from llmtape._request.redact import has_gap
+from llmtape._run import budget
 from llmtape._run.journal import note_last_error
 from llmtape._tape.session import Session
 from llmtape._util.log import logger, warn_once
 
 _ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
 _OF_A_TOOL = "a timeout, a failed connection or a status such as 429"
+
+
+def check_budget(lookup: Lookup) -> None:
+    if (limit := _budget_of(lookup)) is not None:
+        budget.check(lookup.cassettes.run, limit)
+
+
+def _budget_of(lookup: Lookup) -> float | None:
+    """None for a call that is free, such as one that fetches a job which is paid for."""
+    sent = lookup.sent
+    is_paid = not (sent.kind.is_apps_own or is_free(sent.method, sent.path))
+    return lookup.cassettes.settings.budget if is_paid else None
 
 
 class LiveCall:
@@ -124,6 +138,10 @@ class Recording(LiveCall):
         if lookup.saved_failure:
             lookup.cassettes.run.mark("asked again", *lookup.saved_failure)
         lookup.cursor.end(self)
+        if _budget_of(lookup) is not None:
+            name = self._redactor.text(self._logged.model or lookup.key.request.url)
+            is_on_loopback = address_of(self._sent.url).is_loopback
+            budget.note(lookup.cassettes.run, self._logged, name, is_on_loopback)
         if lookup.cursor.used == slot and not lookup.saved_failure:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 

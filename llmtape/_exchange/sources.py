@@ -16,11 +16,12 @@ from urllib.parse import urljoin
 
 from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
+from llmtape._config import process
 from llmtape._config.endpoints import address_of, is_service
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, ScriptError
 from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
-from llmtape._exchange.recording import LiveCall, Recording
+from llmtape._exchange.recording import LiveCall, Recording, check_budget
 from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
@@ -99,6 +100,7 @@ class Sources:
             yield partial(self._from_further, source, lookup)
         if not sent.kind.is_apps_own and (handwritten := cassettes.handwritten_script()):
             yield from self._of_scripts([handwritten])
+        yield partial(self._from_further, self._borrowed, lookup)
         yield partial(self._miss, lookup)
 
     def _of_scripts(self, scripts: Sequence["Script"]) -> Iterator[Callable[[], Any]]:
@@ -172,11 +174,19 @@ class Sources:
         with cassettes.lock:
             if hit := lookup.replay():
                 cassettes.run.journal.note_answer("overridden", hit.path, hit.position)
-        return lookup, hit
+            return lookup, hit or self._borrowed(lookup)
+
+    def _borrowed(self, lookup: Lookup) -> Hit | None:
+        if process.state.offline_for != process.ACCEPT:
+            return None
+        from llmtape._exchange.borrowing import borrow
+
+        return borrow(lookup, is_bent=any(each.used() for each in self._session.overrides))
 
     def _only_replayed(self, cassettes: SessionCassettes, why: str) -> Answer:
         lookup = Lookup(cassettes, self._sent)
-        return self._from_further(Lookup.replay, lookup) or self._miss(lookup, why)
+        found = (self._from_further(source, lookup) for source in (Lookup.replay, self._borrowed))
+        return next(filter(None, found), None) or self._miss(lookup, why)
 
     def _unrecorded(self) -> LiveCall:
         self._check_may_send()
@@ -281,6 +291,7 @@ class Sources:
         missing_keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> Recording:
+        check_budget(lookup)
         late_secrets.remove_from_saved_answers(lookup)
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)
@@ -293,7 +304,8 @@ class Sources:
         self.cassette, settings = hit.path, lookup.cassettes.settings
         lookup.cassettes.used.append(hit.path)
         self.note_redirect(hit.answer)
-        lookup.cassettes.run.journal.note_answer("replayed", hit.path, hit.position)
+        if not hit.is_borrowed:
+            lookup.cassettes.run.journal.note_answer("replayed", hit.path, hit.position)
         if settings.mode != "refresh":  # which replays only what it has found or made fresh
             age.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
         if settings.pace and hit.answer.framing.is_stream:

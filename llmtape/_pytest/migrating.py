@@ -48,9 +48,7 @@ class _Migration:
         state = config.stash[STATE]
         state.on_vcr_test = self._begin
         state.at_new_tape.append(self._note_cassettes)
-        # Whatever the project's own flags and settings say.
-        os.environ["LLMTAPE_MODE"] = "replay"
-        process.change(mode="replay")
+        os.environ["LLMTAPE_MODE"] = "replay"  # whatever the project's own flags say
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # A conftest.py may add the marker in this hook.
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -99,8 +97,9 @@ class _Migration:
     def _begin(self, request: pytest.FixtureRequest, vcr: VcrOptions) -> None:
         self._finding.notes = list(_notes(vcr, request.config))
         if self._job.uses_old_cassettes:
-            pairs = self._job.again.get(request.node.nodeid)
-            self._old = OldCalls(_old_cassettes(request, vcr), self._finding, pairs)
+            claims = self._job.again.get(request.node.nodeid, {})
+            scratch = self._folder / os.urandom(8).hex()  # A plugin may run a test twice.
+            self._old = OldCalls(_old_cassettes(request, vcr), self._finding, scratch, claims)
             self._finding.filters = list(filter(vcr.given.get, _REQUEST_FILTERS))
             vcr.endpoints += self._old.endpoints()
 

@@ -17,6 +17,7 @@ MARKERS = (
 def add_own(parser: pytest.Parser) -> None:
     add = parser.getgroup("llmtape").addoption
     add("--llm-prune", action="store_true", help="Remove the tests' unused cassettes.")
+    add("--llm-budget", type=_dollars, metavar="DOLLARS", help="The most that the run may spend.")
     add("--llm-block-network", action="store_true", help="Refuse connections, except to record.")
     add(
         "--llm-allowed-hosts",
@@ -44,6 +45,16 @@ def add_shared(parser: pytest.Parser) -> None:
     parser.addini("llm_cassette_dir", "The folder of the tests' own cassettes, from rootdir.")
     parser.addini("llm_strict", "As --llm-strict.", type="bool")
     parser.addini("llm_stats", "As --llm-stats.", type="bool")
+
+
+def _dollars(value: str) -> str:
+    from llmtape._config.options import dollars
+
+    try:
+        dollars(value)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return value
 
 
 def _mode(value: str) -> str:

@@ -66,12 +66,15 @@ class State:
         self.on_vcr_test: Callable[[pytest.FixtureRequest, VcrOptions], None] | None = None
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
+        self._change(pytest_words=["pytest", *map(str, config.invocation_params.args)])
+        if budget := getattr(flags, "llm_budget", None):
+            self._change(budget=budget)
+            patch.setenv(process.BUDGET, budget)
         if self.record_flag:
             mode = str(translated(self.record_flag))
             self._change(mode=mode)  # holds even if a test clears the environment
             patch.setenv("LLMTAPE_MODE", mode)  # for the processes that tests start
         if self._folder_flag:
-            self._change(has_folder_flag=True)
             patch.setenv("LLMTAPE_CASSETTE_DIR", str(self.from_rootdir(self._folder_flag)))
 
         self._change(program=process.PYTEST)

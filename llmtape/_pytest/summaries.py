@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
+from operator import attrgetter
 from textwrap import indent
 from typing import Any
 
 import pytest
 
+from llmtape._compare.diff import mask_hint
 from llmtape._config import process
 from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
@@ -14,8 +16,11 @@ from llmtape._providers.call import parsed
 from llmtape._providers.cost import Prices
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
+from llmtape._run.estimate import cost_to_record
 from llmtape._run.journal import half_recorded
+from llmtape._run.miss import Miss
 from llmtape._run.run import run_folder
+from llmtape._run.shell_hints import accept_command
 from llmtape._run.summary import Summary
 from llmtape._tape.session import Session
 
@@ -49,12 +54,12 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
         for headline in dict.fromkeys(miss.message.partition("\n")[0] for miss in own):
             terminal.line(f"  {headline}")
     # An app may catch a miss, and its test then fails with no word of what changed.
-    for change, times in Counter(miss.change for miss in misses if miss.change).items():
+    for change, times in Counter(map(_change, filter(attrgetter("change"), misses))).items():
         terminal.line(f"Changed in {times} {'request' if times == 1 else 'requests'}:")
         terminal.line(indent(change, "  "))
-    if accepts := sorted({f"  {miss.accept_command}" for miss in misses if miss.accept_command}):
+    if any(miss.offers for miss in misses):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
-        terminal.line("\n".join(accepts))
+        terminal.line(f"  {accept_command()}")
     if any(miss.is_replay_only for miss in misses):
         terminal.line('A tape with llm_replay or mode="replay" records only without it.')
     missed_in = sorted({miss.test for miss in misses})
@@ -69,6 +74,12 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
     can_be_named &= not any(miss.child for miss in misses)  # A child may serve later tests too.
     command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
+    if cost := cost_to_record(misses):
+        terminal.line(cost)
+
+
+def _change(miss: Miss) -> str:
+    return "\n".join([*miss.change, *([mask_hint(list(miss.masks))] if miss.masks else [])])
 
 
 def _report_live(terminal: Any, run: Summary) -> None:

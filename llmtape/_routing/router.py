@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out, is_service, lists_host
-from llmtape._errors import TapeUnsupportedError
+from llmtape._errors import NetworkBlockedError, TapeUnsupportedError
 from llmtape._http.kinds import SERVICE
 from llmtape._request.redact import redact_text
 from llmtape._routing import untaped
@@ -147,6 +147,10 @@ def _is_let_out(session: Session, provider: str, method: str, address: Address) 
 
 def _goes_out(session: Session, provider: str, method: str, address: Address) -> bool:
     if is_live := _is_let_out(session, provider, method, address):
+        if not untaped.may_leave(address):
+            raise NetworkBlockedError(
+                f"This run stays off the network, so {address.host} was refused."
+            )
         untaped.count()
     return is_live
 

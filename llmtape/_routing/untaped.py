@@ -30,6 +30,8 @@ def is_watched() -> bool:
 
 def _policy(address: Address | None) -> str:
     """What happens to a call outside any tape."""
+    if process.state.offline_for == process.ACCEPT:  # A server on loopback may be a paid gateway.
+        return "refuse"
     if tapes := offline_tapes():
         return min((tape.settings.untaped for tape in tapes), key=_STRICTEST_FIRST.index)
     where = "everywhere" if mode_from_environment() else process.state.untaped_applies
@@ -72,10 +74,16 @@ def refuse(address: Address | None) -> str | None:
         return None
     if scope.active() or default_mode() == "off":
         return "allow" if process.state.counts_live else None
-    verdict = "allow" if address and is_let_out(endpoints(None), address) else _policy(address)
+    is_listed = address and is_let_out(endpoints(None), address)
+    verdict = "allow" if address and is_listed and may_leave(address) else _policy(address)
     if verdict == "refuse":
         raise _refusal()
     return verdict
+
+
+def may_leave(address: Address) -> bool:
+    """Not every client passes the guard on sockets: gRPC has its own, and a proxy may be local."""
+    return not process.state.offline_for or address.is_loopback
 
 
 def refuse_service(address: Address) -> None:
@@ -108,6 +116,8 @@ def offline_tapes() -> list[Session]:
 
 
 def _refusal() -> TapeUnsupportedError:
+    if process.state.offline_for == process.ACCEPT:
+        return TapeUnsupportedError("llmtape accept refuses each LLM call outside a tape.")
     if running_test():
         to_tape = "Mark the test @pytest.mark.llm_record"
         to_let_out = "mark it @pytest.mark.llm_untaped"

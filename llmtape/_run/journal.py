@@ -9,6 +9,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
                 mode
     ran tools   tool_tapes                     `run_tools` ran a tool that these tapes may hold
     miss        miss                           the fields of a `Miss`
+    borrowed    miss                           likewise, but another request's answer was given
     live        warning, test                  an LLM call went out, and no tape took it
     failed      command, message               an error of the tape around a whole process
     expected    test, reads                    under a prune: a test or a test file exists

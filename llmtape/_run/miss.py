@@ -1,64 +1,78 @@
-"""The record of a request that got no answer."""
+"""The record of a request that has no recording."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._request.request import StoredRequest
-from llmtape._request.rules import Rules
 
-Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden"]
+Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden", "borrowed"]
+
+
+class Offer(NamedTuple):
+    """A cassette whose answers the request could keep, and what its copy would hold."""
+
+    source: Path
+    distance: float
+    said: list[str]  # a digest of each change to a message, a tool result or other input
+    changes: list[list[str]]  # the lines that show each change
+    renames: dict[str, str]  # of tools
+    section: dict[str, Any]  # the fingerprints and rules
+    entries: list[dict[str, Any]]
 
 
 @dataclass(eq=False)
 class Miss:
-    """The error, the journal, pytest's summary and `accept` all read this."""
+    """The error, the journal, the summaries, `diff` and `accept` all read this."""
 
     kind: Kind
     function: str
+    provider: str
     tapes: list[TapeFiles]  # the tape's own, then those of `also`
     request: StoredRequest
     fingerprint: str
-    described_rules: dict[str, Any]
     test: str  # pytest's id, if a test was running
-    message: str
-    accept_command: str | None  # if the recorded answer may be worth keeping
-    is_replay_only: bool
-    suggested: str | None  # the path of the cassette that the command names
+    nearest: Path | None
+    offers: list[Offer]  # Several are equally near. Under "borrowed", the first has answered.
+    follows: str | None  # the fingerprint of the turn before, if that has borrowed its answer
+    message: str = ""
+    change: Sequence[str] = ()  # the lines of `message` that say how it differs from `nearest`
+    masks: Sequence[str] = ()  # that would hide the change
+    is_replay_only: bool = False
     child: str = ""  # the process's command line, unless it is pytest's own
-    redacted_fields: Sequence[str] = ()  # The tape's patterns may spell out a secret.
-    change: str = ""  # the part of `message` that says how it differs from the nearest cassette
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Miss":
         """With one spelling for each folder, whatever links lead to it."""
-        tapes = [TapeFiles(Path(folder).resolve(), stem) for folder, stem in fields["tapes"]]
         url, betas, body, headers = fields["request"]
-        request = StoredRequest(url, tuple(betas), body, tuple(headers.items()))
-        return replace(cls(**fields), tapes=tapes, request=request)
+        return replace(
+            cls(**fields),
+            tapes=[TapeFiles(Path(folder).resolve(), stem) for folder, stem in fields["tapes"]],
+            request=StoredRequest(url, tuple(betas), body, tuple(map(tuple, headers))),
+            nearest=fields["nearest"] and _real(fields["nearest"]),
+            offers=[Offer(_real(source), *rest) for source, *rest in fields["offers"]],
+        )
 
     def to_json(self) -> dict[str, Any]:
-        tapes = [(str(files.folder), files.stem) for files in self.tapes]
-        request = (
-            self.request.url,
-            self.request.betas,
-            self.request.body,
-            dict(self.request.headers),
-        )
-        return vars(self) | {"tapes": tapes, "request": request}
+        request = self.request
+        return vars(self) | {
+            "tapes": [(str(files.folder), files.stem) for files in self.tapes],
+            "request": (request.url, request.betas, request.body, request.headers),
+            "nearest": self.nearest and str(self.nearest),
+            "offers": [(str(source), *rest) for source, *rest in self.offers],
+        }
 
     @property
     def files(self) -> TapeFiles:
         return self.tapes[0]
 
-    @cached_property
-    def rules(self) -> Rules:
-        """Without the tape's `normalize`, which only its own process can call."""
-        return Rules.from_description(self.described_rules)
+    @property
+    def path(self) -> Path:
+        """Where its cassette belongs."""
+        return self.files.path(self.fingerprint)
 
-    @cached_property
-    def key(self) -> MatchKey:
-        return MatchKey(self.request, self.rules)
+
+def _real(cassette: str) -> Path:
+    return Path(cassette).parent.resolve() / Path(cassette).name

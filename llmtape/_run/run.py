@@ -98,8 +98,12 @@ def _say_half_recorded(run_folder: Path) -> None:
         logger.warning("%s", notice)
 
 
+def named_run(name: str) -> Run:
+    return _run(cache_folder.cache_dir(), name)
+
+
 def run_folder(name: str) -> Path:
-    return _run(cache_folder.cache_dir(), name).folder
+    return named_run(name).folder
 
 
 def _ipython_cell() -> int | None:

@@ -72,8 +72,15 @@ def this_program() -> list[str]:
     return ["python", *(["your_program.py"] if is_unknown else arguments)]
 
 
-def llmtape_command(command: str, cassette_dir: object = None, name: str = "") -> str:
-    words = ["llmtape", command, *(["--cassette-dir", str(cassette_dir)] if cassette_dir else [])]
-    if name:
-        words += ["--", name] if name.startswith("-") else [name]
-    return command_line(words)
+def accept_command(tape: Settings | None = None) -> str:
+    """With all the tests: run alone, one could take a cassette that another needs."""
+    state = process.state
+    words = ["llmtape", *state.command] if state.command else state.pytest_words or this_program()
+    if running_test() and not state.pytest_words:  # in a process that a test has started
+        words = ["pytest", running_test()]
+    return command_line(["llmtape", "accept", "--", *words], None, tape)
+
+
+def llmtape_command(command: str, cassette_dir: object = None) -> str:
+    folder = ["--cassette-dir", str(cassette_dir)] if cassette_dir else []
+    return command_line(["llmtape", command, *folder])

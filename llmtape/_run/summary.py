@@ -39,6 +39,7 @@ class Summary:
         self._folder, real = run_folder, cache(Path.resolve)
         self.entered: dict[TapeFiles, set[str]] = {}  # with the programs that entered it
         self.misses: list[Miss] = []
+        self.borrowed: list[Miss] = []  # under `accept -- CMD`
         self.live: list[tuple[str | None, str]] = []  # each call's warning and test
         self.failures: dict[str, list[str]] = defaultdict(list)  # by the id of a `CommandTape`
         self._given: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
@@ -55,8 +56,9 @@ class Summary:
                 self.live.append((event["warning"], event["test"]))
             elif event["event"] == "failed":
                 self.failures[event["command"]].append(event["message"])
-            elif event["event"] == "miss":
-                self.misses.append(Miss.from_json(event["miss"]))
+            elif event["event"] in ("miss", "borrowed") and "offers" in event["miss"]:  # not 0.3's
+                misses = self.misses if event["event"] == "miss" else self.borrowed
+                misses.append(Miss.from_json(event["miss"]))
             elif event["event"] in ("replayed", "recorded", "overridden"):
                 self._given[event["event"]][event["path"], event["index"]] += 1
         paths = (Path(path) for given in self._given.values() for path, _ in given)

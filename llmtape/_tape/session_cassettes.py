@@ -25,6 +25,7 @@ from llmtape._run.scratch import scratch_files
 from llmtape._tape.cursor import AnswerCursor
 
 if TYPE_CHECKING:
+    from llmtape._run.miss import Miss
     from llmtape._script.script import Script
 
 NO_RULES = Rules()
@@ -56,6 +57,8 @@ class SessionCassettes:
         # The GETs that were recorded, and whether each has replaced another entry's answer.
         self.polls: dict[Path, bool] = outer.polls if outer else {}
         self.used: list[Path] = outer.used if outer else []  # cassettes, read or written
+        # The requests that have borrowed an answer, by its cassette.
+        self.loans: dict[Path, Miss] = outer.loans if outer else {}
         self.secrets: Secrets = outer.secrets if outer else Secrets()
         self.run = current_run()
         self.program = current_program(settings.root)

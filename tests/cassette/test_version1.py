@@ -138,7 +138,7 @@ def test_it_serves_a_request_with_an_image(clients, write_old, offline):
 def test_accept_keeps_its_answer_for_a_changed_request(clients, write_old, offline, new_run):
     path = write_old()
     old = path.read_bytes()
-    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept\n"):
+    with offline(), pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept -- "):
         classify(clients.openai(), reasoning_effort="low")
     done = CliRunner().invoke(main, ["accept", "--yes"], catch_exceptions=False)
     assert done.exit_code == 0, done.output

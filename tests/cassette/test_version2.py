@@ -137,10 +137,11 @@ def test_later_turns_stay_whole_when_the_first_gets_its_new_name(clients, set_mo
 
 
 @pytest.mark.parametrize("program", [calls.conversation, calls.schema, calls.credential])
-def test_accept_copies_them_in_todays_format(program, clients, new_run, saved, versions):
+def test_accept_copies_them_in_todays_format(program, clients, borrow, new_run, saved, versions):
     before = saved()
-    with pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept\n") as missed:
+    with pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept -- ") as missed:
         run(program, clients, system="Be kind.")
+    borrow(run, program, clients, system="Be kind.")
     shown = accept()
     new_run()
     assert run(program, clients, system="Be kind.") == REPLAYED[program.__name__]
@@ -151,9 +152,10 @@ def test_accept_copies_them_in_todays_format(program, clients, new_run, saved, v
 
 
 @pytest.mark.parametrize("program", [calls.conversation, calls.schema, calls.credential])
-def test_accept_follows_a_rename(program, clients, new_run):
+def test_accept_follows_a_rename(program, clients, borrow, new_run):
     with pytest.raises(llmtape.CassetteNotFoundError, match="under another name"):
         run(program, clients, name="renamed")
+    borrow(run, program, clients, name="renamed")
     accept()
     new_run()
     assert run(program, clients, name="renamed") == REPLAYED[program.__name__]

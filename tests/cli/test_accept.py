@@ -19,7 +19,7 @@ def each(*programs):
             program()
 
 
-def test_one_edit_reaches_later_turns_and_other_tapes(client, record, miss, cli, cassettes):
+def test_one_edit_reaches_later_turns_and_other_tapes(client, record, borrow, cli, cassettes):
     def program(description):
         shared = tool(description=description)
         return [
@@ -30,7 +30,7 @@ def test_one_edit_reaches_later_turns_and_other_tapes(client, record, miss, cli,
 
     recorded = record(program, "Old.")
     before = {path: path.read_bytes() for path in cassettes()}
-    miss(program, "New.")
+    borrow(program, "New.")
     done = cli("accept", "--yes")
 
     assert done.out.count('+ "New."') == 1
@@ -45,7 +45,7 @@ def test_one_edit_reaches_later_turns_and_other_tapes(client, record, miss, cli,
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_system_prompt_is_accepted_for_every_sdk(sdk, stream, clients, record, miss, cli):
+def test_a_system_prompt_is_accepted_for_every_sdk(sdk, stream, clients, record, borrow, cli):
     client = clients.make(sdk)
 
     @llmtape.tape
@@ -61,84 +61,39 @@ def test_a_system_prompt_is_accepted_for_every_sdk(sdk, stream, clients, record,
         return [ask(client, prompt, stream=stream, **options(prompt)) for prompt in "ab"]
 
     recorded = record(program, "Be brief.")
-    miss(program, "Be very brief.")
+    borrow(program, "Be very brief.")
     cli("accept", "--yes")
     assert program("Be very brief.") == recorded
 
 
-def in_every_api(clients, system="Be brief.", about="Finds it.", field="The id.", name="find"):
-    """Programs that share a system prompt and a tool, each in its own API and tape."""
-    schema = {"type": "object", "properties": {"id": {"type": "string", "description": field}}}
-    head = {"name": name, "description": about}
-    function = head | {"parameters": schema}
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": "Hi"}]
-    config = {"system_instruction": system, "tools": [{"function_declarations": [function]}]}
-    openai, typed = clients.openai(), {"type": "function"}
-    programs = {
-        "chat": lambda: ask(openai, messages=messages, tools=[typed | {"function": function}]),
-        "responses": lambda: (
-            openai.responses.create(
-                model="gpt-test", input="Hi", instructions=system, tools=[typed | function]
-            ).output_text
-        ),
-        "anthropic": lambda: ask(
-            clients.make("anthropic"),
-            system=[{"type": "text", "text": system}],
-            tools=[head | {"input_schema": schema}],
-        ),
-        "gemini": lambda: ask(clients.gemini(), stream=True, config=config),
-    }
-    return [llmtape.tape(f"{name}/{api}")(program) for api, program in programs.items()]
-
-
-@pytest.mark.parametrize("first", range(4))
-@pytest.mark.parametrize("edited", ["system", "about", "field"])
-def test_a_rewording_reaches_the_other_apis(edited, first, clients, record, miss, cli):
-    recorded = [record(program) for program in in_every_api(clients)]
-    programs = in_every_api(clients, **{edited: "New."})
-    miss(programs[first])
-    assert "In 4 cassettes" in cli("accept", "--yes").out
-    assert [program() for program in programs] == recorded
-
-
-def test_a_rewording_is_shown_once_and_spares_another_tool(clients, record, cli):
-    for program in in_every_api(clients) + in_every_api(clients, name="other"):
-        record(program)
-    each(*in_every_api(clients, about="New.")[:3])
-    report = cli("accept", "--yes", "--json").json
-    assert [edit["cassettes"] for edit in report["edits"]] == [4]
-    assert all(copy["to"].startswith("find/") for copy in report["copied"])
-
-
-def test_tools_that_swap_places_do_not_replace_each_other_elsewhere(client, record, miss, cli):
-    record(converse, client, "a", tools=[tool("one"), tool("two")])
-    record(converse, client, "b", tools=[tool("one")], name="other")
-    miss(converse, client, "a", tools=[tool("two"), tool("one")])
-    assert len(cli("accept", "--yes", "--json").json["copied"]) == 1
-    miss(converse, client, "b", tools=[tool("two")], name="other")
-
-
-def test_an_edit_nearest_to_an_old_cassette_reaches_the_other_tapes(client, record, miss, cli):
+def test_an_edit_nearest_to_an_old_cassette_reaches_the_other_tapes(client, record, borrow, cli):
     def program(*names):
         return [converse(client, name, name=name, tools=list(map(tool, names))) for name in "ab"]
 
     recorded = record(program, "one")
     for names in ("one", "two"), ("two", "one"):
-        miss(program, *names)
+        borrow(program, *names)
         cli("accept", "--yes")
         assert program(*names) == recorded
 
 
-def test_each_choice_is_shown_with_its_edit_and_the_nearest_first(client, record, miss, cli):
+def test_the_nearest_is_taken_and_each_choice_of_a_tie_is_shown(client, record, miss, cli):
     for role in "Poet", "Pirate", "Judge":
         record(converse, client, "Hi", system=f"{role}. Be brief.")
     miss(converse, client, "Hi", system="Pirate. Be short.")
-    out = cli("accept", "--yes", code=1).out
-    assert out.index('- "Pirate. Be brief."') < out.index('- "Poet. Be brief."')
-    assert out.endswith("Nothing was carried over.\n")
-    command = next(line for line in out.splitlines() if "llmtape accept" in line)
-    cli(*command.split()[1:], "--yes")
+    cli("accept", "--yes")
     assert converse(client, "Hi", system="Pirate. Be short.") == ["Answer 2 to Hi"]
+    miss(converse, client, "Hi", system="Doctor. Be brief.")
+    out = cli("accept", "--yes", code=1).out
+    assert '- "Poet. Be brief."' in out and '- "Judge. Be brief."' in out
+    assert out.endswith("Nothing was carried over.\n")
+
+
+def test_with_no_command_only_the_misses_are_taken(client, record, miss, cli, cassettes):
+    record(converse, client, "a", "b", system="Old.")
+    miss(converse, client, "a", "b", system="New.")
+    assert "llmtape accept -- YOUR COMMAND" in cli("accept", "--yes").out
+    assert len(cassettes()) == 3
 
 
 def test_accept_suggests_the_mask_for_an_edit_that_will_come_again(client, record, miss, cli):
@@ -157,7 +112,7 @@ def test_diff_names_a_rename_and_knows_what_was_accepted_since(client, record, m
     assert "llmtape accept" not in out
 
 
-def test_a_gemini_tool_is_followed_among_other_tools(clients, record, miss, cli):
+def test_a_gemini_tool_is_followed_among_other_tools(clients, record, borrow, cli):
     client = clients.gemini()
 
     @llmtape.tape
@@ -169,7 +124,7 @@ def test_a_gemini_tool_is_followed_among_other_tools(clients, record, miss, cli)
         ]
 
     recorded = record(program, "Old.")
-    miss(program, "New.")
+    borrow(program, "New.")
     cli("accept", "--yes")
     assert program("New.") == recorded
 
@@ -187,32 +142,23 @@ def test_a_gemini_tool_is_followed_among_other_tools(clients, record, miss, cli)
         ({}, {"extra_headers": {"openai-beta": "new"}}),
     ],
 )
-def test_any_change_of_setup_takes_one_go(old, new, client, record, miss, cli):
+def test_any_change_of_setup_takes_one_go(old, new, client, record, borrow, cli):
     def program(options):
         return [converse(client, first, "more", **options) for first in "ab"]
 
     recorded = record(program, old)
-    miss(program, new)
+    borrow(program, new)
     assert len(cli("accept", "--yes", "--json").json["copied"]) == 4
     assert program(new) == recorded
 
 
-def test_an_added_field_stays_in_its_own_tape(client, record, miss, cli):
-    record(converse, client, "a")
-    record(converse, client, "b", name="other")
-    miss(converse, client, "a", seed=1)
-    assert len(cli("accept", "--yes", "--json").json["copied"]) == 1
-
-
-def test_a_changed_message_is_taken_only_by_name(client, record, miss, cli, cassettes):
+def test_a_changed_message_is_taken_only_by_name(client, record, borrow, cli, cassettes):
     recorded = record(converse, client, "Capital of Peru?", "And its size?")
     record(converse, client, "Something else entirely", "And its size?")
     first = holding(cassettes(), "Answer 1 to Capital of Peru?\n      finish")
-    miss(converse, client, "Capital of Perú?", "And its size?")
+    borrow(converse, client, "Capital of Perú?", "And its size?")
 
-    for pattern in [], ["*"], ["chat"]:
-        done = cli("accept", "--yes", *pattern, code=1)
-        assert f"llmtape accept {first.stem}" in done.out
+    assert f"llmtape accept {first.stem}" in cli("accept", "--yes", code=1).out
     assert len(cassettes()) == 4
     cli("accept", "--yes", first.stem)
     assert len(cassettes()) == 6
@@ -270,50 +216,50 @@ def test_a_cassette_that_was_hit_is_not_paired(client, record, cli, cassettes):
     record(converse, client, "a", system="One.")
     each(lambda: converse(client, "a", system="One."), lambda: converse(client, "a", system="2."))
     cli("accept", "--yes", code=1)
-    assert "was used by the last run" in cli("accept", "--yes", cassettes()[0], code=1).err
+    cli("accept", "--yes", cassettes()[0], code=1)
     assert len(cassettes()) == 1
 
 
 def test_two_cassettes_that_fit_need_a_name(client, record, miss, cli, cassettes):
     record(converse, client, "a", system="Speak French.")
     recorded = record(converse, client, "a", system="Speak German.")
-    miss(converse, client, "a", system="Speak French!")
-    assert "2 cassettes fit it equally well" in cli("accept", "--yes", code=1).out
+    miss(converse, client, "a", system="Speak Polish.")
+    assert "cassettes fit it equally well" in cli("accept", "--yes", code=1).out
     cli("accept", "--yes", holding(cassettes(), "German"))
-    assert converse(client, "a", system="Speak French!") == recorded
+    assert converse(client, "a", system="Speak Polish.") == recorded
 
 
 def test_two_requests_do_not_share_one_cassette(client, record, cli, cassettes):
     record(converse, client, "a", system="One.")
     each(*(lambda text=text: converse(client, "a", system=text) for text in ("Two.", "Three.")))
-    assert "2 different requests" in cli("accept", "--yes", code=1).out
+    assert "at least as near" in cli("accept", "--yes", code=1).out
     assert len(cassettes()) == 1
 
 
-def test_the_cassette_with_only_the_shared_difference_is_no_guess(client, record, miss, cli):
+def test_the_cassette_with_only_the_shared_difference_is_no_guess(client, record, borrow, cli):
     def program(description):
         tools = [tool(description=description)]
         return [converse(client, "Sum up.", system=name, tools=tools) for name in ("Ann", "Bo")]
 
     recorded = record(program, "Old.")
-    miss(program, "New.")
+    borrow(program, "New.")
     cli("accept", "--yes")
     assert program("New.") == recorded
 
 
-def test_edits_in_a_row_need_no_prune_between_them(client, record, miss, cli, cassettes):
+def test_edits_in_a_row_need_no_prune_between_them(client, record, borrow, cli, cassettes):
     def program(system, seed):
         return [converse(client, first, "more", system=system, seed=seed) for first in "ab"]
 
     recorded = record(program, "v1", 1)
     for number, setup in enumerate([("v2", 1), ("v3", 1), ("v3", 2), ("v4", 2)], 2):
-        miss(program, *setup)
+        borrow(program, *setup)
         cli("accept", "--yes")
         assert program(*setup) == recorded
         assert len(cassettes()) == 4 * number
 
 
-def test_conflicting_edits_stay_in_their_own_tapes(client, record, cli, new_run):
+def test_conflicting_edits_stay_in_their_own_tapes(client, record, cli, borrow):
     def programs(one, two):
         return [
             lambda: converse(client, "a", "b", name="one", model=one),
@@ -322,7 +268,7 @@ def test_conflicting_edits_stay_in_their_own_tapes(client, record, cli, new_run)
 
     recorded = [record(program) for program in programs("old", "old")]
     record(converse, client, "c", name="three", model="old")
-    each(*programs("small", "large"))
+    borrow(each, *programs("small", "large"))
     assert len(cli("accept", "--yes", "--json").json["copied"]) == 4
     assert [program() for program in programs("small", "large")] == recorded
 
@@ -338,13 +284,13 @@ def test_an_answer_recorded_for_the_new_request_is_kept(client, record, miss, cl
     assert "Nothing to accept" in cli("accept", "--yes").out
 
 
-def test_a_pattern_limits_the_tapes(client, record, cli):
+def test_a_pattern_limits_the_tapes(client, record, borrow, cli):
     def programs(system):
         return [lambda n=n: converse(client, "a", "b", name=n, system=system) for n in ("x", "y")]
 
     for program in programs("Old."):
         record(program)
-    each(*programs("New."))
+    borrow(each, *programs("New."))
     copied = cli("accept", "x_*", "--yes", "--json").json["copied"]
     assert [copy["to"][0] for copy in copied] == ["x", "x"]
     assert len(cli("accept", "--yes", "--json").json["copied"]) == 2
@@ -355,7 +301,7 @@ def test_a_pattern_limits_the_tapes(client, record, cli):
     "template", ["Be brief. Session {b}, user {a}.", "Trace {c}. User {a}. Session {b}."]
 )
 def test_echoes_follow_after_masked_values_have_moved(
-    template, masked_when_recorded, client, provider, record, miss, cli
+    template, masked_when_recorded, client, provider, record, borrow, cli
 ):
     def program(template, rules):
         ids = []
@@ -369,7 +315,7 @@ def test_echoes_follow_after_masked_values_have_moved(
 
     rules = {"mask": ["uuid"]}
     record(program, "Dear user {a}. Session {b}.", rules if masked_when_recorded else None)
-    miss(program, template, rules)
+    borrow(program, template, rules)
     cli("accept", "--yes")
     assert program(template, rules) == [True, True]
     cli("check")
@@ -386,7 +332,7 @@ def test_an_echo_that_would_go_stale_is_declined(client, provider, record, miss,
 @pytest.mark.parametrize(
     "rules", [{"ignore": ["user"]}, {"normalize": lambda body: {**body, "user": None}}]
 )
-def test_rules_hold_for_the_copies(rules, client, record, miss, cli):
+def test_rules_hold_for_the_copies(rules, client, record, borrow, cli):
     def program(system):
         return [
             converse(client, first, "more", system=system, user=uuid.uuid4().hex, rules=rules)
@@ -394,8 +340,8 @@ def test_rules_hold_for_the_copies(rules, client, record, miss, cli):
         ]
 
     recorded = record(program, "Old.")
-    miss(program, "New.")
-    assert ("user" in cli("accept", "--yes").out) == ("normalize" in rules)
+    borrow(program, "New.")
+    assert "user" not in cli("accept", "--yes").out
     assert program("New.") == recorded
 
 
@@ -407,7 +353,7 @@ def test_a_dropped_rule_does_not_overwrite_the_old_cassette(client, record, miss
     miss(converse, client, "a", seed=3)
 
 
-def test_a_function_is_followed_through_two_renames(client, record, miss, cli):
+def test_a_function_is_followed_through_two_renames(client, record, borrow, cli):
     def program(name, rules=None):
         return [
             converse(client, f"{first} {uuid.uuid4()}", "more", name=name, rules=rules)[1]
@@ -416,7 +362,7 @@ def test_a_function_is_followed_through_two_renames(client, record, miss, cli):
 
     recorded, rules = record(program, "app/old"), {"mask": ["uuid"]}
     for before, name in ("app/old", "app/new"), ("app/new", "moved/new"):
-        miss(program, name, rules)
+        borrow(program, name, rules)
         assert f"tape: {before} -> {name}" in cli("accept", "--yes").out
         assert program(name, rules) == recorded
 

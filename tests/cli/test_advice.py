@@ -178,7 +178,7 @@ def test_an_answer_that_the_request_could_not_get_is_declined(case, changed, cli
 @pytest.mark.parametrize("case", FIT)
 def test_an_answer_that_still_fits_is_kept(case, changed, cli):
     again, message = changed(*FIT[case])
-    assert advised(message) == [["accept"]]
+    assert [words[:3] for words in advised(message)] == [["accept", "--", "pytest"]]
     cli("accept", "--yes")
     assert again()
 
@@ -190,9 +190,7 @@ def test_a_schema_that_refers_to_a_url_is_never_fetched(changed, provider, cli):
     assert len(provider.requests) == 1
 
 
-def test_an_edit_does_not_spread_to_an_answer_that_it_does_not_fit(
-    client, provider, record, miss, cli
-):
+def test_an_answer_that_does_not_fit_is_not_lent(client, provider, record, borrow, cli):
     def program(name, tools):
         with llmtape.tape(name):
             return send(client, name, tools=tools)
@@ -201,45 +199,41 @@ def test_an_edit_does_not_spread_to_an_answer_that_it_does_not_fit(
     record(program, "text", both)
     provider.queue(calling_weather)
     record(program, "call", both)
-    miss(program, "text", both[1:])
-    [copy] = cli("accept", "--yes", "--json").json["copied"]
+    with pytest.raises(MISS, match="no longer offered"):
+        borrow(lambda: [program(name, both[1:]) for name in ("text", "call")])
+    [copy] = cli("accept", "--yes", "--json", code=1).json["copied"]
     assert copy["to"].startswith("text_")
 
 
 @pytest.mark.parametrize(
     "order", [("why", "text"), ("why", "score", "text"), ("text", "score", "why")]
 )
-def test_a_new_order_of_properties_is_carried_to_other_tapes(order, client, record, miss, cli):
+def test_a_new_order_of_properties_is_carried_to_other_tapes(order, client, record, borrow, cli):
     def program(names):
         options = as_json(an_object(**dict.fromkeys(names, TEXT)))
         return [converse(client, "a", "b", name=name, **options) for name in ("one", "two")]
 
     recorded = record(program, ("text", "why"))
-    miss(program, order)
+    borrow(program, order)
     assert "In 4 cassettes" in cli("accept", "--yes").out
     assert program(order) == recorded
 
 
-def test_a_changed_header_is_carried_over(client, record, miss, cli):
+def test_a_changed_header_is_carried_over(client, record, borrow, cli):
     def program(route):
         options = {"rules": {"match": ["header.x-route"]}, "extra_headers": {"x-route": route}}
         return converse(client, "a", "b", **options)
 
     recorded = record(program, "blue")
-    miss(program, "green")
+    borrow(program, "green")
     assert "header.x-route" in cli("accept", "--yes").out
     assert program("green") == recorded
 
 
-@pytest.mark.parametrize("source", ["miss", "diff", "accept"])
-def test_the_advice_for_a_changed_message_works(source, client, record, cli, new_run):
+def test_the_advice_for_a_changed_message_works(client, record, borrow, cli):
     recorded = record(converse, client, "Rain?", "Sure?", name="-odd name")
-    text = message_of(converse, client, "Snow?", "Sure?", name="-odd name")
-    if source != "miss":
-        text = cli(source, code=int(source == "accept")).out
-    [[command, *arguments]] = advised(text)
-    cli(command, "--yes", *arguments)
-    new_run()
+    borrow(converse, client, "Snow?", "Sure?", name="-odd name")
+    cli(*advised(cli("accept", "--yes", code=1).out)[0], "--yes")
     assert converse(client, "Snow?", "Sure?", name="-odd name") == recorded
 
 
@@ -251,14 +245,12 @@ def test_a_cassette_that_another_request_has_used_is_not_offered(client, record)
     assert advised(message_of(converse, client, "Rain?", name="other")) == []
 
 
-def test_the_advice_holds_when_the_run_goes_on(client, record, cli, new_run):
-    recorded = record(converse, client, "Rain?")
-    [command] = advised(message_of(converse, client, "Snow?"))
-    assert advised(message_of(converse, client, "Hail?")) == []
+def test_a_cassette_that_the_run_goes_on_to_use_is_not_taken(client, record, cli, cassettes):
+    record(converse, client, "Rain?")
+    message_of(converse, client, "Snow?")
     converse(client, "Rain?")
-    cli(*command, "--yes")
-    new_run()
-    assert converse(client, "Snow?") == recorded
+    assert "Another request has used" in cli("accept", "--yes", "chat", code=1).out
+    assert len(cassettes()) == 1
 
 
 def test_the_advice_names_the_nearest_of_compact_json_prompts(client, record, cli, new_run):
@@ -268,28 +260,28 @@ def test_the_advice_names_the_nearest_of_compact_json_prompts(client, record, cl
     recorded = {item: record(order, item, "old") for item in ("hat", "shoe", "sock")}
     for item in recorded:
         new_run()
-        [command] = advised(message_of(order, item, f"{item}box"))
-        cli(*command, "--yes")
+        message_of(order, item, f"{item}box")
+        cli("accept", "--yes", "chat")
         assert order(item, f"{item}box") == recorded[item]
 
 
-def test_no_cassette_is_named_where_two_are_equally_near(client, record):
+def test_no_cassette_is_taken_where_two_are_equally_near(client, record, cli):
     record(converse, client, "Rain in Oslo?")
     record(converse, client, "Rain in Rome?")
     message = message_of(converse, client, "Rain in Bern?")
     assert "Just as near: " in message
-    assert advised(message) == []
+    assert cli("accept", "--yes", "--json", "chat", code=1).json["copied"] == []
 
 
 def test_accept_prints_no_choice_that_it_would_refuse(client, record, cli):
     record(converse, client, "Rain?", system="A")
     record(converse, client, "Rain?", system="B")
-    for system in "CDE":
+    for system in "C", "D d", "E e e":
         message_of(converse, client, "Rain?", system=system)
     printed = advised(cli("accept", code=1).out)
     assert printed
     for command in printed:
-        assert len(cli(*command, "--dry-run", "--json").json["copied"]) == 1
+        assert len(cli(*command, "--dry-run", "--json", code=1).json["copied"]) == 1
 
 
 def test_a_merge_conflict_is_named_and_mended_for_free(
@@ -335,8 +327,8 @@ def test_a_merge_conflict_is_named_and_mended_for_free(
     git("checkout", "HEAD", "--", ours)
     git("rm", theirs)
     new_run()
-    [command] = advised(message_of(program, "1st.", "End."))
-    cli(*command, "--yes")
+    assert advised(message_of(program, "1st.", "End."))
+    cli("accept", "--yes")
     assert program("1st.", "End.") == recorded
     assert len(provider.requests) == 1
 

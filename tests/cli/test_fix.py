@@ -132,13 +132,13 @@ def test_a_file_of_version_1_stays_as_it_has_no_host(cli, cassette_dir, saved):
 
 
 @pytest.mark.parametrize("known_by", ["variable", "tape"])
-def test_accept_copies_no_secret(cli, client, record, miss, monkeypatch, saved, text, known_by):
+def test_accept_copies_no_secret(cli, client, record, borrow, monkeypatch, saved, text, known_by):
     prompts = json.dumps({"pin": TOKEN}), f"Is {TOKEN} safe?"
     record(converse, client, *prompts, system="Old")
     before, rules = saved(), {"redact": ["pin"]} if known_by == "tape" else {}
     if known_by == "variable":
         monkeypatch.setenv("SHOP_TOKEN", TOKEN)
-    miss(converse, client, *prompts, system="New", rules=rules)
+    borrow(converse, client, *prompts, system="New", rules=rules)
     assert "MARKER" not in cli("accept", "--yes").out
     assert "MARKER" not in text(saved().keys() - before.keys())
     replayed = converse(client, *prompts, system="New", rules=rules)

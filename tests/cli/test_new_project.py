@@ -72,7 +72,7 @@ def test_record_mask_accept_and_prune(project, provider):
     assert missed.returncode == 1
     assert "tools.0.function.description" in missed.stderr
     assert "llmtape accept" in missed.stderr
-    assert llmtape("accept", "--yes").stdout.count("Looks an order up.") == 1
+    assert llmtape("accept", "--yes", *app).stdout.count("Looks an order up.") == 1
 
     assert llmtape("prune", "--yes", *app).stdout.startswith(recorded)
     copies = files()

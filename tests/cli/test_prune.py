@@ -367,8 +367,9 @@ def test_the_copy_of_a_sub_agents_cassette_stays(flags, app, cli, project):
     cli("run", "--mode", "record", *command)
     for model in '"newer"', '"newest"':
         project.write("helper.py", HELPER.replace('"m"', model))
-        cli("run", *command, code=1)
-        cli("accept", "--yes")
+        project.write("agent.py", agent.replace("False", "True"))
+        cli("accept", "--yes", *command)
+        project.write("agent.py", agent)
         assert "Deleted 1" in cli("prune", "--yes", *flags, *command).out
     project.write("agent.py", agent.replace("False", "True"))
     cli("run", *command)

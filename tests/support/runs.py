@@ -8,6 +8,7 @@ from threading import Thread
 import pytest
 
 import llmtape
+from llmtape._config import process
 from tests.support.results import settled
 
 
@@ -58,6 +59,22 @@ def miss(replaying, monkeypatch, tmp_path):
         return str(caught.value).replace(tmp_path.name, "").lower()
 
     return miss
+
+
+@pytest.fixture
+def borrow(new_run):
+    """`borrow(program)` runs it in this process as `accept -- CMD` would. `accept` then saves."""
+
+    def borrow(program, *arguments, **options):
+        new_run()
+        with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as undo:
+            # That guard would stay for good, and the suite has its own.
+            patch.setattr("llmtape._adapters.guard.network.stay_on_this_machine", lambda: None)
+            undo.callback(new_run)
+            undo.callback(process.change(offline_for=process.ACCEPT))
+            return program(*arguments, **options)
+
+    return borrow
 
 
 @pytest.fixture

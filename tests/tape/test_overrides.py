@@ -491,7 +491,7 @@ def test_the_app_gets_a_value_of_its_own():
         assert httpx.get("http://shop.test/a").text == "Hi"
 
 
-def test_one_accept_mends_a_run_and_its_branches(clients, recording, set_mode):
+def test_one_accept_mends_a_run_and_its_branches(clients, recording, borrow, set_mode, cassettes):
     tapes = [("chat", {}), ("b", {"override": {2: "x"}}), ("c", {"override": {1: LIMITED}})]
 
     def run(name, options, **changed):
@@ -501,9 +501,8 @@ def test_one_accept_mends_a_run_and_its_branches(clients, recording, set_mode):
     with recording():
         first = chat(clients.openai(), 2)[0]
     set_mode(None)
-    for tape in tapes:
-        with pytest.raises(llmtape.CassetteNotFoundError):
-            run(*tape, seed=1)
+    borrow(lambda: [run(*tape, seed=1) for tape in tapes])
     assert "override" not in CliRunner().invoke(main, ["accept", "--yes"]).output
     set_mode(None)
     assert [run(*tape, seed=1) for tape in tapes] == [first] * 3
+    assert [path.name[:5] for path in cassettes()] == ["chat_"] * 4

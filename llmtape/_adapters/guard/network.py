@@ -17,6 +17,7 @@ from typing import Any
 
 from llmtape._adapters.shared import sdk_call
 from llmtape._adapters.shared.patch import PYTHON, Target, apply, wrap
+from llmtape._config import process
 from llmtape._config.endpoints import Address
 from llmtape._errors import ConfigError, NetworkBlockedError
 from llmtape._routing import router
@@ -62,13 +63,15 @@ def guard(allowed_hosts: object, advice: str = "", allows_local: bool = False) -
 @cache
 def stay_on_this_machine() -> Guard:
     """For the rest of the process."""
-    message = "llmtape migrate stays off the network, so {host} was refused."
+    message = f"llmtape {process.state.offline_for} stays off the network, so {{host}} was refused."
     _start(own := Guard([re.compile(_THIS_MACHINE)], message, is_airtight=True))
     return own
 
 
 def patch(_: ModuleType) -> None:
     apply([Target("socket", "getaddrinfo", _getaddrinfo, vital=True)], PYTHON)
+    if process.state.offline_for:  # also in a Python that has skipped the start-up hook
+        stay_on_this_machine()
 
 
 def _start(new: Guard) -> None:

@@ -1,4 +1,4 @@
-"""Sets up each Python under `llmtape run`, `llmtape migrate`, or pytest with `untaped = "refuse"`.
+"""Sets up each Python that a command of llmtape starts, or pytest with `untaped = "refuse"`.
 
 Its folder is on PYTHONPATH. It waits for the first import of an SDK or an HTTP client,
 so other programs pay nothing. With `--tape` it opens that tape at once.
@@ -76,9 +76,9 @@ def _run_the_one_that_this_hides() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-if "LLMTAPE_MIGRATION" in os.environ:
+if "LLMTAPE_OFFLINE" in os.environ:
     _stay_off_the_network()
-else:
+if "LLMTAPE_MIGRATION" not in os.environ:
     sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
 if "LLMTAPE_COMMAND_TAPE" in os.environ:
     _enter_the_commands_tape()

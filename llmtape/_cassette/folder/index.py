@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llmtape._cassette import cassette_file, continued, upgrade
 from llmtape._cassette.continued import Section
@@ -45,6 +45,7 @@ class TapeIndex:
         self._continued_by: dict[str, set[str]] = defaultdict(set)
         self._whole: dict[str, StoredRequest | None] = {}
         self._rematched: dict[Hashable, _Table] = {}
+        self.memo: dict[Hashable, Any] = {}  # what others have made of it, until a file changes
 
     def refresh(self, names: set[str]) -> None:
         for name in names | set(self._signatures):
@@ -140,6 +141,7 @@ class TapeIndex:
             self._enter(name, table)
 
     def _forget(self, name: str) -> None:
+        self.memo = {}
         self._signatures.pop(name, None)
         self.unreadable.pop(name, None)
         section = self.sections.pop(name, None)

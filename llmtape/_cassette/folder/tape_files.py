@@ -133,7 +133,7 @@ class TapeFiles(NamedTuple):
             return own or found
         # A new rule has made them equal. Each goes on serving its own request, as under no rule.
         best = max(exact, key=lambda each: len(each.answers))
-        return [best._replace(answers=_holding(best.cassette, Rules()), counted_as=key.exact)]
+        return [best._replace(answers=holding(best.cassette, Rules()), counted_as=key.exact)]
 
     def _with_these_secrets(
         self, found: list[MatchingCassette], key: MatchKey
@@ -213,7 +213,7 @@ class TapeFiles(NamedTuple):
         matched = request and key.rules.apply_to_stored(request)
         if not (request and matched and matched.fingerprint == key.fingerprint):
             return None
-        answers, exact = _holding(cassette, key.rules), fingerprint(request)
+        answers, exact = holding(cassette, key.rules), fingerprint(request)
         return MatchingCassette(
             cassette, answers, exact, matched.values, key.values, key.fingerprint
         )
@@ -236,7 +236,7 @@ def _by_its_labels(cassette: Cassette, key: MatchKey) -> MatchingCassette | None
     if stored["fingerprint"] == key.fingerprint and recorded_under(stored, key.rules):
         answers, values = cassette.responses, stored.get("echoes", {})
     elif exact == key.exact:
-        answers, values = _holding(cassette, key.rules), key.values
+        answers, values = holding(cassette, key.rules), key.values
     else:
         return None
     return MatchingCassette(cassette, answers, exact, values, key.values, key.fingerprint)
@@ -252,7 +252,7 @@ def _is_filed_as(cassette: Cassette, key: MatchKey) -> bool:
     return label == (key.fingerprint, key.rules.describe())
 
 
-def _holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:
+def holding(cassette: Cassette, rules: Rules) -> list[dict[str, Any]]:
     """The answers that still hold.
 
     One marked `sent` was recorded for another request, which the rules made equal to the stored

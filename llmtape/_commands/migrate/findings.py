@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Literal
 
 from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._commands.accept.copies import Copy
 from llmtape._commands.importing import NewCall
 
-# For each request's fingerprint, the places of the recorded calls that answer it in turn.
-Pairs = dict[str, list[int]]
+# For each cassette that two requests have had, how near the one is that keeps it. None is a hit.
+Claims = dict[str, float | None]
 
 
 @dataclass
 class Job:
     uses_old_cassettes: bool
-    again: dict[str, Pairs] = field(default_factory=dict)  # If it has any tests, only those run.
+    again: dict[str, Claims] = field(default_factory=dict)  # If it has any tests, only those run.
 
 
 @dataclass
@@ -42,12 +43,15 @@ class Finding:
     endpoints: set[str] = field(default_factory=set)  # that the config needs
     files: TapeFiles | None = None
     as_recorded: list[NewCall] = field(default_factory=list)  # what to write, with none carried
-    as_sent: list[NewCall] = field(default_factory=list)  # and with the changed ones carried over
-    carried: int = 0
-    differences: list[tuple[str, ...]] = field(default_factory=list)
+    unchanged: list[NewCall] = field(default_factory=list)  # and beside the `copies`
+    copies: list[Copy] = field(default_factory=list)
     misfits: list[str] = field(default_factory=list)  # why an answer looks wrong for its request
     declined: str = ""  # why nothing can be carried over
-    better_pairs: Pairs | None = None  # if the test got other answers than these
+    claims: Claims = field(default_factory=dict)  # With any, the test must run again.
+
+    @property
+    def carried(self) -> int:
+        return sum(len(copy.offer.entries) for copy in self.copies)
 
 
 def save_job(job: Job, folder: Path) -> None:

@@ -1,0 +1,41 @@
+"""The most that a run may spend. All its processes keep one list of what their calls have cost."""
+
+from importlib.util import find_spec
+
+from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._providers.cost import Prices
+from llmtape._providers.parsed_call import ParsedCall
+from llmtape._run.run import Run
+from llmtape._util import cache_folder
+
+_NO_PRICE = "?"
+
+
+def check(run: Run, budget: float) -> None:
+    """Before a live call that may cost money."""
+    if not find_spec("genai_prices"):
+        raise ConfigError("`budget` needs prices. Install llmtape's [cost] extra.")
+    cache_folder.make_folder(run.folder)
+    with cache_folder.writing(), run.marker("spent").open("a+", encoding="utf-8") as file:
+        file.seek(0)
+        *lines, _ = file.read().split("\n")  # The last may be half written.
+    if unpriced := next((line for line in lines if line.startswith(_NO_PRICE)), None):
+        raise LLMTapeError(
+            f"No further call was sent: an answer of {unpriced[1:]} has no known price, so the "
+            f"budget of ${budget:g} can't be kept. What was recorded stays. Upgrade genai-prices, "
+            "or record with no budget."
+        )
+    if (spent := sum(map(float, lines))) >= budget:
+        raise LLMTapeError(
+            f"No further call was sent: this run has spent ${spent:.4f}, and its budget is "
+            f"${budget:g}. What was recorded stays. To go on, run again in the mode "
+            "record-missing, or raise LLMTAPE_BUDGET."
+        )
+
+
+def note(run: Run, call: ParsedCall, name: str, is_on_loopback: bool) -> None:
+    """Once a live call has ended. `name` is for a message."""
+    price = Prices().of(call)
+    line = f"{_NO_PRICE}{name!r}" if price is None and not is_on_loopback else str(price or 0)
+    with cache_folder.writing(), run.marker("spent").open("a", encoding="utf-8") as file:
+        file.write(f"{line}\n")
