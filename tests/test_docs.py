@@ -58,8 +58,7 @@ def edit_on_two_branches(reader):
         reader.run(f"git checkout -b {branch} main")
         replaced = " ".join(path.stem for path in app.parent.glob(".cassettes/app/*"))
         app.write_text(app.read_text().replace(old, new))
-        reader.run("python app.py  # fails")
-        reader.run(f"llmtape accept --yes && llmtape delete --yes {replaced}")
+        reader.run(f"llmtape accept --yes -- python app.py && llmtape delete --yes {replaced}")
         reader.run("git add .cassettes app.py && git commit -m Edit")
 
 

@@ -133,15 +133,14 @@ def _borrowing(
 
 
 def say_changes(taken: list[Copy], catalog: Catalog, known: set[str]) -> list[dict[str, Any]]:
-    """Each distinct change once, whatever its position in a list."""
+    """Each distinct change once, with the first request in which it was seen."""
     changes: dict[str, tuple[list[str], dict[Path, Miss]]] = {}
     for miss, offer, *_ in taken:
         old = TapeFiles.of(offer.source)
         moved = [[f"tape: {_tape(old, catalog)} -> {_tape(miss.files, catalog)}"]]
         hint = [[mask_hint(list(miss.masks))]] if miss.masks else []
         for lines in (moved if old not in miss.tapes else []) + offer.changes + hint:
-            key = re.sub(r"^[^:]*", lambda path: re.sub(r"\.\d+", "", path[0]), "\n".join(lines))
-            if key not in known:
+            if (key := _gist(lines)) not in known:
                 changes.setdefault(key, (lines, {}))[1][miss.path] = miss
     known.update(changes)
     last = ""
@@ -152,6 +151,17 @@ def say_changes(taken: list[Copy], catalog: Catalog, known: set[str]) -> list[di
             say(last, bold=True)
         say_diff(lines)
     return [{"lines": lines, "cassettes": len(misses)} for lines, misses in changes.values()]
+
+
+def _gist(lines: list[str]) -> str:
+    """Equal for the same words changed, whatever stands around them or before them in a list."""
+    path, _, values = lines[0].partition(":")
+    old, new = (
+        {word for line in lines[1:] if line.startswith(mark) for word in line[5:-1].split()}
+        for mark in ("  - ", "  + ")
+    )
+    words = [word for word in [*sorted(old - new), "->", *sorted(new - old)] if "…" not in word]
+    return repr([re.sub(r"\.\d+", "", path), values, words if len(words) > 1 else lines[1:]])
 
 
 def _refusal(miss: Miss, plan: Plan, catalog: Catalog) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _REMEDIES = {
     "unreadable": "Mend unreadable cassettes, or record them again.",
     "secret": "Revoke a secret that was committed. To remove it: llmtape check --fix\n"
     "Where that leaves it, run llmtape delete NAME, and record again.",
-    "edited": "Undo the edit of a request. To change one, edit the code and run: llmtape accept",
+    "edited": "Undo the edit of a request. To change one, edit the code and use llmtape accept.",
     "gap": "Restore a missing turn, or record the conversation again.",
 }
 

@@ -2,7 +2,7 @@
 
 from llmtape._cassette import continued
 from llmtape._cassette.folder.view import CassetteView
-from llmtape._cassette.python_values.spelling import tool_name
+from llmtape._compare.renames import own_name
 from llmtape._compare.split_request import SplitRequest
 from llmtape._providers.lenient_json import as_dict, dig, loads
 
@@ -48,7 +48,7 @@ def _with_calls(talk: Conversation, others: list[CassetteView]) -> Conversation:
 def _is_call_of(stored: CassetteView, name: str, arguments: object) -> bool:
     request, asked = stored.request, as_dict(arguments)
     given = as_dict(dig(request.body, "arguments"))  # with defaults, and without what is ignored
-    is_named = request.is_tool and tool_name(request.url).rpartition("/")[2] == name
+    is_named = request.is_tool and own_name(request) == name
     return is_named and all(given[key] == asked[key] for key in given.keys() & asked.keys())
 
 

@@ -79,7 +79,8 @@ def pair(
         ]
         ranked = dict(diff.nearest(key.after_rules, candidates))
         free = [path for path, distance in ranked.items() if may_have(path, distance)]
-        free.sort(key=lambda path: (ranked[path], order(path)))
+        best = [path for path in free if ranked[path] == ranked[free[0]]]
+        free[: len(best)] = sorted(best, key=order) if len(best) > 1 else best
         # An answer that is taken is so also where an older copy of it lies.
         taken = ancestors(_read(set(list(ranked)[:_LOOKED_AT]).difference(free)))
         found = latest(_read(path for path in free[:_LOOKED_AT] if path not in taken))
@@ -111,13 +112,13 @@ def _shelf(files: TapeFiles, key: MatchKey) -> _Shelf:
     rules, hints = key.rules, key.hints
     with files.indexed() as index:
         made_for = rules, (index.has_old_files or hints.is_redacted) and hints.identity
-        if made_for not in index.memo:
+        if index.memo.get("shelf is for") != made_for:
             shelf = _Shelf({}, defaultdict(list))
             for name in sorted(index.sections):
                 request = index.whole_request(name, hints)
                 if request and not (rules.normalize and rules.apply_to_stored(request) is None):
                     shelf.keys[files.folder / name] = MatchKey(request, rules)
                     shelf.paths[gist(request, rules)].append(files.folder / name)
-            index.memo = {made_for: shelf}
-        found: _Shelf = index.memo[made_for]
+            index.memo |= {"shelf is for": made_for, "shelf": shelf}
+        found: _Shelf = index.memo["shelf"]
         return found

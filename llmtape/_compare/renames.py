@@ -1,5 +1,6 @@
 """A tool that has a new name, and is otherwise the same."""
 
+import re
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
@@ -7,7 +8,7 @@ from urllib.parse import quote_plus
 from llmtape._cassette.python_values.spelling import tool_name
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import ARGUMENTS, HELD, Finder, Place, Splice, rewrite, rewrite_value
-from llmtape._providers.lenient_json import as_dict
+from llmtape._providers.lenient_json import as_dict, dig
 from llmtape._request.request import StoredRequest
 from llmtape._request.schemas import Schema, tool_schemas
 
@@ -16,7 +17,7 @@ NAMES = ("name", "tool_name")
 
 
 def between(old: StoredRequest, new: StoredRequest) -> Renames:
-    """Each tool that is gone, if just one new tool has its description and its parameters."""
+    """Each tool that is gone, if just one new one has its description and its parameter names."""
     before, now = tool_schemas(old.body), tool_schemas(new.body)
     found: Renames = {}
     for name in before.keys() - now.keys():
@@ -32,13 +33,17 @@ def between(old: StoredRequest, new: StoredRequest) -> Renames:
 
 
 def _definition(body: Any, schema: Schema) -> tuple[str, object]:
-    """Frameworks make the schema's title from the name."""
     tool = body
     for step in schema.path:
         tool = tool[step]
         if "name" in as_dict(tool):
             break
-    return str(tool.get("description")), as_dict(schema.value) | {"title": ""}
+    return str(tool.get("description")), set(as_dict(dig(schema.value, "properties")))
+
+
+def own_name(call: StoredRequest) -> str:
+    """The name by which a model knows a taped tool: without its class or its server."""
+    return re.split(r"[./]", tool_name(call.url))[-1]
 
 
 def in_request(request: StoredRequest, renames: Renames) -> StoredRequest:
@@ -46,9 +51,9 @@ def in_request(request: StoredRequest, renames: Renames) -> StoredRequest:
         return request
     if not request.is_tool:
         return replace(request, body=rewrite_value(request.body, _finder(renames)))
-    *server, name = tool_name(request.url).split("/")
-    path = quote_plus("/".join([*server, renames.get(name, name)]), safe="/:@")
-    return replace(request, url=f"{request.url.partition('/')[0]}/{path}")
+    name = own_name(request)
+    start = request.url.removesuffix(quote_plus(name, safe=":@"))
+    return replace(request, url=start + quote_plus(renames.get(name, name), safe=":@"))
 
 
 def in_answer(answer: Answer, renames: Renames) -> Answer:

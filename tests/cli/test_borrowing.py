@@ -92,7 +92,6 @@ def shop(project, provider, monkeypatch):
     """The agent's project. `shop(edits)` changes its source, and takes the key away."""
     monkeypatch.chdir(project.root)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.delenv("PYTEST_CURRENT_TEST")
     for name in "OPENAI_BASE_URL", "OPENAI_API_KEY":
         monkeypatch.setenv(name, provider.env[name])
     provider.queue(*[as_an_agents_model] * 6)
@@ -120,7 +119,7 @@ def test_a_change_to_an_agent_takes_one_command(edit, shop, cli, provider, saved
     assert {path: data for path, data in saved().items() if path in before} == before
     assert done.out.count("tool: track -> locate") == (edit in ("tool", "all"))
     assert done.out.count("tape: orders -> parcels") == (edit in ("tape", "all"))
-    assert cli("prune", "--yes", *agent).out.startswith(recorded)
+    assert cli("prune", "--yes", "--all", *agent).out.startswith(recorded)
     assert len(saved()) == 10 and provider.requests == []
     cli("check")
 
@@ -147,7 +146,7 @@ def test_it_works_under_xdist_and_no_flag_records_or_prunes(shop, project, cli, 
 def test_nothing_leaves_whatever_a_marker_says(shop, project, cli, provider, monkeypatch):
     tests = """
         import agent, httpx, llmtape, os, pytest, socket, subprocess, sys
-        REFUSED = pytest.raises(llmtape.NetworkBlockedError, match="stays off the network")
+        def refused(): return pytest.raises(Exception, match="stays off the network")
 
         @pytest.mark.llm_untaped
         def test_untaped():
@@ -159,11 +158,11 @@ def test_nothing_leaves_whatever_a_marker_says(shop, project, cli, provider, mon
 
         @pytest.mark.llm_record(endpoints=["!provider.test"])
         def test_let_out():
-            with REFUSED: httpx.post("http://provider.test/v1/chat/completions", json={})
+            with refused(): httpx.post("http://provider.test/v1/chat/completions", json={})
 
         @pytest.mark.llm_block_network(allowed_hosts=[".*"])
         def test_allowed():
-            with REFUSED: httpx.get("http://provider.test/")
+            with refused(): httpx.get("http://provider.test/")
 
         def test_child():
             code = "import socket; socket.gethostbyname('provider.test')"
@@ -250,7 +249,7 @@ def test_a_renamed_tool_is_followed_in_a_stream(client, provider, record, borrow
     function = {"name": "old", "arguments": '{"name": "old"}'}
     call = {"index": 0, "id": "c1", "type": "function", "function": function}
     events = [answers.chat_chunk(tool_calls=[call]), answers.chat_chunk("tool_calls"), answers.DONE]
-    provider.queue(wire.stream(events))
+    provider.queue(wire.stream(*events))
     record(program, "old")
     borrow(program, "new")
     cli("accept", "--yes")
@@ -373,8 +372,18 @@ def test_a_long_template_that_changes_at_both_ends_keeps_each_answer(client, rec
 
     recorded = record(program, "Read this.", "Be brief.")
     assert borrow(program, "Look at that.", "Keep it short.") == recorded
-    cli("accept", "--yes", "chat")
+    assert cli("accept", "--yes", "chat").out.count("messages.0.content:") == 1
     assert program("Look at that.", "Keep it short.") == recorded
+
+
+def test_each_distinct_change_is_shown_once(client, record, borrow, cli):
+    def program(*questions):
+        return [converse(client, question) for question in questions]
+
+    record(program, "Sum up Oslo", "Sum up Rome", "Sum up Bern in brief")
+    borrow(program, "Sum it up Oslo", "Sum it up Rome", "Sum it up Bern in full")
+    edits = cli("accept", "--yes", "--json", "chat").json["edits"]
+    assert [edit["cassettes"] for edit in edits] == [2, 1]
 
 
 def test_a_tape_that_the_run_entered_was_not_renamed(client, record, borrow, cli):

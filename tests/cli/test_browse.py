@@ -129,7 +129,7 @@ def test_show_has_the_whole_conversation(client, provider, record, cli, cassette
     )
     assert transcript.endswith("\n  Answer 2 to rain\n")
     assert cli("show", last, "--json").json["answers"][0]["text"] == "Answer 2 to rain"
-    assert "2 cassettes match" in cli("show", "agent", code=1).err
+    assert cli("show", "agent").out.count("Wet?") == 1
 
     holding(cassettes(), "Be brief.").unlink()
     assert "earlier turn's cassette is missing" in cli("show", last).out

@@ -1,6 +1,7 @@
 """`budget`, and what a run with misses says that recording them would cost."""
 
 import sys
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -43,7 +44,7 @@ def test_a_stream_counts(budget, client, provider):
     budget("0.000000001")
     usage = {"prompt_tokens": 3, "completion_tokens": 5, "total_tokens": 8}
     last = answers.chat_chunk("stop") | {"usage": usage}
-    provider.queue(wire.stream([answers.chat_chunk(content="Yes"), last, answers.DONE]))
+    provider.queue(wire.stream(answers.chat_chunk(content="Yes"), last, answers.DONE))
     with pytest.raises(llmtape.LLMTapeError, match="has spent"):
         converse(client, "a", "b", model=MODEL, stream=True)
     assert len(provider.requests) == 1
@@ -51,11 +52,12 @@ def test_a_stream_counts(budget, client, provider):
 
 def test_a_caught_stop_still_fails_the_tape(budget, client, provider):
     budget("0")
-    with pytest.raises(llmtape.LLMTapeError, match="budget"), llmtape.tape("app"):
-        try:
-            ask(client)
-        except Exception:
-            pass
+    with (
+        pytest.raises(llmtape.LLMTapeError, match="budget"),
+        llmtape.tape("app"),
+        suppress(Exception),
+    ):
+        ask(client)
     assert provider.requests == []
 
 

@@ -153,7 +153,7 @@ def test_what_accept_replaced_goes_despite_a_skip(app, cli, project, monkeypatch
     cli("run", *PYTEST, code=1)
     cli("accept", "--yes")
     cli("prune", "--yes", *PYTEST)
-    assert left(cli) == sorted([*before, "two"])
+    assert left(cli) == before
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_each_conversation_is_told_once_and_in_order(agent, record, cli, cassett
     talk = (
         "orders, conversation {n} system: Be kind. user: {id} "
         'answer: calls track({{"order": "{id}"}}) '
-        "tool: track(order='{id}', fast=False) returned: '{id} is late' "
+        "tool: agent.track(order='{id}', fast=False) returned: '{id} is late' "
         'service: GET localhost/policy?for={id} answer: {{ "rule": "Refund {id}" }} '
         "tool: result: {id} is late. Refund {id} answer: Sorry about {id}"
     )

@@ -188,7 +188,8 @@ def test_a_run_with_misses_ends_with_commands_that_mend_them(suite, monkeypatch)
     result = suite.run("--llm-cassette-dir=tapes", failed=1, passed=1)
     command = "pytest 'test_a.py::test_changed[a b]' --llm-cassette-dir=tapes "
     command += "--llm-record=record-missing"
-    assert result.outlines[-4].startswith("  llmtape accept --cassette-dir ")
+    assert result.outlines[-4].startswith("  llmtape accept -- pytest ")
+    assert "--llm-cassette-dir=tapes" in result.outlines[-4]
     assert result.outlines[-2] == f"  {command}"
     assert any(line.startswith("E") and line.endswith(command) for line in result.outlines)
     assert suite.run(*shlex.split(command)[1:], passed=1).sent == ["new"]

@@ -18,7 +18,8 @@ from llmtape._cassette.folder.names import CASSETTE_NAME, file_name
 from llmtape._cassette.upgrade import Hints
 from llmtape._errors import CassetteError
 from llmtape._request.clock import Readings
-from llmtape._request.request import StoredRequest
+from llmtape._request.redact import REDACTED
+from llmtape._request.request import StoredRequest, spelled
 from llmtape._request.rules import Rules
 
 _RULE_SETS_KEPT = 8
@@ -45,7 +46,7 @@ class TapeIndex:
         self._continued_by: dict[str, set[str]] = defaultdict(set)
         self._whole: dict[str, StoredRequest | None] = {}
         self._rematched: dict[Hashable, _Table] = {}
-        self.memo: dict[Hashable, Any] = {}  # what others have made of it, until a file changes
+        self.memo: dict[str, Any] = {}  # what is worked out from it, until a file changes
 
     def refresh(self, names: set[str]) -> None:
         for name in names | set(self._signatures):
@@ -82,6 +83,15 @@ class TapeIndex:
         stored = self.as_stored(name)
         is_intact = stored and upgrade.is_as_recorded(self.sections[name], stored)
         return self.whole_request(name, hints) if is_intact else None
+
+    def with_gaps(self, hints: Hints) -> list[str]:
+        """The cassettes whose requests may have had a secret."""
+        if self.has_old_files or hints.is_redacted:
+            return sorted(self.sections)
+        if "with gaps" not in self.memo:
+            stored = ((name, self.as_stored(name)) for name in sorted(self.sections))
+            self.memo["with gaps"] = [name for name, r in stored if r and REDACTED in spelled(r)]
+        return list(self.memo["with gaps"])
 
     def continuing(self, name: str) -> list[str]:
         return sorted(self._continued_by.get(name, ()))

@@ -195,7 +195,9 @@ class TapeFiles(NamedTuple):
         """Stored requests that differ from this one only in having no dummy keys."""
         sent, redactor = spelled(key.after_rules), key.hints.redactor
         with self.indexed() as index:
-            requests = [index.intact_request(name, key.hints) for name in sorted(index.sections)]
+            requests = [
+                index.intact_request(name, key.hints) for name in index.with_gaps(key.hints)
+            ]
         for request in filter(None, requests):
             matched = key.rules.apply_to_stored(request)
             if matched and redactor.has_dummies_in_gaps(sent, spelled(matched.request)):

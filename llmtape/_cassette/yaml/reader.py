@@ -14,7 +14,7 @@ INVALID = "not valid YAML"
 MERGE_CONFLICT = (
     "the file has the merge markers of a merge conflict. To mend it for free, take your side's "
     "file whole: `git checkout HEAD -- FILE`, or `git rm FILE` if only the other branch has it. "
-    "Then run your code again, and `llmtape accept`"
+    "Then run `llmtape accept -- YOUR COMMAND`"
 )
 
 # A bare word is text unless YAML 1.1 and 1.2 agree that it is not. So `no` and dates stay text.
