@@ -30,6 +30,7 @@ _LAZY = {
     "error": "llmtape._script.replies",
     "reply": "llmtape._script.replies",
     "serve": "llmtape._api.serve",
+    "sweep": "llmtape._api.sweep",
     "tape": "llmtape._api.tape",
     "tool": "llmtape._api.tool",
     "tool_call": "llmtape._script.replies",
@@ -38,6 +39,7 @@ _LAZY = {
 if _TYPE_CHECKING:
     from llmtape._api.recorder import LLMRecorder as LLMRecorder
     from llmtape._api.serve import serve as serve
+    from llmtape._api.sweep import sweep as sweep
     from llmtape._api.tape import Tape as Tape
     from llmtape._api.tape import allow_missing_keys as allow_missing_keys
     from llmtape._api.tape import current as current

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from llmtape._cassette import age
 from llmtape._cassette.folder.editing import check_depth, check_writable
@@ -25,7 +25,7 @@ from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.cost import is_unpriced
-from llmtape._routing import missing_keys
+from llmtape._routing import missing_keys, untaped
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import SessionCassettes
@@ -33,6 +33,7 @@ from llmtape._tape.session_cassettes import SessionCassettes
 if TYPE_CHECKING:
     from llmtape._script.script import Script
     from llmtape._tape.overrides import Override
+    from llmtape._tape.trial import Step, Trial
 
 
 class Busy(NamedTuple):
@@ -59,24 +60,59 @@ class Sources:
         self.error_for_retries: Answer | None = None
         if retried and retried._sent.content == sent.content:
             self.error_for_retries = retried.error_for_retries
-        is_new = session.overrides and not (self.error_for_retries or sent.is_tool)
-        self._override = self._find_override() if is_new else None
-
-    def _find_override(self) -> "Override | None":
-        session, sent = self._session, self._sent
-        numbered = [
-            each.of_next_model_call() for each in session.numbering if sent.kind is MODEL_CALL
-        ]
-        by_url = (each.of_request(sent.method, address_of(sent.url)) for each in session.overrides)
-        return next(filter(None, chain(numbered, by_url)), None)
+        self._lookup: Lookup | None = None  # if it was made early, to name the request
+        self._step: Step | None = None  # in a sweep
+        self._is_begun = False
 
     def decide(self) -> Decision:
         return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
 
+    def _name(self) -> str:
+        """The same for each attempt of this request, in each run."""
+        from llmtape._tape.trial import masked
+
+        session, sent = self._session, self._sent
+        if cassettes := session.cassettes:
+            self._lookup = self._lookup or Lookup(cassettes, sent)
+            return self._lookup.key.fingerprint
+        target = urlsplit(sent.url)._replace(netloc=address_of(sent.url).host).geturl()
+        body = sent.content.decode(errors="backslashreplace")
+        return masked(f"{sent.method} {target} {body}", session.settings.mask)
+
+    def _from_sweep(self, trial: "Trial") -> Answer | None:
+        from llmtape._exchange.sweeping import answer_to
+        from llmtape._tape.trial import MODEL, Step
+
+        sent, call = self._sent, self._new_call()
+        sent.may_repeat |= bool(trial.struck)  # An app that starts over shows what it does twice.
+        if sent.is_tool or (sent.kind is MODEL_CALL and self._session.is_in_tool):
+            return None
+        key = (
+            (MODEL, "") if sent.kind is MODEL_CALL else (sent.method, f"{sent.method} {sent.path}")
+        )
+        self._step = Step(*key, self._name(), logged=call)
+        answer = answer_to(trial, self._step, self._session, call)
+        return answer and self._scripted(call, answer)
+
+    def _from_overrides(self) -> Decision | None:
+        session, sent = self._session, self._sent
+        numbering = session.numbering if sent.kind is MODEL_CALL else ()
+        call = parsed(self._new_call())
+        numbered = [each.of_next_model_call(call, self._name) for each in numbering]
+        by_url = (each.of_request(sent.method, address_of(sent.url)) for each in session.overrides)
+        override = next(filter(None, chain(numbered, by_url)), None)
+        if override and self._step and override in numbered:
+            self._step = None  # The test has its own plan for this call.
+        return self._from_override(override) if override else None
+
     def _in_order(self) -> Iterator[Callable[[], Decision | None]]:
-        if self._override:
-            yield partial(self._from_override, self._override)
         session = self._session
+        if not self._is_begun:  # These count their calls, so they are asked only once.
+            self._is_begun = True
+            if session.trial:
+                yield partial(self._from_sweep, session.trial)
+            if session.overrides and not self._sent.is_tool:
+                yield self._from_overrides
         if self._sent.kind is SERVICE_CALL:
             yield from self._of_service()
         elif session.cassettes:
@@ -91,7 +127,8 @@ class Sources:
         # Only a model can answer afresh with no side effect.
         if cassettes.for_apps_own is not cassettes and not parsed(self._new_call()).api:
             cassettes = cassettes.for_apps_own
-        lookup = Lookup(cassettes, sent)
+        early, self._lookup = self._lookup, None
+        lookup = early if early and early.cassettes is cassettes else Lookup(cassettes, sent)
         if sent.kind is MODEL_CALL and cassettes is not self._session.cassettes:
             cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
         yield partial(self._replay_or_record, lookup)
@@ -131,7 +168,7 @@ class Sources:
             yield self._unrecorded
 
     def _from_override(self, override: "Override") -> Decision:
-        from llmtape._exchange.bending import bent
+        from llmtape._exchange.bending import NUMBER, bent, with_fault
         from llmtape._script.render import render
         from llmtape._tape.overrides import only_bends, service_answer
 
@@ -141,11 +178,12 @@ class Sources:
             answer = service_answer(override, self._new_service_call())
             return self._when_ready(answer, partial(self._scripted, call))
         reply = override.value
+        if override.kind == "outage" and (down := with_fault("outage", parsed(call), Answer())):
+            return self._scripted(call, replace(down, delay=reply.delay))
         if not only_bends(reply) or (timeout is not None and reply.delay > timeout):
-            # Its ids must differ from those of a script beside it.
-            answer = render(reply, call, 500 + self._session.log.call_count, timeout)
+            answer = render(reply, call, NUMBER + self._session.log.call_count, timeout)
             return self._when_ready(answer, partial(self._in_place_of_recorded, call))
-        as_bent = partial(bent, reply=reply, api=parsed(call).api)
+        as_bent = partial(bent, reply=reply, call=parsed(call))
         for script in self._session.scripts:
             if scripted := script.answer(call, timeout):
                 return self._when_ready(scripted, lambda a: self._scripted(call, as_bent(a)))
@@ -154,7 +192,8 @@ class Sources:
             raise ScriptError(f"There is no recorded or scripted answer for {override} to change.")
         if not hit:
             self._miss(lookup, f"There is nothing for {override} to change. Record without it.")
-        return self._in_place_of_recorded(call, as_bent(hit.answer))
+        then = self._scripted if override.kind else self._in_place_of_recorded
+        return then(call, as_bent(hit.answer))
 
     def _in_place_of_recorded(self, call: Call, answer: Answer) -> Answer:
         """A failure leaves the recorded answer for a retry."""
@@ -240,6 +279,8 @@ class Sources:
     def _miss(self, lookup: Lookup, why: str = "") -> NoReturn:
         from llmtape._exchange.explain_miss import MissExplainer
 
+        if self._session.trial and self._session.trial.struck:  # Nobody would read the reasons.
+            raise CassetteNotFoundError("No answer for a request that the sweep's fault led to.")
         miss = MissExplainer(lookup, self._session, why).miss()
         lookup.cassettes.run.journal.note("miss", miss=miss.to_json())
         error = CassetteNotFoundError(miss.message)
@@ -273,6 +314,7 @@ class Sources:
             lookup.cursor.release_if_idle()
 
     def _check_may_send(self) -> None:
+        untaped.refuse_in_sweep()
         if earlier := self._session.stopped_by():
             raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
         if self._sent.lacks_key:
@@ -296,7 +338,7 @@ class Sources:
         lookup.cassettes.run.journal.note_answer("replayed", hit.path, hit.position)
         if settings.mode != "refresh":  # which replays only what it has found or made fresh
             age.warn_if_stale(hit.path, hit.entry, settings.max_age_days)
-        if settings.pace and hit.answer.framing.is_stream:
+        if settings.pace and hit.answer.framing.is_stream and not self._session.trial:
             times = (hit.entry.get("metadata", {}).get(k) for k in ("first_chunk_ms", "latency_ms"))
             first, last = (max(0, ms or 0) / 1000 / settings.pace for ms in times)
             hit.answer.pace = first, max(first, last)
@@ -333,6 +375,8 @@ class Sources:
 
     def _log(self, call: Logged, source: str, answer: Answer | None = None) -> Logged:
         call.source, parsed(call).answer = source, answer
+        if self._step:
+            self._step.logged = call
         if isinstance(call, ServiceCall):
             self._session.add_service_call(call)
         elif not self._sent.is_tool:

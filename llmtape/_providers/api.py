@@ -194,6 +194,7 @@ class Api:
     needs_sender: bool = False  # others use the path too, so it counts only from its own client
     id_header: tuple[str, str] | None = None  # that of a request's id, and the id's prefix
     tool_id_prefix: str = "call_"
+    has_only_whole_tool_calls: bool = False  # One that the token limit cuts is left out.
     seller: str | None = None  # whose prices apply, where the model's name does not tell
     has_price: Callable[[Json], bool] = lambda request: True  # whether list prices can cover it
     # Whether a request pays for nothing but the text that the readers see. If so, that text
@@ -217,6 +218,11 @@ class Api:
     streams_by_default: bool = False
     stream_paths: tuple[str, ...] = ()  # endings that ask for a stream, as the body's `stream` does
     last_event: str | None = None  # the data after which a stream has nothing more to say
+
+    @property
+    def is_scriptable(self) -> bool:
+        writers = self.write_whole, self.write_embedding, self.write_count, self.write_ranking
+        return any(writers)
 
     def is_stream(self, path: str, request: Json) -> bool:
         asked = request.get("stream")

@@ -151,6 +151,15 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
     per_test.close()
 
 
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    if not (item.config.getoption("llm_faults") or item.get_closest_marker("llm_faults")):
+        return None
+    from llmtape._pytest.sweeping import run_test
+
+    run_test(item, nextitem)
+    return True
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     pytester.put_back()
@@ -239,6 +248,10 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
         from llmtape._pytest.summaries import report
 
         report(terminalreporter, config.stash[STATE])
+    if config.getoption("llm_faults"):
+        from llmtape._pytest import sweeping
+
+        sweeping.report(terminalreporter)
 
 
 def _has_journal(run: str) -> bool:

@@ -10,6 +10,7 @@ MARKERS = (
     "llm_untaped: give the test no tape, whatever its class or module says, and let its calls out",
     "llm_mock(provider): choose what mock_llm mocks: openai, anthropic, gemini, bedrock, ollama "
     "or langchain",
+    "llm_faults(*faults): fail the test unless it recovers from these faults at every call",
     "llm_block_network(allowed_hosts=None): refuse connections to all other hosts",
 )
 
@@ -17,6 +18,7 @@ MARKERS = (
 def add_own(parser: pytest.Parser) -> None:
     add = parser.getgroup("llmtape").addoption
     add("--llm-prune", action="store_true", help="Remove the tests' unused cassettes.")
+    add("--llm-faults", action="store_true", help="Try every fault at every call, and report.")
     add("--llm-block-network", action="store_true", help="Refuse connections, except to record.")
     add(
         "--llm-allowed-hosts",

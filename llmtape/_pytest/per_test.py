@@ -130,7 +130,7 @@ class PerTest:
 
     def finish(self) -> None:
         """Once the outcome of the teardown is known too."""
-        if self.session is None:
+        if self.session is None or self.session.trial:
             return
         if self.session.cassettes and self._choice.rewrites and self.error is None:
             from llmtape._commands.prune import remove_unasked

@@ -74,6 +74,8 @@ class Attendance:
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside those that turn a report into an xfail
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
+        if Session.trial:
+            return report
         if not report.passed:
             self._spoiled.add(item)
         elif report.when == "call":

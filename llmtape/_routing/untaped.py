@@ -3,8 +3,6 @@
 import json
 import os
 import sys
-import sysconfig
-from functools import cache
 from traceback import walk_stack
 
 from llmtape._config import process
@@ -17,6 +15,7 @@ from llmtape._run.shell_hints import running_test
 from llmtape._tape import scope
 from llmtape._tape.session import Session, open_offline
 from llmtape._util import log
+from llmtape._util.tracebacks import place_in_app
 
 _STRICTEST_FIRST = ("refuse", "warn", "allow")
 
@@ -60,8 +59,9 @@ def check(address: Address | None = None) -> None:
     if verdict == "allow":
         count()
     elif verdict == "warn":
+        place = place_in_app(walk_stack(sys._getframe())) or "A library's thread"
         count(
-            f"{_place_in_app()}: an LLM call went out live, as it is outside any tape. Put "
+            f"{place}: an LLM call went out live, as it is outside any tape. Put "
             '@llmtape.tape on the function that makes it. Or set untaped to "refuse" or "allow".'
         )
 
@@ -71,7 +71,7 @@ def refuse(address: Address | None) -> str | None:
     if scope.taping() or not is_watched() or (address and address.is_our_server):
         return None
     if scope.active() or default_mode() == "off":
-        return "allow" if process.state.counts_live else None
+        return "allow" if process.state.counts_live or Session.trial else None
     verdict = "allow" if address and is_let_out(endpoints(None), address) else _policy(address)
     if verdict == "refuse":
         raise _refusal()
@@ -92,9 +92,18 @@ def refuse_service(address: Address) -> None:
 
 def count(warning: str | None = None) -> None:
     """Note a live call for the run's summary. Each warning is logged once."""
+    refuse_in_sweep()
     if warning := warning and redact_text(warning):
         log.warn_once(warning, "%s", warning)
     current_run().journal.note("live", warning=warning, test=redact_text(running_test()))
+
+
+def refuse_in_sweep() -> None:
+    """Whatever would let the call out: it would go again for each fault."""
+    if Session.trial:
+        error = TapeUnsupportedError("The sweep sends nothing, but a call here would go out live.")
+        Session.trial.note_error(error)
+        raise error
 
 
 def count_if_asked() -> None:
@@ -119,17 +128,3 @@ def _refusal() -> TapeUnsupportedError:
         f"{to_tape}, and record it. To let it out, {to_let_out}, or set "
         'untaped = "allow" in llmtape\'s config.'
     )
-
-
-def _place_in_app() -> str:
-    """The innermost line that is not a library's. It is only shown, and decides nothing."""
-    for frame, line in walk_stack(sys._getframe()):
-        file = frame.f_code.co_filename
-        if not (file.startswith(_libraries()) or "site-packages" in file):
-            return f"{file}:{line}"
-    return "A library's thread"
-
-
-@cache
-def _libraries() -> tuple[str, ...]:
-    return sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<frozen"

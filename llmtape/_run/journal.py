@@ -39,8 +39,8 @@ _KEPT_FOR = 7 * 24 * 3600  # seconds
 class Journal:
     """It is kept if it can be written: replay must not depend on that."""
 
-    def __init__(self, cache_dir: Path, run_folder: Path) -> None:
-        self._cache_dir, self._folder = cache_dir, run_folder
+    def __init__(self, cache_dir: Path, run_folder: Path, is_kept: bool = True) -> None:
+        self._cache_dir, self._folder, self._is_kept = cache_dir, run_folder, is_kept
         self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
         self._signposts: list[Path] = []
         self._waiting: list[str] = []
@@ -50,14 +50,15 @@ class Journal:
         _journals.add(self)
 
     def entered(self, root: Path, cassette_dir: Path, files: TapeFiles, program: str) -> None:
-        if cassette_dir not in self._cassette_dirs and not has_fake_files():
+        if cassette_dir not in self._cassette_dirs and self._is_kept and not has_fake_files():
             self._join(root, cassette_dir)
         if (files, program) not in self._entered:
             self._entered.add((files, program))
             self.note("entered", folder=str(files.folder), stem=files.stem, program=program)
 
     def note(self, event: str, **fields: object) -> None:
-        self._append(f"{json.dumps({'event': event, **fields})}\n")
+        if self._is_kept:
+            self._append(f"{json.dumps({'event': event, **fields})}\n")
 
     def note_answer(self, event: str, path: Path, index: int) -> None:
         self.given.add(str(path))

@@ -15,13 +15,14 @@ from llmtape._run.journal import Journal, half_recorded
 from llmtape._util import cache_folder
 from llmtape._util.log import logger
 
+SWEEP = "sweep"  # the name of its runs, whose misses are no work for `accept` or a summary
 _REAL = Path()  # Under pyfakefs `Path(...)` is a fake, which stops working after its test.
 
 
 class Run:
     def __init__(self, cache_dir: str, name: str) -> None:
         self.folder = _REAL / cache_folder.folder_of_run(cache_dir, name)
-        self.journal = Journal(_REAL / cache_dir, self.folder)
+        self.journal = Journal(_REAL / cache_dir, self.folder, name.partition("/")[0] != SWEEP)
         self.name = name
         self._objects: dict[tuple[Path, int], list[Callable[[], object]]] = {}
         self.tools: dict[Path, object] = {}  # the code of the first tool that each cassette served

@@ -17,7 +17,7 @@ from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import ToolCall, estimate_prompt, estimate_tokens
 from llmtape._providers.usage import TokenUsage
 from llmtape._script.content import Content
-from llmtape._script.replies import Reply, ScriptedError, as_reply
+from llmtape._script.replies import FAULT_KINDS, Reply, ScriptedError, as_reply
 from llmtape._util import log
 
 AUTOMATIC = Reply(Content())  # answers a call that generates nothing, from its input alone
@@ -65,6 +65,8 @@ def render_fixed(reply: Reply, call: ParsedCall, number: int, timeout: float | N
     elif not isinstance(does, ScriptedError):
         assert isinstance(does, BaseException)
         answer = Answer(exception=does)
+    elif does.kind in FAULT_KINDS:
+        raise ScriptError(f'error("{does.kind}") is for `override`, and no reply of a script.')
     elif does.kind in ("timeout", "connection"):
         answer = Answer(failure="timeout" if does.kind == "timeout" else "connection")
     else:
@@ -99,7 +101,7 @@ def _returned(result: object, function: Reply) -> Reply:
 
 def _scriptable_api(call: ParsedCall) -> Api:
     api = call.api
-    if api and (api.write_whole or api.write_embedding or api.write_count or api.write_ranking):
+    if api and api.is_scriptable:
         return api
     if api is INVOKE:
         limit = "Scripts answer invoke only for Claude's messages, and Converse for every model."

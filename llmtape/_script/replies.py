@@ -30,6 +30,8 @@ ERROR_KINDS = (
     "not_found",
     "overloaded",
 )
+# What only an override can do to the answer that a call would have got.
+FAULT_KINDS = ("outage", "cut", "length", "refusal", "empty", "broken_json")
 WHEN_KEYS = ("text", "regex", "system", "model", "tool")
 
 
@@ -141,11 +143,13 @@ def error(
     The kinds are rate_limit, auth, timeout, connection, server, invalid_request,
     context_length, not_found and overloaded. The error reaches the app at once. With
     `retry=True` the SDK's retry loop runs, without sleeping, and takes the next reply.
+
+    An override also takes the sweep's faults: outage, cut, length, refusal, empty and broken_json.
     """
     if not isinstance(retry, bool):
         raise checks.wrong("retry", "true or false", retry)
     wait = None if retry_after is None else checks.seconds("retry_after", retry_after)
-    scripted = ScriptedError(checks.one_of("error", kind, ERROR_KINDS), retry, wait)
+    scripted = ScriptedError(checks.one_of("error", kind, ERROR_KINDS + FAULT_KINDS), retry, wait)
     return _scheduled(Reply(scripted), delay, when, times)
 
 

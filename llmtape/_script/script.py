@@ -44,6 +44,7 @@ class Script:
         ]
         self._rules = [entry for entry in self._entries if entry.reply.when]
         self._in_order = [entry for entry in self._entries if not entry.reply.when]
+        self.has_order = bool(self._in_order) or not replies  # Mocks have their own queues.
         self._answered = 0
         self._lock = threading.Lock()
 

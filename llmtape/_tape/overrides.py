@@ -5,7 +5,7 @@ import json
 import math
 import re
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -16,18 +16,21 @@ from llmtape._config.endpoints import Address, Endpoint
 from llmtape._errors import ScriptError, ScriptUnusedError
 from llmtape._http.messages import Answer
 from llmtape._providers.call import ServiceCall
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request.redact import redact_text
 from llmtape._script import checks
 from llmtape._script.content import Content
-from llmtape._script.replies import Reply, ScriptedError, as_reply
+from llmtape._script.replies import FAULT_KINDS, Reply, ScriptedError, as_reply
 
 _REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(\S+)", re.IGNORECASE)
+_ONE_CALL = re.compile(r"(.+)#([1-9]\d*)")
 _STATUSES = {
     "invalid_request": 400,
     "auth": 401,
     "not_found": 404,
     "rate_limit": 429,
     "server": 500,
+    "outage": 500,
     "overloaded": 503,
 }
 _LISTED = 5
@@ -40,7 +43,15 @@ class Override:
     key: int | str
     value: Any
     left: float = math.inf  # uses
+    first: int = 1  # of the calls that it fits, the one at which it starts
     is_used: bool = False
+    seen: int = 0
+    request: str | None = None  # the one that an outage holds for
+
+    @property
+    def kind(self) -> str | None:
+        does = self.value.does if isinstance(self.value, Reply) else None
+        return does.kind if isinstance(does, ScriptedError) else None
 
     def __str__(self) -> str:
         return f"the override for {f'call {self.key}' if type(self.key) is int else repr(self.key)}"
@@ -71,9 +82,9 @@ class Overrides:
     """Those of one entry into a tape."""
 
     def __init__(self, given: Mapping[Any, object]) -> None:
-        self._given, self._lock, self._calls = given, threading.Lock(), 0
+        self._given, self._lock, self._calls = given, threading.RLock(), 0
         self._by_number: list[Override] = []
-        self._by_name: list[Override] = []
+        self._by_name: list[tuple[str, Override]] = []
         self._by_request: list[tuple[Callable[[str, Address], bool], Override]] = []
         self._requests: list[str] = []  # for the message about an unused one
         for key, value in given.items():
@@ -86,15 +97,25 @@ class Overrides:
         """A worker's model calls are not in the tape's log, so they have no number."""
         return Overrides, ({k: v for k, v in self._given.items() if type(k) is str},)
 
-    def of_next_model_call(self) -> Override | None:
+    def of_next_model_call(self, call: ParsedCall, name: Callable[[], str]) -> Override | None:
+        """`name` gives a text that is the same for each attempt of a call."""
         with self._lock:
             self._calls += 1
-            return _taken([each for each in self._by_number if int(each.key) <= self._calls])
+            found = _taken(
+                each
+                for each in self._by_number
+                if not (each.value.when and each.value.when.objection(call))
+                and (each.request is None or each.request == name())
+            )
+            if found and found.kind == "outage":
+                found.request = name()
+            return found
 
     def of_tool(self, name: str) -> Override | None:
         """A method goes by its own name too, as the model knows it."""
         names = name, name.rpartition(".")[2]
-        return _taken([each for each in self._by_name if each.key in names])
+        with self._lock:
+            return _taken(each for named, each in self._by_name if named in names)
 
     def covers(self, method: str, address: Address) -> bool:
         if address.path and self._by_request:
@@ -103,7 +124,7 @@ class Overrides:
 
     def of_request(self, method: str, address: Address) -> Override | None:
         with self._lock:
-            return _taken([each for covers, each in self._by_request if covers(method, address)])
+            return _taken(each for covers, each in self._by_request if covers(method, address))
 
     def used(self) -> list[Override]:
         return [each for each in self._all() if each.is_used]
@@ -116,7 +137,7 @@ class Overrides:
         calls, seen = self._calls, ", ".join([*dict.fromkeys(self._requests)][-_LISTED:]) or "none"
         hints = [
             (self._by_number, f"the tape made {calls} model call{'s' * (calls != 1)}"),
-            (self._by_name, "it holds only for MCP tools and functions with @llmtape.tool"),
+            ([each for _, each in self._by_name], "it holds only for MCP tools and @llmtape.tool"),
             ([each for _, each in self._by_request], f"its last requests were: {seen}"),
         ]
         hints = hints[:1] if numbers_only else hints
@@ -127,34 +148,43 @@ class Overrides:
             raise ScriptUnusedError(redact_text("\n".join(lines)))
 
     def _all(self) -> list[Override]:
-        return [*self._by_number, *self._by_name, *(each for _, each in self._by_request)]
+        return [*self._by_number, *(each for _, each in [*self._by_name, *self._by_request])]
 
     def _add(self, key: object, value: object) -> None:
         if isinstance(value, type) and issubclass(value, BaseException):
             value = as_reply(value).does
+        if type(key) is int and key > 0:
+            self._by_number.append(_limited(Override(key, as_reply(value), 1, key)))
+            return
+        if type(key) is not str or not key.strip() or re.search(r"^\d+$|^/|://", key.split()[0]):
+            raise ScriptError(f"a key is {_KEYS}. Numbers start at 1.")
         if isinstance(value, Reply) and value.when:
             raise ScriptError("its key says which calls it answers, so leave out `when`.")
-        if type(key) is int and key > 0:
-            reply = as_reply(value)
-            self._by_number.append(Override(key, reply, reply.times or 1))
-        elif type(key) is not str or not key.strip() or re.search(r"^\d+$|^/|://", key.split()[0]):
-            raise ScriptError(f"a key is {_KEYS}. Numbers start at 1.")
-        elif request := _REQUEST.fullmatch(key.strip()):
+        name, override = key.strip(), Override(key, value)
+        if one := _ONE_CALL.fullmatch(name):
+            name, override.first, override.left = one[1], int(one[2]), 1
+        if request := _REQUEST.fullmatch(name):
             if not (callable(value) or isinstance(value, BaseException)):
-                _http_answer(value)
-            times = value.times if isinstance(value, Reply) else None
-            covers = _covering(request[1].upper(), request[2])
-            self._by_request.append((covers, Override(key, value, times or math.inf)))
+                http_answer(value)
+            self._by_request.append((_covering(request[1].upper(), request[2]), _limited(override)))
         elif isinstance(value, Reply):
             raise ScriptError("a tool takes its result, an exception or a function, not a reply.")
         else:
-            self._by_name.append(Override(key, value))
+            self._by_name.append((name, override))
 
 
-def _taken(fitting: list[Override]) -> Override | None:
-    first = next((each for each in fitting if each.left), None)
-    if first:
-        first.left, first.is_used = first.left - 1, True
+def _limited(override: Override) -> Override:
+    times = override.value.times if isinstance(override.value, Reply) else None
+    override.left = times or (math.inf if override.kind == "outage" else override.left)
+    return override
+
+
+def _taken(fitting: Iterable[Override]) -> Override | None:
+    first = None
+    for each in fitting:
+        each.seen += 1
+        if not first and each.left and each.seen >= each.first:
+            first, each.left, each.is_used = each, each.left - 1, True
     return first
 
 
@@ -176,8 +206,10 @@ def refusal_in_tool(override: Override) -> ScriptError:
 
 
 def only_bends(reply: Reply) -> bool:
-    """Whether it has no answer of its own, and cuts or delays the one that the call would get."""
+    """Whether it has no answer of its own, and changes the one that the call would get."""
     does = reply.does
+    if isinstance(does, ScriptedError):
+        return does.kind in FAULT_KINDS and does.kind != "outage"
     is_empty = isinstance(does, Content) and replace(does, cut_after=None) == Content()
     return is_empty and (does != Content() or bool(reply.delay))
 
@@ -187,7 +219,7 @@ def service_answer(override: Override, call: ServiceCall) -> Answer | Awaitable[
 
     def checked(value: object) -> Answer:
         try:
-            return _http_answer(value)
+            return http_answer(value)
         except ScriptError as error:
             raise ScriptError(
                 f"The function in {override} returned a bad answer: {error}"
@@ -208,7 +240,7 @@ def service_answer(override: Override, call: ServiceCall) -> Answer | Awaitable[
     return later(value) if inspect.isawaitable(value) else checked(value)
 
 
-def _http_answer(value: object) -> Answer:
+def http_answer(value: object) -> Answer:
     if isinstance(value, BaseException):
         return Answer(exception=value)
     if isinstance(value, Reply):

@@ -6,7 +6,8 @@ import gc
 import os
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, Protocol
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from llmtape._config.options import Options
 from llmtape._config.owner import TapeOwner
@@ -21,6 +22,7 @@ if TYPE_CHECKING:  # `off` mode never imports these
     from llmtape._script.script import Script
     from llmtape._tape.overrides import Override, Overrides
     from llmtape._tape.session_cassettes import SessionCassettes
+    from llmtape._tape.trial import Trial
 
 Body = Literal["block", "function", "function with a result"]  # what a tape was around
 
@@ -39,9 +41,12 @@ class OpenStream(Protocol):
 # The replaying and scripted tapes that are open, in any thread.
 open_offline: set[weakref.ref[Session]] = set()
 open_tapes: set[weakref.ref[Session]] = set()  # of any kind
+opened = count()  # tapes in this process
 
 
 class Session:
+    trial: ClassVar[Trial | None] = None  # while a sweep runs
+
     def __init__(self, options: Options, outer: Session | None, log: CallLog | None = None) -> None:
         self.settings: Settings = Settings(options, outer.settings if outer else None)
         self.outer, self.log = outer, log or CallLog()
@@ -109,6 +114,7 @@ class Session:
 
     def note_open(self) -> None:
         """Once nothing in its set-up can fail, since a tape that fails there never exits."""
+        next(opened)
         open_tapes.add(weakref.ref(self, open_tapes.discard))
 
     def note_if_offline(self) -> None:
@@ -150,7 +156,17 @@ class Session:
         for log in self._logs:
             log.service_calls.append(call)
 
-    def override_of_tool(self, name: str) -> Override | None:
+    def forget(self, call: object) -> None:
+        for log in self._logs:
+            log.calls[:] = [each for each in log.calls if each is not call]
+            log.service_calls[:] = [each for each in log.service_calls if each is not call]
+
+    def override_of_tool(
+        self, name: str, arguments: Callable[[], dict[str, Any]]
+    ) -> Override | None:
+        """A sweep's fault is raised."""
+        if self.trial:
+            self.trial.meet_tool(name, arguments(), self.settings.mask)
         return next(filter(None, (each.of_tool(name) for each in self.overrides)), None)
 
     def check_may_use(self, override: Override) -> None:
@@ -178,6 +194,8 @@ class Session:
 
     def report(self, error: Exception) -> Exception:
         """Note an error that must fail the tape even if the app catches it. Returns the error."""
+        if self.trial:
+            self.trial.note_error(error)
         for session in self.chain():
             session.log.misses.append(error)
             session._reported.append(error)
@@ -232,6 +250,7 @@ class Session:
         passed = error is None or (isinstance(error, SystemExit) and not error.code)
         if self.log.misses and (passed or isinstance(error, GeneratorExit)):
             raise self.log.misses[0]
+        passed &= not (self.trial and self.trial.struck)  # A fault may leave any reply unused.
         script = self._own_script or (self.cassettes and self.cassettes.handwritten)
         if self._own_overrides and passed and not self.unsent:
             self._own_overrides.finish(numbers_only=self.has_workers)

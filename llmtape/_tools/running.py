@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -37,9 +37,9 @@ class Tool:
         return Classes(self.signature.classes, owner.of_function(self.function).imported_as)
 
     def call(self, session: Session, args: Any, kwargs: Any) -> Any:
-        if override := session.override_of_tool(self.name):
-            arguments = self.signature.arguments(args, kwargs)
-            return calls.overridden_sync(session, self.name, arguments, override)
+        arguments = partial(self.signature.arguments, args, kwargs)
+        if override := session.override_of_tool(self.name, arguments):
+            return calls.overridden_sync(session, self.name, arguments(), override)
         call = _Call(self, session, args, kwargs)
         answer = call.received(call.exchange.answer()) if call.exchange else None
         if answer is None:
@@ -48,9 +48,9 @@ class Tool:
         return call.outcome()
 
     async def call_async(self, session: Session, args: Any, kwargs: Any) -> Any:
-        if override := session.override_of_tool(self.name):
-            arguments = self.signature.arguments(args, kwargs)
-            return await calls.overridden_async(session, self.name, arguments, override)
+        arguments = partial(self.signature.arguments, args, kwargs)
+        if override := session.override_of_tool(self.name, arguments):
+            return await calls.overridden_async(session, self.name, arguments(), override)
         call = _Call(self, session, args, kwargs)
         answer = call.received(await call.exchange.answer_async()) if call.exchange else None
         if answer is None:

@@ -3,6 +3,9 @@
 Any other exception keeps all its frames: it may be a bug of ours.
 """
 
+import os
+from collections.abc import Iterable
+from functools import cache
 from types import FrameType
 
 from llmtape._errors import LLMTapeError
@@ -30,6 +33,23 @@ def shorten(error: BaseException | None) -> None:
         if not _is_left_out(entry.tb_frame):
             kept = entry
     error.__traceback__ = kept
+
+
+def place_in_app(innermost_first: Iterable[tuple[FrameType, int]]) -> str:
+    """The first line that is not a library's. It is only shown, and decides nothing."""
+    for frame, line in innermost_first:
+        file = frame.f_code.co_filename
+        if not (file.startswith(_libraries()) or "site-packages" in file):
+            return f"{file.removeprefix(os.path.join(os.getcwd(), ''))}:{line}"
+    return ""
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    import sysconfig
+
+    ours = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+    return sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"), ours, "<frozen"
 
 
 def _is_left_out(frame: FrameType) -> bool:

@@ -230,7 +230,7 @@ def test_a_miss_names_an_entry_of_also_that_has_no_cassettes(clients, recorded, 
     [
         *((key, "x", "a key is") for key in (0, -1, True, 1.0, "2", "", "/a", "http://a/b", None)),
         (1, 5, "is not a reply"),
-        (1, llmtape.reply("x", when="y"), "leave out `when`"),
+        ("GET /a", llmtape.error("server", when="y"), "leave out `when`"),
         ("track", llmtape.error("timeout"), "a tool takes"),
         ("GET /a?b=1", {}, "no query"),
         ("GET !a.test", {}, "`!`"),

@@ -9,7 +9,7 @@ import socket
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
@@ -51,9 +51,20 @@ _names: dict[object, list[str]] = defaultdict(list)  # by address, the latest fi
 def guard(allowed_hosts: object, advice: str = "", allows_local: bool = False) -> Iterator[None]:
     """For one test."""
     message = "Network is disabled in this test, so {host} (port {port}) was refused. " + advice
-    _start(own := Guard(list(map(_pattern, listed(allowed_hosts))), message, allows_local))
-    try:
+    with _standing(Guard(list(map(_pattern, listed(allowed_hosts))), message, allows_local)):
         yield
+
+
+def only_this_machine(who: str) -> AbstractContextManager[Guard]:
+    message = f"{who} stays off the network, so {{host}} was refused."
+    return _standing(Guard([re.compile(_THIS_MACHINE)], message, is_airtight=True))
+
+
+@contextmanager
+def _standing(own: Guard) -> Iterator[Guard]:
+    _start(own)
+    try:
+        yield own
     finally:
         _guards.remove(own)
         _names.clear()

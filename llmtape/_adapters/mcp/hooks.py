@@ -136,9 +136,10 @@ async def _calling_tool(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """Above the transport, so that an override holds for a server that is not taped too."""
     given = dict(zip(("name", "arguments"), args, strict=False)) | kwargs
     session, name = scope.taping(), given.get("name", "")
-    if not (session and (override := session.override_of_tool(name))):
+    arguments = given.get("arguments") or {}
+    if not (session and (override := session.override_of_tool(name, lambda: arguments))):
         return await wrapped(*args, **kwargs)
-    value = await calls.overridden_async(session, name, given.get("arguments") or {}, override)
+    value = await calls.overridden_async(session, name, arguments, override)
     result = import_module("mcp.types").CallToolResult
     if isinstance(value, result):
         return value

@@ -325,6 +325,7 @@ APIS = (
         is_answer=lambda body: bool(dig(body, "candidates")) or _is_blocked(body),
         has_ended=_has_ended,
         write_whole=_write_whole,
+        has_only_whole_tool_calls=True,
         write_stream=_write_stream,
         stream_paths=(":streamGenerateContent",),
     ),

@@ -152,6 +152,7 @@ APIS = (
         ("messages",),
         _read_chat,
         write_whole=partial(_write_whole, is_chat=True),
+        has_only_whole_tool_calls=True,
         write_stream=partial(_write_stream, is_chat=True),
         write_loaded=partial(_write_loaded, is_chat=True),
     ),

@@ -1,0 +1,90 @@
+"""What a report calls each call, and the override that gives it a fault."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+from llmtape._http.kinds import TOOL
+from llmtape._providers.call import parsed
+from llmtape._providers.transcript import Transcript
+from llmtape._tape.trial import MODEL, Step
+
+_WORDS = 6  # of a message, to tell its call from others
+_LONGEST = 48  # characters
+
+
+class Target(NamedTuple):
+    step: Step
+    title: str
+    key: int | str  # of its override
+    when: str = ""
+
+    def override(self, fault: str) -> str:
+        words = [json.dumps(fault)] + ["retry=True"] * (fault in ("rate_limit", "timeout"))
+        if self.step.method != MODEL:
+            words = words[:1]
+        words += [f"when={_quoted(self.when)}"] if self.when else []
+        value = "TimeoutError" if self.step.method == TOOL else f"llmtape.error({', '.join(words)})"
+        return f"override={{{_quoted(self.key)}: {value}}}"
+
+
+def targets(steps: list[Step]) -> list[Target]:
+    """In an order that does not depend on which of two concurrent calls was first."""
+    others = sorted((s for s in steps if s.method != MODEL), key=lambda s: (title_of(s), s.name))
+    times: Counter[str] = Counter()
+    named = [Target(s, _counted(title_of(s), times), f"{s.key}#{s.number}") for s in others]
+    return _of_model_calls([step for step in steps if step.method == MODEL]) + named
+
+
+def title_of(step: Step) -> str:
+    text = step.name if step.method == TOOL else step.key or "a model call"
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+
+
+def _of_model_calls(steps: list[Step]) -> list[Target]:
+    asked = {s: parsed(s.logged).transcript for s in steps if s.logged}
+    if all(_continues(*pair) for pair in pairwise(asked.values())):
+        return [Target(step, f"model call {step.number}", step.number) for step in asked]
+    # Their order may differ from run to run, so they go by their words.
+    texts = {step: request.last_text for step, request in asked.items()}
+    different = [text.casefold() for text in set(texts.values())]
+    found: list[Target] = []
+    times: Counter[str] = Counter()
+    for step in sorted(texts, key=lambda step: (texts[step], step.name)):
+        words = _telling_words(texts[step], different)
+        number = sum(
+            words.casefold() in text.casefold()
+            for s, text in texts.items()
+            if s.number <= step.number
+        )
+        title = _counted(f"model call {_quoted(words)}" if words else "model call", times)
+        found.append(Target(step, title, number if words else step.number, words))
+    return found
+
+
+def _continues(earlier: Transcript, later: Transcript) -> bool:
+    """Whether it is the same conversation, and so can't have come first."""
+    is_longer = len(later.messages) > len(earlier.messages)
+    return is_longer and [m.text for m in later.messages[:1]] == [
+        m.text for m in earlier.messages[:1]
+    ]
+
+
+def _telling_words(text: str, all_texts: list[str]) -> str:
+    lines = [line.split(" ") for line in text.splitlines()]
+    runs = [
+        " ".join(w[at : at + _WORDS]) for w in lines for at in range(max(1, len(w) - _WORDS + 1))
+    ]
+    runs = [run.strip()[:_LONGEST] for run in runs if run.strip()]
+    own = (run for run in runs if sum(run.casefold() in each for each in all_texts) == 1)
+    return next(own, runs[0] if runs else "")
+
+
+def _counted(title: str, times: Counter[str]) -> str:
+    times[title] += 1
+    return title if times[title] == 1 else f"{title} #{times[title]}"
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
