@@ -100,6 +100,7 @@ def _quietly(item: pytest.Item) -> Iterator[None]:
         try:
             yield
         finally:
+            _renew(item)
             gc.collect()  # What a fault has left unclosed must not warn in a later test.
 
 
@@ -111,20 +112,23 @@ def _run(item: Any, sweep: Sweep, trial: Trial) -> None:
         "call": partial(hooks.pytest_runtest_call, item=item),
         "teardown": partial(hooks.pytest_runtest_teardown, item=item, nextitem=item.parent),
     }
-    item._report_sections, item.user_properties = [], []
-    if getattr(item, "cls", None):  # A method gets a new `self`.
-        vars(item).pop("_instance", None)
-        item._obj = None
-    if hasattr(item, "_initrequest"):
-        item._initrequest()
+    _renew(item)
     with sweep.running(trial):
         for when, phase in phases.items():
             if not (trial.error and when == "call"):
                 call = pytest.CallInfo.from_call(phase, when, KeyboardInterrupt)  # type: ignore[arg-type]
                 hooks.pytest_runtest_makereport(item=item, call=call)
                 trial.error = trial.error or (call.excinfo and call.excinfo.value)
+
+
+def _renew(item: Any) -> None:
+    """Drops what the last run left: its output, its fixtures' values and a method's `self`."""
+    item._report_sections, item.user_properties = [], []
+    if getattr(item, "cls", None):
+        vars(item).pop("_instance", None)
+        item._obj = None
     if hasattr(item, "_initrequest"):
-        item._request, item.funcargs = False, None
+        item._initrequest()
 
 
 def report(terminal: Any) -> None:
