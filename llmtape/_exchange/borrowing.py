@@ -27,7 +27,7 @@ _MOST_OFFERS = 5
 
 
 def borrow(lookup: Lookup, is_bent: bool) -> Hit | None:
-    """`is_bent` once an override has answered: no recorded answer is for the way it has led."""
+    """`is_bent` after an override or a fault: no recorded answer is for where that leads."""
     if lookup.used_up or lookup.tied:
         return None
     own = [*lookup.cassettes.tapes, *map(TapeFiles.of, lookup.cassettes.loans)]

@@ -408,6 +408,16 @@ def test_an_override_that_cuts_an_answer_borrows_it(client, record, borrow, cli)
     assert program(seed=1) == recorded
 
 
+def test_what_a_sweeps_fault_leads_to_borrows_nothing(client, record, borrow, cli):
+    def program(system):
+        return llmtape.tape("chat")(lambda: converse(client, "a", "b", system=system))
+
+    record(program("Old."))
+    rows = borrow(llmtape.sweep, program("New."), faults=["length"])
+    assert rows[0].outcome == "unrecorded"
+    assert len(cli("accept", "--yes", "--json").json["copied"]) == 2
+
+
 def test_a_service_replays_beside_it_and_keeps_a_changed_call_only_by_name(
     client, provider, record, borrow, cli
 ):
