@@ -257,7 +257,7 @@ class Sources:
                     if hit := lookup.replay_failure():
                         return self._replayed(lookup, hit)
                     raise
-            hit = lookup.replay(recheck=True)
+            hit = lookup.replay(recheck=not process.state.offline_for)  # Then nothing records.
             return hit and self._replayed(lookup, hit)
 
     def saved_failure(self) -> Answer | None:

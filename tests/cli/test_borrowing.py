@@ -208,6 +208,23 @@ def test_a_pattern_chooses_among_cassettes_that_are_equally_near(shop, project, 
     assert cli("run", *one).out == recorded
 
 
+def test_a_program_with_no_llmtape_borrows_through_the_server(shop, project, cli, provider):
+    script = """
+        import json, os, sys, urllib.request
+        body = {"model": "m", "temperature": int(sys.argv[1]), "messages": [{"role": "user"}]}
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        headers = {"content-type": "application/json"}
+        sent = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        print(json.load(urllib.request.urlopen(sent))["choices"])
+    """
+    taped = "run", "--tape", "app", "--", sys.executable, "-IS", project.write("other.py", script)
+    provider.respond = lambda *_: wire.whole(answers.chat(uuid.uuid4().hex))
+    recorded = cli(taped[0], "--mode", "record", *taped[1:], 0).out
+    provider.stop()
+    cli("accept", "--yes", "--", sys.executable, "-m", "llmtape", *taped, 1)
+    assert cli(*taped, 1).out == recorded
+
+
 def test_a_command_needs_its_dashes(cli):
     assert "llmtape accept -- pytest" in cli("accept", "pytest", code=1).err
 
@@ -413,7 +430,7 @@ def test_what_a_sweeps_fault_leads_to_borrows_nothing(client, record, borrow, cl
         return llmtape.tape("chat")(lambda: converse(client, "a", "b", system=system))
 
     record(program("Old."))
-    rows = borrow(llmtape.sweep, program("New."), faults=["length"])
+    _, rows = borrow(lambda: (program("New.")(), llmtape.sweep(program("New."), faults=["length"])))
     assert rows[0].outcome == "unrecorded"
     assert len(cli("accept", "--yes", "--json").json["copied"]) == 2
 
