@@ -57,6 +57,8 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
     for change, times in Counter(map(_change, filter(attrgetter("change"), misses))).items():
         terminal.line(f"Changed in {times} {'request' if times == 1 else 'requests'}:")
         terminal.line(indent(change, "  "))
+    if cost := cost_to_record(misses):
+        terminal.line(cost)
     if any(miss.offers for miss in misses):
         terminal.line("Where the recorded answers still fit, keep them at no cost:")
         terminal.line(f"  {accept_command()}")
@@ -74,8 +76,6 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
     can_be_named &= not any(miss.child for miss in misses)  # A child may serve later tests too.
     command = state.command(missed_in if can_be_named else [], "record-missing")
     terminal.line(f"To record what is missing:\n  {command}")
-    if cost := cost_to_record(misses):
-        terminal.line(cost)
 
 
 def _change(miss: Miss) -> str:

@@ -34,10 +34,11 @@ def test_a_plain_call_replays(clients, name):
 
 
 @pytest.mark.parametrize("name", RESPELLED)
-def test_accept_mends_a_call_that_is_now_spelled_differently(clients, new_run, name):
+def test_accept_mends_a_call_that_is_now_spelled_differently(clients, borrow, new_run, name):
     call = llmtape.tape(name)(RESPELLED[name])
     with pytest.raises(llmtape.CassetteNotFoundError, match="llmtape accept"):
         call(clients)
+    borrow(call, clients)
     accepted = CliRunner().invoke(main, ["accept", "--yes"], catch_exceptions=False)
     assert accepted.exit_code == 0, accepted.output
     new_run()
