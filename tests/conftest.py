@@ -25,7 +25,7 @@ pytest_plugins = ["pytester", "tests.support.runs"]
 
 WITHOUT_TRIO = Path(__file__).parent / "support" / "without_trio"
 OUTSIDE_SETTINGS = re.compile(
-    r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|OLLAMA|CO|VOYAGE|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
+    r"(LLMTAPE|OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|AWS|CLOUD_ML|OLLAMA|CO|VOYAGE|XAI|XDG)_.*|.*_PROXY|SSL_CERT_DIR",
     re.IGNORECASE,
 )
 

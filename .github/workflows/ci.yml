@@ -33,7 +33,7 @@ jobs:
           - lint packages benchmarks
           - oldest releases
           - compat children neighbours
-          - clients mcp
+          - clients grpc mcp
           - node browser
     steps:
       - uses: actions/checkout@v5

@@ -171,7 +171,8 @@ def _forbids(body: Any, tool: str) -> bool:
     choice, config = body.get("tool_choice"), dig(body, "toolConfig", "functionCallingConfig")
     listed = dicts(dig(choice, "allowed_tools", "tools") or dig(choice, "tools"))
     allowed = [each.get("name") or dig(each, "function", "name") for each in listed]
-    if dig(config, "mode") == "NONE" or choice in ("none", "NONE", {"type": "none"}):
+    never = "none", "NONE", {"type": "none"}, {"mode": "TOOL_MODE_NONE"}
+    if dig(config, "mode") == "NONE" or choice in never:
         return True
     return tool not in (allowed or dig(config, "allowedFunctionNames") or [tool])
 
@@ -197,6 +198,7 @@ def _json_wanted(body: Any) -> Any:
         return schema.value
     kinds = dig(body, "response_format", "type"), dig(body, "text", "format", "type")
     is_json = "json_object" in kinds or media_type == "application/json"
+    is_json |= dig(body, "response_format", "format_type") == "FORMAT_TYPE_JSON_OBJECT"
     return {} if is_json or dig(body, "format") == "json" else None
 
 

@@ -85,7 +85,8 @@ def answer_form(request: StoredRequest) -> tuple[str, ...]:
 
 
 def _is_system(message: Any) -> bool:
-    return isinstance(message, dict) and message.get("role") in ("system", "developer", "SYSTEM")
+    roles = "system", "developer", "SYSTEM", "ROLE_SYSTEM", "ROLE_DEVELOPER"
+    return isinstance(message, dict) and message.get("role") in roles
 
 
 def masked(value: Any, masks: Masks) -> tuple[str, list[str]]:

@@ -12,13 +12,14 @@ HTTP_CLIENTS = {
     "aiohttp": "http.aiohttp",
     "botocore": "aws.botocore",
     "aiobotocore": "aws.aiobotocore",
-    "grpc": "guard.no_adapter",
+    "grpc": "grpc.hooks",
 }
 # These make only model calls, so `llmtape run --tape` refuses them in a Python without llmtape.
 SDKS = {
     "dspy": "sdks.dspy_transport",
     "ollama": "sdks.ollama",
     "cohere": "sdks.cohere",
+    "xai_sdk": "sdks.xai",
     "voyageai": "sdks.voyage",
     "openai": "sdks.openai",
     "anthropic": "sdks.anthropic",
@@ -31,6 +32,8 @@ ADAPTERS = {
     **SDKS,
     "litellm.llms.bedrock.base_aws_llm": "aws.litellm",
     "aws_sdk_bedrock_runtime.client": "aws.two_way",
+    "google.api_core": "sdks.google_cloud",
+    "google.cloud.aiplatform.utils.resource_manager_utils": "sdks.google_cloud",
     "mcp": "mcp.hooks",
     "mcp.client.stdio": "mcp.environment",
     "socket": "guard.network",

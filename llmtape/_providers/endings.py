@@ -12,6 +12,7 @@ Ending = Literal["refusal", "cut-off"]
 _NAMES: dict[str, Ending] = {
     **dict.fromkeys(["length", "max_tokens", "max_output_tokens"], "cut-off"),
     "model_context_window_exceeded": "cut-off",
+    **dict.fromkeys(["reason_max_len", "reason_max_context", "reason_time_limit"], "cut-off"),
     **dict.fromkeys(["refusal", "content_filter", "content_filtered", "error_toxic"], "refusal"),
     **dict.fromkeys(["guardrail_intervened", "safety", "image_safety", "recitation"], "refusal"),
     **dict.fromkeys(["prohibited_content", "blocklist", "spii", "jailbreak"], "refusal"),

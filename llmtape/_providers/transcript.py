@@ -56,6 +56,7 @@ class Charge(NamedTuple):
     units: Mapping[str, int] = {}
     tier: Mapping[str, str] = {}
     model: str = ""  # if it may not be the one that answered
+    dollars: float | None = None  # if the provider says what it has charged
 
 
 @dataclass

@@ -71,11 +71,12 @@ def forced_tools(body: Any) -> list[str]:
     choice, config = _at(body, "tool_choice"), _at(body, "toolConfig", "functionCallingConfig")
     converse = _at(body, "toolConfig", "toolChoice")
     name = _at(choice, "name") or _at(choice, "function", "name") or _at(converse, "tool", "name")
-    if isinstance(name, str):
+    if isinstance(name := name or _at(choice, "function_name"), str):
         return [name]
     own = _at(body, "generation_config", "tool_choice")  # of Gemini's interactions
     modes = choice, _at(choice, "type"), _at(config, "mode"), own, _at(own, "allowed_tools", "mode")
     is_forced = any(mode in ("required", "REQUIRED", "any", "ANY") for mode in modes)
+    is_forced |= _at(choice, "mode") == "TOOL_MODE_REQUIRED"
     if not is_forced and _at(converse, "any") is None:
         return []
     allowed = _at(config, "allowedFunctionNames") or _at(own, "allowed_tools", "tools")

@@ -46,7 +46,7 @@ _PAIRS = frozenset(
     | {("credential", "value"), ("fields", "value")}  # the latter is typed into a sign-in form
 )
 _CREDENTIAL_TYPE = "environment_variable"
-_HEADER_MAPS = frozenset({"headers", "transform"})  # what a tool's server gets
+_HEADER_MAPS = frozenset({"headers", "extra_headers", "transform"})  # what a tool's server gets
 _ADDRESS = re.compile(r"(?!image|video|audio|file|document).*(?:url|uris?|endpoint)")
 _IN_URL = re.compile(rf"{PASSWORD_IN_URL}|://([^/@\s,;|]+)@|[?&#]([^=&#]+)=([^&#]+)")
 _WORD = re.compile(r"""[^\s"'<>()]+""")

@@ -86,14 +86,18 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if not _guards:
         return
     if event in ("socket.getaddrinfo", "socket.gethostbyname"):
-        for each in _guards:
-            if each.is_airtight:  # For the others, the name may stand for an allowed address.
-                each.check([_text(args[0] or "")], None)
+        check_look_up(_text(args[0] or ""))
     elif event in ("socket.connect", "socket.sendto"):
         sock, address = args
         # On Windows, an event loop's own socket pair is a connection on loopback.
         if sock.family in _INTERNET and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
             _check_connection(sock, *address[:2])
+
+
+def check_look_up(name: str) -> None:
+    for each in _guards:
+        if each.is_airtight:  # For the others, the name may stand for an allowed address.
+            each.check([name], None)
 
 
 def _check_connection(sock: socket.socket, host: Any, port: object) -> None:

@@ -1,4 +1,7 @@
-"""Mocks for the retired google-generativeai SDK. It speaks gRPC, so its client is replaced."""
+"""Mocks for the retired google-generativeai SDK.
+
+Its client is replaced, as the real one needs the first test's event loop in every later test.
+"""
 
 import json
 import warnings
@@ -8,8 +11,8 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
+from llmtape._adapters.grpc import status
 from llmtape._adapters.shared.patch import wrap
-from llmtape._errors import RefusedError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer, SentRequest
@@ -26,7 +29,6 @@ def patch(_: object) -> None:
     wrap(model, "__init__", _built)
     for method in _METHODS:
         wrap(model, method, _with_mock_client)
-    wrap(import_module(f"{_SDK}.client")._ClientManager, "get_default_client", _refuse)
 
 
 def _built(wrapped: Any, model: Any, args: Any, kwargs: Any) -> None:
@@ -39,8 +41,7 @@ def _warn_once(model: object) -> None:
     if model not in _warned_of:
         _warned_of.add(model)
         warnings.warn(
-            "google.generativeai support is deprecated: that SDK is retired, and llmtape can "
-            "mock it but not record it. Move to google-genai.",
+            "google.generativeai support is deprecated: that SDK is retired. Move to google-genai.",
             DeprecationWarning,
             stacklevel=3,
         )
@@ -56,15 +57,6 @@ def _with_mock_client(wrapped: Any, model: Any, args: Any, kwargs: Any) -> Any:
     stand_in = copy(model)
     stand_in._client, stand_in._async_client = client, _AsyncClient(client)
     return getattr(wrapped, "__func__", wrapped)(stand_in, *args, **kwargs)
-
-
-def _refuse(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if scope.mocked():
-        raise RefusedError(
-            "Gemini network blocked: of google-generativeai, mock_gemini answers only "
-            "GenerativeModel and its chats."
-        )
-    return wrapped(*args, **kwargs)
 
 
 class _Client:
@@ -122,10 +114,7 @@ async def _one_by_one(chunks: Any) -> AsyncIterator[Any]:
 
 
 def _as_sdk_error(answer: Answer) -> Any:
-    if answer.failure:
-        status = "DEADLINE_EXCEEDED" if answer.failure == "timeout" else "UNAVAILABLE"
-        error = {"status": status, "message": f"Simulated {answer.failure} failure."}
-    else:
-        error = json.loads(answer.content)["error"]
-    code = import_module("grpc").StatusCode[error["status"]]
-    return import_module("google.api_core.exceptions").from_grpc_status(code, error["message"])
+    ended: Any = status.ERRORS.rebuilt(answer)
+    if not answer.failure:
+        ended = status.read(json.loads(answer.content), answer.status)
+    return import_module("google.api_core.exceptions").from_grpc_status(ended.code, ended.details)

@@ -23,7 +23,7 @@ def _poll_was_offline() -> bool:
 
 
 no_retry_delay = skipped_when(_attempt_was_offline, 0)
-no_poll_sleep = skipped_when(_poll_was_offline)
+no_poll_sleep = skipped_when(_poll_was_offline, 0)
 
 
 class _Sleepless:

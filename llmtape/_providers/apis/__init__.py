@@ -16,6 +16,7 @@ from llmtape._providers.apis import (
     openai_chat,
     openai_responses,
     voyage,
+    xai,
 )
 from llmtape._providers.lenient_json import Json, dig
 
@@ -30,6 +31,7 @@ _MODULES = (
     ollama,
     cohere,
     voyage,
+    xai,
 )
 ALL = tuple(api for module in _MODULES for api in module.APIS)
 _SENDERS = sorted({api.provider for api in ALL if api.needs_sender})
@@ -43,6 +45,7 @@ _MODEL = re.compile(
 _FREE = re.compile(
     r"/(?:files|uploads|moderations|conversations|traces)(?:/|$)|[/:]cancel$|:computeTokens$"
     r"|/api/(?:show|pull)$|/v1/(?:de)?tokenize$"
+    r"|/(?:xai_api\.(?:Files|Tokenize)|collections\.Collections)/"
 )
 
 

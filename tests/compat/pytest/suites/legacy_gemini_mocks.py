@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 
+import llmtape
 from llmtape import TokenUsage
 
 with warnings.catch_warnings():
@@ -12,7 +13,9 @@ with warnings.catch_warnings():
     from google.api_core import exceptions
 
 # Should a mock ever fail to answer, the call goes to a closed port with a made-up key.
-genai.configure(api_key="made-up", transport="rest", client_options={"api_endpoint": "127.0.0.1:9"})
+CLOSED = "127.0.0.1:9"
+OPTIONS = {"api_key": "made-up", "transport": "rest", "client_options": {"api_endpoint": CLOSED}}
+genai.configure(**OPTIONS)
 MODEL = genai.GenerativeModel("gemini-1.5-flash")
 pytestmark = pytest.mark.filterwarnings("ignore:google.generativeai support")
 
@@ -74,9 +77,21 @@ def test_errors_are_the_sdks_own(mock_gemini, kind, error):
         MODEL.generate_content("?")
 
 
-def test_other_routes_are_refused(mock_gemini):
+def test_other_routes_are_answered_or_refused(mock_gemini, request):
+    genai.configure(**OPTIONS | {"transport": "grpc"})
+    request.addfinalizer(lambda: genai.configure(**OPTIONS))
+    assert len(genai.embed_content("models/text-embedding-004", "text")["embedding"]) == 768
     with pytest.raises(RuntimeError, match="network blocked"):
-        genai.embed_content("models/text-embedding-004", "text")
+        genai.get_model("models/gemini-1.5-flash")
+
+
+def test_a_script_answers_it_over_grpc(request):
+    genai.configure(**OPTIONS | {"transport": "grpc"})
+    request.addfinalizer(lambda: genai.configure(**OPTIONS))
+    with llmtape.tape(script=["It rains."]) as tape:
+        chunks = genai.GenerativeModel("gemini-1.5-flash").generate_content("?", stream=True)
+        assert [chunk.text for chunk in chunks] == ["It", " rains."]
+    assert tape.calls[0].model == "gemini-1.5-flash"
 
 
 def test_it_is_refused_under_another_providers_mock(mock_openai):

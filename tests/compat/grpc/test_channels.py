@@ -1,0 +1,181 @@
+"""gRPC with no SDK: a team's own API in `endpoints`, and calls that are for no model."""
+
+import contextlib
+
+import grpc
+import pytest
+from google.protobuf.any_pb2 import Any
+from google.protobuf.wrappers_pb2 import StringValue
+from xai_sdk.proto.v6.tokenize_pb2 import TokenizeTextRequest as Text
+
+import llmtape
+from tests.compat.grpc.server import Fail
+from tests.support.results import done, entered, every
+
+HI, HO = Text(text="Hi"), Text(text="Ho")
+
+
+def method(channel, kind="unary_unary", answer=Text):
+    return getattr(channel, kind)("/team.Llm/Ask", Text.SerializeToString, answer.FromString)
+
+
+@pytest.fixture
+def connect(server, is_async):
+    return lambda: entered((grpc.aio if is_async else grpc).insecure_channel(server.address))
+
+
+@pytest.mark.parametrize("scheme", ["", "dns:///", "dns:"])
+async def test_a_listed_api_replays_with_its_metadata(server, is_async, round_trip, scheme):
+    async def app():
+        if is_async:
+            async with grpc.aio.insecure_channel(scheme + server.address) as channel:
+                call = method(channel)(HI)
+                return await call, dict(tuple(await call.initial_metadata())), await call.code()
+        with grpc.insecure_channel(scheme + server.address) as channel:
+            answer, call = method(channel).with_call(request=HI)
+            return answer, dict(call.initial_metadata()), call.code()
+
+    seen, _ = await round_trip(app, HO, endpoints=[f"{server.address}/team.Llm"])
+    assert seen == (HO, {"x-request-id": "req-7"}, grpc.StatusCode.OK)
+
+
+async def test_a_future_replays(server, round_trip):
+    async def app():
+        with grpc.insecure_channel(server.address) as channel:
+            good = method(channel).future(HI).result()
+            return good, method(channel).future(HO).exception().code()
+
+    seen, _ = await round_trip(app, HO, Fail("NOT_FOUND"), endpoints=server.address)
+    assert seen == (HO, grpc.StatusCode.NOT_FOUND)
+
+
+@pytest.mark.parametrize("kind", ["unary_unary", "unary_stream"])
+async def test_an_error_has_grpcs_class_and_its_trailers(server, connect, round_trip, kind):
+    classes = []
+
+    async def app():
+        async with connect() as channel:
+            with pytest.raises(grpc.RpcError) as caught:
+                call = method(channel, kind)(HI)
+                await (every(call) if kind == "unary_stream" else done(call))
+        classes.append(type(caught.value))
+        return dict(tuple(caught.value.trailing_metadata()))
+
+    trailers = {"why": "100% wrong", "trace-bin": b"\xff%41\x00"}
+    failure = Fail("NOT_FOUND", trailers=tuple(trailers.items()))
+    assert (await round_trip(app, failure, endpoints=server.address))[0] == trailers
+    assert issubclass(classes[1], classes[0]) and classes[2] is classes[1]
+
+
+async def test_a_cancelled_stream_is_saved_whole(server, connect, recording, replaying, is_async):
+    server.queue([HI, HO, HI])
+    async with recording(endpoints=server.address), connect() as channel:
+        call = method(channel, "unary_stream")(HI)
+        assert (await call.read() if is_async else next(call)) == HI
+        assert (call.cancel(), call.cancelled(), call.done()) == (True, True, True)
+        assert await done(call.code()) is grpc.StatusCode.CANCELLED
+    with replaying(endpoints=server.address):
+        async with connect() as channel:
+            assert await every(method(channel, "unary_stream")(HI)) == [HI, HO, HI]
+
+
+class Shouting(grpc.UnaryUnaryClientInterceptor):
+    def __init__(self):
+        self.codes = []
+
+    def intercept_unary_unary(self, send, details, request):
+        call = send(details, Text(text=request.text.upper()))
+        self.codes.append(call.code().name)
+        return call
+
+
+class ShoutingAsync(grpc.aio.UnaryUnaryClientInterceptor):
+    def __init__(self):
+        self.codes = []
+
+    async def intercept_unary_unary(self, send, details, request):
+        call = await send(details, Text(text=request.text.upper()))
+        self.codes.append((await call.code()).name)
+        return call
+
+
+async def test_the_apps_interceptors_run_around_the_tape(server, is_async, round_trip):
+    async def app():
+        if is_async:
+            own = ShoutingAsync()
+            channel = grpc.aio.insecure_channel(server.address, interceptors=[own])
+        else:
+            own = Shouting()
+            channel = grpc.intercept_channel(grpc.insecure_channel(server.address), own)
+        async with entered(channel):
+            for request in (HI, HO):
+                with contextlib.suppress(grpc.RpcError):
+                    await done(method(channel)(request))
+        return own.codes
+
+    codes, calls = await round_trip(app, HO, Fail("NOT_FOUND"), endpoints=server.address)
+    assert codes == ["OK", "NOT_FOUND"]
+    assert [call.request for call in calls] == [{"text": "HI"}, {"text": "HO"}]
+
+
+async def test_a_calls_credentials_stay_off_the_disk(server, is_async, recording, saved):
+    token = "a-made-up-token-0123456789"
+    secure = (grpc.aio if is_async else grpc).secure_channel
+    server.queue(Text(text=f"You sent {token}"))
+    with recording(endpoints=server.address):
+        async with entered(secure(server.address, grpc.local_channel_credentials())) as channel:
+            await done(method(channel)(HI, credentials=grpc.access_token_call_credentials(token)))
+    assert b"You sent [REDACTED]" in b"".join(saved().values())
+
+
+@pytest.mark.parametrize("kind", ["unary_unary", "unary_stream", "stream_unary", "stream_stream"])
+async def test_bytes_that_are_no_protobuf_are_refused(server, connect, kind):
+    async with connect() as channel:
+        ask = getattr(channel, kind)("/Llm/Ask")
+        with (
+            pytest.raises(llmtape.TapeUnsupportedError, match="can't be replayed"),
+            llmtape.tape(endpoints=server.address),
+        ):
+            ask(b"Hi" if kind.startswith("unary") else iter([b"Hi"]))
+    assert server.got == []
+
+
+async def test_a_service_is_refused(server, connect):
+    with pytest.raises(llmtape.TapeUnsupportedError, match="service's gRPC"):
+        async with llmtape.tape(services=server.address), connect() as channel:
+            await done(method(channel)(HI))
+    assert server.got == []
+
+
+@pytest.mark.parametrize("services", [[], ["*"]])
+async def test_a_call_for_no_model_is_left_alone(server, connect, services):
+    server.queue(HO)
+    async with llmtape.tape(services=services) as tape, connect() as channel:
+        assert await done(method(channel)(HI)) == HO
+    assert tape.calls == tape.service_calls == []
+
+
+async def test_an_answer_with_no_json_form_is_refused(server, connect, recording, cassettes):
+    server.queue(Any(type_url="a/no.Such", value=b"\x08\x01"))
+    with pytest.raises(llmtape.TapeUnsupportedError, match="can't be written as JSON"):
+        async with recording(endpoints=server.address), connect() as channel:
+            await done(method(channel, answer=Any)(HI))
+    assert cassettes() == []
+
+
+async def test_protobufs_own_types_replay(server, connect, round_trip):
+    async def app():
+        async with connect() as channel:
+            return await done(method(channel, answer=StringValue)(HI))
+
+    await round_trip(app, StringValue(value="Ho"), endpoints=server.address)
+
+
+def test_no_grpc_package_is_imported_for_other_apps(project):
+    source = """
+import sys, llmtape, openai
+with llmtape.tape(script=["Hi"]):
+    openai.OpenAI().responses.create(model="m", input="Hi")
+print([m for m in sys.modules if m.startswith(("grpc", "xai_sdk", "google.protobuf", "vertexai"))])
+"""
+    assert project.run(source).stdout == "[]\n"
