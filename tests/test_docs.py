@@ -21,7 +21,7 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
-ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "mcp.md")
+ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "grpc.md", "mcp.md")
 # Their shell commands install packages or models, or need a suite that uses another recorder.
 SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
 # Their reader has finished the tutorial.

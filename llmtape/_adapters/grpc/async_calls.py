@@ -30,12 +30,14 @@ class _Interceptor:
         if rpc.sends_stream:
             is_async = isinstance(request, AsyncIterable)
             request = [each async for each in request] if is_async else list(request)
-        sent = rpc.sent(request, details.timeout, details.metadata)
         live = partial(_send, rpc, partial(send, details, request))
         try:
+            sent = rpc.sent(request, details.timeout, details.metadata)
             await call.begin(rpc, await rpc.call.respond_to_async(sent, live, status.ERRORS))
         except Ended as ended:
             call.end(ended)
+        except Exception as error:  # If it were raised here, older gRPC would raise it in __del__.
+            call.end(Ended("INTERNAL", str(error)), error)
         return call
 
     intercept_unary_stream = intercept_stream_unary = intercept_unary_unary
@@ -67,7 +69,8 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
     def __init__(self) -> None:
         self._ended: asyncio.Future[Ended] = asyncio.get_running_loop().create_future()
         self._taped: TapedResponse | None = None
-        self._metadata, self._is_cancelled = aio.Metadata(), False
+        self._instead: BaseException | None = None
+        self._metadata = aio.Metadata()
 
     async def begin(self, rpc: Rpc, taped: TapedResponse) -> None:
         self._taped, self._metadata = taped, aio.Metadata(*status.metadata_of(taped.head))
@@ -76,8 +79,10 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
             self._response = self._read(b"".join([chunk async for chunk in self._chunks]))
             self.end(Ended("OK"))
 
-    def end(self, ended: Ended) -> None:
+    def end(self, ended: Ended, instead: BaseException | None = None) -> None:
+        """`instead` is raised in place of the status."""
         if not self.done():
+            self._instead = instead
             self._ended.set_result(ended.with_traceback(None))
 
     async def read(self) -> Any:
@@ -106,8 +111,8 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
         return self._response
 
     async def wait_for_connection(self) -> None:
-        if self._is_cancelled:
-            raise asyncio.CancelledError
+        if self._instead:
+            raise self._instead
         if self.done() and (ended := self._ended.result()).is_error:
             trailers = await self.trailing_metadata()
             raise aio.AioRpcError(ended.code, self._metadata, trailers, ended.details, "")
@@ -115,13 +120,12 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
     def cancel(self) -> bool:
         if self.done() or not self._taped:
             return False
-        self._is_cancelled = True
         self._taped.close()
-        self.end(Ended("CANCELLED", "Locally cancelled by application!"))
+        self.end(Ended("CANCELLED", "Locally cancelled by application!"), asyncio.CancelledError())
         return True
 
     def cancelled(self) -> bool:
-        return self._is_cancelled
+        return isinstance(self._instead, asyncio.CancelledError)
 
     def done(self) -> bool:
         return self._ended.done()

@@ -6,12 +6,13 @@ import grpc
 import pytest
 from google.protobuf.any_pb2 import Any
 from google.protobuf.wrappers_pb2 import StringValue
-from xai_sdk.proto.v6.tokenize_pb2 import TokenizeTextRequest as Text
+from xai_sdk.proto import tokenize_pb2
 
 import llmtape
 from tests.compat.grpc.server import Fail
 from tests.support.results import done, entered, every
 
+Text = tokenize_pb2.TokenizeTextRequest
 HI, HO = Text(text="Hi"), Text(text="Ho")
 
 
