@@ -150,6 +150,11 @@ class AsyncStream(Stream):
         self._give_cue()
 
 
+def is_loop_ending() -> bool:
+    """Whether this task is reading a stream's rest after all others have been cancelled."""
+    return getattr(asyncio.current_task(), "loop_ends_well", False)
+
+
 def finish_streams_of(loop: asyncio.AbstractEventLoop) -> None:
     """For a loop that will be closed with its tasks pending, as older pytest-asyncio does."""
     if not (loop.is_closed() or loop.is_running()):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -11,8 +12,12 @@ from grpc import aio
 from llmtape._adapters.grpc import status
 from llmtape._adapters.grpc.rpc import Rpc
 from llmtape._adapters.grpc.status import Ended
+from llmtape._errors import LLMTapeError
+from llmtape._exchange.async_streams import is_loop_ending
 from llmtape._exchange.responses import TapedResponse
 from llmtape._exchange.streams import LiveResponse
+
+_POLL = 0.05  # seconds
 
 
 def start(rpc: Rpc, unwrapped: Any, args: Any, kwargs: Any) -> Any:
@@ -47,8 +52,10 @@ async def _send(rpc: Rpc, send: Any) -> LiveResponse:
     async def chunks(chunk: bytes, has_more: bool = False) -> AsyncIterator[bytes]:
         yield chunk
         try:
-            while has_more and (message := await call.read()) is not aio.EOF:
+            while has_more and (message := await call._read()) is not aio.EOF:
                 yield rpc.write(message)
+            if has_more:
+                await _check_status(rpc, call)
         except aio.AioRpcError as error:
             yield status.write(error, in_stream=True)
 
@@ -63,6 +70,18 @@ async def _send(rpc: Rpc, send: Any) -> LiveResponse:
         return LiveResponse(status.head(error), chunks(status.write(error, False)), close)
     body = chunks(b"") if first is aio.EOF else chunks(rpc.write(first), rpc.gets_stream)
     return LiveResponse(rpc.head(await call.initial_metadata()), body, close, rpc.method._channel)
+
+
+async def _check_status(rpc: Rpc, call: Any) -> None:
+    """A loop that ends cancels gRPC's task for the status, just as llmtape reads the rest."""
+    arrived = asyncio.ensure_future(call.code())
+    while not (arrived.done() or is_loop_ending()):
+        await asyncio.wait([arrived], timeout=_POLL)
+    arrived.cancel()
+    if call.done():
+        await call.read()  # which raises an error's status
+    elif not rpc.has_api:  # Only a known API's messages show whether they are all there.
+        raise LLMTapeError("The event loop ended before the call's status came.")
 
 
 class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
@@ -83,7 +102,8 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
         """`instead` is raised in place of the status."""
         if not self.done():
             self._instead = instead
-            self._ended.set_result(ended.with_traceback(None))
+            with suppress(RuntimeError):  # The garbage collector may come after the loop's end.
+                self._ended.set_result(ended.with_traceback(None))
 
     async def read(self) -> Any:
         try:

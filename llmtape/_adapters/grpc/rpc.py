@@ -14,6 +14,7 @@ from llmtape._config.endpoints import OTHER, Address, is_service
 from llmtape._errors import CassetteError, TapeUnsupportedError
 from llmtape._http.framing import SSE, WHOLE, compact
 from llmtape._http.messages import Answer, SentRequest
+from llmtape._providers.apis import identify
 from llmtape._providers.lenient_json import Json, loads
 from llmtape._request.request import map_texts
 from llmtape._routing import missing_keys, router, untaped
@@ -94,8 +95,9 @@ class Rpc:
             body = {k: v for k, v in fields if not (k in _RESOURCES and v == resource)}
         if self._package == "xai":
             body = map_texts(body, _with_schemas_parsed)
-        is_known = self._package or self._is_googles
-        is_look_up = is_known and not self.gets_stream and _LOOK_UP.match(self.name)
+        self.has_api = identify("POST", address.path or "") is not None
+        is_providers = self._package or self._is_googles
+        is_look_up = is_providers and not self.gets_stream and _LOOK_UP.match(self.name)
         verb = "GET" if is_look_up else "DELETE" if self.name.startswith("Delete") else "POST"
         headers = self._headers | as_headers(metadata) | {"content-type": WHOLE.content_type}
         content = compact(body).encode()

@@ -1,5 +1,6 @@
 """gRPC with no SDK: a team's own API in `endpoints`, and calls that are for no model."""
 
+import asyncio
 import contextlib
 
 import grpc
@@ -78,6 +79,19 @@ async def test_a_cancelled_stream_is_saved_whole(server, connect, recording, rep
     with replaying(endpoints=server.address):
         async with connect() as channel:
             assert await every(method(channel, "unary_stream")(HI)) == [HI, HO, HI]
+
+
+def test_an_unknown_apis_stream_is_not_saved_without_its_status(server, set_mode, cassettes):
+    @llmtape.tape(endpoints=server.address)
+    def start():
+        return method(grpc.aio.insecure_channel(server.address), "unary_stream")(HI)
+
+    async def app():
+        return await start().read()
+
+    server.queue([HI, HO, Fail("UNAVAILABLE")])
+    set_mode("record")
+    assert (asyncio.run(app()), cassettes()) == (HI, [])
 
 
 class Shouting(grpc.UnaryUnaryClientInterceptor):

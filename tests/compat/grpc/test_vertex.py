@@ -10,6 +10,7 @@ from google.cloud.aiplatform import initializer
 from google.oauth2.credentials import Credentials
 from google.rpc import error_details_pb2, status_pb2
 from vertexai.generative_models import GenerationConfig, GenerativeModel
+from vertexai.language_models import TextEmbeddingModel
 
 import llmtape
 from tests.compat.grpc.server import Fail
@@ -199,6 +200,26 @@ async def test_embeddings_are_recorded_and_scripted(client, round_trip):
     assert (vector, call.endpoint) == ([0.5, 0.25], "embed_content")
     with llmtape.tape(script=[llmtape.reply(embedding=vector)]):
         assert await embed() == vector
+
+
+async def test_an_embedding_model_replays_with_its_look_up(server, round_trip):
+    async def embed():
+        vertexai.init(project="p", api_endpoint=server.address)
+        model = TextEmbeddingModel.from_pretrained("text-embedding-005")
+        return model.get_embeddings(["Hi"])[0].values
+
+    name = "publishers/google/models/text-embedding-005"
+    found = v1.PublisherModel(
+        name=name,
+        launch_stage="GA",
+        publisher_model_template="projects/{user-project}/locations/{location}/" + name,
+        predict_schemata={"instance_schema_uri": TextEmbeddingModel._INSTANCE_SCHEMA_URI},
+    )
+    response = v1.PredictResponse()
+    statistics = {"token_count": 1, "truncated": False}
+    response.predictions.append({"embeddings": {"values": [0.5], "statistics": statistics}})
+    vector, calls = await round_trip(embed, found, response)
+    assert (vector, calls[0].cost, calls[1].model) == ([0.5], 0, "text-embedding-005")
 
 
 async def test_a_stream_in_both_directions_is_refused(client, server):

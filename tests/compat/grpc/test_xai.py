@@ -196,6 +196,34 @@ async def test_chunks_arrive_live_and_the_unread_rest_is_saved(
             assert "".join([chunk.content async for _, chunk in each(chat.stream())]) == "It rains."
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_returned_stream_is_saved_when_it_is_dropped(server, is_async, set_mode):
+    grok = Grok(server.address, is_async)
+
+    @llmtape.tape(name="chat")
+    def start(client):
+        return client.chat.create("grok-3", messages=[user("Weather?")]).stream()
+
+    async def read(count):
+        texts = []
+        async for _, chunk in each(start(grok.kind(**grok.options))):
+            texts.append(chunk.content)
+            if len(texts) == count:
+                break
+        return texts
+
+    server.queue(stream("It ", "rains."))
+    set_mode("record")
+    assert asyncio.run(read(1)) == ["It "]
+    set_mode(None)
+    assert asyncio.run(read(2)) == ["It ", "rains."]
+
+
+async def test_an_override_may_be_an_exception(grok, streamed):
+    with llmtape.tape(override={1: KeyError("mine")}), pytest.raises(KeyError, match="mine"):
+        await grok.ask(streamed=streamed)
+
+
 async def test_a_cancelled_call_saves_nothing(server, recording, cassettes):
     release = threading.Event()
     server.queue([lambda: release.wait(10), whole("Late")])
