@@ -74,7 +74,7 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
 
 def _price(charge: Charge, call: ParsedCall) -> float | None:
     assert call.api
-    if charge.dollars is not None:
+    if charge.dollars:
         return charge.dollars
     # The response names the model behind an alias or an Azure deployment.
     models = [charge.model] if charge.model else [call.output.model, call.model]
@@ -161,13 +161,7 @@ class Prices:
         used = charge.usage
         is_cached = used.cache_read_tokens or used.cache_write_tokens
         is_short = 0 < used.input_tokens <= _SHORT and used.output_tokens >= 0
-        if (
-            is_cached
-            or not is_short
-            or _units(charge)
-            or _tier(charge)
-            or charge.dollars is not None
-        ):
+        if is_cached or not is_short or _units(charge) or _tier(charge) or charge.dollars:
             return _price(charge, call)
         model = call.provider, call.path, call.model, call.output.model, charge.model
         if model not in self._probes:
