@@ -11,7 +11,7 @@ from string import punctuation
 from typing import Any, TypeVar
 from unicodedata import normalize
 
-from llmtape._compare.words import differing_middle, shared_start
+from llmtape._compare.words import differing_middle, pieces, shared_start
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules, spell_path
@@ -256,16 +256,8 @@ def summary(value: Any) -> str:
 
 def excerpts(old: str, new: str) -> Iterator[str]:
     """A pair of lines for each of the first few changes, with the text around it."""
-    old_at = new_at = 0
-    for shown in range(_MOST_CHANGES + 1):
-        same = shared_start(old[old_at:], new[new_at:])
-        old_at, new_at = old_at + same, new_at + same
-        if old_at == len(old) and new_at == len(new):
-            return
-        if shown == _MOST_CHANGES:
-            yield "and more further on"
-            return
-        old_end, new_end = _end_of_change(old, old_at, new, new_at)
+    spans = _changed_spans(old, new)
+    for old_at, new_at, old_end, new_end in spans[:_MOST_CHANGES]:
         removed, added = old[old_at:old_end], new[new_at:new_end]
         only_spaces = "".join(removed.split()) == "".join(added.split())
         # Such as a combining accent against an accented letter, which look the same.
@@ -274,23 +266,22 @@ def excerpts(old: str, new: str) -> Iterator[str]:
         )
         yield "- " + _in_context(old, old_at, old_end, only_spaces, only_marks)
         yield "+ " + _in_context(new, new_at, new_end, only_spaces, only_marks)
-        old_at, new_at = old_end, new_end
+    if spans[_MOST_CHANGES:]:
+        yield "and more further on"
 
 
-def _end_of_change(old: str, old_at: int, new: str, new_at: int) -> tuple[int, int]:
-    """Where the texts agree again. Steps double, so a long change costs few searches."""
-    skip = 0
-    old_end, new_end = len(old), len(new)
-    while old_at + skip + _ANCHOR <= len(old):
-        anchor = old[old_at + skip : old_at + skip + _ANCHOR]
-        # Repetitive text also agrees far away, so look nearby only.
-        found = new.find(anchor, new_at, new_at + 2 * (skip + _ANCHOR))
-        if found >= 0:
-            old_end, new_end = old_at + skip + _ANCHOR, found + _ANCHOR
-            break
-        skip = skip * 2 + 8
-    same = shared_start(old[old_at:old_end][::-1], new[new_at:new_end][::-1])
-    return old_end - same, new_end - same
+def _changed_spans(old: str, new: str) -> list[tuple[int, ...]]:
+    """Where each starts in both texts, and where it ends. Changes close together are one."""
+    spans: list[tuple[int, ...]] = []
+    i = j = 0
+    for piece in pieces(old, new):
+        if piece.is_changed:
+            start, old_end, new_end = differing_middle(*piece)
+            goes_on = spans and i + start - spans[-1][2] < _ANCHOR
+            starts = spans.pop()[:2] if goes_on else (i + start, j + start)
+            spans.append((*starts, i + old_end, j + new_end))
+        i, j = i + len(piece.old), j + len(piece.new)
+    return spans
 
 
 def _in_context(text: str, start: int, end: int, show_spaces: bool, show_codes: bool) -> str:

@@ -88,6 +88,18 @@ def _endpoint(entry: str) -> str:
     return entry
 
 
+def _field_path(entry: str) -> str:
+    from llmtape._request.rules import parse_path
+
+    try:
+        parse_path(entry)
+    except ConfigError:
+        raise ValueError(
+            f'takes names between dots, such as "reply.message" or "items.*.note", not {entry!r}'
+        ) from None
+    return entry
+
+
 def _untaped(value: object) -> str:
     if not isinstance(value, str) or value.lower() not in ("warn", "refuse", "allow"):
         raise ValueError(f"must be warn, refuse or allow, not {value!r}")
@@ -125,7 +137,12 @@ _SHARED: dict[str, _Reader] = {
     "mcp": _FLAG,
     "pace": _NUMBER,
 }
-FILE_KEYS: dict[str, _Reader] = {**_SHARED, "max_age_days": _NUMBER, "vcr_marker": _FLAG}
+FILE_KEYS: dict[str, _Reader] = {
+    **_SHARED,
+    "max_age_days": _NUMBER,
+    "vcr_marker": _FLAG,
+    "review_wording": _list_of("strings", str, each=_field_path),
+}
 CODE_KEYS: dict[str, _Reader] = {
     **_SHARED,
     "name": _such_that(lambda value: isinstance(value, str) and value.strip("/ "), "a name"),

@@ -57,6 +57,7 @@ class Settings:
     mcp: bool = False
     pace: float = 0
     max_age_days: float = 30
+    review_wording: tuple[str, ...] = ()
 
     def __init__(self, own: Options, outer: Settings | None = None) -> None:
         self.root, in_files = project()

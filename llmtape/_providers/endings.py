@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from llmtape._http.framing import AWS
-from llmtape._providers.lenient_json import count, dicts
+from llmtape._providers.lenient_json import Json, count, dicts
 from llmtape._providers.parsed_call import ParsedCall
 
 Ending = Literal["refusal", "cut-off"]
@@ -22,19 +22,30 @@ _FIELD = re.compile(
     rb' ?"(\w+)"'
 )
 _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
+_CHOICES = ("choices", "candidates")
+_FURTHER_INDEX = re.compile(rb'"index": ?[1-9]')
 
 
-def ending_of(call: ParsedCall) -> tuple[Ending | None, str]:
+def choices_of(call: ParsedCall) -> list[list[Json]]:
+    """The events of each choice, as if it were the only one. Empty unless there are several."""
+    if not (call.answer and call.api and _FURTHER_INDEX.search(call.answer.content)):
+        return []
+    found: dict[int, list[Json]] = {}
+    for event in call.api.events(call.answer):
+        for key, choice in ((key, each) for key in _CHOICES for each in dicts(event.get(key))):
+            found.setdefault(count(choice, "index"), []).append({key: [choice | {"index": 0}]})
+    return [found[index] for index in sorted(found)] if len(found) > 1 else []
+
+
+def ending_of(call: ParsedCall, choice: list[Json] | None = None) -> tuple[Ending | None, str]:
     """The ending, and the words of a refusal where the API keeps them apart from the text."""
     answer, api = call.answer, call.api
     if not (answer and api):
         return None, ""
     # Bedrock wraps some models' events in base64.
     content = json.dumps(api.events(answer)).encode() if answer.framing is AWS else answer.content
-    if max(count(call.request, "n"), count(call.request, "generationConfig", "candidateCount")) > 1:
-        choices = (dicts(e.get("choices") or e.get("candidates")) for e in api.events(answer))
-        first = [each for some in choices for each in some if not each.get("index")]
-        content = json.dumps(first).encode() if first else content
+    if choice := choice or next(iter(choices_of(call)), None):
+        content = json.dumps(choice).encode()
     if said := [json.loads(text) for text in _REFUSAL.findall(content)]:
         return "refusal", "".join(said) if api.name == "chat" else said[-1]
     reasons = _FIELD.findall(content)

@@ -68,6 +68,7 @@ class Output:
     model: str = ""
     outcome: str | None = "success"  # None until the answer has arrived
     charges: Sequence[Charge] = ()  # with none, `usage` is all that is billed
+    built_in_calls: Sequence[ToolCall] = ()  # of the provider's own tools, such as a web search
 
 
 def tool_call(name: str, arguments: Any, id: str) -> ToolCall:

@@ -10,6 +10,7 @@ A run's folder holds one journal for each process, with a JSON object on each li
     ran tools   tool_tapes                     `run_tools` ran a tool that these tapes may hold
     miss        miss                           the fields of a `Miss`
     live        warning, test                  an LLM call went out, and no tape took it
+    also        of, also                       under a live review: the tapes that this one reads
     failed      command, message               an error of the tape around a whole process
     expected    test, reads                    under a prune: a test or a test file exists
     passed      test, own                      the test has passed, or the file was collected

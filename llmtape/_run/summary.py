@@ -46,11 +46,15 @@ class Summary:
         self.has_unsaved_answer = any(event["live"] for event in still_unanswered(events))
         # By `review --live`: the calls of an API that llmtape doesn't know.
         self.unchecked = {event["request"] for event in events if event["event"] == "unchecked"}
+        self.also: dict[TapeFiles, set[TapeFiles]] = defaultdict(set)  # under that too
         self.is_torn = any(event["event"] == "torn" for event in events)
         for event in events:
             if event["event"] == "entered":
                 files = TapeFiles(real(Path(event["folder"])), event["stem"])
                 self.entered.setdefault(files, set()).add(event.get("program", ""))
+            elif event["event"] == "also":
+                own, *also = (TapeFiles(real(Path(f)), s) for f, s in (event["of"], *event["also"]))
+                self.also[own].update(also)
             elif event["event"] == "live":
                 self.live.append((event["warning"], event["test"]))
             elif event["event"] == "failed":

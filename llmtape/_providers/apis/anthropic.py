@@ -79,10 +79,10 @@ def _read_answer(events: list[Json]) -> Output:
         elif event.get("type") == "content_block_delta":
             deltas[count(event, "index")] += dicts(event.get("delta"))
     content = [_completed(block, deltas[index]) for index, block in blocks.items()]
-    charges = list(_charges(usage, content))
-    return Output(
-        text_of(content, ""), _tool_calls(content), _tokens(usage), model, charges=charges
-    )
+    output = Output(text_of(content, ""), _tool_calls(content), _tokens(usage), model)
+    output.charges = list(_charges(usage, content))
+    output.built_in_calls = _tool_calls(content, ("server_tool_use", "mcp_tool_use"))
+    return output
 
 
 def _read_bedrock_answer(events: list[Json]) -> Output:
@@ -137,11 +137,11 @@ def _message(message: Json) -> Message:
     return Message(role, text, _tool_calls(dicts(content)), results)
 
 
-def _tool_calls(blocks: list[Json]) -> list[ToolCall]:
+def _tool_calls(blocks: list[Json], kinds: tuple[str, ...] = ("tool_use",)) -> list[ToolCall]:
     return [
         tool_call(string(block, "name"), block.get("input"), string(block, "id"))
         for block in blocks
-        if block.get("type") == "tool_use"
+        if block.get("type") in kinds
     ]
 
 

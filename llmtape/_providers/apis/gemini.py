@@ -112,7 +112,7 @@ def _embeds_only_text(body: Json) -> bool:
 
 
 def _read_answer(events: list[Json]) -> Output:
-    output, parts, searches = Output(), [], 0
+    output, parts, searches, queries = Output(), [], 0, None
     usage: Json = {}
     for event in events:
         output.model = string(event, "modelVersion") or output.model
@@ -121,8 +121,12 @@ def _read_answer(events: list[Json]) -> Output:
             searches += _has_searched(as_dict(candidate.get("groundingMetadata")))
             if count(candidate, "index") == 0:
                 parts += dicts(dig(candidate, "content", "parts"))
+                queries = dig(candidate, "groundingMetadata", "webSearchQueries") or queries
     output.text = text_of([part for part in parts if not part.get("thought")], "")
     output.tool_calls = _tool_calls(parts)
+    asked = [("code_execution", {"code": string(part, "executableCode", "code")}) for part in parts]
+    asked.append(("google_search", {"queries": queries}))
+    output.built_in_calls = [ToolCall(name, args) for name, args in asked if any(args.values())]
     output.usage = TokenUsage(
         count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
         count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),

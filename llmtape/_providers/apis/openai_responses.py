@@ -18,6 +18,8 @@ from llmtape._providers.transcript import (
 )
 
 _TOOL_CALLS = ("function_call", "custom_tool_call")
+# The fields in which a built-in tool's item says what the model asked of it.
+_ASKED = ("action", "actions", "queries", "code", "operation", "arguments")
 # Tools that cost only their tokens.
 _FREE_CALLS = (
     *_TOOL_CALLS,
@@ -100,7 +102,19 @@ def _read_answer(events: list[Json]) -> Output:
         charges=[
             Charge(used, _units(whole, items), {"service_tier": string(whole, "service_tier")})
         ],
+        built_in_calls=list(_built_in_calls(items)),
     )
+
+
+def _built_in_calls(items: list[Json]) -> Iterator[ToolCall]:
+    for item in items:
+        kind, asked = string(item, "type"), {key: item[key] for key in _ASKED if item.get(key)}
+        if kind in ("mcp_call", "mcp_approval_request"):
+            yield _tool_call(item)
+        elif kind.endswith("_call") and kind not in _TOOL_CALLS:
+            if action := as_dict(asked.get("action")):  # Its sources are a search's results.
+                asked = {key: value for key, value in action.items() if key != "sources"}
+            yield ToolCall(kind.removesuffix("_call"), asked)
 
 
 def _units(whole: Json, items: list[Json]) -> Counter[str]:
