@@ -12,10 +12,11 @@ from llmtape._cli.output import progress, say, say_diff, say_json
 from llmtape._cli.run import run_command
 from llmtape._commands.review.report import Files, Report
 from llmtape._commands.review.revision import check_out
+from llmtape._commands.review.turns import TurnReader
 from llmtape._config import process
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError, LLMTapeError
-from llmtape._request.redact import Redactor, redactor_for
+from llmtape._request.redact import redactor_for
 from llmtape._run.journal import last_run_folder
 from llmtape._run.scratch import real_files
 from llmtape._run.summary import Summary
@@ -59,14 +60,16 @@ def review(
             report, exit_code = _live(words, catalog, cassette_dir, Path(scratch).resolve())
         else:
             report = _since(words[0] if words else "HEAD", catalog, Path(scratch).resolve())
-    if as_json:
-        say_json(review_text.as_json(report))
-    elif markdown:
-        say(review_text.markdown(report))
-    else:
-        _say(report)
-    if html:
-        _write_page(report, html)
+    try:
+        if as_json:
+            say_json(review_text.as_json(report))
+        elif markdown:
+            say(review_text.markdown(report))
+        else:
+            _say(report)
+    finally:  # also if the output's reader has gone, as `head` does
+        if html:
+            _write_page(report, html, cassette_dir)
     click.get_current_context().exit(1 if check and report.counts()["behaviour"] else exit_code)
 
 
@@ -75,9 +78,9 @@ def _since(revision: str, catalog: Catalog, scratch: Path) -> Report:
     if not (old.paths or catalog.paths):
         raise CassetteError(f"There are no cassettes in {shown(catalog.folder)}, now or then.")
     last_run = last_run_folder(catalog.folder)
-    report, used = Report(revision, "now"), Summary(last_run).used if last_run else set()
+    report = Report(revision, "now", Summary(last_run) if last_run else None, is_live=False)
     try:
-        report.compare(_files(old), _files(catalog), _redactor(), used, progress)
+        report.compare(_files(old), _files(catalog), progress)
     except CassetteError as error:
         message = str(error).replace(str(old.folder), f"{revision}:{shown(catalog.folder)}")
         raise CassetteError(message) from None
@@ -91,7 +94,8 @@ def _live(
         return catalog.name(folder.resolve() / stem)
 
     # Read each cassette now, so that a damaged one stops the review before any call is paid for.
-    Report("", "").compare(_files(catalog), {}, _redactor(), set(), progress)
+    reader = TurnReader(redactor_for(Settings({}).redact))
+    read = {path: list(reader.turns(path)) for path in progress(catalog.paths)}
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
     outcome = run_command(
         run, command, process.TRIAL_MODE, cassette_dir, keep_stdout_clear=True, more=more
@@ -101,13 +105,15 @@ def _live(
     new, old = {}, dict(_files(catalog))
     for files, paths in Catalog(scratch).tapes.items():
         real = real_files(files, scratch)
-        new[name(*real)], old[name(*real)] = paths, real.paths()
-    report = Report("the cassettes", "the model today", is_live=True)
-    report.compare(old, new, _redactor(), set(), progress)
+        # As in replay, the tape's own cassette for a request comes before another tape's.
+        tapes = *sorted(outcome.summary.also[real]), real
+        by_digits = {p.stem.rpartition("_")[2]: p for tape in tapes for p in tape.paths()}
+        new[name(*real)], old[name(*real)] = paths, list(by_digits.values())
+    report = Report("the cassettes", "the model today", outcome.summary, is_live=True)
+    report.compare(old, new, progress)
+    report.add_unchecked({t: [x for p in ps for x in read[p]] for t, ps in _files(catalog).items()})
     for miss in {(m.files, m.fingerprint): m for m in outcome.summary.misses}.values():
         report.add_miss(name(*miss.files), miss)
-    for request in sorted(outcome.summary.unchecked):
-        say(f"Not checked, as llmtape doesn't know its API: {request}", err=True, fg="yellow")
     if not report.conversations:
         raise LLMTapeError("The command got no answer from a model, so there is nothing to review.")
     if outcome.exit_code:
@@ -117,10 +123,6 @@ def _live(
 
 def _files(catalog: Catalog) -> Files:
     return {catalog.name(files.folder / files.stem): p for files, p in catalog.tapes.items()}
-
-
-def _redactor() -> Redactor:
-    return redactor_for(Settings({}).redact)
 
 
 def _say(report: Report) -> None:
@@ -134,11 +136,11 @@ def _say(report: Report) -> None:
     say(review_text.summary(report), bold=True)
 
 
-def _write_page(report: Report, path: Path) -> None:
+def _write_page(report: Report, path: Path, cassette_dir: Path | None) -> None:
     from llmtape._cli.review_page import render  # Jinja is slow to import.
 
     try:
-        path.write_text(render(report), encoding="utf-8")
+        path.write_text(render(report, cassette_dir), encoding="utf-8")
     except OSError as error:
         raise LLMTapeError(f"Can't write {path}: {error.strerror}.") from None
     say(f"Wrote {path}", err=True)

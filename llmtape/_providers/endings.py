@@ -22,7 +22,6 @@ _FIELD = re.compile(
     rb' ?"(\w+)"'
 )
 _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
-_CHOICES = ("choices", "candidates")
 _FURTHER_INDEX = re.compile(rb'"index": ?[1-9]')
 
 
@@ -32,7 +31,8 @@ def choices_of(call: ParsedCall) -> list[list[Json]]:
         return []
     found: dict[int, list[Json]] = {}
     for event in call.api.events(call.answer):
-        for key, choice in ((key, each) for key in _CHOICES for each in dicts(event.get(key))):
+        key = "choices" if "choices" in event else "candidates"
+        for choice in dicts(event.get(key)):
             found.setdefault(count(choice, "index"), []).append({key: [choice | {"index": 0}]})
     return [found[index] for index in sorted(found)] if len(found) > 1 else []
 

@@ -68,7 +68,8 @@ class Output:
     model: str = ""
     outcome: str | None = "success"  # None until the answer has arrived
     charges: Sequence[Charge] = ()  # with none, `usage` is all that is billed
-    built_in_calls: Sequence[ToolCall] = ()  # of the provider's own tools, such as a web search
+    # Those of built-in tools, such as a web search, and chat's deprecated `function_call`.
+    other_calls: Sequence[ToolCall] = ()
 
 
 def tool_call(name: str, arguments: Any, id: str) -> ToolCall:

@@ -76,7 +76,9 @@ class SessionCassettes:
             self._replayed_in_review = copy(self)
             self._replayed_in_review.mode, self.mode = "replay", "record"
             if also := [(str(t.folder), t.stem) for t in self.tapes if t not in self.own_tapes]:
-                self.run.journal.note("also", of=(str(self.files.folder), self.files.stem), also=also)
+                self.run.journal.note(
+                    "also", of=(str(self.files.folder), self.files.stem), also=also
+                )
             self.files = scratch_files(self.files, scratch)
             self.tapes = self.own_tapes = [self.files]
 

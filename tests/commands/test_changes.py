@@ -65,7 +65,7 @@ def test_equal_answers_are_no_change_whatever_their_ids_and_chunks(world, stream
     assert world.review("--check").out == "No cassette has changed.\n"
     world.record(plans, settings={"stream": stream})
     assert world.git("status", "--short")
-    assert world.review("--check").out.startswith("0 behave differently, 0 reworded, ")
+    assert "\n0 behave differently, 0 reworded, " in "\n" + world.review("--check").out
     assert world.found() == []
 
 
@@ -150,7 +150,7 @@ def test_identical_requests_pair_in_order(world, clients):
         with llmtape.tape("app"):
             for _ in said:
                 ask(world.client)
-    assert world.found() == [("Hi", 1, "added"), ("Hi", 1, "wording")]
+    assert world.found() == [("Hi", 1, "added"), ("Hi", 1, "answer")]
 
 
 def test_a_conversation_that_the_provider_keeps_has_turns(world):
@@ -163,7 +163,7 @@ def test_a_conversation_that_the_provider_keeps_has_turns(world):
         with llmtape.tape("app"):
             first = world.client.responses.create(model=model, input="Hello")
             world.client.responses.create(model=model, input="Sure?", previous_response_id=first.id)
-    assert world.found() == [("", 2, "wording")]
+    assert world.found() == [("", 2, "answer")]
     assert "resp_" not in world.review().out
 
 
@@ -176,10 +176,11 @@ def test_a_change_of_provider_pairs_by_the_messages(world, clients, sdk):
     with llmtape.tape("app"):
         ask(clients.make(sdk), "Bye", stream=True), ask(clients.make(sdk), "Hi", stream=True)
     out = world.review().out
-    assert "Answer [-1-]{+4+} to Hi" in out and "Answer [-2-]{+3+} to Bye" in out
+    assert "- Answer 1 to Hi\n    + Answer 4 to Hi" in out
+    assert "- Answer 2 to Bye\n    + Answer 3 to Bye" in out
 
 
-def test_embeddings_take_one_line(world):
+def test_embeddings_are_told_once(world):
     for size in 1.0, 2.0, 2.0:
         world.commit()
         vector = {"object": "embedding", "index": 0, "embedding": [size] * 5000}
@@ -191,8 +192,8 @@ def test_embeddings_take_one_line(world):
     assert world.found() == []
     assert world.review("HEAD~1", "--check").out.splitlines()[:3] == [
         "Reworded:",
-        "  app: gives other vectors, in 3 calls",
-        "",
+        '  app "a": gives other vectors',
+        '    and in 2 more calls: app "b"; app "c"',
     ]
 
 
@@ -235,7 +236,7 @@ def test_tokens_and_cost_are_given_for_each_tape(world):
     old, new = tapes.pop("support").values()
     assert (old["tokens"], new["tokens"], tapes) == (8, 16, {})
     assert new["cost"] == pytest.approx(2 * old["cost"]) and old["cost"] > 0
-    assert "Tokens +100%, cost $0.000003 -> $0.000007" in world.review().out
+    assert "Tokens +100%, cost $0.000003 -> $0.000007 (2.00x)\n" in world.review().out
 
 
 def snapshot(folder):
@@ -385,7 +386,7 @@ def test_a_step_that_quotes_a_reworded_answer_is_still_compared(world, is_pruned
         world.prune()
     assert world.found() == [
         ("Settle: Damaged footwear upon delivery.", 1, "argument"),
-        ("Sum up", 1, "wording"),
+        ("Sum up", 1, "answer"),
     ]
 
 
@@ -393,4 +394,4 @@ def test_json_that_is_too_deep_is_compared_as_text(world):
     for number in "12":
         world.commit()
         world.record({"a": ["[" * 5000 + number + "]" * 5000]})
-    assert world.found() == [("", 1, "wording")]
+    assert world.found() == [("", 1, "answer")]

@@ -12,9 +12,11 @@ KEY = "sk-" + "A1b2" * 8
 @pytest.fixture
 def nasty(world):
     plans = {f"q {NASTY}": ["One"], "b": [use("refund"), "Two"], "c": ['{"a": 1}']}
+    plans["d"] = [f"Rather {NASTY}"]
     world.record(plans, tape="@team|`x`")
     world.commit()
     plans = {f"q {NASTY}": [NASTY], "b": [NASTY], "c": ['{"@all `": 1}'], NASTY[::-1]: ["New"]}
+    plans["d"] = [f"Quite {NASTY}"]
     world.record(plans, tape="@team|`x`", system=NASTY, model="`@m|`")
     return world
 
@@ -43,13 +45,13 @@ def test_json_has_the_text_as_it_is(nasty):
 def test_the_page_escapes_it(nasty, tmp_path):
     nasty.review("--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and "\u202e" not in page
+    assert page.count("<script") == 1 and "&lt;script&gt;" in page and "\u202e" not in page
 
 
 def test_markdown_fits_in_a_comment(world):
     world.record({f"q{n}": ["a " * 200] for n in range(60)})
     world.commit()
-    world.record({f"q{n}": ["b " * 200] for n in range(60)})
+    world.record({f"q{n}": [f"b{n}x " * 200] for n in range(60)})
     out = world.review("--markdown").out
     assert len(out) < 20_000 and "more lines" in out and "60 reworded" in out
 

@@ -66,7 +66,7 @@ def live(project, provider):
 
 
 def test_a_model_that_has_not_drifted_passes(live):
-    found, _ = live(["order", "pinned"], A7, "All done.")
+    found, _ = live(["order", "pinned"], A7, "done!")
     assert found == [("order", "same"), ("order", "reworded", "is reworded")]
 
 
@@ -74,7 +74,7 @@ def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live):
     found, _ = live(["order", "greet"], use("refund", order="B1"), "Hello.", code=1)
     assert found == [
         ("greet", "same"),
-        ("order", "behaviour", "calls a tool with another argument"),
+        ("order", "behaviour", 'argument `refund.order` changed from "A7" to "B1"'),
         ("order", "behaviour", "ends after 1 turn, not 2"),
         ("order", "behaviour", "calls a tool that has no recording, and ends there"),
     ]

@@ -72,7 +72,9 @@ def test_a_live_review_sends_only_the_models_call(cli, service, provider):
     done = cli("review", "--live", "--", *PYTHON)
     assert done.returncode == 0, done.stderr
     assert len(provider.requests) == 2
-    named = [line for line in done.stderr.splitlines() if line.startswith("Not checked")]
-    assert [line.partition(": ")[2] for line in named] == ["POST localhost/guess"]
+    named = done.stdout.partition("Not checked:\n")[2].partition("\n\n")[0]
+    assert (
+        named == "  shop: 1 call replayed, as llmtape doesn't know the API of POST localhost/guess"
+    )
     missed = cli("review", "--live", "--", *PYTHON, QUERY="?id=2")
     assert "makes a request that has no recording" in missed.stdout

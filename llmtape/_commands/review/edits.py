@@ -1,5 +1,6 @@
 """What was changed in the requests. An edit that many of them share is told once."""
 
+import json
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from llmtape._request.request import StoredRequest
 # These are told as the model, the system prompt and the messages, or are ids.
 _TOLD = {"model", "system", "instructions", "preamble", "systemInstruction", "system_instruction"}
 _TOLD.update(LINKS)
+FIRST = ("model", "API", "system prompt")  # in the list of edits, however few calls have them
 
 
 class RequestChange(NamedTuple):
@@ -30,7 +32,7 @@ class RequestChange(NamedTuple):
 
 
 def between(old: Turn, new: Turn) -> Iterator[RequestChange]:
-    if old.fingerprint == new.fingerprint or new.api in ("tool", "other"):
+    if old.fingerprint == new.fingerprint or new.is_apps_own or new.api == "other":
         return
     if old.model != new.model:
         yield RequestChange("model", old.model, new.model)
@@ -64,4 +66,4 @@ def _settings(turn: Turn) -> StoredRequest:
 
 
 def _value(value: Any) -> str:
-    return "(none)" if value is diff.MISSING else diff.summary(value)
+    return "(none)" if value is diff.MISSING else json.dumps(value, ensure_ascii=False)

@@ -1,8 +1,9 @@
 """Which of a tape's old turns each new one takes the place of."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
+from itertools import islice, product
 from pathlib import Path
 
 from llmtape._commands.review.turns import Turn
@@ -37,21 +38,21 @@ class TurnPairing:
         return new and (self.old_for.get(new) or self.twins.get(new))
 
     def _by(self, key: Callable[[Turn], Hashable]) -> None:
-        waiting = defaultdict(list)
-        for turn in self._old:
-            if turn not in self.new_for:
-                waiting[key(turn)].append(turn)
+        waiting: dict[Hashable, deque[Turn]] = defaultdict(deque)
+        for turn in (turn for turn in self._old if turn not in self.new_for):
+            waiting[key(turn)].append(turn)
+            waiting[key(turn), turn.parent].append(turn)
         groups = defaultdict(list)
         for turn in sorted(self._unpaired(), key=lambda turn: turn.number):
             groups[key(turn), turn.parent].append(turn)
         for (shared, new_parent), new in groups.items():
-            alike, parent = waiting.get(shared, []), self.counterpart(new_parent)
+            siblings = waiting[shared, self.counterpart(new_parent)]
             if len(new) > 1:
-                siblings = [old for old in alike if old.parent is parent]
-                self._pair_all(self._nearest(siblings, new, least=0))
-            for turn in (turn for turn in new if turn not in self.old_for):
-                if choices := [old for old in alike if self._may_pair(old, turn)]:
-                    self._pair(next((o for o in choices if o.parent is parent), choices[0]), turn)
+                self._pair_all(self._nearest(list(siblings), new, least=0))
+            for turn, alike in product(new, (siblings, waiting[shared])):
+                while alike and alike[0] in self.new_for:
+                    alike.popleft()
+                self._pair_all((old, turn) for old in islice(alike, _MOST_RIVALS))
 
     def _by_nearness(self) -> None:
         """First turns, and then the turns that follow those that are paired."""

@@ -1,28 +1,34 @@
 """The comparison of two sides, which each form of the review prints."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Progress
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._cassette.folder.view import readable
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._cassette.upgrade import former_stem
 from llmtape._commands.review import changes, edits
-from llmtape._commands.review.changes import BEHAVIOUR, AnswerChange
+from llmtape._commands.review.changes import AnswerChange, Comparer
 from llmtape._commands.review.edits import RequestChange
 from llmtape._commands.review.pairing import TurnPairing
 from llmtape._commands.review.turns import Turn, TurnReader, link
+from llmtape._commands.review.wording import FreeText
 from llmtape._compare.words import cut, shared_start
-from llmtape._http.kinds import SERVICE
-from llmtape._providers.cost import total
-from llmtape._request.redact import Redactor
+from llmtape._config.settings import Settings
+from llmtape._request.redact import redactor_for
 from llmtape._run.miss import Miss
+from llmtape._run.summary import Summary
 
-STATUSES = ("behaviour", "reworded", "added", "removed", "same")
+STATUSES = ("behaviour", "reworded", "added", "removed", "unused", "same")
 Files = Mapping[str, list[Path]]  # by the name of their tape
-_LABEL = 48  # characters
+_LABEL = 48  # characters, in a terminal's line
+_TITLE = 200
 
 
 @dataclass(eq=False)
@@ -32,6 +38,7 @@ class TurnRow:
     old: Turn | None
     new: Turn | None
     changes: list[AnswerChange] = field(default_factory=list)
+    is_unused: bool = False  # Its cassette is still there, but the last run did not use it.
 
     @property
     def turn(self) -> Turn | None:
@@ -44,7 +51,9 @@ class TurnRow:
     @property
     def status(self) -> str:
         if self.changes:
-            return "behaviour" if self.changes[0].kind in BEHAVIOUR else "reworded"
+            return "behaviour" if self.changes[0].is_behaviour else "reworded"
+        if self.is_unused:
+            return "unused"
         return "same" if self.old and self.new else "added" if self.new else "removed"
 
 
@@ -60,49 +69,96 @@ class Conversation:
 
     def place_of(self, row: TurnRow) -> str:
         turn = f", turn {row.number}" if self.rows[-1].number > 1 else ""
-        return self.tape + (f' "{self.label}"' if self.label else "") + turn
+        label = cut(self.label, _LABEL, "…")
+        return self.tape + (f' "{label}"' if label else "") + turn
+
+
+class Group(NamedTuple):
+    """A change, and all the calls that have it."""
+
+    change: AnswerChange
+    places: list[tuple[Conversation, TurnRow]]
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Behaviour, then another number or negation, and within each the most shared."""
+        return not self.change.is_behaviour, not self.change.facts, -len(self.places)
 
 
 class Totals(NamedTuple):
     calls: int
     tokens: int
-    cost: float | None
+    known_cost: float
+    unpriced: int  # calls with no known price
 
     @classmethod
     def of(cls, turns: Iterable[Turn | None]) -> "Totals":
-        found = [turn for turn in turns if turn and turn.api != SERVICE]
-        return cls(len(found), sum(t.tokens for t in found), total([t.cost for t in found]))
+        found = [turn for turn in turns if turn and not turn.is_apps_own]
+        prices = [turn.cost for turn in found if turn.cost is not None]
+        return cls(len(found), sum(t.tokens for t in found), sum(prices), len(found) - len(prices))
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
 
 
 class Report:
-    def __init__(self, old_name: str, new_name: str, is_live: bool = False) -> None:
-        """A live run has only the calls that its command reached, and removes nothing."""
-        self.old_name, self.new_name, self._is_live = old_name, new_name, is_live
+    def __init__(self, old_name: str, new_name: str, run: Summary | None, is_live: bool) -> None:
+        """`run` made the new side. A live one has only the calls that its command reached."""
+        self.old_name, self.new_name, self._run, self.is_live = old_name, new_name, run, is_live
         self.conversations: list[Conversation] = []
+        self.unchecked: Counter[tuple[str, str]] = Counter()  # calls, by their place and the reason
         self._edits: dict[Hashable, RequestChange] = {}
         self._edit_counts: Counter[Hashable] = Counter()
+        settings = Settings({})
+        self._reader = TurnReader(redactor_for(settings.redact))
+        self._free_text = FreeText(settings.review_wording)
 
-    def compare(
-        self, old: Files, new: Files, redactor: Redactor, used: Set[Path], progress: Progress
-    ) -> None:
+    def compare(self, old: Files, new: Files, progress: Progress) -> None:
         """Tapes whose files are the same on both sides are left out."""
         old, new = _with_former_names_joined(old, new)
-        tapes = new.keys() if self._is_live else old.keys() | new.keys()
-        files = {tape: (old.get(tape, []), new.get(tape, [])) for tape in sorted(tapes)}
-        kept = {
-            tape: set() if self._is_live else _equal_files(*both) for tape, both in files.items()
-        }
+        tapes = sorted(new if self.is_live else old.keys() | new.keys(), key=_in_natural_order)
+        files = {tape: (old.get(tape, []), new.get(tape, [])) for tape in tapes}
+        kept = {tape: set() if self.is_live else _equal_files(*f) for tape, f in files.items()}
         files = {t: both for t, both in files.items() if max(map(len, both)) > len(kept[t])}
-        reader = TurnReader(redactor)
-        paths = [path for both in files.values() for side in both for path in side]
-        read = {path: list(reader.turns(path)) for path in progress(paths)}
+        paths = Counter(path for both in files.values() for side in both for path in side)
+        read = {path: list(self._reader.turns(path)) for path in progress(list(paths))}
+
+        def turns(path: Path) -> list[Turn]:
+            """Each tape that reads a file through `also` links its turns in its own way."""
+            return [replace(t, children=[]) for t in read[path]] if paths[path] > 1 else read[path]
+
+        used = self._run.used if self._run and not self.is_live else set()
         for tape, both in files.items():
-            before, now = ([turn for path in side for turn in read[path]] for side in both)
+            before, now = ([turn for path in side for turn in turns(path)] for side in both)
+            if self.is_live:  # No other call takes the place of a sub-agent's, which was not made.
+                asked = {turn.fingerprint for turn in now}
+                before = [t for t in before if t.fingerprint in asked or t.path not in self._inside]
             for turn in *before, *now:
                 turn.is_kept = turn.path.name in kept[tape]
             link(before)
             link(now)
-            self._add_tape(tape, list(self._rows(before, now, TurnPairing(before, now, used))))
+            rows = list(self._rows(before, now, TurnPairing(before, now, used)))
+            self._find_unused(tape, rows, used)
+            self._add_tape(tape, rows)
+
+    def add_unchecked(self, recorded: Mapping[str, list[Turn]]) -> None:
+        """Of all the recorded model calls, those that a live review has not compared."""
+        assert self._run
+        compared = {(row.old.path, row.old.position) for _, row in self.rows() if row.old}
+        for tape, turns in recorded.items():
+            for turn in turns:
+                if turn.is_apps_own or (turn.path, turn.position) in compared:
+                    continue
+                if turn.path in self._inside:
+                    why = "inside a taped tool, which was replayed"
+                elif turn.path not in self._run.used:
+                    why = "not made by the command"
+                elif turn.request.url in self._run.unchecked:
+                    why = f"replayed, as llmtape doesn't know the API of {turn.request.url}"
+                else:
+                    why = "replayed"
+                self.unchecked[tape, why] += 1
 
     def add_miss(self, tape: str, miss: Miss) -> None:
         """Of a call that a live review replays."""
@@ -114,8 +170,23 @@ class Report:
 
     @property
     def edits(self) -> list[tuple[RequestChange, int]]:
-        """Each with the number of its calls, the most shared first."""
-        return [(self._edits[key], count) for key, count in self._edit_counts.most_common()]
+        """Each with the number of its calls: the model first, and then the most shared."""
+        found = [(self._edits[key], count) for key, count in self._edit_counts.most_common()]
+        return sorted(found, key=lambda each: (*edits.FIRST, each[0].what).index(each[0].what))
+
+    def groups(self) -> list[Group]:
+        found: dict[Hashable, Group] = {}
+        for conversation, row in self.rows():
+            for key, change in {c.key: c for c in row.changes}.items():
+                found.setdefault(key, Group(change, [])).places.append((conversation, row))
+        return sorted(found.values(), key=lambda group: group.rank)
+
+    def suggested_wording(self) -> list[str]:
+        """All of `review_wording`, if more entries would make some answers mere rewordings."""
+        rows = (row for _, row in self.rows("behaviour"))
+        needed = ([each.suggestion for each in row.changes if each.is_behaviour] for row in rows)
+        new = sorted({entry for entries in needed if all(entries) for entry in entries})
+        return new and self._free_text.entries + new
 
     def rows(self, *statuses: str) -> list[tuple[Conversation, TurnRow]]:
         every = ((each, row) for each in self.conversations for row in each.rows)
@@ -145,7 +216,7 @@ class Report:
         for turn in sorted(old, key=lambda turn: turn.number):
             if successor := pairing.new_for.get(turn):
                 self._note_edits(turn, successor)
-                yield TurnRow(turn, successor, changes.between(turn, successor))
+                yield TurnRow(turn, successor, Comparer(self._free_text).between(turn, successor))
             elif self._is_gone(turn, gone, pairing):
                 gone.add(turn)
             elif turn.is_kept:
@@ -162,12 +233,37 @@ class Report:
 
     def _is_gone(self, turn: Turn, gone: set[Turn], pairing: TurnPairing) -> bool:
         parent = turn.parent
-        if not (turn.is_kept or self._is_live) or parent in gone:
+        if not (turn.is_kept or self.is_live) or parent in gone:
             return True
         if parent is None or (successor := pairing.new_for.get(parent)) is None:
             return False
         is_same = (successor.fingerprint, successor.said) == (parent.fingerprint, parent.said)
-        return self._is_live or not is_same
+        return self.is_live or not is_same
+
+    def _find_unused(self, tape: str, rows: list[TurnRow], used: Set[Path]) -> None:
+        """Only a run that used the tape's new cassettes can tell that of the unchanged ones."""
+        run, turns = self._run, [(row, row.new) for row in rows if row.new]
+        knows = any(new.path in used for _, new in turns if not new.is_kept)
+        is_edited = any(r.old and r.old.fingerprint != new.fingerprint for r, new in turns)
+        for row, new in turns:
+            if not new.is_kept or new.path in used:
+                continue
+            if run and knows and TapeFiles.of(new.path) not in run.cut_short:
+                has_run = new.is_apps_own and run.ran_tools
+                row.is_unused = not (has_run or new.path in self._inside)
+            elif is_edited:
+                self.unchecked[tape, "not recorded again, and perhaps no longer made"] += 1
+
+    @cached_property
+    def _inside(self) -> set[Path]:
+        """The cassettes of the sub-agents in the tools that the run used, at any depth."""
+        found: set[Path] = set()
+        waiting = list(self._run.used) if self._run else []
+        while waiting:
+            if stored := readable(waiting.pop()):
+                waiting += stored.inside - found
+                found |= stored.inside
+        return found
 
     def _note_edits(self, old: Turn, new: Turn) -> None:
         for key, edit in {edit.key: edit for edit in edits.between(old, new)}.items():
@@ -186,7 +282,7 @@ class Report:
         found = [Conversation(tape, rows) for rows in by_start.values()]
         if len(found) > 1:
             _label(found)
-        self.conversations += sorted(found, key=lambda each: each.label)
+        self.conversations += sorted(found, key=lambda each: _in_natural_order(each.label))
 
 
 def _with_former_names_joined(old: Files, new: Files) -> tuple[Files, Files]:
@@ -222,7 +318,14 @@ def _are_equal(one: Path, other: Path) -> bool:
 
 
 def _totals(rows: list[TurnRow]) -> tuple[Totals, Totals]:
+    """Unused calls count on neither side, as the run may only have left their test out."""
+    rows = [row for row in rows if not row.is_unused]
     return Totals.of(row.old for row in rows), Totals.of(row.new for row in rows)
+
+
+def _in_natural_order(text: str) -> str:
+    """So that 2 comes before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), text.casefold())
 
 
 def _length(turn: Turn) -> int:
@@ -250,7 +353,15 @@ def _label(conversations: list[Conversation]) -> None:
     questions = {each: turn.question.split() for each, turn in turns.items() if turn}
     asked = [questions[each] for each, turn in turns.items() if turn and turn.kind == "text"]
     shared = asked[0][: shared_start(min(asked), max(asked))] if len(asked) > 1 else []
+    shared = shared if len(shared) > 2 else []  # Fewer words are no template.
     for each, question in questions.items():
         is_long = len(" ".join(question)) > _LABEL and question[: len(shared)] == shared
         rest = question[len(shared) :] if is_long else question
-        each.label = cut("…" * (0 < len(rest) < len(question)) + " ".join(rest or question), _LABEL)
+        each.label = "…" * (0 < len(rest) < len(question)) + title(" ".join(rest or question))
+
+
+def title(question: str) -> str:
+    """A long prompt may have its question at either end."""
+    text = " ".join(question.split())
+    start, end = text[: _TITLE // 2].rsplit(" ", 1)[0], text[-_TITLE // 2 :].split(" ", 1)[-1]
+    return text if len(text) <= _TITLE else f"{start} … {end}"

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,8 @@ from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE
 from llmtape._providers.cost import Prices
-from llmtape._providers.endings import Ending, ending_of
-from llmtape._providers.lenient_json import as_dict, loads
+from llmtape._providers.endings import Ending, choices_of, ending_of
+from llmtape._providers.lenient_json import Json, as_dict, loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Message, ToolCall
 from llmtape._request import echo
@@ -32,6 +33,7 @@ _ENVELOPE = re.compile(
 # Of a request: how it names the turn before, where the provider keeps the conversation.
 LINKS = ("previous_response_id", "previous_interaction_id", "thread", "conversation", "container")
 _ID = re.compile(rb'"id": ?"([^"]+)"')
+_NO_MEDIA = (".bin", ".vec")  # side files, such as a long signature of a model's thinking
 
 
 class Said(NamedTuple):
@@ -39,7 +41,17 @@ class Said(NamedTuple):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     ending: Ending | None = None
-    data: Any = None  # a tool's value, a ranking, or a digest of any other answer
+    data: Any = None  # a tool's value, a ranking, the files beside a text, or a digest
+    other_calls: tuple[ToolCall, ...] = ()
+    further: tuple["Said", ...] = ()  # the choices after the first
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return self.other_calls + self.tool_calls
+
+    def includes(self, message: Message) -> bool:
+        is_said = message.role == "assistant" and message.text in self.text
+        return is_said and all(call in self.tool_calls for call in message.tool_calls)
 
 
 @dataclass(eq=False)
@@ -61,6 +73,7 @@ class Turn:
     metadata: dict[str, Any]
     answer_id: str
     masks: tuple[str, ...]
+    function: str  # whose tape it is
     is_kept: bool = False  # its file is the same on both sides
     parent: "Turn | None" = None
     children: list["Turn"] = field(default_factory=list)
@@ -74,13 +87,16 @@ class Turn:
             self.prefixes.append(hash(key))
 
     @property
+    def is_apps_own(self) -> bool:
+        return self.api in ("tool", SERVICE)
+
+    @property
     def news(self) -> list[Message]:
         """The messages that the model has not seen before."""
         parent = self.parent
         if not (parent and parent.prefixes[-1] in self.prefixes):
             return self.messages
-        added = self.messages[len(parent.messages) :]
-        return [message for message in added if message.role != "assistant"]
+        return list(dropwhile(parent.said.includes, self.messages[len(parent.messages) :]))
 
     @property
     def question(self) -> str:
@@ -124,32 +140,54 @@ class TurnReader:
                 asked.model or "",
                 asked.transcript.system,
                 messages,
-                self._said(call, kind),
+                self._said(call, kind, entry.get("files", ())),
                 tokens,
                 cost,
                 entry.get("metadata", {}),
                 found[1].decode(errors="replace") if found else "",
                 tuple(rules.get("mask", ())) if rules else (),
+                stored.function,
             )
 
-    def _said(self, call: ParsedCall, kind: str) -> Said:
+    def _said(self, call: ParsedCall, kind: str, files: Sequence[str]) -> Said:
         assert call.answer
         output, content = call.output, call.answer.content
-        if kind.startswith("tool"):
-            body = self._redacted(Masker(("datetime", "uuid")).body(as_dict(loads(content))))
+        if kind == "text":
+            first, *further = [self._choice(call, events) for events in choices_of(call) or [[]]]
+            media = tuple(name for name in files if not name.endswith(_NO_MEDIA))
+            return first._replace(data=media, further=tuple(further))
+        body, digest = loads(content), sha256(content).hexdigest()
+        if call.kind.is_plain_http:
+            text = content.decode(errors="replace")
+            if body is None:
+                body = digest if "\ufffd" in text else text
+            body = {"returned": {"status": call.answer.status, "body": body}}
+        if call.kind.is_apps_own:
+            body = self._redacted(Masker(("datetime", "uuid")).body(as_dict(body)))
             how = "raised" if "raised" in body else "returned"
             return Said("success" if how == "returned" else how, data=body.get(how))
-        if output.outcome != "success" or kind == "text":
-            ending, refusal = ending_of(call)
-            parts = [output.text or refusal, [[c.name, c.arguments] for c in output.tool_calls]]
-            text, calls = self._redacted(parts)
-            return Said(str(output.outcome), text, tuple(ToolCall(*c) for c in calls), ending)
-        body = loads(content)
+        if output.outcome != "success":
+            return Said(str(output.outcome))
         if kind == "ranking":
             results = as_dict(body).get("results") or as_dict(body).get("data") or []
             return Said("success", data=[as_dict(result).get("index") for result in results])
-        essence = canonical([_without_envelope(body)]).encode() if body else content
-        return Said("success", data=sha256(essence).hexdigest())
+        if not body:
+            return Said("success", data=digest)
+        essence = _without_envelope(body)
+        text = "" if files or kind == "embeddings" else json.dumps(essence, ensure_ascii=False)
+        digest = sha256(canonical([essence]).encode()).hexdigest()
+        return Said("success", self._redacted(text), data=digest)
+
+    def _choice(self, call: ParsedCall, events: list[Json]) -> Said:
+        """With no events, the answer has only one."""
+        output = call.api.read_answer(events) if call.api and events else call.output
+        ending, refusal = ending_of(call, events)
+        calls = [
+            [[c.name, c.arguments] for c in x] for x in (output.tool_calls, output.other_calls)
+        ]
+        text, *calls = self._redacted([output.text or refusal, *calls])
+        own, other = (tuple(ToolCall(*each) for each in some) for some in calls)
+        return Said(str(call.output.outcome), text, own, ending, other_calls=other)
 
     def _redacted(self, value: Any) -> Any:
         """An old revision may hold a key, and a review is often posted."""
@@ -159,14 +197,17 @@ class TurnReader:
 
 def link(turns: list[Turn]) -> None:
     """Give each turn the one that it continues."""
-    by_messages, by_id = defaultdict(list), {}
+    by_messages: dict[Hashable, list[Turn]] = defaultdict(list)
+    by_id = {}
     for turn in turns:
         by_messages[turn.prefixes[-1]].append(turn)
+        by_messages[turn.prefixes[-1], turn.model, turn.system].append(turn)
         by_id[turn.answer_id] = turn
     for turn in (turn for turn in turns if turn.kind == "text" and not turn.position):
         links = [as_dict(turn.request.body).get(name) for name in LINKS]
         named = re.findall(r'"([^"]+)"', json.dumps(links)) if any(links) else []
-        starts = (by_messages.get(prefix) for prefix in turn.prefixes[-2:0:-1])
+        keys = (k for p in turn.prefixes[-2:0:-1] for k in ((p, turn.model, turn.system), p))
+        starts = map(by_messages.get, keys)
         choices = [by_id[id] for id in named if id in by_id] or next(filter(None, starts), [])
         if choices:
             parent = max(choices, key=lambda choice: _fit(choice, turn))
@@ -221,7 +262,7 @@ def _spelled(request: StoredRequest) -> str:
     if request.is_tool:
         return spelled_tool_call(request.url, request.body)
     body = "" if request.body is None else json.dumps(request.body, ensure_ascii=False)
-    return f"{request.method} {request.path} {body}".strip()
+    return f"{request.method} /{request.url.partition('/')[2]} {body}".strip()
 
 
 def _without_envelope(value: Any) -> Any:

@@ -81,7 +81,7 @@ def _read_answer(events: list[Json]) -> Output:
     content = [_completed(block, deltas[index]) for index, block in blocks.items()]
     output = Output(text_of(content, ""), _tool_calls(content), _tokens(usage), model)
     output.charges = list(_charges(usage, content))
-    output.built_in_calls = _tool_calls(content, ("server_tool_use", "mcp_tool_use"))
+    output.other_calls = _tool_calls(content, ("server_tool_use", "mcp_tool_use"))
     return output
 
 

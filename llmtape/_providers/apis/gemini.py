@@ -124,9 +124,9 @@ def _read_answer(events: list[Json]) -> Output:
                 queries = dig(candidate, "groundingMetadata", "webSearchQueries") or queries
     output.text = text_of([part for part in parts if not part.get("thought")], "")
     output.tool_calls = _tool_calls(parts)
-    asked = [("code_execution", {"code": string(part, "executableCode", "code")}) for part in parts]
+    asked = [("code_execution", {"code": dig(part, "executableCode", "code")}) for part in parts]
     asked.append(("google_search", {"queries": queries}))
-    output.built_in_calls = [ToolCall(name, args) for name, args in asked if any(args.values())]
+    output.other_calls = [ToolCall(name, args) for name, args in asked if any(args.values())]
     output.usage = TokenUsage(
         count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
         count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),

@@ -88,6 +88,8 @@ def read_answer(events: list[Json]) -> Output:
                 pieces += dicts(piece or {"content": choice.get("text")})
     output.text = "".join(text_of(piece.get("content"), "") for piece in pieces)
     output.tool_calls = tool_calls(pieces)
+    functions = [{"function": p["function_call"]} for p in pieces if p.get("function_call")]
+    output.other_calls = tool_calls([{"tool_calls": functions}])
     used = output.usage = tokens(usage, "prompt", "completion")
     searches = count(usage, "server_tool_use_details", "web_search_requests")  # OpenRouter's
     units = {

@@ -102,7 +102,7 @@ def _read_answer(events: list[Json]) -> Output:
         charges=[
             Charge(used, _units(whole, items), {"service_tier": string(whole, "service_tier")})
         ],
-        built_in_calls=list(_built_in_calls(items)),
+        other_calls=list(_built_in_calls(items)),
     )
 
 
