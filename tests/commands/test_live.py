@@ -112,3 +112,57 @@ def test_llmtape_run_as_the_command_hides_no_missed_tool(live):
     run = "-m", "llmtape", "run", "--", sys.executable, "app.py"
     found, _ = live(["order"], use("refund", order="B1"), code=1, command=run)
     assert ("order", "behaviour", "calls a tool that has no recording, and ends there") in found
+
+
+AGENTS = """
+    import os, sys, httpx2, llmtape
+
+    def send(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+
+    @llmtape.tool
+    def expert():
+        send("Is the order late?")
+
+    if "shared" in sys.argv:
+        with llmtape.tape("shared"):
+            send("Is order 1 paid?"), send("Is order 2 paid?")
+    with llmtape.tape("own", also=["shared"]):
+        expert()
+        for question in sys.argv[1:]:
+            if question != "shared":
+                send(question)
+"""
+
+
+@pytest.fixture
+def agents(project, provider):
+    """`agents(*questions)` reviews a tape that has a sub-agent, and that reads another tape."""
+    project.write("app.py", AGENTS)
+    provider.queue(*map(response, ["yes", "no", "late", "maybe"]))
+    env = provider.env | {"LLMTAPE_MODE": "record"}
+    project.python("app.py", "shared", "Is order 3 paid?", env=env)
+
+    def agents(question, answer):
+        provider.queue(response(answer))
+        words = "review", "--live", "--check", "--json", "--", sys.executable, "app.py", question
+        return json.loads(project.python("-m", "llmtape", *words, env=provider.env).stdout)
+
+    return agents
+
+
+def test_a_call_is_paired_with_what_also_gave_and_the_rest_is_named(agents):
+    report = agents("Is order 2 paid?", "no")
+    [call] = report["calls"]
+    assert call["status"] == "same" and call["old"]["cassette"].startswith("shared_")
+    assert sorted(tuple(each.values()) for each in report["not_checked"]) == [
+        ("own", "inside a taped tool, which was replayed", 1),
+        ("own", "not made by the command", 1),
+        ("shared", "not made by the command", 1),
+    ]
+
+
+def test_a_new_call_is_not_taken_for_a_sub_agents(agents):
+    [call] = agents("Is the order late today?", "no")["calls"]
+    assert call["status"] == "added"

@@ -8,6 +8,7 @@ import pytest
 
 import llmtape
 from tests.cli.conftest import cli  # noqa: F401
+from tests.commands.page import Node
 from tests.support import answers, wire
 
 TOOLS = [{"type": "function", "function": {"name": name}} for name in ("refund", "escalate")]
@@ -65,6 +66,16 @@ class World:
                 self.provider.queue(*(response(turn, stream) for turn in turns))
                 self._talk(question, model=model, system=system, **settings)
         self.set_mode(None)
+
+    def change(self, plans, **options):
+        """`plans` has the turns before and after for each question. `options` are for after."""
+        self.record({question: old for question, (old, _) in plans.items()})
+        self.commit()
+        self.record({question: new for question, (_, new) in plans.items()}, **options)
+
+    def page(self):
+        self.review("--html", self.folder / "page.html")
+        return Node.parse((self.folder / "page.html").read_text("utf-8"))
 
     def _talk(self, question, system, **settings):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]

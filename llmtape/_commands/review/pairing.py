@@ -25,7 +25,7 @@ class TurnPairing:
         self._used = {*(t for t in new if t.path in used)}
         self._used |= {self.twins[turn] for turn in self._used if turn.is_kept}
         # The latest come first, and a file that is gone before one that may still be in use.
-        self._old = sorted(_latest_first(old), key=lambda turn: turn.is_kept)
+        self._old = sorted(_latest_first(old), key=lambda turn: (turn.is_kept, turn in self._used))
         self._new = _latest_first([turn for turn in new if not turn.is_kept])
         self._by(lambda turn: (turn.fingerprint, turn.position))
         for key in _whole_setup, _messages:
