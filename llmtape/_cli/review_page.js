@@ -7,7 +7,6 @@ let filters = new URLSearchParams();
 const plain = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
 
 function matches(entry, [name, value]) {
-  if (!value) return true;
   if (name === "tape") return entry.dataset.tape === value;
   if (name !== "q") return (entry.dataset[name] ?? value).split(" ").includes(value);
   if (!texts.has(entry)) texts.set(entry, plain(entry.textContent));
@@ -18,12 +17,13 @@ function showMatches() {
   for (const entry of entries) entry.hidden = ![...filters].every((each) => matches(entry, each));
   const number = entries.filter((entry) => !entry.hidden).length;
   form.elements.shown.value = `${number.toLocaleString("en")} of ${entries.length.toLocaleString("en")} shown`;
-  document.getElementById("clear").hidden = ![...filters.values()].some(Boolean);
+  document.getElementById("clear").hidden = !String(filters);
 }
 
 function followAddress() {
   const entry = entries.find((each) => `#${each.id}` === location.hash);
-  if (!entry || entry.hidden) filters = new URLSearchParams(entry ? "" : location.hash.slice(1));
+  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value);
+  if (!entry || entry.hidden) filters = new URLSearchParams(given);
   for (const name of ["q", "status", "kind", "tape"]) form.elements[name].value = filters.get(name) ?? "";
   if (filters.has("change")) form.querySelector("input:checked").checked = false;
   showMatches();
@@ -49,6 +49,9 @@ addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === form.elements.q) return;
   event.preventDefault();
   form.elements.q.focus();
+});
+addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.hash === location.hash) followAddress(); // No hashchange will come.
 });
 addEventListener("hashchange", followAddress);
 form.hidden = false;

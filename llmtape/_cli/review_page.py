@@ -81,6 +81,7 @@ def render(report: Report, cassette_dir: Path | None) -> str:
     return environment.from_string(template).render(
         report=report,
         entries=entries,
+        entry_for={each.conversation: each for each in entries},
         groups=list(enumerate(groups)),
         group_numbers=numbers,
         labels=_KINDS | _STATUSES,

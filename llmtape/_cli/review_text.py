@@ -12,7 +12,7 @@ from llmtape._commands.review import changes
 from llmtape._commands.review.changes import AnswerChange
 from llmtape._commands.review.report import Group, Report, Totals, TurnRow
 from llmtape._commands.review.turns import Turn
-from llmtape._compare.words import CUT, cut, in_line
+from llmtape._compare.words import CUT, cut, in_line, pieces
 
 _MOST_LISTED = 30  # edits, or calls that were not checked
 _MOST_LINES = 8  # of one answer, or changes of one call
@@ -157,7 +157,7 @@ def as_json(report: Report) -> dict[str, Any]:
 
 def _requests(report: Report) -> Iterator[str]:
     for edit, calls in report.edits:
-        text = cut(in_line(edit.old, edit.new), _LONGEST)
+        text = cut(in_line(pieces(edit.old, edit.new)), _LONGEST)
         if not edit.is_prose and max(len(edit.old), len(edit.new)) <= _BRIEF:
             text = f"{edit.old} -> {edit.new}"
         quote = '"' * edit.is_prose
@@ -176,7 +176,7 @@ def _changes(groups: Iterable[Group]) -> Iterator[str]:
             yield f"{place}{_facts(change)}: {_reworded(change)}"
         else:
             yield f"{place}: {change.headline}"
-            yield from () if change.is_brief else _old_and_new(change.old, change.new)
+            yield from () if change.is_brief else _old_and_new(change)
         if others:
             places = "; ".join(each.place_of(row) for each, row in others)
             yield f"  and in {count(len(others), 'more call')}: {cut(places)}"
@@ -192,12 +192,13 @@ def _facts(change: AnswerChange) -> str:
 
 def _reworded(change: AnswerChange) -> str:
     subject = f"{change.headline}: " if change.subject else ""
-    return subject + cut(in_line(change.old, change.new), _LONGEST)
+    return subject + cut(in_line(change.pieces), _LONGEST)
 
 
-def _old_and_new(old: str, new: str) -> list[str]:
+def _old_and_new(change: AnswerChange) -> list[str]:
+    old, new = change.old, change.new
     if any(len(text) > _BRIEF or text.count("\n") >= _MOST_LINES for text in (old, new)):
-        return [f"  ~ {cut(in_line(old, new), _LONGEST)}"]
+        return [f"  ~ {cut(in_line(change.pieces), _LONGEST)}"]
     sides = ("-", old), ("+", new)
     return [f"  {sign} {line}" for sign, text in sides if text for line in text.split("\n")]
 

@@ -80,12 +80,11 @@ def _same(text: str) -> Piece:
     return Piece(text, text)
 
 
-def hunks(old: str, new: str, context: int, edge: int = 0) -> list[tuple[str, list[Piece]]]:
+def hunks(every: Sequence[Piece], context: int, edge: int = 0) -> list[tuple[str, list[Piece]]]:
     """Each run of changes with its context, after the text that is left out before it.
 
     `edge` is how many characters stay at the very start and end.
     """
-    every = pieces(old, new)
     found: list[tuple[str, list[Piece]]] = [("", [])]
     for at, piece in enumerate(every):
         text = piece.old
@@ -100,10 +99,10 @@ def hunks(old: str, new: str, context: int, edge: int = 0) -> list[tuple[str, li
     return found
 
 
-def in_line(old: str, new: str) -> str:
+def in_line(every: Sequence[Piece]) -> str:
     """As git spells a diff of words, with the text far from a change left out."""
     parts = []
-    for left_out, found in hunks(old, new, _CONTEXT):
+    for left_out, found in hunks(every, _CONTEXT):
         parts.append("…" * bool(left_out))
         for was, now in found:
             marked = f"[-{cut(was)}-]" * bool(was) + f"{{+{cut(now)}+}}" * bool(now)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.commands.page import Node
 from tests.commands.world import response, use
 
 APP = """
@@ -39,7 +40,7 @@ A7 = use("refund", order="A7")
 
 
 @pytest.fixture
-def live(project, provider):
+def live(project, provider, tmp_path):
     """Records three tapes, and gives a function that reviews some of them."""
     project.write("app.py", APP.replace('"replay" if', '"record" if'))
     provider.queue(*map(response, [A7, "Done.", "Hello.", "Fixed."]))
@@ -54,7 +55,8 @@ def live(project, provider):
     def live(questions, *turns, code=0, command=("app.py",)):
         before, sent = files(), len(provider.requests)
         provider.queue(*map(response, turns))
-        words = "review", "--live", "--check", "--json", "--", sys.executable, *command, *questions
+        flags = "--live", "--check", "--json", "--html", str(tmp_path / "page.html")
+        words = "review", *flags, "--", sys.executable, *command, *questions
         done = project.python("-m", "llmtape", *words, env=provider.env, check=False)
         assert done.returncode == code, done.stderr
         assert files() == before  # No cassette was written, and no tool ran.
@@ -70,7 +72,7 @@ def test_a_model_that_has_not_drifted_passes(live):
     assert found == [("order", "same"), ("order", "reworded", "is reworded")]
 
 
-def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live):
+def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live, tmp_path):
     found, _ = live(["order", "greet"], use("refund", order="B1"), "Hello.", code=1)
     assert found == [
         ("greet", "same"),
@@ -78,6 +80,9 @@ def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live):
         ("order", "behaviour", "ends after 1 turn, not 2"),
         ("order", "behaviour", "calls a tool that has no recording, and ends there"),
     ]
+    page = Node.parse((tmp_path / "page.html").read_text("utf-8"))
+    assert "call refund(order='B1')" in page.texts(".message")
+    assert page.texts("#unchecked p") == ["pinned: 1 call not made by the command"]
 
 
 def test_a_command_that_asks_no_model_does_not_pass(live):

@@ -17,7 +17,7 @@ def changed(old, new):
 @seeded
 @given(TEXTS.map("".join), TEXTS.map("".join))
 def test_the_hunks_add_up_to_both_texts(old, new):
-    found = hunks(old, new, 20, 10)
+    found = hunks(pieces(old, new), 20, 10)
     for side, text in enumerate((old, new)):
         assert "".join(out + "".join(p[side] for p in kept) for out, kept in found) == text
 
@@ -61,4 +61,4 @@ def test_a_record_that_is_inserted_does_not_shift_the_others():
     ids=["words", "one long word"],
 )
 def test_a_change_is_shown_whole_and_in_its_context(old, new, shown):
-    assert in_line(old, new) == shown
+    assert in_line(pieces(old, new)) == shown

@@ -65,8 +65,12 @@ class AnswerChange:
         return f"{words}: {self.old or self.new}" if self.is_brief else words
 
     @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        return pieces(self.old, self.new)
+
+    @property
     def edits(self) -> tuple[Piece, ...]:
-        return tuple(piece for piece in pieces(self.old, self.new) if piece.is_changed)
+        return tuple(piece for piece in self.pieces if piece.is_changed)
 
     @cached_property
     def facts(self) -> list[Piece]:

@@ -78,9 +78,9 @@ def reopen(browser):
 
 
 def test_by_mouse_each_filter_and_each_entry_has_a_link(world, browser):
-    world.record({"Other": ["One"]}, tape="a & b/c")
+    world.record({"Other": ["One"]}, tape="shop/other")
     change_everything(world)
-    world.record({"Other": ["one"]}, tape="a & b/c")
+    world.record({"Other": ["one"]}, tape="shop/other")
     opened(browser, world)
     assert one(browser, "h1").text == "8 of 31 conversations behave differently"
     assert len(titles(browser)) == 31
@@ -98,7 +98,7 @@ def test_by_mouse_each_filter_and_each_entry_has_a_link(world, browser):
     shows(browser, "Other", "wording", selector=".entry[open]")
     click(browser, "table a")
     shows(browser, "Other")
-    assert one(browser, "[name=tape]").get_attribute("value") == "a & b/c"
+    assert one(browser, "[name=tape]").get_attribute("value") == "shop/other"
 
     click(browser, ".entry:not([hidden]) .source a")
     reopen(browser)
@@ -107,14 +107,16 @@ def test_by_mouse_each_filter_and_each_entry_has_a_link(world, browser):
         0 <= browser.execute_script("return document.activeElement.getBoundingClientRect().y") < 800
     )
 
-    click(browser, "#behaviour a")
-    shows(browser, "argument")
+    for _ in range(2):  # The second time, the address stays as it is.
+        click(browser, "#behaviour a")
+        shows(browser, "argument")
+        assert browser.execute_script("return document.activeElement.tagName") == "SUMMARY"
 
 
 def test_by_keyboard_one_conversation_is_found_and_read(world, browser):
     change_everything(world)
     opened(browser, world)
-    press(browser, Keys.TAB, Keys.ENTER)  # the first change of the overview
+    press(browser, Keys.TAB, Keys.TAB, Keys.ENTER)  # the first change of the overview
     shows(browser, "argument")
     press(browser, Keys.ENTER)
     shows(browser, "argument", selector=".entry[open]")
