@@ -24,8 +24,9 @@ function followAddress() {
   const entry = entries.find((each) => `#${each.id}` === location.hash);
   const given = [...new URLSearchParams(location.hash.slice(1))].filter(([, value]) => value);
   if (!entry || entry.hidden) filters = new URLSearchParams(given);
-  for (const name of ["q", "status", "kind", "tape"]) form.elements[name].value = filters.get(name) ?? "";
-  if (filters.has("change")) form.querySelector("input:checked").checked = false;
+  for (const name of ["q", "kind", "tape"]) form.elements[name].value = filters.get(name) ?? "";
+  const status = filters.has("change") ? null : (filters.get("status") ?? "");
+  for (const radio of form.elements.status) radio.checked = radio.value === status;
   showMatches();
   if (entry) entry.open = true;
   if (!location.hash) return;
@@ -50,8 +51,10 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   form.elements.q.focus();
 });
-addEventListener("click", ({ target }) => {
-  if (target.closest("a")?.hash === location.hash) followAddress(); // No hashchange will come.
+addEventListener("click", (event) => {
+  if (event.target.closest("a")?.hash !== location.hash) return;
+  event.preventDefault(); // The address stays, so no hashchange would come.
+  followAddress();
 });
 addEventListener("hashchange", followAddress);
 form.hidden = false;

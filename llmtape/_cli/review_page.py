@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jinja2
 
 from llmtape._cli import review_text
-from llmtape._cli.output import count, money, safe
+from llmtape._cli.output import count, safe
 from llmtape._commands.review import changes
 from llmtape._commands.review.report import STATUSES, Conversation, Group, Report, TurnRow, title
 from llmtape._commands.review.turns import Turn
@@ -95,7 +95,6 @@ def render(report: Report, cassette_dir: Path | None) -> str:
         text=review_text,
         words=words,
         count=count,
-        money=money,
     )
 
 

@@ -45,9 +45,8 @@ def summary(report: Report) -> str:
         return "No cassette has changed."
     (old, new), cost = report.totals(), ""
     if old.known_cost or new.known_cost:
-        cost = f", cost {money(old.known_cost)} -> {money(new.known_cost)}"
+        cost = f", cost {spelled_cost(old)} -> {spelled_cost(new)}"
         cost += f" ({cost_ratio(old, new)})" if cost_ratio(old, new) else ""
-        cost += " and calls with no price" * bool(old.unpriced or new.unpriced)
     return f"{call_counts(report)}. Tokens {token_change(old, new)}{cost}"
 
 
@@ -66,6 +65,12 @@ def call_counts(report: Report) -> str:
 
 def token_change(old: Totals, new: Totals) -> str:
     return f"{new.tokens / old.tokens - 1:+.0%}" if old.tokens else f"{new.tokens:+,}"
+
+
+def spelled_cost(totals: Totals) -> str:
+    if totals.unpriced and not totals.known_cost:
+        return "unknown"
+    return "at least " * bool(totals.unpriced) + money(totals.known_cost)
 
 
 def cost_ratio(old: Totals, new: Totals) -> str:

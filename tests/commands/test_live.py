@@ -122,8 +122,8 @@ def test_llmtape_run_as_the_command_hides_no_missed_tool(live):
 AGENTS = """
     import os, sys, httpx2, llmtape
 
-    def send(text):
-        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+    def send(*texts):
+        body = {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]}
         httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
 
     @llmtape.tool
@@ -132,7 +132,7 @@ AGENTS = """
 
     if "shared" in sys.argv:
         with llmtape.tape("shared"):
-            send("Is order 1 paid?"), send("Is order 2 paid?")
+            send("Is order 1 paid?"), send("Is order 2 paid?"), send("Is order 2 paid?", "Why?")
     with llmtape.tape("own", also=["shared"]):
         expert()
         for question in sys.argv[1:]:
@@ -145,7 +145,7 @@ AGENTS = """
 def agents(project, provider):
     """`agents(*questions)` reviews a tape that has a sub-agent, and that reads another tape."""
     project.write("app.py", AGENTS)
-    provider.queue(*map(response, ["yes", "no", "late", "maybe"]))
+    provider.queue(*map(response, ["yes", "no", "forgot", "late", "maybe"]))
     env = provider.env | {"LLMTAPE_MODE": "record"}
     project.python("app.py", "shared", "Is order 3 paid?", env=env)
 
@@ -164,7 +164,7 @@ def test_a_call_is_paired_with_what_also_gave_and_the_rest_is_named(agents):
     assert sorted(tuple(each.values()) for each in report["not_checked"]) == [
         ("own", "inside a taped tool, which was replayed", 1),
         ("own", "not made by the command", 1),
-        ("shared", "not made by the command", 1),
+        ("shared", "not made by the command", 2),
     ]
 
 

@@ -83,7 +83,7 @@ def test_cost_has_a_total_and_a_ratio_or_says_why_not(world):
     assert world.page().texts("#cost p")[:2] == ["2.00\u00d7 the cost", "$0.000003 → $0.000007"]
     world.record({"b": [wire.whole(answers.chat("Two"))]}, tape="local", model="homemade")
     out, why = world.review().out, "No price is known for calls of homemade."
-    assert why in out and out.endswith("cost $0.000003 -> $0.000007 and calls with no price\n")
+    assert why in out and out.endswith("cost $0.000003 -> at least $0.000007\n")
     assert world.page().texts("#cost p")[-1] == why
     new = world.review("--json").json["total"]["new"]
     assert (new["cost"], new["unpriced"]) == (None, 1) and new["known_cost"] > 0

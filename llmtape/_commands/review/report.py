@@ -237,8 +237,9 @@ class Report:
             return True
         if parent is None or (successor := pairing.new_for.get(parent)) is None:
             return False
-        is_same = (successor.fingerprint, successor.said) == (parent.fingerprint, parent.said)
-        return self.is_live or not is_same
+        if self.is_live:  # What a tape reads through `also` may go on further than its own calls.
+            return TapeFiles.of(turn.path).stem == TapeFiles.of(successor.path).stem
+        return (successor.fingerprint, successor.said) != (parent.fingerprint, parent.said)
 
     def _find_unused(self, tape: str, rows: list[TurnRow], used: Set[Path]) -> None:
         """Only a run that used the tape's new cassettes can tell that of the unchanged ones."""

@@ -93,6 +93,7 @@ def test_by_mouse_each_filter_and_each_entry_has_a_link(world, browser):
 
     click(browser, "#clear")
     WebDriverWait(browser, 10).until(lambda _: len(titles(browser)) == 31)
+    assert one(browser, "label:has(:checked)").text == "All 31"
     click(browser, "label:has([value=reworded])")
     click(browser, "button[value=all]")
     shows(browser, "Other", "wording", selector=".entry[open]")
@@ -103,9 +104,8 @@ def test_by_mouse_each_filter_and_each_entry_has_a_link(world, browser):
     click(browser, ".entry:not([hidden]) .source a")
     reopen(browser)
     shows(browser, "Other", selector=".entry[open]")
-    assert (
-        0 <= browser.execute_script("return document.activeElement.getBoundingClientRect().y") < 800
-    )
+    top = 'return document.querySelector(".entry[open]").getBoundingClientRect().y'
+    assert 0 <= browser.execute_script(top) < 800
 
     for _ in range(2):  # The second time, the address stays as it is.
         click(browser, "#behaviour a")
