@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.commands.page import Node
 from tests.commands.world import response, use
 
 APP = """
@@ -39,7 +40,7 @@ A7 = use("refund", order="A7")
 
 
 @pytest.fixture
-def live(project, provider):
+def live(project, provider, tmp_path):
     """Records three tapes, and gives a function that reviews some of them."""
     project.write("app.py", APP.replace('"replay" if', '"record" if'))
     provider.queue(*map(response, [A7, "Done.", "Hello.", "Fixed."]))
@@ -54,7 +55,8 @@ def live(project, provider):
     def live(questions, *turns, code=0, command=("app.py",)):
         before, sent = files(), len(provider.requests)
         provider.queue(*map(response, turns))
-        words = "review", "--live", "--check", "--json", "--", sys.executable, *command, *questions
+        flags = "--live", "--check", "--json", "--html", str(tmp_path / "page.html")
+        words = "review", *flags, "--", sys.executable, *command, *questions
         done = project.python("-m", "llmtape", *words, env=provider.env, check=False)
         assert done.returncode == code, done.stderr
         assert files() == before  # No cassette was written, and no tool ran.
@@ -66,18 +68,21 @@ def live(project, provider):
 
 
 def test_a_model_that_has_not_drifted_passes(live):
-    found, _ = live(["order", "pinned"], A7, "All done.")
+    found, _ = live(["order", "pinned"], A7, "done!")
     assert found == [("order", "same"), ("order", "reworded", "is reworded")]
 
 
-def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live):
+def test_a_tool_with_no_recording_does_not_run_and_ends_its_conversation(live, tmp_path):
     found, _ = live(["order", "greet"], use("refund", order="B1"), "Hello.", code=1)
     assert found == [
         ("greet", "same"),
-        ("order", "behaviour", "calls a tool with another argument"),
+        ("order", "behaviour", 'argument `refund.order` changed from "A7" to "B1"'),
         ("order", "behaviour", "ends after 1 turn, not 2"),
         ("order", "behaviour", "calls a tool that has no recording, and ends there"),
     ]
+    page = Node.parse((tmp_path / "page.html").read_text("utf-8"))
+    assert "call refund(order='B1')" in page.texts(".message")
+    assert page.texts("#unchecked p") == ["pinned: 1 call not made by the command"]
 
 
 def test_a_command_that_asks_no_model_does_not_pass(live):
@@ -112,3 +117,57 @@ def test_llmtape_run_as_the_command_hides_no_missed_tool(live):
     run = "-m", "llmtape", "run", "--", sys.executable, "app.py"
     found, _ = live(["order"], use("refund", order="B1"), code=1, command=run)
     assert ("order", "behaviour", "calls a tool that has no recording, and ends there") in found
+
+
+AGENTS = """
+    import os, sys, httpx2, llmtape
+
+    def send(*texts):
+        body = {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]}
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+
+    @llmtape.tool
+    def expert():
+        send("Is the order late?")
+
+    if "shared" in sys.argv:
+        with llmtape.tape("shared"):
+            send("Is order 1 paid?"), send("Is order 2 paid?"), send("Is order 2 paid?", "Why?")
+    with llmtape.tape("own", also=["shared"]):
+        expert()
+        for question in sys.argv[1:]:
+            if question != "shared":
+                send(question)
+"""
+
+
+@pytest.fixture
+def agents(project, provider):
+    """`agents(*questions)` reviews a tape that has a sub-agent, and that reads another tape."""
+    project.write("app.py", AGENTS)
+    provider.queue(*map(response, ["yes", "no", "forgot", "late", "maybe"]))
+    env = provider.env | {"LLMTAPE_MODE": "record"}
+    project.python("app.py", "shared", "Is order 3 paid?", env=env)
+
+    def agents(question, answer):
+        provider.queue(response(answer))
+        words = "review", "--live", "--check", "--json", "--", sys.executable, "app.py", question
+        return json.loads(project.python("-m", "llmtape", *words, env=provider.env).stdout)
+
+    return agents
+
+
+def test_a_call_is_paired_with_what_also_gave_and_the_rest_is_named(agents):
+    report = agents("Is order 2 paid?", "no")
+    [call] = report["calls"]
+    assert call["status"] == "same" and call["old"]["cassette"].startswith("shared_")
+    assert sorted(tuple(each.values()) for each in report["not_checked"]) == [
+        ("own", "inside a taped tool, which was replayed", 1),
+        ("own", "not made by the command", 1),
+        ("shared", "not made by the command", 2),
+    ]
+
+
+def test_a_new_call_is_not_taken_for_a_sub_agents(agents):
+    [call] = agents("Is the order late today?", "no")["calls"]
+    assert call["status"] == "added"
