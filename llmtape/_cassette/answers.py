@@ -10,10 +10,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from llmtape._cassette import json_text, model_text, side_files, vectors
+from llmtape._cassette import json_text, model_text, side_files, transcripts, vectors
 from llmtape._cassette.cassette_file import answer_error
 from llmtape._cassette.format_error import FormatError, under
 from llmtape._cassette.streams import pack, unpack
+from llmtape._http.frames import SWITCHED
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
@@ -28,6 +29,7 @@ _KEPT_HEADERS = (
     "request-id",
     "retry-after",
     "retry-after-ms",
+    "sec-websocket-protocol",
     "x-goog-upload-status",
     "x-goog-upload-url",
     "x-request-id",
@@ -35,7 +37,7 @@ _KEPT_HEADERS = (
 )
 # botocore picks an error's class by the first, and makes fields of a result from the others.
 _AWS_HEADERS = ("x-amzn-errortype", "x-amzn-requestid", "x-amzn-bedrock-*", "x-amz-bedrock-*")
-_CONTENT_KEYS = ("headers", "body", "stream", "text", "file", "files", "exception")
+_CONTENT_KEYS = ("headers", "body", "stream", "transcript", "text", "file", "files", "exception")
 _ABOUT_THE_WIRE = ("connection", "content-encoding", "content-length", "transfer-encoding")
 # Of a service's headers. A checksum would not fit a body that was respelled or redacted.
 _NOISY = re.compile(
@@ -65,7 +67,7 @@ def encode(
     headers = dict(given) if keep_headers is None else kept_headers(given, keep_headers)
     content_type = headers.get("content-type", "").lower()
     kind, content, files = _encode_content(answer)
-    if kind == "body":  # Without its charset, requests reads a stream as Latin-1.
+    if kind in ("body", "transcript"):  # Without its charset, requests reads a stream as Latin-1.
         content_type = re.sub(r";\s*charset=utf-8$", "", content_type)
     if content_type == _implied_type(kind, content):
         del headers["content-type"]
@@ -163,7 +165,7 @@ def _is_kept(name: str, patterns: Sequence[str]) -> bool:
 def _implied_type(kind: str, content: Any) -> str | None:
     if kind == "stream":
         return unpack.layout_of(content).framing.content_type.partition(";")[0]
-    return WHOLE.content_type if kind == "body" else None
+    return {"body": WHOLE.content_type, "transcript": "text/event-stream"}.get(kind)
 
 
 def decode(entry: dict[str, Any], path: Path) -> Answer:
@@ -176,14 +178,17 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
     try:
         if "error" in entry:
             return Answer(failure=entry["error"], raised=raised)
-        kind, content = _decode_content(entry, path)
+        if "transcript" in entry:
+            kind, (content, audio) = "transcript", transcripts.decode(entry, path)
+        else:
+            (kind, content), audio = _decode_content(entry, path), {}
     except FormatError as damage:
         raise answer_error(damage, entry, path) from None
     implied = _implied_type(kind, entry[kind])
     headers = {"content-type": implied} if implied else {}
     for name, value in entry.get("headers", {}).items():
         headers[name.lower()] = value if type(value) is str else str(value).lower()
-    answer = Answer(entry.get("status", 200), headers, content, raised=raised)
+    answer = Answer(entry.get("status", 200), headers, content, raised=raised, audio=audio)
     answer.cut, answer.left = entry.get("cut", False), entry.get("left")
     answer.reason = entry.get("reason_phrase")
     answer.is_file = (
@@ -194,6 +199,8 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
 
 def _encode_content(answer: Answer) -> tuple[str, Any, dict[str, bytes]]:
     content, media_type = answer.content, answer.media_type
+    if answer.status == SWITCHED and answer.framing is SSE:
+        return "transcript", *transcripts.encode(answer)
     try:
         if answer.framing is SSE:
             slim, files = side_files.extract_base64(content)

@@ -35,6 +35,7 @@ _ANSWER: Shape = {
     "reason_phrase": (str,),
     "headers": (dict,),
     "stream": (dict,),
+    "transcript": (list,),
     "text": (str,),
     "file": (str,),
     "files": (list,),
@@ -54,7 +55,7 @@ _METADATA: Shape = {
     "function_name": (str,),
     "inside": (list,),
 }
-_CONTENTS = frozenset(["body", "stream", "text", "file", "error"])
+_CONTENTS = frozenset(["body", "stream", "transcript", "text", "file", "error"])
 _FINGERPRINT = re.compile(r"sha256:[0-9a-f]{64}")
 _TYPE_NAMES = {
     bool: "true or false",

@@ -11,6 +11,7 @@ from llmtape._cassette.folder.view import CassetteView
 from llmtape._compare import diff
 from llmtape._compare.split_request import answer_form, api
 from llmtape._errors import CassetteError
+from llmtape._http.kinds import WEBSOCKET
 from llmtape._providers.apis import model_in
 from llmtape._providers.lenient_json import as_dict, dicts, dig
 from llmtape._providers.parsed_call import ParsedCall
@@ -93,6 +94,8 @@ def misfits(
     old, new = as_dict(recorded.body), as_dict(request.body)
     if answer_form(recorded) != answer_form(request):
         yield "It asks for another form of answer: a stream, or another API."
+    if request.method == WEBSOCKET and old.get("audio") != new.get("audio"):
+        yield "It sends other audio."
     kind, model = api(request), _model(request)
     if "embed" in f"{kind} {model}".lower() and _model(recorded) != model:
         yield "It asks another model, whose vectors may have another size."

@@ -10,6 +10,8 @@ HTTP_CLIENTS = {
     "httpx2": "http.httpx",
     "urllib3": "http.urllib3",
     "aiohttp": "http.aiohttp",
+    "websockets.asyncio.client": "sockets.websockets",
+    "websockets.sync.client": "sockets.websockets",
     "botocore": "aws.botocore",
     "aiobotocore": "aws.aiobotocore",
     "grpc": "guard.no_adapter",

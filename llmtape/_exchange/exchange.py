@@ -50,7 +50,7 @@ class Exchange:
         """Whether a retry would only meet the same scripted error."""
         return self._sources.error_for_retries is not None
 
-    def answer(self) -> Answer | None:
+    def answer(self, *, waits_for_delay: bool = True) -> Answer | None:
         """An error of ours, or of a user's rule or reply, comes as the answer's `exception`."""
         try:
             while isinstance(decision := self._sources.decide(), Busy):
@@ -65,10 +65,10 @@ class Exchange:
                 self.recording = decision
                 streams.finish_all(lambda stream: stream.is_left_unread)
                 return None
-            answer = decision if isinstance(decision, Answer) else _wait_for(decision)
+            answer = decision if isinstance(decision, Answer) else wait_for(decision)
         except BaseException as error:
             return self._failed(error)
-        if answer.delay:
+        if answer.delay and waits_for_delay:
             time.sleep(answer.delay)
         return answer
 
@@ -148,7 +148,7 @@ class Exchange:
         return self._session.report(error)
 
 
-def _wait_for(reply: Awaitable[Answer]) -> Answer:
+def wait_for(reply: Awaitable[Answer]) -> Answer:
     """Run an async reply for a sync call, in a thread, as this one may have a loop running."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

@@ -83,7 +83,8 @@ class MissExplainer:
             )
         if cassettes.settings.replay_only:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
-        mode = "record" if kind == "tied" else "record-missing"
+        is_socket = sent.method == "WEBSOCKET" and kind in ("changed", "used up")
+        mode = "record" if kind == "tied" or is_socket else "record-missing"
         lines.append(self._why or f"To record it:\n  {rerun_command(mode, cassettes.settings)}")
         program = command_line(this_program(), None, cassettes.settings)
         return Miss(

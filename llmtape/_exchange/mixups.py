@@ -151,6 +151,11 @@ def differing_result(lookup: Lookup) -> Exception:
     )
 
 
+def differing_connection(path: Path) -> Exception:
+    problem = "Two connections open alike and then differ, so replay can't tell them apart. "
+    return _Mixup(path, problem + _ONE_TAPE)
+
+
 def check_polls(cassettes: SessionCassettes) -> None:
     """A GET is a plain poll only as long as its entry into the tape makes no other call."""
     while cassettes.polls and cassettes.has_several_requests:

@@ -68,7 +68,7 @@ class Recording(LiveCall):
         super().__init__(session, lookup.sent, logged)
         self._lookup = lookup
         self._redactor = lookup.redactor.answering(lookup.key.request.body)
-        self._started = time.perf_counter()
+        self.started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended, self._is_abandoned = False, abandoned.has_given_up()
         self._inside: list[Path] = []
@@ -172,7 +172,8 @@ class Recording(LiveCall):
                 return None
             if slot < len(draft.entries) and not cassettes.run.is_marked("recorded", path, slot):
                 with suppress(CassetteError):  # `record` may replace one that is damaged.
-                    mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
+                    if not answer.audio:  # which is too large to keep a copy of
+                        mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
             place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
@@ -294,7 +295,7 @@ class Recording(LiveCall):
         return self._redactor.with_values(self._lookup.cassettes.secrets.known).answer(answer)
 
     def _milliseconds(self) -> int:
-        return round((time.perf_counter() - self._started) * 1000)
+        return round((time.perf_counter() - self.started) * 1000)
 
 
 def _gist(failure: Answer) -> object:

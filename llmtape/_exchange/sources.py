@@ -21,7 +21,7 @@ from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, 
 from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import LiveCall, Recording
-from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
+from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL, WEBSOCKET
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.cost import is_unpriced
@@ -60,6 +60,7 @@ class Sources:
         if retried and retried._sent.content == sent.content:
             self.error_for_retries = retried.error_for_retries
         is_new = session.overrides and not (self.error_for_retries or sent.is_tool)
+        is_new = is_new and not sent.has_turns
         self._override = self._find_override() if is_new else None
 
     def _find_override(self) -> "Override | None":
@@ -94,6 +95,8 @@ class Sources:
         lookup = Lookup(cassettes, sent)
         if sent.kind is MODEL_CALL and cassettes is not self._session.cassettes:
             cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
+        if sent.method == WEBSOCKET:  # A connection can't go live half-way.
+            lookup = Lookup(cassettes.replaying(), sent)
         yield partial(self._replay_or_record, lookup)
         for source in cassettes.further_sources:
             yield partial(self._from_further, source, lookup)
@@ -335,6 +338,6 @@ class Sources:
         call.source, parsed(call).answer = source, answer
         if isinstance(call, ServiceCall):
             self._session.add_service_call(call)
-        elif not self._sent.is_tool:
+        elif not (self._sent.is_tool or self._sent.has_turns):
             self._session.add_call(call)
         return call

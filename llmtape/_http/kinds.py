@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 TOOL = "TOOL"  # the method of a tool's call, which is stored as a request
+WEBSOCKET = "WEBSOCKET"  # the method of a connection
 SERVICE = "service"  # the provider of a call that `services` lists
 
 

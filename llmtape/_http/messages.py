@@ -35,6 +35,7 @@ class SentRequest:
     # What is not stored: a tool's object, closure and context, or a service's port and credentials.
     hidden: tuple[object, ...] = ()
     packed: bytes | None = None  # the body on the wire, if that is not `content`
+    has_turns: bool = False  # It opens a socket. Each response there is a call, and this is none.
 
     def __post_init__(self) -> None:
         if self.packed is None and (encoding := self.headers.get("content-encoding")):
@@ -78,6 +79,7 @@ class Answer:
     delay: float = 0.0  # seconds before the response
     pace: tuple[float, float] | None = None  # seconds until a stream's first and last event
     reason: str | None = field(default=None, compare=False)  # the phrase after the status
+    audio: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)  # a socket's
 
     @classmethod
     def failed(cls, error: BaseException) -> "Answer":

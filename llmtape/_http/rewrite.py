@@ -291,7 +291,7 @@ def _collect(
 
 
 def _names_lane(name: str) -> bool:
-    return name.endswith(("index", "Index")) or name in ("thought", "jsonPath")
+    return name.endswith(("index", "Index")) or name in ("thought", "jsonPath", "item_id")
 
 
 def _is_continued(place: Place, name: str) -> bool:

@@ -66,6 +66,8 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
     charges = output.charges or [Charge(output.usage)]
     if any(charge.usage.total_tokens for charge in charges):
         return charges
+    if api.name == "live" and output.tool_calls:  # Gemini counts it in the rest of the turn.
+        return ()
     if not api.bills_only_text(call.request):
         return None
     said = estimate_tokens(output.text, output.tool_calls)

@@ -117,6 +117,7 @@ def _error_event(event: Event) -> ProviderError | None:
     is_marked = event.is_error or event.name == "response.failed"
     items = dicts(loads(text)) if is_marked or _MAY_BE_ERROR.search(text) else []
     places = [*items, *(dig(item, key) for item in items for key in ("response", "delta"))]
+    places += (dig(item, "response", "status_details") for item in items)  # Realtime's
     places += (choice for item in items for choice in dicts(item.get("choices")))
     error = next(filter(None, (dig(place, "error") for place in places)), None)
     finishes = [end for p in places if (end := dig(p, "finish_reason")) in _FAILED_FINISHES]

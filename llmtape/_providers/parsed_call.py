@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from llmtape._http.frames import SWITCHED
 from llmtape._http.kinds import Kind, kind_of
 from llmtape._http.messages import Answer
-from llmtape._providers import apis
+from llmtape._providers import apis, sockets
 from llmtape._providers.api import Api
 from llmtape._providers.completeness import Completeness, by_status, completeness
 from llmtape._providers.errors import error_in, is_download
@@ -71,7 +72,12 @@ class ParsedCall:
     def usage(self) -> TokenUsage:
         return self.scripted_usage or self.output.usage
 
+    def forget_output(self) -> None:
+        vars(self).pop("_output", None)
+
     def completeness_of(self, answer: Answer) -> Completeness:
+        if answer.status == SWITCHED:
+            return sockets.completeness(answer, self.api)
         if self.kind.is_plain_http:
             return by_status(answer)
         return completeness(answer, self.api, self.method, self.path)
@@ -84,7 +90,9 @@ class ParsedCall:
             return Output(outcome="exception")
         if api and answer.status < 400:
             output = api.read_answer(api.events(answer))
-        if answer.cut:
+        if answer.status == SWITCHED:
+            output.outcome = sockets.outcome(answer, api)
+        elif answer.cut:
             output.outcome = "connection"
         elif self.kind.is_plain_http and answer.status < 400:
             output.outcome = answer.failure or output.outcome

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from llmtape._config.endpoints import OTHER, Address, address_of, is_let_out, is_service, lists_host
 from llmtape._errors import TapeUnsupportedError
-from llmtape._http.kinds import SERVICE
+from llmtape._http.kinds import SERVICE, WEBSOCKET
 from llmtape._request.redact import redact_text
 from llmtape._routing import untaped
 from llmtape._routing.model_calls import is_service_call, named, provider_of
@@ -91,6 +91,8 @@ def refuse_without_adapter(
         return
     option = "services" if found.provider == SERVICE else "endpoints"
     advice = "Make the call with the provider's package, httpx, requests, aiohttp or urllib. "
+    if method == WEBSOCKET:
+        advice = "Connect with the asyncio or sync client of the package websockets. "
     message = (
         f"{client} can't be replayed or scripted, so its call to {address} was refused. "
         + ("" if package else advice)

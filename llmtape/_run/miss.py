@@ -10,7 +10,7 @@ from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._request.request import StoredRequest
 from llmtape._request.rules import Rules
 
-Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden"]
+Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden", "went on"]
 
 
 @dataclass(eq=False)

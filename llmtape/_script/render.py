@@ -108,7 +108,7 @@ def _scriptable_api(call: ParsedCall) -> Api:
     else:
         limit = (
             "Scripts answer chat, responses, messages, generate_content, Converse, Ollama's "
-            "generate, embeddings, Cohere's rerank and token counts."
+            "generate, Realtime, Gemini Live, embeddings, Cohere's rerank and token counts."
         )
     raise TapeUnsupportedError(
         f"A script can't answer {call.method} {call.path}. {limit} "

@@ -12,6 +12,7 @@ from llmtape._adapters.shared import other_mocks
 from llmtape._adapters.shared.other_mocks import RECORDERS, Place
 from llmtape._adapters.shared.patch import Target, apply
 from llmtape._config.endpoints import address_of
+from llmtape._http.kinds import WEBSOCKET
 from llmtape._routing import router
 
 _MOCK_PLACES = [Place("aiohttp", "ClientSession", "_request", RECORDERS)]
@@ -64,7 +65,7 @@ async def _connection(
     method, url = request.method, str(request.url)
     if request.headers.get("upgrade", "").lower() == "websocket":
         if not other_mocks.will_answer(_MOCK_PLACES):
-            router.refuse_without_adapter("A WebSocket", address_of(url))
+            router.refuse_without_adapter("aiohttp's WebSocket", address_of(url), WEBSOCKET)
     elif call := library.call_for(method, url, request.headers):
         from llmtape._adapters.http import aiohttp_connection
 

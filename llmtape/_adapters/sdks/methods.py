@@ -13,12 +13,9 @@ from typing import Any
 
 import wrapt
 
-from llmtape._adapters.shared import sdk_call
 from llmtape._adapters.shared.patch import wrap
 from llmtape._adapters.shared.sdk_call import MethodCall, method_call
-from llmtape._config.endpoints import OTHER, Address, address_of
 from llmtape._errors import LLMTapeError
-from llmtape._routing import router
 from llmtape._tape import scope
 from llmtape._util.context import assigned
 from llmtape._util.tracebacks import shorten
@@ -26,11 +23,12 @@ from llmtape._util.tracebacks import shorten
 _SDKS = ("openai.", "anthropic.", "google.genai.")
 _FUNCTIONS = (FunctionType, wrapt.FunctionWrapper)
 _NOT_ROUTES = ("_", "do_request")
+_MANAGERS = ("StreamManager", "ToolRunner", "ConnectionManager")
 _PAGING = ("get_next_page", "next_page")
 # How stream managers, paginators and tool runners are set going.
 _STARTING = (
     *("__enter__", "__aenter__", "__await__", "__iter__", "__aiter__", "__next__", "__anext__"),
-    "until_done",
+    *("until_done", "enter"),
 )
 _bound: dict[int, MethodCall] = {}  # by id: pages can't be hashed, and compare their attributes
 _wrapped_classes: weakref.WeakSet[type] = weakref.WeakSet()
@@ -73,12 +71,10 @@ def _wrap_class(resource: type) -> None:
     if not resource.__module__.startswith(_SDKS):
         return
     for name, member in list(vars(resource).items()):
-        if name == "connect":
-            _guard_sockets(resource)
-        elif isinstance(member, _FUNCTIONS) and not name.startswith(_NOT_ROUTES):
+        if isinstance(member, _FUNCTIONS) and not name.startswith(_NOT_ROUTES):
             wrap(resource, name, public_method)
     for name, helper in list(vars(sys.modules[resource.__module__]).items()):
-        if name.endswith(("StreamManager", "ToolRunner")) and isinstance(helper, type):
+        if name.endswith(_MANAGERS) and isinstance(helper, type):
             wrap(helper, "__init__", new_manager)
 
 
@@ -165,29 +161,3 @@ async def _awaited(start: Callable[[], Any]) -> Any:
         return (yield from start())
 
     return await steps()
-
-
-def _guard_sockets(resource: type) -> None:
-    """WebSockets can't be taped. A resource's managers may have been made before the tape."""
-    wrap(resource, "connect", _connecting)
-    for name, manager in vars(sys.modules[resource.__module__]).items():
-        if name.endswith("ConnectionManager"):
-            for method in ("__enter__", "__aenter__", "enter"):
-                if method in vars(manager):
-                    wrap(manager, method, _connecting)
-
-
-def _connecting(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-    # A manager keeps its client under a mangled name.
-    client = next((v for name, v in vars(instance).items() if name.endswith("_client")), None)
-    if router.is_watching():
-        router.refuse_without_adapter("A WebSocket session", _host_of(client), package=OTHER)
-    sdk_call.refuse_keyless(client)
-    return wrapped(*args, **kwargs)
-
-
-def _host_of(client: object) -> Address:
-    """The SDK adds the path only as it connects."""
-    options = getattr(client, "_http_options", client)  # Gemini's
-    url = getattr(client, "websocket_base_url", None) or getattr(options, "base_url", "")
-    return address_of(str(url))._replace(path=None)

@@ -25,6 +25,7 @@ from llmtape._run.summary import Summary
 _NOT_A_CHANGE = {
     "used up": "It was sent more often than it has answers. Record it, or set repeat=True.",
     "overridden": "An override has led to it, so no recorded answer is for it. Record it.",
+    "went on": "The connection differs after its opening. Record it in the mode `record`.",
     "tied": "Several cassettes match it. Delete all but one.",
 }
 

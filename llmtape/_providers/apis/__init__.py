@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from llmtape._http.kinds import TOOL
+from llmtape._http.kinds import TOOL, WEBSOCKET
 from llmtape._providers.api import Api
 from llmtape._providers.apis import (
     anthropic,
@@ -12,8 +12,10 @@ from llmtape._providers.apis import (
     bedrock_invoke,
     cohere,
     gemini,
+    gemini_live,
     ollama,
     openai_chat,
+    openai_realtime,
     openai_responses,
     voyage,
 )
@@ -32,6 +34,7 @@ _MODULES = (
     voyage,
 )
 ALL = tuple(api for module in _MODULES for api in module.APIS)
+_SOCKETS = (*openai_realtime.APIS, *gemini_live.APIS)
 _SENDERS = sorted({api.provider for api in ALL if api.needs_sender})
 
 _LAST_EVENTS = tuple(b"\n" + a.framing.write(a.last_event).rstrip() for a in ALL if a.last_event)
@@ -49,6 +52,9 @@ _FREE = re.compile(
 @lru_cache(maxsize=512)
 def identify(method: str, path: str, sender: str | None = None) -> Api | None:
     """`sender` is the provider whose client or host it is. Its own APIs come first."""
+    if method == WEBSOCKET:
+        known = (api for api in _SOCKETS if api.provider == sender or not api.needs_sender)
+        return next((api for api in known if re.search(f"(?:{api.path})/?$", path)), None)
     if method != "POST":
         return None
     own = [api for api in ALL if api.provider == sender]

@@ -65,7 +65,7 @@ _ERRORS = {
 }
 
 
-def _field(value: Any, *keys: str) -> Any:
+def field(value: Any, *keys: str) -> Any:
     """Gemini takes camelCase and snake_case, and its SDK sends both."""
     for key in keys:
         found = dig(value, key)
@@ -76,15 +76,15 @@ def _field(value: Any, *keys: str) -> Any:
 def _read_request(body: Json) -> Transcript:
     tools = {
         string(function, "name"): function.get("parameters")
-        or _field(function, "parametersJsonSchema")
+        or field(function, "parametersJsonSchema")
         for tool in dicts(body.get("tools"))
-        for function in dicts(_field(tool, "functionDeclarations"))
+        for function in dicts(field(tool, "functionDeclarations"))
     }
-    calling = _field(body, "toolConfig", "functionCallingConfig")
-    allowed = _field(calling, "allowedFunctionNames")
+    calling = field(body, "toolConfig", "functionCallingConfig")
+    allowed = field(calling, "allowedFunctionNames")
     names = [str(name) for name in allowed] if isinstance(allowed, list) else []
     return Transcript(
-        text_of(_field(body, "systemInstruction", "parts")),
+        text_of(field(body, "systemInstruction", "parts")),
         [_message(content) for content in dicts(body.get("contents"))],
         list(tools),
         named_or_all(tools, names) if string(calling, "mode").upper() == "ANY" else {},
@@ -170,7 +170,7 @@ def _message(content: Json) -> Message:
     parts = [part for part in dicts(content.get("parts")) if not part.get("thought")]
     results = [
         json.dumps(result.get("response"), ensure_ascii=False)
-        for result in dicts([_field(part, "functionResponse") for part in parts])
+        for result in dicts([field(part, "functionResponse") for part in parts])
     ]
     text = text_of(parts)
     if content.get("role") == "model":
@@ -181,7 +181,7 @@ def _message(content: Json) -> Message:
 def _tool_calls(parts: list[Json]) -> list[ToolCall]:
     return [
         tool_call(string(call, "name"), call.get("args"), string(call, "id"))
-        for call in dicts([_field(part, "functionCall") for part in parts])
+        for call in dicts([field(part, "functionCall") for part in parts])
     ]
 
 
@@ -230,7 +230,7 @@ def _response(reply: Generation, parts: list[Json], tokens: list[str], last: boo
         candidate["finishReason"] = _FINISH_REASONS.get(reply.ending, "SAFETY")
         if candidate["finishReason"] == "SAFETY":
             candidate["safetyRatings"] = _BLOCKED
-    wanted = _field(reply.request, "generationConfig", "candidateCount") or 1
+    wanted = field(reply.request, "generationConfig", "candidateCount") or 1
     return {
         "candidates": [{**candidate, "index": index} for index in range(wanted)],
         "usageMetadata": _usage(reply, last),
@@ -240,8 +240,8 @@ def _response(reply: Generation, parts: list[Json], tokens: list[str], last: boo
 
 
 def _logprobs(reply: Generation, tokens: list[str]) -> Json:
-    config = _field(reply.request, "generationConfig")
-    if not (tokens and _field(config, "responseLogprobs")):
+    config = field(reply.request, "generationConfig")
+    if not (tokens and field(config, "responseLogprobs")):
         return {}
     wanted = count(config, "logprobs")
     places = [[_token(*likely) for likely in likely_tokens(token, wanted)] for token in tokens]
@@ -276,8 +276,8 @@ def _usage(reply: Generation, last: bool) -> Json:
 
 def _vectors(reply: Embedding) -> list[Json]:
     places = [*_embed_inputs(reply.request)[:1], reply.request.get("parameters")]
-    places.append(_field(places[0], "embedContentConfig"))
-    size = max(_field(place, "outputDimensionality") or 0 for place in places)
+    places.append(field(places[0], "embedContentConfig"))
+    size = max(field(place, "outputDimensionality") or 0 for place in places)
     return [{"values": vector} for vector in reply.vectors(size, _SIZES)]
 
 

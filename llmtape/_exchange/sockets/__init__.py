@@ -1,0 +1,1 @@
+"""A WebSocket connection's way through a tape: recorded, replayed or scripted."""

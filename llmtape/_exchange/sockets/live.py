@@ -1,0 +1,263 @@
+"""A connection that goes out, and is saved when it ends."""
+
+import atexit
+import os
+import threading
+import time
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from llmtape._cassette import age, answers
+from llmtape._cassette.folder.editing import check_writable, editing
+from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._errors import CassetteError, ScriptError
+from llmtape._exchange import mixups
+from llmtape._exchange.lookup import Lookup
+from llmtape._exchange.recording import Recording
+from llmtape._exchange.sockets.connection import Connection, Opening
+from llmtape._exchange.streams import is_interruption
+from llmtape._http import frames
+from llmtape._http.frames import AUDIO, BINARY, CLIENT, CLOSE, OPENING, RECEIVED, SENT, TEXT, Frame
+from llmtape._http.messages import Answer, SentRequest
+from llmtape._providers.call import Call, ServiceCall, parsed
+from llmtape._providers.completeness import Completeness
+from llmtape._providers.lenient_json import dig
+from llmtape._providers.parsed_call import ParsedCall
+from llmtape._providers.sockets import Responses
+from llmtape._request.credentials import LONG
+from llmtape._routing import missing_keys
+from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import SessionCassettes
+
+_unsaved: list["Live"] = []  # in the order they began, which is that of their answers
+_saving = threading.RLock()
+
+
+def is_to_record(probe: Connection) -> bool:
+    """It is decided before the first frame, so only the URL can tell."""
+    cassettes = probe.cassettes
+    if not cassettes or cassettes.mode in ("replay", "record"):
+        return bool(cassettes and cassettes.mode == "record")
+    settings = cassettes.settings
+    old = [
+        (each.path, entry)
+        for each in probe.openings
+        for slot, entry in enumerate(each.entries())
+        if not cassettes.run.is_marked("recorded", each.path, slot)
+    ]
+    own = [(path, entry) for path, entry in old if not answers.is_edited(entry, path)]
+    if cassettes.mode == "refresh" and any(
+        answers.is_carried_over(entry) or age.is_stale(path, entry, settings.max_age_days)
+        for path, entry in own
+    ):
+        return True
+    failures = [entry for _, entry in own if dig(entry, "metadata", "ask_again")]
+    return not old or (len(failures) == len(old) and not settings.record_errors)
+
+
+class Live(Connection):
+    cassettes: SessionCassettes
+
+    def __init__(self, session: Session, sent: SentRequest, cassettes: SessionCassettes) -> None:
+        super().__init__(session, sent, cassettes)
+        if earlier := session.stopped_by():
+            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
+        missing_keys.refuse_placeholder([sent.url, *sent.headers.values()])
+        check_writable(cassettes.files.folder)
+        cassettes.note_first_recording()
+        self.place = self.take_place()
+        self._had_opened = any(not each.refused for each in self.openings)
+        self.head = Answer(failure="connection")  # until the server answers
+        self._frames: list[Frame] = []
+        self._received, self._started = bytearray(), time.perf_counter()
+        self._opening: tuple[int, int] | None = None  # its frames, and its bytes of audio
+        self._responses = Responses(self.api) if self.api else None
+        self._calls: list[Call] = []
+        self._is_broken_off = False
+        self._logged: Call | ServiceCall | None = None  # if the whole connection is one call
+        if sent.kind.is_plain_http:
+            self._logged = ServiceCall(sent.method, sent.url, sent.path, b"", "")
+            self._logged.source = "recorded"
+            session.add_service_call(self._logged)
+        elif not self.api:
+            self._logged = self._log_live()
+        session.add_stream(self)
+        _unsaved.append(self)
+
+    def passed(self, data: bytes, is_binary: bool, is_clients: bool) -> None:
+        with self.lock:
+            if self.is_open and is_clients:
+                self._add(self.take(data, is_binary))
+            elif self.is_open:
+                value = frames.read(data, is_binary, self._received)
+                self._add(Frame(BINARY if is_binary else TEXT, value))
+
+    def closed(self, code: int, reason: str, by_client: bool) -> None:
+        with self.lock:
+            if self.is_open and not by_client:
+                close = {"code": code} | ({"reason": reason} if reason else {})
+                self._frames.append(Frame(CLOSE, close))
+            # `with` closes with 1011 when its body raises.
+            self._is_broken_off |= self.is_open and by_client and code not in (1000, 1001, 1005)
+        self.finish()
+
+    def finish(self, error: BaseException | None = None) -> None:
+        with self.lock:
+            if self.is_open:
+                self.is_open = False
+                self._is_broken_off |= is_interruption(error)
+                self.head.left = "waiting" if self.is_waiting else None
+                for number in self._responses.open if self._responses else ():
+                    self._note_response(number)
+        with _saving:
+            peers = [each for each in _unsaved if each.cassettes.lock is self.cassettes.lock]
+            for each in (each for each in peers if each.sent.url == self.sent.url):
+                if each.is_open:
+                    break
+                _unsaved.remove(each)
+                try:
+                    each._save()
+                except Exception as failure:  # The library would take it for a broken connection.
+                    each.session.report(failure)
+
+    def _add(self, frame: Frame) -> None:
+        last = self._frames[-1] if self._frames else None
+        around = frame.kind == AUDIO and frames.with_size(frame.value, 0)
+        if last and last.kind == AUDIO and frames.with_size(last.value, 0) == around:
+            self._frames[-1] = Frame(AUDIO, frames.with_size(last.value, last.size + frame.size))
+        else:
+            self._frames.append(frame)
+        if not self._opening and self.ends_opening(frame):
+            self._opening = len(self.said), len(self.audio)
+        if self._responses and (number := self._responses.add(frame)) is not None:
+            if number == len(self._calls):
+                self._calls.append(self._log_live())
+            if number not in self._responses.open:
+                self._note_response(number)
+
+    def _log_live(self) -> Call:
+        if override := self.next_override():
+            problem = f"A live connection can't take {override}. Record the run without it first."
+            self.session.report(ScriptError(problem))
+        return self.log("recorded")
+
+    def _note_response(self, number: int) -> None:
+        assert self._responses
+        read = parsed(self._calls[number])
+        read.answer = frames.as_answer(self._responses.all[number])
+        read.forget_output()  # Its usage may come after its end.
+
+    def _save(self) -> None:
+        cassettes, run = copy(self.cassettes), self.cassettes.run
+        size, heard = self._opening or (len(self.said), len(self.audio))
+        answer, has_opened = self._answer(size), self.head.status == frames.SWITCHED
+        # How much audio went out before the model spoke is a matter of timing.
+        alike = [each for each in self.find_openings() if self._is_alike(each, size)]
+        ours = [each for each in alike if run.is_marked("recorded", each.path, 0)]
+        heard = ours[0].audio_size if ours else heard
+        lookup = Lookup(
+            cassettes, self.opening(size, heard) if has_opened else self.refusal(self.place[1])
+        )
+        read = parsed(self._logged or self.new_call())
+        read.answer, read.content, read.content_type = answer, lookup.sent.content, "json"
+        cassettes.used.append(lookup.path)
+        with cassettes.lock:
+            slot = lookup.cursor.used
+            with mixups.stopping(self.session):
+                if self._keeps_saved(lookup, answer):
+                    lookup.cursor.used += 1
+                    return run.journal.note_answer("recorded", lookup.path, slot)
+            cassettes.mode, recording = "record", Recording(self.session, lookup, read)
+            recording.started = self._started
+            if reason := self._why_unsaved(answer, read):
+                return recording.drop(answer, reason)
+            recording.save(answer)
+        if lookup.cursor.used > slot:
+            with mixups.stopping(self.session):
+                first = run.first(str(has_opened), "opened", cassettes.files, *self.place)
+                if first != str(has_opened):
+                    raise mixups.differing_connection(lookup.path)
+            for each in alike:  # Left there, it would answer in place of the new one.
+                files = TapeFiles.of(each.path)
+                if files in cassettes.own_tapes and not run.is_marked("recorded", each.path, 0):
+                    with editing(files) as editor:
+                        editor.remove(each.path)
+
+    def _answer(self, opening_size: int) -> Answer:
+        if self.head.status != frames.SWITCHED:
+            return replace(self.head, left=None)
+        stored, said = [], 0
+        for frame in self._frames:
+            if frame.kind == CLIENT and (said := said + 1) <= opening_size:
+                labels = {key: dig(frame.value, key) for key in ("type", "event_id")}
+                frame = Frame(OPENING, {"frame": said} | {k: v for k, v in labels.items() if v})
+            elif frame.kind == CLIENT:
+                id = dig(frame.value, "event_id") if self.api else None
+                value = self.stored(frame.value)
+                frame = Frame(CLIENT, value | {"event_id": id} if id else value)
+            stored.append(frame)
+        answer = frames.as_answer(stored, frames.SWITCHED)
+        sides: dict[str, Any] = {SENT: self.audio, RECEIVED: self._received}
+        answer.audio = {side: audio for side, audio in sides.items() if audio}
+        answer.headers, answer.left = self.head.headers | answer.headers, self.head.left
+        return answer
+
+    def _is_alike(self, other: Opening, size: int) -> bool:
+        """Whether replay would take it for this connection's, though its fingerprint may differ."""
+        if other.refused:
+            return other.refused == self.place[1] and self.head.status == frames.SWITCHED
+        is_same = len(other.frames) == size and other.audio_size and self.has_audio_of(other)
+        return bool(is_same) and self._match(self.said[:size], other.frames)
+
+    def _match(self, ours: list[Any], stored: list[Any]) -> bool:
+        pairs = zip(ours, stored, strict=False)
+        return len(ours) == len(stored) and all(self.comparing(a)(b).is_same for a, b in pairs)
+
+    def _keeps_saved(self, lookup: Lookup, answer: Answer) -> bool:
+        """Another entry into the tape may have recorded it, or someone may have edited it."""
+        slot, found = lookup.cursor.used, lookup.in_own_tape()
+        if not (found and slot < len(found[0].answers)):
+            return False
+        entry, path = found[0].answers[slot], found[0].cassette.path
+        if not self.cassettes.run.is_marked("recorded", path, slot):
+            return self.cassettes.mode != "record" and answers.is_edited(entry, path)
+        saved = answers.decode(entry, path)
+        # The server makes up other ids in each session, and the client repeats them.
+        ours, theirs = (
+            [_without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]
+            for each in (answer, saved)
+        )
+        if self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs):
+            raise mixups.differing_connection(path)
+        return True
+
+    def _why_unsaved(self, answer: Answer, read: ParsedCall) -> str | None:
+        for secret in self.cassettes.secrets.known:
+            if len(secret) >= LONG and any(secret.encode() in a for a in answer.audio.values()):
+                return "a binary frame holds a secret, which can't be removed from it"
+        if self.cassettes.settings.record_errors:
+            return None
+        whole = read.completeness_of(answer)
+        if self._is_broken_off and whole is Completeness.DOUBTFUL:
+            return "the app broke the connection off during a response"
+        is_refused = answer.status != frames.SWITCHED and whole is not Completeness.NO_ANSWER
+        if is_refused and self._had_opened:
+            return "the server refused a connection that it has accepted before"
+        return None
+
+
+def _without_ids(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_ids(v) for k, v in value.items() if not f"_{k}".endswith("_id")}
+    return list(map(_without_ids, value)) if isinstance(value, list) else value
+
+
+@atexit.register
+def _save_at_exit() -> None:
+    for each in list(_unsaved):
+        each.finish()
+
+
+if hasattr(os, "register_at_fork"):  # the connections are the parent's
+    os.register_at_fork(after_in_child=_unsaved.clear)

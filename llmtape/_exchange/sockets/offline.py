@@ -1,0 +1,78 @@
+"""A connection whose server is a script. One that replays builds on it."""
+
+import json
+from collections import deque
+from typing import NamedTuple
+
+from llmtape._errors import ScriptExhaustedError
+from llmtape._exchange.exchange import Exchange
+from llmtape._exchange.sockets.connection import Connection
+from llmtape._http import frames
+from llmtape._http.frames import CLIENT, CLOSE, DROPPED, Frame
+from llmtape._http.messages import Answer, SentRequest
+from llmtape._providers.lenient_json import as_dict
+from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import SessionCassettes
+
+PATIENCE = 5  # seconds that a `recv` waits for a frame from the client
+
+
+class Outgoing(NamedTuple):
+    frame: Frame
+    audio: memoryview = memoryview(b"")  # from where the frame's begins
+
+
+class Offline(Connection):
+    """Its adapter passes on what is in `outbox`. An error of ours is raised, and fails the tape."""
+
+    def __init__(self, session: Session, sent: SentRequest, cassettes: SessionCassettes | None):
+        super().__init__(session, sent, cassettes)
+        self.head = Answer(frames.SWITCHED)
+        self.outbox: deque[Outgoing | float | BaseException] = deque()  # a number is a pause
+        self.has_closed = False  # The server has. The app may not know that yet.
+
+    def start(self) -> None:
+        self.acknowledge()
+
+    def passed(self, data: bytes, is_binary: bool) -> None:
+        assert self.api
+        frame = self.take(data, is_binary)
+        self.audio.clear()
+        if frame.kind == CLIENT:
+            self.acknowledge()
+        if frame.kind == CLIENT and self.api.asks(as_dict(frame.value)):
+            answer = Exchange(self.session, self.request(self.turn())).answer(waits_for_delay=False)
+            assert answer
+            self.respond(answer)
+
+    def overdue(self) -> None:
+        """The app has waited for a frame all through `PATIENCE`, and has sent none."""
+        message = (
+            f"The app has waited {PATIENCE} seconds on {self.sent.path}, and has asked for no "
+            "response. A script answers text turns, tool results and `response.create`. It does "
+            "not listen to audio."
+        )
+        raise self.session.report(ScriptExhaustedError(message))
+
+    def acknowledge(self) -> None:
+        for frame in self.api.acknowledge(self.turn()) if self.api else ():
+            self.give(Outgoing(frame))
+
+    def respond(self, answer: Answer) -> None:
+        """With a reply of a script, or an override."""
+        assert self.api
+        self.outbox.append(float(answer.delay))
+        if answer.exception is not None or answer.failure == "timeout":
+            self.outbox.append(answer.exception or TimeoutError("timed out"))
+        elif answer.status >= 400:
+            self.give(Outgoing(self.api.write_failure(answer.status, json.loads(answer.content))))
+        else:
+            for frame in frames.frames_in(answer.content):
+                self.give(Outgoing(frame))
+        if answer.cut or answer.failure == "connection":
+            self.give(Outgoing(Frame(CLOSE, {"code": DROPPED})))
+
+    def give(self, outgoing: Outgoing) -> None:
+        if not self.has_closed:
+            self.outbox.append(outgoing)
+        self.has_closed |= outgoing.frame.kind == CLOSE
