@@ -8,7 +8,7 @@ import tempfile
 from importlib import import_module, metadata
 from pathlib import Path
 
-PARTS = ("recorders", "converse", "server", "review", "growth", "scale")
+PARTS = ("recorders", "converse", "server", "review", "growth", "scale", "sockets")
 
 
 def main():

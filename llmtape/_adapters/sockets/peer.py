@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from http.client import responses
 from typing import Any
 
 from websockets.exceptions import ConnectionClosed
@@ -117,10 +118,8 @@ class Peer(Tap):
             request += (data := self._socket.recv(4096))
             if not data:
                 return False
-        asked = dict(
-            re.findall(r"(?m)^sec-websocket-(\w+): (.*)\r", request.decode("latin-1"), re.I)
-        )
-        asked = {name.lower(): value for name, value in asked.items()}
+        fields = re.findall(r"(?im)^sec-websocket-(\w+): (.*)\r", request.decode("latin-1"))
+        asked = {name.lower(): value for name, value in fields}
         headers, body = dict(head.headers), head.content
         if head.status == frames.SWITCHED:
             headers |= {"upgrade": "websocket", "connection": "upgrade"}
@@ -130,10 +129,8 @@ class Peer(Tap):
                 headers.pop("sec-websocket-protocol", None)
         else:
             headers["content-length"] = str(len(body))
-        lines = [
-            f"HTTP/1.1 {head.status} {head.reason or 'Recorded'}",
-            *map(": ".join, headers.items()),
-        ]
+        lines = [f"HTTP/1.1 {head.status} {head.reason or responses.get(head.status, '')}"]
+        lines += map(": ".join, headers.items())
         self._socket.sendall("\r\n".join([*lines, "", ""]).encode() + body)
         return head.status == frames.SWITCHED
 

@@ -36,6 +36,7 @@ class Tap:
         headers = {name.lower(): value for name, value in response.headers.raw_items()}
         headers = {name: headers[name] for name in headers if name not in _OF_THE_HANDSHAKE}
         self.taped.head = Answer(response.status_code, headers, bytes(response.body or b""))
+        self.taped.head.reason = response.reason_phrase
 
     def failed(self, error: BaseException) -> None:
         """It did not open."""

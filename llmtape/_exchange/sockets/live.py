@@ -167,11 +167,13 @@ class Live(Connection):
             with mixups.stopping(self.session):
                 if self._keeps_saved(lookup, answer):
                     lookup.cursor.used += 1
-                    return run.journal.note_answer("recorded", lookup.path, slot)
+                    run.journal.note_answer("recorded", lookup.path, slot)
+                    return
             cassettes.mode, recording = "record", Recording(self.session, lookup, read)
             recording.started = self._started
             if reason := self._why_unsaved(answer, read):
-                return recording.drop(answer, reason)
+                recording.drop(answer, reason)
+                return
             recording.save(answer)
         if lookup.cursor.used > slot:
             with mixups.stopping(self.session):

@@ -4,7 +4,7 @@ Which cassette, only the whole opening can tell. Until then the server's small t
 that opens alike so far, or is made up as for a script. The model's words never do.
 """
 
-from collections.abc import Iterable
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
@@ -40,6 +40,10 @@ class _Step(NamedTuple):
     response: int | None
 
 
+def _type_of(frame: Frame) -> str:
+    return str(dig(frame.value, "type") or list(as_dict(frame.value)))
+
+
 class _Transcript:
     def __init__(self, answer: Answer, api: SocketApi | None) -> None:
         self.answer, self.responses = answer, Responses(api) if api else None
@@ -56,14 +60,10 @@ class _Transcript:
                     self.around_audio.append(around)
             elif frame.is_clients:
                 self.clients.append(step)
-            else:
-                self.servers.append(step)
+            else:  # A greeting waits for nothing, even if the client was quicker.
+                is_greeting = api and _type_of(frame) == "session.created"
+                self.servers.append(step._replace(said=0, heard=0) if is_greeting else step)
                 start += frame.size
-
-    def outgoing(self, step: _Step) -> Outgoing:
-        if not step.frame.size:  # It must not keep the audio in memory.
-            return Outgoing(step.frame)
-        return Outgoing(step.frame, memoryview(self.answer.audio[RECEIVED])[step.start :])
 
 
 class Replaying(Offline):
@@ -72,10 +72,10 @@ class Replaying(Offline):
     def start(self) -> None:
         self._alike = [each for each in self.openings if not each.refused]  # so far
         self._guide: tuple[Opening, _Transcript] | None = None
-        self._prefaced = -1  # the frames of the opening that small talk has answered
+        self._told = Counter[str]()  # the small talk, by its type
         self._next = self._said = self._heard = 0  # the places in the transcript
         self._given: dict[int, bool] = {}  # by response: whether it is the recorded one
-        self._around_audio: list[Any] = []
+        self._around_audio: dict[str, Any] = {}
         self._event_ids: dict[str, Any] = {}
         self._opening_exchange: Exchange | None = None
         number = self.take_place()[1] if self.cassettes else 0
@@ -89,11 +89,9 @@ class Replaying(Offline):
 
     def passed(self, data: bytes, is_binary: bool) -> None:
         frame = self.take(data, is_binary)
-        if (
-            frame.kind == AUDIO
-            and (it := frames.with_size(frame.value, 0)) not in self._around_audio
-        ):
-            self._around_audio.append(it)
+        if frame.kind == AUDIO:
+            around = frames.with_size(frame.value, 0)
+            self._around_audio[repr(around)] = around
         if self._transcript:
             return self._follow(frame)
         if frame.kind == AUDIO:
@@ -112,14 +110,10 @@ class Replaying(Offline):
                 return
         assert self._transcript
         clients, answer = self._transcript.clients, self._transcript.answer
-        unheard = (clients[self._said].heard if self._said < len(clients) else None) or len(
-            answer.audio.get(SENT, b"")
-        )
+        due = [*(step.heard for step in clients), len(answer.audio.get(SENT, b""))][self._said]
         waited = f"The app has waited {PATIENCE} seconds for the server"
-        if unheard > self._heard:
-            self._miss(
-                f"{waited}. The recording has {unheard - self._heard:,} more bytes of audio."
-            )
+        if due > self._heard:
+            self._miss(f"{waited}. In the recording, it first sent more audio.")
         if self._said < len(clients):
             expected = diff.summary(self.stored(clients[self._said].frame.value))
             self._miss(f"{waited}. In the recording, it first sent {expected}")
@@ -127,7 +121,6 @@ class Replaying(Offline):
             self._miss(f"{waited}. It now reads further than when it was recorded.")
 
     def finish(self, error: BaseException | None = None) -> None:
-        """`error` is what the tape's body raised. A miss would only add to that."""
         with self.lock:
             was_open, self.is_open = self.is_open, False
             if was_open and not self._opening_exchange and not is_interruption(error):
@@ -143,41 +136,45 @@ class Replaying(Offline):
         """Audio ends an opening where it is all that a cassette's has, or more than any has."""
         pool = [each for each in self._alike or self.openings if each.audio_size]
         here = [each for each in pool if len(each.frames) == len(self.said)]
-        due = [each for each in here if (0 if has_ended else self._heard) < each.audio_size]
-        self._heard = len(self.audio)
+        due = [each for each in here if has_ended or self._heard < each.audio_size]
+        self._heard = heard = len(self.audio)
         if sizes := [each.audio_size for each in due if self.has_audio_of(each)]:
             return self._settle(max(sizes))
-        may_come = any(each.audio_size > self._heard for each in (here if has_ended else pool))
-        is_final = has_ended and self.said and self._counts_place_in_audio(self.said[-1])
-        if is_final or not (may_come and (self._alike or not has_ended)):
-            self._settle()
-        return None
+        if has_ended:  # A microphone may have been quicker in the recording.
+            may_wait = self._alike and not self._counts_place_in_audio(self.said[-1])
+            goes_on = may_wait and any(each.audio_size > heard for each in here)
+        else:
+            goes_on = any((e.audio_size, len(e.frames)) > (heard, len(self.said)) for e in pool)
+        return None if goes_on else self._settle()
 
     def _preface(self) -> None:
-        assert self.cassettes
-        said, self._prefaced = len(self.said), len(self.said)
         if not self._alike:
-            return self.acknowledge()
+            made_up = self.api.acknowledge(self.turn()) if self.api else []
+            self._told.update(map(_type_of, made_up))
+            return self.outbox.extend(map(Outgoing, made_up))
         if not (self._guide and self._guide[0] in self._alike):
-            self._guide = self._next_guide(self._alike)
-        guide = self._guide[1]
+            self._guide = self._next_guide()
+        guide, seen = self._guide[1], Counter[str]()
         self.head = replace(self.head, headers=guide.answer.headers)
+        self._note_event_ids(guide.clients, self.said)
         for step in guide.servers:
-            if step.heard or step.said > said or self.ends_opening(step.frame):
+            is_due = step.said <= len(self.said) and not step.heard and step.frame.kind != CLOSE
+            if not is_due or self.ends_opening(step.frame):
                 break
-            if step.said == said and step.frame.kind != CLOSE:
-                self.give(guide.outgoing(step))
+            seen[kind := _type_of(step.frame)] += 1
+            if seen[kind] > self._told[kind]:
+                self._told[kind] += 1
+                self._give_recorded(guide, step)
         return None
 
-    def _next_guide(self, alike: Iterable[Opening]) -> tuple[Opening, _Transcript]:
-        """The longest opening, since a short one may have ended in an error."""
+    def _next_guide(self) -> tuple[Opening, _Transcript]:
+        """The least used, and then the longest: a short one may have ended in an error."""
         assert self.cassettes
-        best = max(alike, key=lambda each: len(each.frames))
+        cursor = self.cassettes.replaying(moves_on=False).cursor
+        best = min(self._alike, key=lambda each: (cursor(each.fingerprint).used, -len(each.frames)))
         try:
-            entries = best.entries()
-            used = self.cassettes.replaying(moves_on=False).cursor(best.fingerprint).used
-            at = min(used, len(entries) - 1)
-            answer = answers.decode(entries[at], best.path) if entries else Answer()
+            entries = best.entries()[: cursor(best.fingerprint).used + 1]
+            answer = answers.decode(entries[-1], best.path) if entries else Answer()
         except CassetteError as error:
             raise self.session.report(error) from None
         return best, _Transcript(answer, self.api)
@@ -187,16 +184,10 @@ class Replaying(Offline):
         self._guide, self._heard = None, 0
         self._find(self.opening(len(self.said), size))
         assert self._transcript
-        opening = [step for step in self._transcript.clients if step.frame.kind == OPENING]
-        for step, value in zip(opening, self.said, strict=False):
-            self._note_event_id(step, value)
-        self._said = len(opening)
         # After `accept`, the cassette may be for an opening of more frames, or fewer.
-        prefaced = self._prefaced + len(opening) - len(self.said)
-        for step in self._transcript.servers if self._prefaced >= 0 else ():
-            if step.heard or step.said > prefaced or self.ends_opening(step.frame):
-                break
-            self._next += step.frame.kind != CLOSE
+        opening = [step for step in self._transcript.clients if step.frame.kind == OPENING]
+        self._note_event_ids(opening, self.said)
+        self._said = self._opening_size = len(opening)
         self._follow(None)
 
     def _find(self, opening: SentRequest) -> None:
@@ -215,7 +206,7 @@ class Replaying(Offline):
         if not recorded.startswith(self.audio, self._heard):
             how = "more audio than" if self._heard >= len(recorded) else "other audio than"
             self._miss(f"The app sent {how} the recording has, after {self._heard:,} equal bytes.")
-        for around in self._around_audio:
+        for around in self._around_audio.values():
             if around not in transcript.around_audio:
                 lines = diff.describe(diff.compare(transcript.around_audio[0], around, ()))
                 self._miss("\n".join(["The audio is labelled otherwise.", *lines]))
@@ -239,7 +230,7 @@ class Replaying(Offline):
         if self._heard != step.heard and self._counts_place_in_audio(value):
             self._miss(f"{number} follows {self._heard:,} bytes of audio, not {step.heard:,}.")
         self._said += 1
-        self._note_event_id(step, value)
+        self._note_event_ids([step], [value])
         if stored.values != sent.values:
             swapped = echo.swap(transcript.answer, stored.values, sent.values)
             self._transcript = _Transcript(swapped, self.api)
@@ -248,9 +239,18 @@ class Replaying(Offline):
         """A tool's result may go out at any moment while a microphone streams."""
         return not self.api or self.api.is_audio_control(as_dict(value))
 
-    def _note_event_id(self, step: _Step, value: Any) -> None:
-        if self.api and (id := dig(step.frame.value, "event_id")):
-            self._event_ids[str(id)] = dig(value, "event_id")
+    def _note_event_ids(self, steps: list[_Step], values: list[Any]) -> None:
+        for step, value in zip(steps, values, strict=False):
+            if self.api and (id := dig(step.frame.value, "event_id")):
+                self._event_ids[str(id)] = dig(value, "event_id")
+
+    def _give_recorded(self, transcript: _Transcript, step: _Step) -> None:
+        error = as_dict(dig(step.frame.value, "error"))
+        if (id := str(error.get("event_id"))) in self._event_ids:
+            error["event_id"] = self._event_ids[id]  # Frameworks compare the two.
+        # A frame with no audio must not keep a guide's in memory.
+        audio = transcript.answer.audio[RECEIVED] if step.frame.size else b""
+        self.give(Outgoing(step.frame, memoryview(audio)[step.start :]))
 
     def _release(self) -> None:
         assert self._transcript
@@ -263,11 +263,10 @@ class Replaying(Offline):
             if is_new and not self._begin_response(step):
                 break
             self._next += 1
-            if step.response is None or self._given[step.response]:
-                error = as_dict(dig(step.frame.value, "error"))
-                if (id := str(error.get("event_id"))) in self._event_ids:
-                    error["event_id"] = self._event_ids[id]  # Frameworks compare the two.
-                self.give(transcript.outgoing(step))
+            if step.said <= self._opening_size and self._told[_type_of(step.frame)]:
+                self._told[_type_of(step.frame)] -= 1
+            elif step.response is None or self._given[step.response]:
+                self._give_recorded(transcript, step)
 
     def _begin_response(self, first: _Step) -> bool:
         """Returns False if an override fails it, which leaves the recorded one for a retry."""
@@ -284,7 +283,7 @@ class Replaying(Offline):
             self.outbox.append(float(answer.delay))
             steps = [step for step in transcript.servers if step.response == number]
             for step in steps[: len(frames.frames_in(answer.content))] if answer.cut else ():
-                self.give(transcript.outgoing(step))
+                self._give_recorded(transcript, step)
             self.respond(Answer(cut=answer.cut))
         else:
             pending = render(reply, call, 500 + self.session.log.call_count, None)

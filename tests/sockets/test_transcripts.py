@@ -1,0 +1,143 @@
+"""The stored form, and the commands on it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import llmtape
+from llmtape._cassette import answers, cassette_file, transcripts
+from tests.support.sockets import sound
+
+GOLDEN = Path(__file__).parent / "golden"
+
+
+async def conversation(talk):
+    async with talk.open() as voice:
+        await voice.configure(instructions="Be brief.")
+        said = [await voice.ask("How is the weather?")]
+        await voice.speak(sound("hi", 100), 30)
+        await voice.send("input_audio_buffer.commit")
+        return [*said, await voice.respond()], voice.audio
+
+
+@pytest.mark.parametrize("name", ["short", "long"])
+async def test_a_golden_file_replays_and_is_still_written_so(talker, name, monkeypatch):
+    monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(GOLDEN))
+    with llmtape.tape(name):
+        said, audio = await conversation(talker)
+    assert said == ["The tool says: rain", f"You said: a sound like {sound('hi')[:2].hex()}"]
+    assert audio == b"".join(
+        sound(word)[:12] for text in said for word in re.findall(r"\s*\S+", text)
+    )
+    [path] = GOLDEN.glob(f"{name}_*.yaml")
+    [entry] = cassette_file.read(path).responses
+    if name == "long":
+        monkeypatch.setattr(transcripts, "_LONG", 0)
+    assert answers.rewritten(entry, answers.decode(entry, path))[0] == entry
+
+
+@pytest.fixture
+async def stored(talker, recording, cassettes, set_mode):
+    with recording():
+        await conversation(talker)
+    set_mode(None)
+    return cassettes()[0]
+
+
+async def test_a_long_session_keeps_its_words_in_the_cassette(
+    talker, recording, replaying, cassettes
+):
+    questions = [f"Question {number}" for number in range(50)]
+    for tape in recording, replaying:
+        with tape():
+            assert await talker(*questions) == [f"You said: {each}" for each in questions]
+    text = cassettes()[0].read_text()
+    assert "You said: Question 49" in text and "event_id" not in text
+
+
+async def test_edited_words_replay(stored, talker, replaying):
+    stored.write_text(stored.read_text().replace("The tool says: rain", "It pours"))
+    with replaying():
+        assert (await conversation(talker))[0][0] == "It pours"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("  - client:", "  - cleint:", "exactly one of"),
+        ("  - client:", "  - close: {code: 7}\n  - client:", "from 1000 to 4999"),
+        ("  - client:", "  - close: bye\n  - client:", "must be a mapping"),
+        ("  - client:", "  - server: 3\n  - client:", "must be a mapping"),
+        ("  - client:", "  - server: {events: 3}\n  - client:", "no side file has"),
+        ("  - client:", "  - audio: {$audio: 999}\n  - client:", "more audio"),
+        ("        times: 4", "        times: four", "must be a number"),
+    ],
+)
+async def test_damage_is_reported_with_its_line(stored, talker, replaying, cli, old, new, cause):
+    text = stored.read_text().replace('turns: "1 1 1 1 1 1 1"', "times: 4")
+    line = text[: text.index(old)].count("\n") + 1
+    stored.write_text(text.replace(old, new, 1))
+    with pytest.raises(llmtape.CassetteError, match=f"line {line}: .*{cause}"), replaying():
+        await conversation(talker)
+    assert f"unreadable: line {line}" in cli("check", code=1).out
+
+
+async def test_a_missing_side_file_is_named(stored, talker, replaying):
+    next(stored.parent.glob("*.recv")).unlink()
+    with pytest.raises(llmtape.CassetteError, match=r"\.recv is missing"), replaying():
+        await conversation(talker)
+
+
+def test_list_show_and_check(stored, cli):
+    [row] = cli("list", "--json").json["cassettes"]
+    assert (row["model"], row["tokens"], row["prompt"]) == (
+        "gpt-realtime",
+        450,
+        "How is the weather?",
+    )
+    assert row["cost"] > 0
+    shown = cli("show", stored.stem).out
+    assert [
+        s
+        for s in ("Be brief.", "How is the weather?", "The tool says: rain", "weather(")
+        if s not in shown
+    ] == []
+    assert "0 problems" in cli("check").out
+
+
+async def test_check_fix_removes_a_secret_and_keeps_the_audio(
+    talker, recording, replaying, cli, saved, monkeypatch
+):
+    async def app():
+        async with talker.open() as voice:
+            await voice.ask(f"One {secret}"), await voice.ask(f"Two {secret}")
+            return voice.audio
+
+    secret = "correct-horse-battery-staple"
+    with recording():
+        audio = await app()
+    monkeypatch.setenv("SHOP_TOKEN", secret)
+    assert "secret" in cli("check", code=1).out
+    cli("check", "--fix")
+    assert not any(b"horse" in data for data in saved().values())
+    with replaying():
+        assert await app() == audio
+
+
+def test_delete_takes_the_side_files_along(stored, cli, saved):
+    assert len(saved()) == 3
+    cli("delete", "--yes", stored.stem)
+    assert saved() == {}
+
+
+async def test_accept_keeps_a_session_after_its_instructions_changed(
+    talker, recording, replaying, cli, cassettes
+):
+    with recording():
+        said = await talker("Hi", "Bye")
+    with pytest.raises(llmtape.CassetteNotFoundError), replaying():
+        await talker("Hi", "Bye", instructions="Be very brief.")
+    cli("accept", "--yes", cassettes()[0].stem)
+    with replaying():
+        assert await talker("Hi", "Bye", instructions="Be very brief.") == said
