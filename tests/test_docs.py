@@ -15,6 +15,7 @@ from llmtape._cli.main import main
 from llmtape._config.options import FILE_KEYS, MODES
 from tests.support import routes
 from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
+from tests.support.sockets import SocketProvider
 from tests.support.wire import failure, whole
 
 DOCS = ROOT / "docs"
@@ -68,7 +69,9 @@ def edit_on_two_branches(reader):
     [p for p in PAGES if languages(p) & {"python", "console"} and p.name not in ELSEWHERE],
     ids=name_of,
 )
-def test_the_page_can_be_followed(page, project, provider):
+def test_the_page_can_be_followed(page, project, provider, request):
+    if page.name == "sockets.md":
+        request.addfinalizer((provider := SocketProvider()).stop)
     reader = Reader(project, provider)
     shell = "console" in languages(page) and page.name != "migrating.md"
     if shell:

@@ -69,7 +69,7 @@ def write(frame: Frame, audio: memoryview) -> bytes:
 
     if isinstance(frame.value, str):
         return frame.value.encode(errors="backslashreplace")
-    if SIZE in frame.value:
+    if frame.kind == BINARY and frame.value == {SIZE: frame.size}:
         return bytes(audio[: frame.size])
     return compact(_map_audio(frame.value, filled)).encode()
 

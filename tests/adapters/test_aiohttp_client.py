@@ -126,7 +126,7 @@ async def test_other_ways_to_send_a_body(url, provider, set_mode, option):
 
 
 async def test_a_websocket_is_refused(public_url, provider):
-    with pytest.raises(llmtape.TapeUnsupportedError, match="A WebSocket"):
+    with pytest.raises(llmtape.TapeUnsupportedError, match="aiohttp's WebSocket"):
         async with llmtape.tape(script=[], endpoints=["provider.test"]), new_session() as session:
             await session.ws_connect(f"{public_url}/v1/realtime")
     assert provider.requests == []

@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import socket
+from urllib.parse import urlsplit
 
 import pytest
-import websockets.asyncio.client
-import websockets.sync.client
 
 import llmtape
 from llmtape._config import endpoints
@@ -14,19 +13,18 @@ from tests.support import wire
 from tests.support.clients import http_library
 
 
-def by_websocket(url):
-    with websockets.sync.client.connect(url.replace("http", "ws")):
-        pass
+def by_socket(url):
+    address = urlsplit(url)
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall(b"GET /v1/models HTTP/1.1\r\nHost: provider.test\r\n\r\n")
+        return connection.recv(12)
 
 
-def by_async_websocket(url):
-    async def connect():
-        await websockets.asyncio.client.connect(url.replace("http", "ws"))
-
-    asyncio.run(connect())
+def by_async_socket(url):
+    asyncio.run(asyncio.open_connection(urlsplit(url).hostname, urlsplit(url).port))
 
 
-CLIENTS = [by_websocket, by_async_websocket]
+CLIENTS = [by_socket, by_async_socket]
 
 
 @pytest.fixture
@@ -73,8 +71,8 @@ def test_it_is_refused_even_if_the_app_catches_that(
 )
 def test_it_goes_out_where_it_may(options, public_url, known, provider, caplog):
     provider.queue(wire.whole({}))
-    with llmtape.tape(**options), pytest.raises(websockets.InvalidStatus, match="200"):
-        by_websocket(public_url)
+    with llmtape.tape(**options):
+        assert by_socket(public_url).endswith(b" 200")
     assert ("can't be recorded" in caplog.text) == (options == {"mode": "record"})
 
 

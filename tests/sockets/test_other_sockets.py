@@ -109,3 +109,15 @@ async def test_a_binary_frame_with_a_key_is_not_saved(talker, provider, recordin
         await echoes(talker, f"{provider.ws}/feed", b"\x0a\x1c" + KEY.encode())
     assert saved() == {}
     assert "holds a secret" in logged()[0]
+
+
+async def test_a_service_that_answers_each_key_otherwise_stops_the_recording(
+    talker, provider, set_mode
+):
+    listen = llmtape.tape("feed", services="localhost")(echoes)
+    provider.queue(*[lambda line, name=name: line.connection.send(name) for name in ("Ann", "Bob")])
+    set_mode("record")
+    assert await listen(talker, f"{provider.ws}/feed") == ["Ann"]
+    talker.key = "another-key-0123456789"
+    with pytest.raises(llmtape.ConfigError, match="another credential"):
+        await listen(talker, f"{provider.ws}/feed")

@@ -116,7 +116,9 @@ async def test_responses(kind, path, provider, three_ways):
 
 
 @pytest.mark.parametrize("on_vertex", [False, True])
-async def test_gemini_live(on_vertex, secure_provider, three_ways, clients):
+async def test_gemini_live(on_vertex, secure_provider, three_ways, clients, monkeypatch):
+    monkeypatch.setattr("google.auth.default", lambda **_: pytest.fail("It looked for a sign-in."))
+
     async def app(key):
         options = {"api_key": key}
         if on_vertex:  # With no key it is another machine, in another project.

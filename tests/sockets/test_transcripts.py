@@ -1,12 +1,15 @@
 """The stored form, and the commands on it."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 import llmtape
 from llmtape._cassette import answers, cassette_file, transcripts
+from llmtape._config import process
+from tests.support import sockets
 from tests.support.sockets import sound
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -141,3 +144,36 @@ async def test_accept_keeps_a_session_after_its_instructions_changed(
     cli("accept", "--yes", cassettes()[0].stem)
     with replaying():
         assert await talker("Hi", "Bye", instructions="Be very brief.") == said
+
+
+APP = """
+    import asyncio, sys, llmtape
+    from websockets.asyncio.client import connect
+
+    @llmtape.tape
+    async def ask(text):
+        async with connect(sys.argv[1]) as socket:
+            await socket.send(f'{{"type": "response.create", "model": "m", "input": "{text}"}}')
+            while "response.completed" not in await socket.recv():
+                pass
+
+    for text in sys.argv[2:]:
+        asyncio.run(ask(text))
+"""
+
+
+def test_prune_and_a_live_review(project, provider, cli, request, monkeypatch):
+    def otherwise(line):
+        asked = line.read
+        line.read = lambda: asked() | {"input": "weather"}
+        sockets.responses(line)
+
+    app = sys.executable, project.write("app.py", APP), f"{provider.ws}/v1/responses"
+    monkeypatch.chdir(project.root)
+    monkeypatch.delenv("LLMTAPE_CASSETTE_DIR")
+    request.addfinalizer(process.change(start_dir=str(project.root)))
+    cli("run", "--mode", "record", "--", *app, "One", "Two")
+    cli("prune", "--yes", "--", *app, "One")
+    assert ["One" in path.read_text() for path in project.root.rglob("ask_*.yaml")] == [True]
+    provider.queue(otherwise)
+    assert '+ weather(city="Oslo")' in cli("review", "--live", "--", *app, "One").out

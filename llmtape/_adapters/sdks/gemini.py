@@ -3,8 +3,10 @@
 import hashlib
 import sys
 from contextlib import nullcontext
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import wrapt
 
 from llmtape._adapters.http import aiohttp_detour, httpx
 from llmtape._adapters.sdks import methods, signing_in, sleeps, stainless
@@ -90,6 +92,21 @@ def _load_auth(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+class _SignedIn(wrapt.ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
+    """A client as Live sees it. In older releases, that looks for Vertex's token by itself."""
+
+    @property
+    def _credentials(self) -> object:
+        made_up = SimpleNamespace(token=missing_keys.PLACEHOLDER, valid=True, quota_project_id=None)
+        return made_up if missing_keys.is_offline() else self.__wrapped__._credentials
+
+
+def _connect_live(wrapped: Any, live: Any, args: Any, kwargs: Any) -> Any:
+    if missing_keys.is_offline() and type(live._api_client) is not _SignedIn:
+        live._api_client = _SignedIn(live._api_client)
+    return wrapped(*args, **kwargs)
+
+
 def patch(module: ModuleType) -> None:
     sdk = Sdk(module, "google-genai", "gemini", oldest="1.30")
     sync, _ = sdk_call.layer("gemini", sdk.label, _tag_what_it_builds)
@@ -104,6 +121,7 @@ def patch(module: ModuleType) -> None:
         Target(_API, "BaseApiClient.__init__", signing_in.constructor),
         Target(_API, "BaseApiClient._{,async_}access_token", signing_in.no_token),
         Target(_API, "{,async_}get_token_from_credentials", signing_in.no_token, _CHECKED),
+        Target("google.genai.live", "AsyncLive.connect", _connect_live),
         Target(_API, load_auth, _load_auth),
         Target("tenacity", "wait_exponential_jitter.__call__", sleeps.no_retry_delay, since=None),
         Target("google.genai._api_module", "BaseModule.__init__", methods.new_resource),

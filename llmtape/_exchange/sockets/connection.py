@@ -109,7 +109,9 @@ class Connection:
     def body(self, said: list[Any]) -> Json:
         query, first = dict(parse_qsl(urlsplit(self.sent.url).query)), said[0] if said else None
         model = query.get("model") or query.get("deployment")
-        model = model or string(first, "model") or string(first, "setup", "model")
+        model = (
+            model or string(first, "model") or string(first, "setup", "model").rpartition("/")[2]
+        )
         return ({"model": model} if model and self.api else {}) | {"frames": said}
 
     def request(self, body: Json, has_turns: bool = False) -> SentRequest:

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 import time
 from copy import copy
@@ -12,7 +13,7 @@ from llmtape._cassette import age, answers
 from llmtape._cassette.folder.editing import check_writable, editing
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._errors import CassetteError, ScriptError
-from llmtape._exchange import mixups
+from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._exchange.recording import Recording
 from llmtape._exchange.sockets.connection import Connection, Opening
@@ -98,8 +99,10 @@ class Live(Connection):
             if self.is_open and not by_client:
                 close = {"code": code} | ({"reason": reason} if reason else {})
                 self._frames.append(Frame(CLOSE, close))
-            # `with` closes with 1011 when its body raises.
-            self._is_broken_off |= self.is_open and by_client and code not in (1000, 1001, 1005)
+            # The SDKs close with 1000 even while the app's error, or a cancellation, unwinds.
+            is_unwinding = not isinstance(sys.exc_info()[1], GeneratorExit | None)
+            is_orderly = code in (1000, 1001, 1005) and not is_unwinding
+            self._is_broken_off |= self.is_open and by_client and not is_orderly
         self.finish()
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -152,6 +155,7 @@ class Live(Connection):
         cassettes, run = copy(self.cassettes), self.cassettes.run
         size, heard = self._opening or (len(self.said), len(self.audio))
         answer, has_opened = self._answer(size), self.head.status == frames.SWITCHED
+        self._frames, self._responses = [], None  # Saving needs the room.
         # How much audio went out before the model spoke is a matter of timing.
         alike = [each for each in self.find_openings() if self._is_alike(each, size)]
         ours = [each for each in alike if run.is_marked("recorded", each.path, 0)]
@@ -161,6 +165,7 @@ class Live(Connection):
         )
         read = parsed(self._logged or self.new_call())
         read.answer, read.content, read.content_type = answer, lookup.sent.content, "json"
+        late_secrets.remove_from_saved_answers(lookup)
         cassettes.used.append(lookup.path)
         with cassettes.lock:
             slot = lookup.cursor.used
@@ -225,6 +230,9 @@ class Live(Connection):
         if not self.cassettes.run.is_marked("recorded", path, slot):
             return self.cassettes.mode != "record" and answers.is_edited(entry, path)
         saved = answers.decode(entry, path)
+        mixups.check_port_and_secrets(lookup)
+        if lookup.is_on_other_objects():  # A service may answer each credential in its own way.
+            mixups.settle_repeat(lookup, saved, lookup.redactor.answer(answer), is_other=True)
         # The server makes up other ids in each session, and the client repeats them.
         ours, theirs = (
             [_without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]

@@ -68,6 +68,7 @@ class _Transcript:
 
 class Replaying(Offline):
     _transcript: _Transcript | None = None  # once the opening has found it
+    _retried: Any = None  # the frame that the app may send again, after an override's error
 
     def start(self) -> None:
         self._alike = [each for each in self.openings if not each.refused]  # so far
@@ -208,7 +209,7 @@ class Replaying(Offline):
             self._miss(f"The app sent {how} the recording has, after {self._heard:,} equal bytes.")
         for around in self._around_audio.values():
             if around not in transcript.around_audio:
-                lines = diff.describe(diff.compare(transcript.around_audio[0], around, ()))
+                lines = diff.describe(diff.compare([*transcript.around_audio, {}][0], around, ()))
                 self._miss("\n".join(["The audio is labelled otherwise.", *lines]))
         self._heard += len(self.audio)
         self.audio.clear()

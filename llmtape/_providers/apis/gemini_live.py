@@ -78,7 +78,7 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
     used = reply.usage
     usage = {"promptTokenCount": used.input_tokens, "totalTokenCount": used.total_tokens}
     # Vertex, whose models have a longer name, has another name for this too.
-    name = "candidates" if "publishers/" in reply.model else "response"
+    name = "candidates" if "publishers/" in string(_setup(reply.request), "model") else "response"
     usage[f"{name}TokenCount"] = used.output_tokens
     yield {"serverContent": {"generationComplete": True}}
     yield {"serverContent": {"turnComplete": True}, "usageMetadata": usage}

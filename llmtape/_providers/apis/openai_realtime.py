@@ -50,7 +50,8 @@ def _read_request(request: Json) -> Transcript:
 
 
 def _read_response(events: list[Json]) -> Output:
-    output, usage = _HTTP.read_answer(events), dig(events[-1], "response", "usage")
+    output, last = _HTTP.read_answer(events), events[-1]
+    usage = dig(last, "response", "usage") or last.get("usage")  # xAI has it there.
     words = (e for e in events if string(e, "type").endswith(("text.delta", "transcript.delta")))
     output.text = "".join(string(event, "delta") for event in words) or output.text
     read, written = dig(usage, "input_token_details"), dig(usage, "output_token_details")
