@@ -306,3 +306,24 @@ async def test_fragments_and_streamed_reads(talker, recording, replaying):
     for tape in recording, replaying:
         with tape():
             assert await app() == ("session.created", "You said: nothing")
+
+
+async def test_a_microphone_streams_while_another_task_listens(talker, recording, replaying):
+    async def app(chunk):
+        async def microphone():
+            for start in range(0, len(audio), chunk):
+                await voice.speak(audio[start : start + chunk], chunk)
+                await asyncio.sleep(0.001)
+
+        async with talker.open() as voice:
+            await voice.configure(turn_detection=True)
+            streaming = asyncio.create_task(microphone())
+            said = [await voice.listen() for _ in range(3)]
+            await streaming
+            return said, voice.audio
+
+    audio = sound("a", 3 * UTTERANCE + 960)
+    with recording():
+        heard = await app(960)
+    with replaying():
+        assert await app(2000) == heard

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import websockets.asyncio.client
+import websockets.sync.client
 
 import llmtape
 from tests.support.provider import KEY
@@ -121,3 +122,11 @@ async def test_a_service_that_answers_each_key_otherwise_stops_the_recording(
     talker.key = "another-key-0123456789"
     with pytest.raises(llmtape.ConfigError, match="another credential"):
         await listen(talker, f"{provider.ws}/feed")
+
+
+def test_an_old_connect_that_was_imported_early_is_refused(provider):
+    if hasattr(websockets.sync.client, "reconnect"):
+        pytest.skip("this release connects through a class")
+    with pytest.raises(llmtape.TapeUnsupportedError, match="imported before"), llmtape.tape():
+        websockets.sync.client.connect.__wrapped__(f"{provider.ws}/v1/realtime")
+    assert provider.requests == []

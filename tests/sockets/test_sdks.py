@@ -249,3 +249,38 @@ async def test_a_client_with_no_key_does_not_record(make_client, provider, recor
         client = make_client("openai", api_key=None, websocket_base_url=f"{provider.ws}/v1")
         await by_realtime(client.beta.realtime.connect)
     assert provider.requests == []
+
+
+async def test_an_override_on_responses(client, recording, replaying):
+    async def ask(socket):
+        await done(socket.response.create(model="gpt-4o-mini", input="Hi"))
+        async for event in each(socket):
+            if event.type in ("error", "response.completed"):
+                break
+        return event.type if event.type == "error" else event.response.output_text
+
+    connect = resource(client, "responses")
+    with recording():
+        async with entered(connect()) as socket:
+            await ask(socket), await ask(socket)
+    with replaying(override={1: llmtape.error("server"), 3: "No"}):
+        async with entered(connect()) as socket:
+            assert [await ask(socket) for _ in range(3)] == ["error", "You said: Hi", "No"]
+
+
+async def test_an_override_on_gemini_live(secure_provider, clients, recording, replaying):
+    async def ask():
+        client = clients.async_gemini(http_options={"base_url": secure_provider.url})
+        async with client.live.connect(model="gemini-live-2.5-flash") as session:
+            await session.send_realtime_input(text="Hi")
+            said = [each.server_content.output_transcription async for each in session.receive()]
+        return "".join(piece.text for piece in said if piece)
+
+    with recording():
+        await ask()
+    with replaying(override={1: "Go away"}):
+        assert await ask() == "Go away"
+    with replaying(override={1: llmtape.error("overloaded")}):
+        with pytest.raises(Exception, match="overloaded"):
+            await ask()
+        assert await ask() == "You said: Hi"
