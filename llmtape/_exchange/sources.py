@@ -21,7 +21,7 @@ from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, 
 from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import LiveCall, Recording
-from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
+from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL, WEBSOCKET
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.cost import is_unpriced
@@ -62,7 +62,7 @@ class Sources:
             self.error_for_retries = retried.error_for_retries
         self._lookup: Lookup | None = None  # if it was made early, to name the request
         self._step: Step | None = None  # in a sweep
-        self._is_begun = False
+        self._is_begun = sent.has_turns  # A socket asks the overrides for each of its responses.
 
     def decide(self) -> Decision:
         return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
@@ -131,6 +131,8 @@ class Sources:
         lookup = early if early and early.cassettes is cassettes else Lookup(cassettes, sent)
         if sent.kind is MODEL_CALL and cassettes is not self._session.cassettes:
             cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
+        if sent.method == WEBSOCKET:  # A connection can't go live half-way.
+            lookup = Lookup(cassettes.replaying(), sent)
         yield partial(self._replay_or_record, lookup)
         for source in cassettes.further_sources:
             yield partial(self._from_further, source, lookup)
@@ -379,6 +381,6 @@ class Sources:
             self._step.logged = call
         if isinstance(call, ServiceCall):
             self._session.add_service_call(call)
-        elif not self._sent.is_tool:
+        elif not (self._sent.is_tool or self._sent.has_turns):
             self._session.add_call(call)
         return call
