@@ -15,13 +15,14 @@ from llmtape._cli.main import main
 from llmtape._config.options import FILE_KEYS, MODES
 from tests.support import routes
 from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
+from tests.support.sockets import SocketProvider
 from tests.support.wire import failure, whole
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
-ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "mcp.md")
+ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "grpc.md", "mcp.md")
 # Their shell commands install packages or models, or need a suite that uses another recorder.
 SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
 # Their reader has finished the tutorial.
@@ -67,7 +68,9 @@ def edit_on_two_branches(reader):
     [p for p in PAGES if languages(p) & {"python", "console"} and p.name not in ELSEWHERE],
     ids=name_of,
 )
-def test_the_page_can_be_followed(page, project, provider):
+def test_the_page_can_be_followed(page, project, provider, request):
+    if page.name == "sockets.md":
+        request.addfinalizer((provider := SocketProvider()).stop)
     reader = Reader(project, provider)
     shell = "console" in languages(page) and page.name != "migrating.md"
     if shell:

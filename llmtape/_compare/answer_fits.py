@@ -11,6 +11,7 @@ from llmtape._cassette.folder.view import CassetteView
 from llmtape._compare import diff, renames
 from llmtape._compare.split_request import answer_form, api
 from llmtape._errors import CassetteError
+from llmtape._http.kinds import WEBSOCKET
 from llmtape._providers.apis import model_in
 from llmtape._providers.lenient_json import as_dict, dicts, dig
 from llmtape._providers.parsed_call import ParsedCall
@@ -85,6 +86,8 @@ def misfits(
     old, new = as_dict(recorded.body), as_dict(request.body)
     if answer_form(recorded) != answer_form(request):
         yield "It asks for another form of answer: a stream, or another API."
+    if request.method == WEBSOCKET and old.get("audio") != new.get("audio"):
+        yield "It sends other audio."
     kind, model = api(request), _model(request)
     if "embed" in f"{kind} {model}".lower() and _model(recorded) != model:
         yield "It asks another model, whose vectors may have another size."
@@ -163,7 +166,8 @@ def _forbids(body: Any, tool: str) -> bool:
     choice, config = body.get("tool_choice"), dig(body, "toolConfig", "functionCallingConfig")
     listed = dicts(dig(choice, "allowed_tools", "tools") or dig(choice, "tools"))
     allowed = [each.get("name") or dig(each, "function", "name") for each in listed]
-    if dig(config, "mode") == "NONE" or choice in ("none", "NONE", {"type": "none"}):
+    never = "none", "NONE", {"type": "none"}, {"mode": "TOOL_MODE_NONE"}
+    if dig(config, "mode") == "NONE" or choice in never:
         return True
     return tool not in (allowed or dig(config, "allowedFunctionNames") or [tool])
 
@@ -189,6 +193,7 @@ def _json_wanted(body: Any) -> Any:
         return schema.value
     kinds = dig(body, "response_format", "type"), dig(body, "text", "format", "type")
     is_json = "json_object" in kinds or media_type == "application/json"
+    is_json |= dig(body, "response_format", "format_type") == "FORMAT_TYPE_JSON_OBJECT"
     return {} if is_json or dig(body, "format") == "json" else None
 
 

@@ -60,6 +60,7 @@ class Settings:
     pace: float = 0
     max_age_days: float = 30
     budget: float | None = None
+    review_wording: tuple[str, ...] = ()
 
     def __init__(self, own: Options, outer: Settings | None = None) -> None:
         self.root, in_files = project()

@@ -12,9 +12,8 @@ from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE
-from llmtape._config.endpoints import address_of
 from llmtape._errors import CassetteError
-from llmtape._exchange import abandoned, mixups
+from llmtape._exchange import abandoned, budget, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
 from llmtape._http.messages import Answer, SentRequest
@@ -25,25 +24,12 @@ from llmtape._providers.lenient_json import dig, loads
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request import credentials
 from llmtape._request.redact import has_gap
-from llmtape._run import budget
 from llmtape._run.journal import note_last_error
 from llmtape._tape.session import Session
 from llmtape._util.log import logger, warn_once
 
 _ONE_GENERATION = re.compile(r"/(?:responses|interactions)/[^/]+$")  # fetched again, as a stream
 _OF_A_TOOL = "a timeout, a failed connection or a status such as 429"
-
-
-def check_budget(lookup: Lookup) -> None:
-    if (limit := _budget_of(lookup)) is not None:
-        budget.check(lookup.cassettes.run, limit)
-
-
-def _budget_of(lookup: Lookup) -> float | None:
-    """None for a call that is free, such as one that fetches a job which is paid for."""
-    sent = lookup.sent
-    is_paid = not (sent.kind.is_apps_own or is_free(sent.method, sent.path))
-    return lookup.cassettes.settings.budget if is_paid else None
 
 
 class LiveCall:
@@ -82,7 +68,7 @@ class Recording(LiveCall):
         super().__init__(session, lookup.sent, logged)
         self._lookup = lookup
         self._redactor = lookup.redactor.answering(lookup.key.request.body)
-        self._started = time.perf_counter()
+        self.started = time.perf_counter()
         self._first_chunk_ms: int | None = None
         self._has_ended, self._is_abandoned = False, abandoned.has_given_up()
         self._inside: list[Path] = []
@@ -138,10 +124,7 @@ class Recording(LiveCall):
         if lookup.saved_failure:
             lookup.cassettes.run.mark("asked again", *lookup.saved_failure)
         lookup.cursor.end(self)
-        if _budget_of(lookup) is not None:
-            name = self._redactor.text(self._logged.model or lookup.key.request.url)
-            is_on_loopback = address_of(self._sent.url).is_loopback
-            budget.note(lookup.cassettes.run, self._logged, name, is_on_loopback)
+        budget.note(lookup, self._logged)
         if lookup.cursor.used == slot and not lookup.saved_failure:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
 
@@ -190,7 +173,8 @@ class Recording(LiveCall):
                 return None
             if slot < len(draft.entries) and not cassettes.run.is_marked("recorded", path, slot):
                 with suppress(CassetteError):  # `record` may replace one that is damaged.
-                    mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
+                    if not answer.audio:  # which is too large to keep a copy of
+                        mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
             place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
@@ -312,7 +296,7 @@ class Recording(LiveCall):
         return self._redactor.with_values(self._lookup.cassettes.secrets.known).answer(answer)
 
     def _milliseconds(self) -> int:
-        return round((time.perf_counter() - self._started) * 1000)
+        return round((time.perf_counter() - self.started) * 1000)
 
 
 def _gist(failure: Answer) -> object:

@@ -19,10 +19,10 @@ from llmtape._cassette.folder.editing import check_depth, check_writable
 from llmtape._config import process
 from llmtape._config.endpoints import address_of, is_service
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, ScriptError
-from llmtape._exchange import late_secrets, mixups
+from llmtape._exchange import budget, late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
-from llmtape._exchange.recording import LiveCall, Recording, check_budget
-from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL
+from llmtape._exchange.recording import LiveCall, Recording
+from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL, WEBSOCKET
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.cost import is_unpriced
@@ -63,7 +63,7 @@ class Sources:
             self.error_for_retries = retried.error_for_retries
         self._lookup: Lookup | None = None  # if it was made early, to name the request
         self._step: Step | None = None  # in a sweep
-        self._is_begun = False
+        self._is_begun = sent.has_turns  # A socket asks the overrides for each of its responses.
 
     def decide(self) -> Decision:
         return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
@@ -132,6 +132,8 @@ class Sources:
         lookup = early if early and early.cassettes is cassettes else Lookup(cassettes, sent)
         if sent.kind is MODEL_CALL and cassettes is not self._session.cassettes:
             cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
+        if sent.method == WEBSOCKET:  # A connection can't go live half-way.
+            lookup = Lookup(cassettes.replaying(), sent)
         yield partial(self._replay_or_record, lookup)
         for source in cassettes.further_sources:
             yield partial(self._from_further, source, lookup)
@@ -335,7 +337,7 @@ class Sources:
         missing_keys.refuse_placeholder([self._sent.url, *self._sent.headers.values()])
 
     def _record(self, lookup: Lookup) -> Recording:
-        check_budget(lookup)
+        budget.check(lookup.cassettes, self._sent)
         late_secrets.remove_from_saved_answers(lookup)
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)
@@ -393,6 +395,6 @@ class Sources:
             self._step.logged = call
         if isinstance(call, ServiceCall):
             self._session.add_service_call(call)
-        elif not self._sent.is_tool:
+        elif not (self._sent.is_tool or self._sent.has_turns):
             self._session.add_call(call)
         return call

@@ -66,6 +66,8 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
     charges = output.charges or [Charge(output.usage)]
     if any(charge.usage.total_tokens for charge in charges):
         return charges
+    if api.name == "live" and output.tool_calls:  # Gemini counts it in the rest of the turn.
+        return ()
     if not api.bills_only_text(call.request):
         return None
     said = estimate_tokens(output.text, output.tool_calls)
@@ -74,6 +76,8 @@ def _charges(call: ParsedCall) -> Sequence[Charge] | None:
 
 def _price(charge: Charge, call: ParsedCall) -> float | None:
     assert call.api
+    if charge.dollars:
+        return charge.dollars
     # The response names the model behind an alias or an Azure deployment.
     models = [charge.model] if charge.model else [call.output.model, call.model]
     providers = [None, call.api.seller or call.provider]  # With None, the model's name decides.
@@ -159,7 +163,7 @@ class Prices:
         used = charge.usage
         is_cached = used.cache_read_tokens or used.cache_write_tokens
         is_short = 0 < used.input_tokens <= _SHORT and used.output_tokens >= 0
-        if is_cached or not is_short or _units(charge) or _tier(charge):
+        if is_cached or not is_short or _units(charge) or _tier(charge) or charge.dollars:
             return _price(charge, call)
         model = call.provider, call.path, call.model, call.output.model, charge.model
         if model not in self._probes:

@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple
 from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._request.request import StoredRequest
 
-Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden", "borrowed"]
+Kind = Literal[
+    "used up", "tied", "renamed", "changed", "empty", "overridden", "went on", "borrowed"
+]
 
 
 class Offer(NamedTuple):

@@ -2,17 +2,30 @@
 
 from importlib.util import find_spec
 
+from llmtape._config.endpoints import address_of
 from llmtape._errors import ConfigError, LLMTapeError
+from llmtape._exchange.lookup import Lookup
+from llmtape._http.messages import SentRequest
+from llmtape._providers.apis import is_free
 from llmtape._providers.cost import Prices
 from llmtape._providers.parsed_call import ParsedCall
-from llmtape._run.run import Run
+from llmtape._tape.session_cassettes import SessionCassettes
 from llmtape._util import cache_folder
 
 _NO_PRICE = "?"
 
 
-def check(run: Run, budget: float) -> None:
-    """Before a live call that may cost money."""
+def _budget_for(cassettes: SessionCassettes, sent: SentRequest) -> float | None:
+    """None for a call that is free, such as one that fetches a job which is paid for."""
+    is_paid = not (sent.kind.is_apps_own or is_free(sent.method, sent.path))
+    return cassettes.settings.budget if is_paid else None
+
+
+def check(cassettes: SessionCassettes, sent: SentRequest) -> None:
+    """Before a live call."""
+    run, budget = cassettes.run, _budget_for(cassettes, sent)
+    if budget is None:
+        return
     if not find_spec("genai_prices"):
         raise ConfigError("`budget` needs prices. Install llmtape's [cost] extra.")
     cache_folder.make_folder(run.folder)
@@ -33,9 +46,13 @@ def check(run: Run, budget: float) -> None:
         )
 
 
-def note(run: Run, call: ParsedCall, name: str, is_on_loopback: bool) -> None:
-    """Once a live call has ended. `name` is for a message."""
-    price = Prices().of(call)
+def note(lookup: Lookup, call: ParsedCall) -> None:
+    """Once a live call has ended."""
+    if _budget_for(lookup.cassettes, lookup.sent) is None:
+        return
+    run, price = lookup.cassettes.run, Prices().of(call)
+    name = lookup.redactor.text(call.model or lookup.key.request.url)
+    is_on_loopback = address_of(lookup.sent.url).is_loopback
     line = f"{_NO_PRICE}{name!r}" if price is None and not is_on_loopback else str(price or 0)
     with cache_folder.writing(), run.marker("spent").open("a", encoding="utf-8") as file:
         file.write(f"{line}\n")
