@@ -81,6 +81,8 @@ def accept_command(tape: Settings | None = None) -> str:
     return command_line(["llmtape", "accept", "--", *words], None, tape)
 
 
-def llmtape_command(command: str, cassette_dir: object = None) -> str:
-    folder = ["--cassette-dir", str(cassette_dir)] if cassette_dir else []
-    return command_line(["llmtape", command, *folder])
+def llmtape_command(command: str, cassette_dir: object = None, name: str = "") -> str:
+    words = ["llmtape", command, *(["--cassette-dir", str(cassette_dir)] if cassette_dir else [])]
+    if name:
+        words += ["--", name] if name.startswith("-") else [name]
+    return command_line(words)
