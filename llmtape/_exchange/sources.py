@@ -80,17 +80,13 @@ class Sources:
         return masked(f"{sent.method} {target} {body}", session.settings.mask)
 
     def _from_sweep(self, trial: "Trial") -> Answer | None:
-        from llmtape._exchange.sweeping import answer_to
-        from llmtape._tape.trial import MODEL, Step
+        from llmtape._exchange.sweeping import answer_to, step_of
 
         sent, call = self._sent, self._new_call()
         sent.may_repeat |= bool(trial.struck)  # An app that starts over shows what it does twice.
         if sent.is_tool or (sent.kind is MODEL_CALL and self._session.is_in_tool):
             return None
-        key = (
-            (MODEL, "") if sent.kind is MODEL_CALL else (sent.method, f"{sent.method} {sent.path}")
-        )
-        self._step = Step(*key, self._name(), logged=call)
+        self._step = step_of(trial, sent, self._session, self._name(), call)
         answer = answer_to(trial, self._step, self._session, call)
         return answer and self._scripted(call, answer)
 

@@ -5,11 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llmtape._exchange.bending import with_fault
-from llmtape._http.messages import Answer
+from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._script.script import Script
 from llmtape._tape.session import Session
-from llmtape._tape.trial import Step, Trial
+from llmtape._tape.trial import MODEL, Step, Trial
+
+
+def step_of(
+    trial: Trial, sent: SentRequest, session: Session, name: str, call: Call | ServiceCall
+) -> Step:
+    trial.follow(session.settings)
+    trial.secrets.meet(sent.url, sent.headers)
+    if isinstance(call, Call):
+        return Step(MODEL, "", name, logged=call)
+    path = "*".join(trial.steady(sent.path, "*").split())  # as an override can spell it
+    return Step(sent.method, f"{sent.method} {path}", name, logged=call)
 
 
 def answer_to(

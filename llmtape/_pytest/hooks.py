@@ -151,6 +151,7 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
     per_test.close()
 
 
+@pytest.hookimpl(tryfirst=True)  # or a plugin that reruns tests would skip the marker's check
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if not (item.config.getoption("llm_faults") or item.get_closest_marker("llm_faults")):
         return None

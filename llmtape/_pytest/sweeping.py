@@ -4,7 +4,7 @@ import gc
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,14 @@ from _pytest.runner import runtestprotocol  # pytest has no public way to run a 
 
 from llmtape._errors import ConfigError, LLMTapeError, TapeUnsupportedError
 from llmtape._request.redact import redact_text
-from llmtape._sweep.outcomes import Row
+from llmtape._sweep.outcomes import Row, one_line
 from llmtape._sweep.report import SEES, table
 from llmtape._sweep.runs import FAULTS, Sweep, checked_faults
 from llmtape._tape.session import opened
 from llmtape._tape.trial import Trial
 
 _MOST_SKIPPED = 3  # reasons on a page, and tests for each
-_TO_TRY = 'To try a case, copy its test, and mark that llm_record(also=["its name"], override=...).'
+_TO_TRY = "To try a case, add its override to the test's llm_record marker."
 _NONE = "No test was swept. One must pass, and have a tape or a script."
 
 
@@ -43,16 +43,20 @@ def run_test(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         plugins.unregister(subtests)
     has_passed = all(each.passed and not hasattr(each, "wasxfail") for each in reports)
     if has_passed and len(reports) == 3:
-        _sweep_and_judge(item, reports[1], next(opened) > before + 1, subtests.seen)
+        _sweep_and_judge(item, reports, next(opened) > before + 1, subtests.seen)
     teardown = partial(item.session._setupstate.teardown_exact, nextitem)
-    if (call := pytest.CallInfo.from_call(teardown, "teardown", KeyboardInterrupt)).excinfo:
+    capture = plugins.get_plugin("capturemanager")
+    with capture.item_capture("teardown", item) if capture else nullcontext():
+        call = pytest.CallInfo.from_call(teardown, "teardown", KeyboardInterrupt)
+    if call.excinfo:
         reports[-1] = pytest.TestReport.from_item_and_call(item, call)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
 
-def _sweep_and_judge(item: pytest.Item, report: Any, has_tape: bool, has_subtests: bool) -> None:
+def _sweep_and_judge(item: pytest.Item, reports: Any, has_tape: bool, has_subtests: bool) -> None:
+    report, seconds = reports[1], sum(each.duration for each in reports)
     marker, is_reported = item.get_closest_marker("llm_faults"), item.config.getoption("llm_faults")
     try:
         if marker and marker.kwargs:
@@ -62,7 +66,7 @@ def _sweep_and_judge(item: pytest.Item, report: Any, has_tape: bool, has_subtest
             return
         if has_subtests:
             raise TapeUnsupportedError("The sweep can't run subtests again.")
-        rows = _swept(item, FAULTS if is_reported else gated)
+        rows = _swept(item, FAULTS if is_reported else gated, seconds)
         if is_reported:
             report.llmtape_swept = list(map(list, rows))  # xdist can send lists
         rows = [row for row in rows if row.fault in gated]
@@ -78,15 +82,16 @@ def _sweep_and_judge(item: pytest.Item, report: Any, has_tape: bool, has_subtest
         report.outcome, report.longrepr = "failed", failure
 
 
-def _swept(item: pytest.Item, faults: Sequence[str]) -> list[Row]:
+def _swept(item: pytest.Item, faults: Sequence[str], seconds: float) -> list[Row]:
     sweep = Sweep(item.nodeid)
+    sweep.listing.watchdog.patience += 10 * seconds
+    if cancel := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
+        cancel(item=item)  # pytest-timeout's limit is for one run.
     with _quietly(item):
         _run(item, sweep, sweep.listing)
         if error := sweep.listing.error:
-            words = str(error).partition("\n")[0]
-            raise TapeUnsupportedError(
-                f"It fails when it is replayed again: {type(error).__name__}: {words}"
-            )
+            why = one_line(str(error), sweep.listing)
+            raise TapeUnsupportedError(f"It fails when run again: {type(error).__name__}: {why}")
         for trial in sweep.trials(faults):
             _run(item, sweep, trial)
     return sweep.rows
@@ -97,11 +102,13 @@ def _quietly(item: pytest.Item) -> Iterator[None]:
     with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
         warnings.simplefilter("ignore")
         patch.setattr(item.config.option, "tbstyle", "line", raising=False)  # the quickest to write
+        gc.freeze()  # so that only what the sweep makes is looked at
         try:
             yield
         finally:
             _renew(item)
             gc.collect()  # What a fault has left unclosed must not warn in a later test.
+            gc.unfreeze()
 
 
 def _run(item: Any, sweep: Sweep, trial: Trial) -> None:
@@ -114,6 +121,8 @@ def _run(item: Any, sweep: Sweep, trial: Trial) -> None:
     }
     _renew(item)
     with sweep.running(trial):
+        trial.watchdog.stop_with = pytest.fail.Exception  # After any other, teardown ends early.
+        trial.watchdog.wait_anew()
         for when, phase in phases.items():
             if not (trial.error and when == "call"):
                 call = pytest.CallInfo.from_call(phase, when, KeyboardInterrupt)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import parsed
 from llmtape._providers.transcript import Transcript
-from llmtape._tape.trial import MODEL, Step
+from llmtape._tape.trial import MODEL, Step, Trial
 
 _WORDS = 6  # of a message, to tell its call from others
 _LONGEST = 48  # characters
@@ -29,25 +29,28 @@ class Target(NamedTuple):
         return f"override={{{_quoted(self.key)}: {value}}}"
 
 
-def targets(steps: list[Step]) -> list[Target]:
+def targets(listing: Trial) -> list[Target]:
     """In an order that does not depend on which of two concurrent calls was first."""
-    others = sorted((s for s in steps if s.method != MODEL), key=lambda s: (title_of(s), s.name))
+    others = sorted((s for s in listing.steps if s.method != MODEL), key=lambda s: (s.key, s.name))
     times: Counter[str] = Counter()
-    named = [Target(s, _counted(title_of(s), times), f"{s.key}#{s.number}") for s in others]
-    return _of_model_calls([step for step in steps if step.method == MODEL]) + named
+    return _of_model_calls(listing) + [
+        Target(s, _counted(title_of(s, listing), times), f"{s.key}#{s.number}") for s in others
+    ]
 
 
-def title_of(step: Step) -> str:
-    text = step.name if step.method == TOOL else step.key or "a model call"
+def title_of(step: Step, trial: Trial) -> str:
+    text = trial.redacted(step.name if step.method == TOOL else step.key or "a model call")
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
 
 
-def _of_model_calls(steps: list[Step]) -> list[Target]:
-    asked = {s: parsed(s.logged).transcript for s in steps if s.logged}
-    if all(_continues(*pair) for pair in pairwise(asked.values())):
+def _of_model_calls(listing: Trial) -> list[Target]:
+    asked = {
+        s: parsed(s.logged).transcript for s in listing.steps if s.logged and s.method == MODEL
+    }
+    if all(a.name == b.name or _continues(asked[a], asked[b]) for a, b in pairwise(asked)):
         return [Target(step, f"model call {step.number}", step.number) for step in asked]
     # Their order may differ from run to run, so they go by their words.
-    texts = {step: request.last_text for step, request in asked.items()}
+    texts = {step: listing.steady(request.last_text, "\n") for step, request in asked.items()}
     different = [text.casefold() for text in set(texts.values())]
     found: list[Target] = []
     times: Counter[str] = Counter()
@@ -76,7 +79,7 @@ def _telling_words(text: str, all_texts: list[str]) -> str:
     runs = [
         " ".join(w[at : at + _WORDS]) for w in lines for at in range(max(1, len(w) - _WORDS + 1))
     ]
-    runs = [run.strip()[:_LONGEST] for run in runs if run.strip()]
+    runs = [run.strip()[:_LONGEST] for run in runs if run.strip() and run.isprintable()]
     own = (run for run in runs if sum(run.casefold() in each for each in all_texts) == 1)
     return next(own, runs[0] if runs else "")
 

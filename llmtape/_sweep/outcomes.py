@@ -1,13 +1,11 @@
 """What one run with a fault shows about the app."""
 
 import re
-import reprlib
 from traceback import walk_tb
 from typing import NamedTuple
 
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import Call, parsed
-from llmtape._request.redact import redact_text
 from llmtape._sweep.naming import Target, title_of
 from llmtape._tape.trial import MOST_ATTEMPTS, Step, Trial
 from llmtape._util.tracebacks import place_in_app
@@ -15,8 +13,6 @@ from llmtape._util.tracebacks import place_in_app
 OUTCOMES = ("repeated", "different", "raised", "unrecorded", "recovered")  # the worst first
 SPOILED = ("length", "refusal", "empty", "broken_json")  # The client raises no error for these.
 HALF = "went on with half an answer"
-_WENT_ON = dict.fromkeys(["cut", "length", "broken_json"], HALF)
-_WENT_ON |= dict.fromkeys(["refusal", "empty"], "went on with an empty answer")
 _LONGEST = 70  # characters of a message
 
 
@@ -35,40 +31,51 @@ def row_of(trial: Trial, target: Target) -> Row:
     outcome, cause, detail = _judged(trial, target.step.place)
     override = target.override(trial.fault) + ", repeat=True" * trial.has_repeats
     texts = target.title, trial.fault, outcome, detail or cause, override, cause
-    return Row(*("".join(c if c.isprintable() else " " for c in redact_text(t)) for t in texts))
+    return Row(*(_printable(trial.redacted(text)) for text in texts))
+
+
+def one_line(text: str, trial: Trial) -> str:
+    line = _printable(trial.redacted(text).strip().partition("\n")[0])  # or half a key could stay
+    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def _judged(trial: Trial, called_at: str) -> tuple[str, str, str]:
     """The outcome, the cause, and the detail if that says more."""
     error, listing, at_call = _innermost(trial.error), trial.listing, _at(called_at)
-    went_on = _WENT_ON.get(trial.fault, "went on with no answer") + at_call
+    went_on, after = HALF + at_call, at_call and f", after the call{at_call}"
     if step := trial.repeated:
         did = "ran" if step.method == TOOL else "sent"
-        return "repeated", f"{did} {step.key}", f"{did} {title_of(step)} again{_at(step.place)}"
+        return (
+            "repeated",
+            f"{did} {step.key}",
+            f"{did} {title_of(step, trial)} again{_at(step.place)}",
+        )
     if trial.is_endless:
         return "repeated", f"was still trying after {MOST_ATTEMPTS} attempts{at_call}", ""
     if trial.watchdog.has_fired:
-        return "repeated", f"was still waiting when the sweep gave up{at_call}", ""
+        return "repeated", f"was still waiting when the sweep gave up{after}", ""
     is_same = error is None and trial.has_same_result(listing)
     if hosts := sorted({*trial.refused_hosts} - {*listing.refused_hosts}):
         return "unrecorded", f"tried to reach {hosts[0]}", ""
     if _has_missed(trial) or (trial.is_guessed and not is_same):
         new = trial.new or trial.struck[0]
         if _holds_the_half(new, trial):
-            return "different", went_on, f"{went_on}: gave it to {title_of(new)}"
-        return "unrecorded", f"new {new.key}", f"asked for something new: {title_of(new)}"
+            return "different", went_on, f"{went_on}: gave it to {title_of(new, trial)}"
+        return "unrecorded", f"new {new.key}", f"asked for something new: {title_of(new, trial)}"
     if is_same:
         return "recovered", "", ""
-    if error is None:
-        return "different", went_on, f"{went_on}: it gave {_short(_shown(trial.result))}"
-    at_error = _at(place_in_app(reversed(list(walk_tb(error.__traceback__)))))
+    at_error = _at(place_in_app(reversed(list(walk_tb(error.__traceback__ if error else None)))))
     # pytest's own failures, as of `pytest.raises`, are no AssertionError.
-    if isinstance(error, AssertionError) or type(error).__name__ == "Failed":
-        return (
-            "different",
-            went_on,
-            f"{went_on}: {_short(str(error)) or 'a check failed'}{at_error}",
-        )
+    if error is None or isinstance(error, AssertionError) or type(error).__name__ == "Failed":
+        said = f"it gave {trial.result!r}" if error is None else str(error) or "a check failed"
+        if _shows_the_half(said, trial):
+            return "different", went_on, f"{went_on}: {one_line(said, trial)}{at_error}"
+        cause = f"{'a bad answer' if trial.fault in SPOILED else 'an error'}{at_call}"
+        return "different", cause, f"{one_line(said, trial)}{at_error}{after}"
     raised = type(error).__name__ + at_error
     return "raised", raised if trial.fault in SPOILED else f"an error{at_error}", raised
 
@@ -83,11 +90,19 @@ def _holds_the_half(new: Step, trial: Trial) -> bool:
             return _letters(" ".join([call.transcript.system, *said]))
         return _letters(str(getattr(step.logged, "request", step.name)))
 
-    struck = trial.struck[0]
-    if trial.fault not in ("cut", "length") or not isinstance(struck.logged, Call):
-        return False
-    half = _letters(struck.logged.text)
-    return half in letters(new) and half not in letters(struck)
+    half = _said(trial.struck[0])
+    return half in letters(new) and half not in letters(trial.struck[0])
+
+
+def _shows_the_half(text: str, trial: Trial) -> bool:
+    """Its end, without what follows in the whole answer. pytest leaves out a long text's middle."""
+    half, whole, text = _said(trial.struck[0]), _said(trial.target), _letters(text)
+    end = half[-8:]
+    return bool(end) and text.count(end) > text.count(end + whole[len(half) :][:3])
+
+
+def _said(step: Step | None) -> str:
+    return _letters(step.logged.text) if step and isinstance(step.logged, Call) else ""
 
 
 def _letters(text: str) -> str:
@@ -111,12 +126,3 @@ def _innermost(error: BaseException | None) -> BaseException | None:
 
 def _at(place: str) -> str:
     return place and f" at {place}"
-
-
-def _shown(result: object) -> str:
-    return repr(result) if isinstance(result, str) else reprlib.repr(result)
-
-
-def _short(text: str) -> str:
-    line = redact_text(text).strip().partition("\n")[0]  # redacted first, or half a key could stay
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"

@@ -61,7 +61,7 @@ class Sweep:
     def trials(self, faults: Sequence[str]) -> Iterator[Trial]:
         if not self.listing.steps:
             raise TapeUnsupportedError("The sweep saw no taped call of a model, tool or service.")
-        cases = [(t, f) for t in targets(self.listing.steps) for f in faults if _fits(f, t.step)]
+        cases = [(t, f) for t in targets(self.listing) for f in faults if _fits(f, t.step)]
         said_at = time.monotonic()
         for done, (target, fault) in enumerate(cases):
             if time.monotonic() > said_at + _PROGRESS_EVERY:

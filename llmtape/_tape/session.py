@@ -166,7 +166,7 @@ class Session:
     ) -> Override | None:
         """A sweep's fault is raised."""
         if self.trial:
-            self.trial.meet_tool(name, arguments(), self.settings.mask)
+            self.trial.meet_tool(name, arguments(), self.settings)
         return next(filter(None, (each.of_tool(name) for each in self.overrides)), None)
 
     def check_may_use(self, override: Override) -> None:

@@ -1,6 +1,7 @@
 """One run of a sweep: the calls that it makes, and the one that gets the fault."""
 
 import os
+import re
 import sys
 import threading
 from collections import Counter
@@ -9,9 +10,11 @@ from dataclasses import dataclass
 from traceback import walk_stack
 from typing import Any
 
+from llmtape._config.settings import Settings
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import Call, ServiceCall
 from llmtape._request.masks import Masker, mask_source
+from llmtape._request.redact import Rule, Secrets, redactor_for
 from llmtape._util.tracebacks import place_in_app
 from llmtape._util.watchdog import Watchdog
 
@@ -56,9 +59,26 @@ class Trial:
         self.seconds = 0.0
         self.refused_hosts: list[str] = []
         self.watchdog = Watchdog(_PATIENCE + 10 * self.listing.seconds)
+        # What all tapes of the sweep hide. The report is made after they have ended.
+        self.secrets: Secrets = listing.secrets if listing else Secrets()
+        self._rules: dict[Rule, None] = listing._rules if listing else {}
+        self._masks: tuple[str, ...] = ()
         self._numbers: Counter[str] = Counter()
+        self._changing: set[str] = set()  # keys whose calls hold a time or the like
         self._attempts: Counter[str | None] = Counter()
         self._lock, self._process = threading.Lock(), os.getpid()
+
+    def follow(self, settings: Settings) -> None:
+        self._rules.update(dict.fromkeys(settings.redact))
+        self._masks = tuple(dict.fromkeys([*self._masks, *map(mask_source, settings.mask)]))
+
+    def redacted(self, text: str) -> str:
+        return redactor_for(self._rules).with_values([*self.secrets.known]).text(text)
+
+    def steady(self, text: str, gap: str) -> str:
+        """With `gap` for each secret and masked value."""
+        masked = Masker(self._masks).body(self.redacted(text))
+        return re.sub(r"«\d+:.*?»|\[REDACTED]", gap, masked).replace("««", "«")
 
     def meet(self, step: Step) -> bool:
         """Whether this call gets the fault."""
@@ -78,9 +98,11 @@ class Trial:
                 self._count(step)
             return is_struck
 
-    def meet_tool(self, name: str, arguments: dict[str, Any], masks: tuple[Any, ...]) -> None:
-        words = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-        if self.meet(Step(TOOL, name, masked(f"{name}({words})", masks))):
+    def meet_tool(self, name: str, arguments: dict[str, Any], settings: Settings) -> None:
+        self.follow(settings)
+        shown = redactor_for(self._rules).value({k: repr(v) for k, v in arguments.items()})
+        words = ", ".join(f"{key}={value}" for key, value in shown.items())
+        if self.meet(Step(TOOL, name, masked(f"{name}({words})", settings.mask))):
             raise TimeoutError
 
     def has_same_result(self, other: "Trial") -> bool:
@@ -105,11 +127,17 @@ class Trial:
         self.counts[step.name] += 1
         if self.listing is self:
             self.steps.append(step)
-        if self.struck and step.occurrence > max(1, self.listing.counts[step.name]):
+        listed = self.listing.counts[step.name]
+        if not (listed or self.struck or (self.target and self.target.key == step.key)):
+            self._changing.add(step.key)
+        is_extra = step.key in self._changing and step.number > self.listing._numbers[step.key]
+        if self.struck and step.name == self.struck[0].name:
+            self.watchdog.pausing.clear()  # It has tried again, so a later sleep has another aim.
+        if self.struck and (step.occurrence > max(1, listed) or (step.key and is_extra)):
             self.has_repeats = True
             if step.method not in (MODEL, *_ONLY_READ):
                 self.repeated = self.repeated or step
-        elif self.struck and step.name not in self.listing.counts:
+        elif self.struck and not listed:
             self.new = self.new or step
         if self.listing is self or step is self.repeated:
             step.place = place_in_app(walk_stack(sys._getframe()))

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 _SHORTEST_PAUSE = 0.02  # seconds. Less is a poll, or a turn for other tasks.
+_LONG_PAUSE = 2  # in a thread that has met no failure. Less may be a wait for the one that has.
 
 
 class Stop(BaseException):
@@ -22,17 +23,23 @@ class Watchdog:
         self.patience = patience  # seconds
         self.has_fired = False
         self.cancel: Callable[[], object] | None = None  # gentler, so it is tried first
+        self.stop_with: type[BaseException] = Stop
         self._has_alarm = False
-        self._pausing: set[int] = set()  # threads
+        self.pausing: set[int] = set()  # the threads whose next sleep is skipped
         self._stopped: set[FrameType] = set()
+        self._callers: set[FrameType] = set()  # the sweep's own, which must go on
+        self._sleeps: list[Callable[..., Any]] = []
+        self._undo = ExitStack()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with ExitStack() as undo:
+        with self._undo as undo:
+            self._callers.update(_frames())
+            undo.callback(self._callers.clear)
             undo.callback(self._stopped.clear)
             for module in filter(None, map(sys.modules.get, ("time", "asyncio", "anyio", "trio"))):
-                undo.callback(setattr, module, "sleep", module.sleep)
-                vars(module)["sleep"] = partial(self._sleep, module.sleep)
+                self._sleeps.append(module.sleep)
+                self._shorten_sleep(vars(module))
             if (
                 hasattr(signal, "setitimer")
                 and threading.current_thread() is threading.main_thread()
@@ -52,16 +59,25 @@ class Watchdog:
 
     def skip_next_pause(self) -> None:
         """This thread has met a failure, so that is how it backs off."""
-        self._pausing.add(threading.get_ident())
+        self.pausing.add(threading.get_ident())
+        for frame in _frames():  # for `from time import sleep`
+            self._shorten_sleep(frame.f_globals)
 
     def stop(self) -> NoReturn:
         """A frame that has outlived the last stop has a bare `except:`. It is stopped in there."""
-        frames = [frame for frame, _ in walk_stack(sys._getframe())]
+        frames = [frame for frame in _frames() if frame not in self._callers]
         if catching := next((frame for frame in frames if frame in self._stopped), None):
-            catching.f_trace = _stop_at_next_line
+            catching.f_trace = self._stop_at_next_line
+            if threading.current_thread() is threading.main_thread():
+                self._undo.callback(sys.settrace, sys.gettrace())  # coverage's, or a debugger's
             sys.settrace(lambda *_: None)
         self._stopped.update(frames)
-        raise Stop
+        raise self.stop_with("The sweep gave up on this run.")
+
+    def _stop_at_next_line(self, _: FrameType, event: str, __: object) -> Any:
+        if event == "line":
+            raise self.stop_with
+        return self._stop_at_next_line
 
     def _set_alarm(self, seconds: float) -> tuple[float, float]:
         return signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
@@ -70,14 +86,18 @@ class Watchdog:
         cancel, self.cancel, self.has_fired = self.cancel, None, True
         (cancel or self.stop)()
 
+    def _shorten_sleep(self, names: dict[str, Any]) -> None:
+        for real in (each for each in self._sleeps if each is names.get("sleep")):
+            self._undo.callback(names.update, sleep=real)
+            names["sleep"] = partial(self._sleep, real)
+
     def _sleep(self, real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if args and args[0] > _SHORTEST_PAUSE and threading.get_ident() in self._pausing:
-            self._pausing.discard(threading.get_ident())
+        own = self.pausing & {threading.get_ident()}
+        if self.pausing and args and args[0] > (_SHORTEST_PAUSE if own else _LONG_PAUSE):
+            self.pausing -= own or self.pausing
             args = (0, *args[1:])
         return real(*args, **kwargs)
 
 
-def _stop_at_next_line(_: FrameType, event: str, __: object) -> Any:
-    if event == "line":
-        raise Stop
-    return _stop_at_next_line
+def _frames() -> list[FrameType]:
+    return [frame for frame, _ in walk_stack(sys._getframe(1))]

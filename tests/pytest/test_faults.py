@@ -155,6 +155,7 @@ def test_a_wider_fixtures_error_is_still_reported(suite):
         @pytest.fixture(scope="module")
         def broken():
             yield
+            print("Closing")
             raise KeyError
 
         @pytest.mark.llm_record(script=["Yes"])
@@ -162,7 +163,84 @@ def test_a_wider_fixtures_error_is_still_reported(suite):
             ask()
         """
     suite.write("test_a.py", source)
-    assert "7 faults" in suite.run("--llm-faults", passed=1, errors=1).text
+    text = suite.run("--llm-faults", passed=1, errors=1).text
+    assert "7 faults" in text and re.search(r"Captured stdout teardown -+\nClosing", text)
+
+
+def test_other_plugins_neither_skip_the_gate_nor_end_the_sweep(suite):
+    plugin = """
+        import pytest
+
+        class Hooks:
+            @pytest.hookspec
+            def pytest_timeout_cancel_timer(self, item): ...
+
+        class Plugin:
+            def pytest_runtest_protocol(self):
+                return True
+
+            def pytest_timeout_cancel_timer(self, item):
+                item.module.TIMER.clear()
+
+        def pytest_configure(config):
+            if not hasattr(config.hook, "pytest_timeout_cancel_timer"):
+                config.pluginmanager.add_hookspecs(Hooks)
+            config.pluginmanager.register(Plugin())
+        """
+    source = """
+        TIMER = []
+
+        @pytest.mark.llm_faults("outage")
+        @pytest.mark.llm_record(script=["Yes"])
+        def test_it():
+            assert not any(TIMER)
+            TIMER.append(not hasattr(test_it, "has_run"))
+            test_it.has_run = ask()
+        """
+    suite.write("conftest.py", plugin)
+    suite.write("test_a.py", source)
+    assert "1 fault, 1 raised" in suite.run(failed=1).text
+
+
+def test_a_hang_leaves_later_tests_alone(suite):
+    source = """
+        import contextlib, threading
+        from llmtape._tape import trial
+
+        RUNS = []
+        pytestmark = pytest.mark.usefixtures("impatient")
+
+        @pytest.fixture(scope="module")
+        def impatient():
+            with pytest.MonkeyPatch.context() as patch:
+                yield patch.setattr(trial, "_PATIENCE", 0.05)
+
+        @pytest.fixture
+        def done():
+            yield (event := threading.Event())
+            event.wait()
+
+        @pytest.mark.llm_faults("outage")
+        @pytest.mark.llm_record(script=["Yes"])
+        def test_hangs_twice(done):
+            with contextlib.suppress(Exception):
+                ask()
+                done.set()
+            done.wait()
+
+        @pytest.mark.llm_faults("outage")
+        @pytest.mark.llm_record(script=["Yes"])
+        def test_hangs_when_run_again():
+            RUNS.append(ask())
+            threading.Event().wait(None if len(RUNS) > 1 else 0)
+
+        @pytest.mark.llm_record(script=["No"])
+        def test_later():
+            assert ask() == "No"
+        """
+    suite.write("test_a.py", source)
+    text = suite.run(passed=1, failed=2).text
+    assert "was still waiting" in text and "It fails when run again: Failed: The sweep gave" in text
 
 
 def test_many_tests_give_one_page():

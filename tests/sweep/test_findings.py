@@ -5,12 +5,14 @@ import contextlib
 import os
 import random
 import signal
+import sys
 import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from time import sleep
 
 import httpx
 import openai
@@ -370,4 +372,106 @@ def test_a_row_is_one_line_of_text_with_no_key(clients):
         assert ask(clients.openai()), "\x1b[2J sk-" + "a1B2" * 12 + "\nmore"
 
     (row,) = llmtape.sweep(run, ["empty"])
-    assert ":  [2J [REDACTED] at " in row.detail
+    assert row.detail.startswith(" [2J [REDACTED] at ")
+
+
+@pytest.mark.parametrize("fault", ["cut", "length", "empty"])
+def test_a_fallback_is_not_called_half_an_answer(clients, fault):
+    @llmtape.tape(script=["It is on its way."])
+    def run():
+        text = ""
+        with contextlib.suppress(openai.APIError):
+            text = ask(clients.openai())
+        assert (text if text.endswith(".") else "Sorry") == "It is on its way."
+
+    (row,) = llmtape.sweep(run, [fault])
+    assert row.detail.startswith("assert 'Sorry' == ") and ", after the call at " in row.detail
+
+
+def test_a_tool_with_a_new_id_each_time_is_still_repeated(clients):
+    @llmtape.tape(script=["a"])
+    def run():
+        for _ in range(2):
+            with contextlib.suppress(openai.APIError, TimeoutError):
+                return shop.refund(uuid.uuid4().hex) and ask(clients.openai())
+        return None
+
+    assert [row.outcome for row in llmtape.sweep(run, ["timeout"])] == ["repeated", "recovered"]
+
+
+@pytest.mark.parametrize("pause", ["imported by name", "in another thread"])
+def test_other_ways_to_back_off_are_skipped_too(clients, pause):
+    @llmtape.tape(script=["a"])
+    def run():
+        try:
+            return ask(client) if "name" in pause else pool.submit(ask, client).result()
+        except openai.APIError:
+            (sleep if "name" in pause else time.sleep)(60)
+            return ask(client)
+
+    client = clients.openai()
+    with ThreadPoolExecutor(1) as pool:
+        assert [row.outcome for row in llmtape.sweep(run, ["timeout"])] == ["recovered"]
+    assert sleep is time.sleep
+
+
+def test_a_sleep_after_the_retry_is_kept(clients):
+    @llmtape.tape(script=["a"])
+    def run():
+        ask(clients.openai(max_retries=1))
+        before = time.monotonic()
+        time.sleep(0.03)
+        return time.monotonic() > before + 0.01
+
+    assert [row.outcome for row in llmtape.sweep(run, ["cut", "rate_limit"])] == ["recovered"] * 2
+
+
+def test_a_tracer_outlives_a_bare_except(clients):
+    client, before = clients.openai(), sys.gettrace()
+    run = llmtape.tape(script=["a"])(lambda: bare_except(lambda: ask(client)))
+    sys.settrace(tracer := lambda *_: None)
+    try:
+        llmtape.sweep(run, ["outage"])
+        assert sys.gettrace() is tracer
+    finally:
+        sys.settrace(before)
+
+
+def test_no_part_of_a_tapes_secret_is_shown(clients):
+    key = "hunter2-" * 9
+
+    @llmtape.tool
+    def sign_in(pin, note):
+        return True
+
+    @llmtape.tape(script=["a", "b"], redact=["pin"])
+    def run():
+        client = clients.openai().with_options(api_key=key)
+        return [key, ask(client, f"Use {key}"), ask(client), sign_in("hunter2", key)]
+
+    rows = llmtape.sweep(run, ["timeout", "empty"])
+    assert len(rows) == 5 and "hunter2" not in str([*rows])
+
+
+def test_an_override_names_only_what_the_next_run_has_too(clients):
+    def run():
+        new = uuid.uuid4()
+        ask(clients.openai(), f"Ticket {new}")
+        ask(clients.openai(), f"Order\u200b {new} is late")
+        httpx.get(f"http://shop.test/my orders/{new}").raise_for_status()
+
+    def taped(override):
+        return llmtape.tape(script=["a", "b"], mask=["uuid"], override=override | {"GET /*": "ok"})
+
+    rows = llmtape.sweep(taped({})(run), ["outage"])
+    calls = ['model call "is late"', 'model call "Ticket"', "GET /my*orders/*"]
+    assert [row.call for row in rows] == calls
+    for row in rows:
+        with pytest.raises((openai.InternalServerError, httpx.HTTPStatusError)):
+            taped(**eval(f"dict({row.override})"))(run)()
+
+
+def test_a_retry_in_the_plain_run_keeps_the_numbers(clients):
+    busy = llmtape.error("rate_limit", retry=True)
+    run = llmtape.tape(script=[busy, "a"])(lambda: ask(clients.openai(max_retries=1)))
+    assert [row.call for row in llmtape.sweep(run, ["empty"])] == ["model call 2"]
