@@ -125,6 +125,8 @@ class PerTest:
     def close(self) -> None:
         with self._undo:
             self._forgive_mocked_errors()
+            if self._item.session.exitstatus == pytest.ExitCode.INTERRUPTED:
+                self.error = KeyboardInterrupt()  # No report has said so.
             if self.session:
                 self.session.exit(self.error)
 

@@ -64,8 +64,8 @@ def _sweep_and_judge(item: pytest.Item, reports: Any, has_tape: bool, has_subtes
         gated = checked_faults(marker.args or None) if marker else ()
         if not (has_tape or marker):
             return
-        if has_subtests:
-            raise TapeUnsupportedError("The sweep can't run subtests again.")
+        if has_subtests or item.get_closest_marker("hypothesis"):  # which would save a failure
+            raise TapeUnsupportedError("The sweep can't run subtests or Hypothesis tests again.")
         rows = _swept(item, FAULTS if is_reported else gated, seconds)
         if is_reported:
             report.llmtape_swept = list(map(list, rows))  # xdist can send lists
@@ -117,17 +117,26 @@ def _run(item: Any, sweep: Sweep, trial: Trial) -> None:
     phases = {
         "setup": partial(hooks.pytest_runtest_setup, item=item),
         "call": partial(hooks.pytest_runtest_call, item=item),
-        "teardown": partial(hooks.pytest_runtest_teardown, item=item, nextitem=item.parent),
+        "teardown": partial(_tear_down, item),
     }
     _renew(item)
     with sweep.running(trial):
-        trial.watchdog.stop_with = pytest.fail.Exception  # After any other, teardown ends early.
         trial.watchdog.wait_anew()
         for when, phase in phases.items():
             if not (trial.error and when == "call"):
                 call = pytest.CallInfo.from_call(phase, when, KeyboardInterrupt)  # type: ignore[arg-type]
                 hooks.pytest_runtest_makereport(item=item, call=call)
                 trial.error = trial.error or (call.excinfo and call.excinfo.value)
+
+
+def _tear_down(item: Any) -> None:
+    """pytest drops the other finalizers once one raises SystemExit, CancelledError or the like."""
+    left = item.session._setupstate.stack.get(item, [[]])[0]
+    try:
+        item.ihook.pytest_runtest_teardown(item=item, nextitem=item.parent)
+    finally:
+        while left:
+            pytest.CallInfo.from_call(left.pop(), "teardown", KeyboardInterrupt)
 
 
 def _renew(item: Any) -> None:

@@ -31,7 +31,8 @@ class Target(NamedTuple):
 
 def targets(listing: Trial) -> list[Target]:
     """In an order that does not depend on which of two concurrent calls was first."""
-    others = sorted((s for s in listing.steps if s.method != MODEL), key=lambda s: (s.key, s.name))
+    others = [step for step in listing.steps if step.method != MODEL]
+    others.sort(key=lambda step: title_of(step, listing))
     times: Counter[str] = Counter()
     return _of_model_calls(listing) + [
         Target(s, _counted(title_of(s, listing), times), f"{s.key}#{s.number}") for s in others
@@ -44,9 +45,8 @@ def title_of(step: Step, trial: Trial) -> str:
 
 
 def _of_model_calls(listing: Trial) -> list[Target]:
-    asked = {
-        s: parsed(s.logged).transcript for s in listing.steps if s.logged and s.method == MODEL
-    }
+    steps = [step for step in listing.steps if step.method == MODEL]
+    asked = {s: parsed(s.logged).transcript for s in steps if s.logged}
     if all(a.name == b.name or _continues(asked[a], asked[b]) for a, b in pairwise(asked)):
         return [Target(step, f"model call {step.number}", step.number) for step in asked]
     # Their order may differ from run to run, so they go by their words.

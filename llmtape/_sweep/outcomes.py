@@ -49,11 +49,8 @@ def _judged(trial: Trial, called_at: str) -> tuple[str, str, str]:
     went_on, after = HALF + at_call, at_call and f", after the call{at_call}"
     if step := trial.repeated:
         did = "ran" if step.method == TOOL else "sent"
-        return (
-            "repeated",
-            f"{did} {step.key}",
-            f"{did} {title_of(step, trial)} again{_at(step.place)}",
-        )
+        again = f"{title_of(step, trial)} again{_at(step.place)}"
+        return "repeated", f"{did} {step.key}", f"{did} {again}"
     if trial.is_endless:
         return "repeated", f"was still trying after {MOST_ATTEMPTS} attempts{at_call}", ""
     if trial.watchdog.has_fired:

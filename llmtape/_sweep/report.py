@@ -23,7 +23,8 @@ def table(tests: Mapping[str, Iterable[Row]], is_whole: bool) -> Iterator[str]:
         for row in rows:
             causes[row.outcome, row.cause].append((test, row))
     counts = Counter(row.outcome for cases in causes.values() for _, row in cases)
-    totals = [_some(counts.total(), "fault"), *(f"{counts[o]} {o}" for o in OUTCOMES if counts[o])]
+    totals = [_some(counts.total(), "fault")]
+    totals += [f"{counts[outcome]:,} {outcome}" for outcome in OUTCOMES if counts[outcome]]
     title = next(iter(tests)) if len(tests) == 1 else _some(len(tests), "test")
     yield (title and f"{title}: ") + ", ".join(totals)
     for outcome, most in _MOST.items():

@@ -5,10 +5,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from traceback import walk_stack
 from types import FrameType
 from typing import Any, NoReturn
+
+from wrapt import FunctionWrapper
 
 _SHORTEST_PAUSE = 0.02  # seconds. Less is a poll, or a turn for other tasks.
 _LONG_PAUSE = 2  # in a thread that has met no failure. Less may be a wait for the one that has.
@@ -23,7 +24,6 @@ class Watchdog:
         self.patience = patience  # seconds
         self.has_fired = False
         self.cancel: Callable[[], object] | None = None  # gentler, so it is tried first
-        self.stop_with: type[BaseException] = Stop
         self._has_alarm = False
         self.pausing: set[int] = set()  # the threads whose next sleep is skipped
         self._stopped: set[FrameType] = set()
@@ -67,17 +67,12 @@ class Watchdog:
         """A frame that has outlived the last stop has a bare `except:`. It is stopped in there."""
         frames = [frame for frame in _frames() if frame not in self._callers]
         if catching := next((frame for frame in frames if frame in self._stopped), None):
-            catching.f_trace = self._stop_at_next_line
+            catching.f_trace = _stop_at_next_line
             if threading.current_thread() is threading.main_thread():
                 self._undo.callback(sys.settrace, sys.gettrace())  # coverage's, or a debugger's
             sys.settrace(lambda *_: None)
         self._stopped.update(frames)
-        raise self.stop_with("The sweep gave up on this run.")
-
-    def _stop_at_next_line(self, _: FrameType, event: str, __: object) -> Any:
-        if event == "line":
-            raise self.stop_with
-        return self._stop_at_next_line
+        raise Stop("The sweep gave up on this run.")
 
     def _set_alarm(self, seconds: float) -> tuple[float, float]:
         return signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
@@ -89,9 +84,9 @@ class Watchdog:
     def _shorten_sleep(self, names: dict[str, Any]) -> None:
         for real in (each for each in self._sleeps if each is names.get("sleep")):
             self._undo.callback(names.update, sleep=real)
-            names["sleep"] = partial(self._sleep, real)
+            names["sleep"] = FunctionWrapper(real, self._sleep)  # `mock` must see it as async
 
-    def _sleep(self, real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _sleep(self, real: Any, _: object, args: Any, kwargs: Any) -> Any:
         own = self.pausing & {threading.get_ident()}
         if self.pausing and args and args[0] > (_SHORTEST_PAUSE if own else _LONG_PAUSE):
             self.pausing -= own or self.pausing
@@ -101,3 +96,9 @@ class Watchdog:
 
 def _frames() -> list[FrameType]:
     return [frame for frame, _ in walk_stack(sys._getframe(1))]
+
+
+def _stop_at_next_line(_: FrameType, event: str, __: object) -> Any:
+    if event == "line":
+        raise Stop
+    return _stop_at_next_line

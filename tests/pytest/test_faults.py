@@ -213,7 +213,7 @@ def test_a_hang_leaves_later_tests_alone(suite):
         @pytest.fixture(scope="module")
         def impatient():
             with pytest.MonkeyPatch.context() as patch:
-                yield patch.setattr(trial, "_PATIENCE", 0.05)
+                yield patch.setattr(trial, "_PATIENCE", 0.25)
 
         @pytest.fixture
         def done():
@@ -240,7 +240,35 @@ def test_a_hang_leaves_later_tests_alone(suite):
         """
     suite.write("test_a.py", source)
     text = suite.run(passed=1, failed=2).text
-    assert "was still waiting" in text and "It fails when run again: Failed: The sweep gave" in text
+    assert "was still waiting" in text and "It fails when run again: Stop: The sweep gave" in text
+
+
+def test_ctrl_c_keeps_the_report_so_far(suite):
+    source = """
+        RUNS = []
+
+        @pytest.mark.parametrize("case", range(2))
+        @pytest.mark.llm_record(script=["Yes"])
+        def test_it(case):
+            RUNS.append(case)
+            if sum(RUNS) == 3:
+                raise KeyboardInterrupt
+            ask()
+        """
+    suite.write("test_a.py", source)
+    result = suite.run("--llm-faults", fresh=True)
+    assert result.ret == 2 and "test_it[0]: 7 faults" in result.text
+
+
+def test_a_hypothesis_test_is_not_run_again(suite):
+    source = """
+        @pytest.mark.hypothesis  # as its plugin marks them
+        @pytest.mark.llm_record(script=["Yes"])
+        def test_it():
+            ask()
+        """
+    suite.write("test_a.py", source)
+    assert "or Hypothesis tests" in suite.run("--llm-faults", "-omarkers=hypothesis", passed=1).text
 
 
 def test_many_tests_give_one_page():

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from time import sleep
+from unittest import mock
 
 import httpx
 import openai
@@ -192,7 +193,7 @@ def test_under_a_script_each_call_keeps_its_reply(clients, script):
 
     run = llmtape.tape(script=script)(lambda: "".join(answer(each) or "-" for each in "abc"))
     rows = llmtape.sweep(run, ["rate_limit", "outage"])
-    assert [row.detail[-5:] for row in rows] == ["", "'-bc'", "", "'a-c'", "", "'ab-'"]
+    assert [row.detail[8:13] for row in rows] == ["", "'-bc'", "", "'a-c'", "", "'ab-'"]
 
 
 @pytest.mark.parametrize(
@@ -475,3 +476,23 @@ def test_a_retry_in_the_plain_run_keeps_the_numbers(clients):
     busy = llmtape.error("rate_limit", retry=True)
     run = llmtape.tape(script=[busy, "a"])(lambda: ask(clients.openai(max_retries=1)))
     assert [row.call for row in llmtape.sweep(run, ["empty"])] == ["model call 2"]
+
+
+def test_a_services_calls_are_numbered_as_their_overrides_are():
+    @llmtape.tape(override={"GET /orders": "ok"})
+    def run():
+        return [httpx.get(f"http://shop.test/orders?page={page}").text for page in "ba"]
+
+    first, second = llmtape.sweep(run, ["timeout"])
+    assert (first.call, second.call) == ("GET /orders", "GET /orders #2")
+    assert "#1" in first.override and "#2" in second.override
+
+
+async def test_a_run_may_mock_asyncios_sleep(clients):
+    @llmtape.tape(script=["a"])
+    async def run():
+        with mock.patch("asyncio.sleep"):
+            await asyncio.sleep(60)
+        return ask(clients.openai())
+
+    assert [row.outcome for row in await llmtape.sweep(run, ["empty"])] == ["different"]
