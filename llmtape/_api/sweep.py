@@ -78,6 +78,8 @@ def _running(runs: Sweep, trial: Trial) -> Iterator[None]:
             yield
         except BaseException as error:
             is_callers = isinstance(error, asyncio.CancelledError) and not trial.watchdog.has_fired
+            if not trial.struck and error.__cause__ in trial.errors:  # An SDK has wrapped ours.
+                raise error.__cause__ from None
             if is_callers or isinstance(error, KeyboardInterrupt) or not trial.struck:
                 raise
             trial.error = error

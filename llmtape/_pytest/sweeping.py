@@ -89,7 +89,8 @@ def _swept(item: pytest.Item, faults: Sequence[str], seconds: float) -> list[Row
         cancel(item=item)  # pytest-timeout's limit is for one run.
     with _quietly(item):
         _run(item, sweep, sweep.listing)
-        if error := sweep.listing.error:
+        if sweep.listing.error:
+            error = [*sweep.listing.errors, sweep.listing.error][0]  # An SDK may have wrapped ours.
             why = one_line(str(error), sweep.listing)
             raise TapeUnsupportedError(f"It fails when run again: {type(error).__name__}: {why}")
         for trial in sweep.trials(faults):

@@ -429,10 +429,10 @@ def test_a_sleep_after_the_retry_is_kept(clients):
 
 def test_a_tracer_outlives_a_bare_except(clients):
     client, before = clients.openai(), sys.gettrace()
-    run = llmtape.tape(script=["a"])(lambda: bare_except(lambda: ask(client)))
+    run = llmtape.tape(script=["a"])(lambda: ask(client) or bare_except(lambda: ask(client, "?")))
     sys.settrace(tracer := lambda *_: None)
     try:
-        llmtape.sweep(run, ["outage"])
+        llmtape.sweep(run, ["empty"])
         assert sys.gettrace() is tracer
     finally:
         sys.settrace(before)
