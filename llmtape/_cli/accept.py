@@ -1,6 +1,7 @@
 """The command `accept`, and the words for a miss that `diff` uses too."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 
 from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._cassette.folder.view import made_inside
 from llmtape._cli import options
 from llmtape._cli.output import ask, count, progress, say, say_diff, say_json
 from llmtape._cli.run import as_typed, offline_variables, run_command
@@ -29,6 +31,7 @@ from llmtape._util.log import shown
 
 _LISTED = 5
 _DOUBTFUL = "A message or other input changed. If the answer still fits, name its cassette:"
+_SKIPPED = "If those requests changed too, use run_tools=True once. The tools then really run."
 
 
 class _WithCommand(click.Command):
@@ -66,7 +69,8 @@ def accept(
         _borrowing(command, cassette_dir, named, as_json) if command else (last_run(catalog), 0)
     )
     misses = misses_of(run, None if command else catalog)
-    plan = Plan(misses, run.used, run.entered, named) if run else Plan([], set(), {})
+    skipped, held = _in_replayed_tools(run) if run else (set(), set())
+    plan = Plan(misses, run.used | held, run.entered, named) if run else Plan([], set(), {})
     if exit_code:
         say(f"The command exited with {exit_code}, so it may not have sent all.", fg="yellow")
 
@@ -102,6 +106,8 @@ def accept(
         say(f"  {_again(['prune'], cassette_dir, command)}{'' if command else ' -- YOUR COMMAND'}")
         if not command:
             say("If later requests miss too, take them all: llmtape accept -- YOUR COMMAND")
+    if skipped := skipped - {copy.offer.source for copy in taken}:
+        say(f"Not checked: {count(len(skipped), 'cassette')} inside taped tools. {_SKIPPED}")
     if cost := cost_to_record(misses if dry_run else plan.declined):
         say(cost)
     click.get_current_context().exit(1 if declined or exit_code else 0)
@@ -115,6 +121,17 @@ def _named(catalog: Catalog, patterns: Sequence[str]) -> set[Path] | None:
                 "`--`, as in: llmtape accept -- pytest"
             )
     return {path for pattern in patterns for path in catalog.select(pattern)} or None
+
+
+def _in_replayed_tools(run: Summary) -> tuple[set[Path], set[Path]]:
+    """The sub-agents' cassettes that the run skipped, and those of them that are spoken for.
+
+    One in another tape than its tool's may be a function's, which a test also calls directly.
+    """
+    tools = run.used | {miss.offers[0].source for miss in run.borrowed}
+    found = [(TapeFiles.of(tool), path) for tool in tools for path in made_inside([tool])]
+    held = {path for tape, path in found if TapeFiles.of(path) == tape not in run.ran_tools}
+    return {path for _, path in found} - run.used, held
 
 
 def _borrowing(
@@ -157,11 +174,13 @@ def _gist(lines: list[str]) -> str:
     """Equal for the same words changed, whatever stands around them or before them in a list."""
     path, _, values = lines[0].partition(":")
     old, new = (
-        {word for line in lines[1:] if line.startswith(mark) for word in line[5:-1].split()}
+        Counter(w for line in lines[1:] if line.startswith(mark) for w in line[5:-1].split())
         for mark in ("  - ", "  + ")
     )
     words = [word for word in [*sorted(old - new), "->", *sorted(new - old)] if "…" not in word]
-    return repr([re.sub(r"\.\d+", "", path), values, words if len(words) > 1 else lines[1:]])
+    if not path.startswith(("messages.0.", "input.0.")):  # which may be the system prompt
+        path = re.sub(r"\.\d+", "", path)
+    return repr([path, values, words if len(words) > 1 else lines[1:]])
 
 
 def _refusal(miss: Miss, plan: Plan, catalog: Catalog) -> dict[str, Any]:

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import CassetteView, ancestors, latest, readable
 from llmtape._compare import answer_fits, diff, renames
+from llmtape._compare.free_text import FreeText
 from llmtape._compare.split_request import gist, what_was_said
+from llmtape._http.messages import SERVER_ARGUMENTS
+from llmtape._providers.lenient_json import dig
 from llmtape._request.normalize import redacted
 from llmtape._request.request import StoredRequest
 from llmtape._util.cache_folder import key_for
@@ -95,6 +98,20 @@ def pair(
     everything = {} if first else {p: old for shelf in shelves for p, old in shelf.keys.items()}
     first = first or next(iter(nearest(everything)), [])
     return [each for each in first if not each.unfit] or first
+
+
+def reworded(key: MatchKey, tapes: Iterable[TapeFiles], entries: Iterable[str]) -> list[MatchKey]:
+    """The recorded calls of a tool that differ only in those fields' text, the nearest first."""
+    new, free_text, tool = key.after_rules, FreeText(entries), renames.own_name(key.request)
+
+    def fits(old: StoredRequest) -> bool:
+        changes = diff.compare(dig(old.body, "arguments"), dig(new.body, "arguments"), (tool,))
+        has_server = dig(old.body, SERVER_ARGUMENTS) == dig(new.body, SERVER_ARGUMENTS)
+        return old.url == new.url and has_server and all(map(free_text.covers, changes))
+
+    stored = (old for files in tapes for old in _shelf(files, key).keys.values())
+    found = [(old, old.after_rules) for old in stored if fits(old.after_rules)]
+    return [old for old, _ in diff.nearest(new, found)]
 
 
 def _read(paths: Iterable[Path]) -> list[CassetteView]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette import age, answers, upgrade
 from llmtape._cassette.folder.tape_files import MatchingCassette, MatchKey, TapeFiles
+from llmtape._config import process
 from llmtape._config.endpoints import OTHER
 from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE
@@ -112,12 +113,18 @@ class Lookup:
         return found
 
     def _forms(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
-        """The request, and then as it was stored when the clock's readings fell otherwise."""
+        """The request, and then the other forms in which it may have been stored."""
         yield self.key, self.key.values
         for files in self.cassettes.tapes:
             yield from files.with_other_readings(self.key)
         if self.sent.kind.is_plain_http:
             yield from self._as_model_call()
+        free_text = self.cassettes.settings.review_wording
+        if free_text and self.sent.is_tool and process.state.trial_dir:  # `review --live`
+            from llmtape._compare.pairing import reworded
+
+            for old in reworded(self.key, self.cassettes.tapes, free_text):
+                yield old, old.values | self.key.values
 
     def _as_model_call(self) -> Iterator[tuple[MatchKey, dict[str, str]]]:
         """A service call as it was stored while `endpoints` listed it."""

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from llmtape._providers.lenient_json import Json, loads
 from llmtape._providers.usage import TokenUsage
 
+USUAL_ANSWER = 500  # tokens, for an estimate where nothing tells the length
+
 
 @dataclass(frozen=True)
 class ToolCall:

@@ -11,11 +11,9 @@ from llmtape._errors import CassetteError
 from llmtape._http.messages import Answer
 from llmtape._providers.cost import Prices
 from llmtape._providers.parsed_call import ParsedCall
-from llmtape._providers.transcript import estimate_prompt
+from llmtape._providers.transcript import USUAL_ANSWER, estimate_prompt
 from llmtape._providers.usage import TokenUsage
 from llmtape._run.miss import Miss
-
-_USUAL_ANSWER = 500  # tokens, for a request that has no recorded one near it
 
 
 def cost_to_record(misses: Iterable[Miss]) -> str | None:
@@ -48,7 +46,7 @@ def _usages(miss: Miss, call: ParsedCall, counted: set[Path | None]) -> list[Tok
             used = [each.usage for each in old + later if each.usage.total_tokens]
             if used:
                 return [TokenUsage(max(1, u.input_tokens + growth), u.output_tokens) for u in used]
-    return [TokenUsage(size, _USUAL_ANSWER)]
+    return [TokenUsage(size, USUAL_ANSWER)]
 
 
 def _later(path: Path, counted: set[Path | None]) -> Iterator[Path]:

@@ -458,3 +458,47 @@ def test_a_pattern_that_is_given_in_code_keeps_a_secret_out(client, record, borr
     assert "7421" not in cli("accept", "--yes").out
     [copy] = (data for path, data in saved().items() if path not in before)
     assert b"pin-7421" not in copy
+
+
+def test_a_sub_agents_answer_goes_to_no_other_request(client, record, borrow, cli):
+    @llmtape.tool
+    def expert(system):
+        return ask(client, messages=[{"role": "system", "content": PROMPTS[system]}, QUESTION])
+
+    def program(*systems, **options):
+        with llmtape.tape("app", **options):
+            for system in systems:
+                ask(client, messages=[{"role": "system", "content": system}, QUESTION])
+            return expert("refunds")
+
+    QUESTION, PROMPTS = {"role": "user", "content": "Where is A7?"}, {"refunds": "Know refunds."}
+    recorded = record(program)
+    borrow(program, "Is this spam?")
+    done = cli("accept", "--yes", code=1)
+    assert "Nothing was carried over" in done.out and "Not checked: 1 cassette inside" in done.out
+
+    PROMPTS["refunds"] = "Know all about refunds."
+    borrow(lambda: (program(), program(run_tools=True)))
+    assert "Not checked" not in cli("accept", "--yes").out
+    assert program(run_tools=True) == recorded
+
+
+def test_a_changed_message_is_shown_though_the_system_prompt_changed_alike(
+    client, record, borrow, cli
+):
+    def program(days):
+        converse(client, f"I bought it {days} days ago.", system=f"Refund within {days} days.")
+
+    record(program, 30)
+    borrow(program, 90)
+    shown = cli("accept", "--dry-run", code=1).out
+    assert "within 90 days" in shown and "bought it 90 days" in shown
+
+
+def test_a_word_that_is_gone_is_shown_though_it_stands_nearby_too(client, record, borrow, cli):
+    def program(**systems):
+        return [converse(client, "Hi", system=text, name=name) for name, text in systems.items()]
+
+    record(program, a="Be brief.", b="Be brief. Do not lie, do not pay.")
+    borrow(program, a="Be short.", b="Be short. Do not lie, do pay.")
+    assert "do pay" in cli("accept", "--dry-run").out

@@ -1,6 +1,7 @@
 """`budget`, and what a run with misses says that recording them would cost."""
 
 import sys
+import threading
 from contextlib import suppress
 
 import httpx
@@ -146,3 +147,27 @@ def test_pytest_and_run_give_the_estimate(project, provider, cli, monkeypatch):
     done = cli("run", sys.executable, "-m", "pytest", "-pllmtape._pytest.plugin", code=1)
     for text in done.out, done.err:
         assert "Recording would cost under $0.01 for 1 call." in text
+
+
+@pytest.mark.parametrize("how", ["no response", "timeout", "cut", "failed"])
+def test_a_call_that_may_be_billed_for_no_answer_counts(how, budget, provider, public_url):
+    budget("0.008")  # 500 tokens out cost $0.005
+    start = answers.chat_chunk(content="Ye") | {"model": MODEL}
+    ends = {"cut": wire.DROP, "failed": {"error": {"type": "server_error", "message": "Busy"}}}
+    answer = wire.stream(start, ends[how]) if how in ends else wire.hang_up()
+    gate = threading.Event()
+    provider.queue(*[(lambda _: gate.wait() and answer) if how == "timeout" else answer] * 3)
+    body = {"model": MODEL, "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+    with pytest.raises(llmtape.LLMTapeError, match=r"has spent \$0.010"), llmtape.tape("app"):
+        for _ in range(3):
+            with suppress(httpx.HTTPError):
+                timeout = 0.05 if how == "timeout" else 10
+                httpx.post(f"{public_url}/v1/chat/completions", json=body, timeout=timeout)
+    gate.set()
+    assert len(provider.requests) <= 2
+
+
+def test_a_rejected_call_costs_nothing(budget, client, provider):
+    budget("0.000001")
+    provider.queue(wire.failure(429), costly())
+    assert converse(client.with_options(max_retries=1), "a", model=MODEL) == ["Yes"]

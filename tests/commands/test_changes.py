@@ -395,3 +395,17 @@ def test_json_that_is_too_deep_is_compared_as_text(world):
         world.commit()
         world.record({"a": ["[" * 5000 + number + "]" * 5000]})
     assert world.found() == [("", 1, "answer")]
+
+
+def test_a_rename_that_accept_followed_is_no_other_behaviour(world, borrow, monkeypatch):
+    world.record({"Refund A7": [use("refund", order="A7"), "Done."]})
+    world.commit()
+    monkeypatch.setitem(TOOLS[0], "function", {"name": "pay_back"})
+    with_old_answers = llmtape.tape("support")(world._talk)
+    borrow(with_old_answers, "Refund A7", system="Be brief.", model="gpt-4o-mini")
+    world.cli("accept", "--yes")
+    report = world.review("--check").out
+    assert '"refund" -> "pay_back"' in report and "2 the same (2 carried over" in report
+
+    world.record({"Refund A7": [use("pay_back", order="A7"), "Done."]})
+    assert ("", 1, "tool") in world.found()

@@ -171,3 +171,23 @@ def test_a_call_is_paired_with_what_also_gave_and_the_rest_is_named(agents):
 def test_a_new_call_is_not_taken_for_a_sub_agents(agents):
     [call] = agents("Is the order late today?", "no")["calls"]
     assert call["status"] == "added"
+
+
+def test_a_taped_tool_is_replayed_if_only_its_free_text_changed(live, project, provider):
+    project.write("app.py", APP.replace("refund(order)", "refund(order, why)"))
+    project.write(".llmtape.toml", 'review_wording = ["refund.why"]')
+    late, lost = (use("refund", order="A7", why=f"It is {how}") for how in ("late", "lost"))
+    provider.queue(*map(response, [late, lost, "Done."]))
+    project.python("app.py", "why", env=provider.env | {"LLMTAPE_MODE": "record"})
+    slow = use("refund", order="A7", why="It is slow")
+    found, _ = live(["why"], slow, slow, "Done.")
+    assert [status for _, status, *_ in found] == ["reworded", "reworded", "same"]
+
+    missed = ("why", "behaviour", "calls a tool that has no recording, and ends there")
+    assert missed in live(["why"], slow, slow, slow, code=1)[0]  # Each result is given once.
+    assert missed in live(["why"], use("refund", order="B1", why="It is slow"), code=1)[0]
+
+    project.write(
+        "replays.py", "import app\nwith app.llmtape.tape('why'): app.refund('A7', 'Slow')"
+    )
+    assert "No answer for the tool" in project.python("replays.py", check=False).stderr

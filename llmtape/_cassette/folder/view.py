@@ -117,6 +117,17 @@ def readable(path: Path) -> CassetteView | None:
         return None
 
 
+def made_inside(tools: Iterable[Path]) -> set[Path]:
+    """The cassettes of the sub-agents in those, at any depth."""
+    found: set[Path] = set()
+    waiting = list(tools)
+    while waiting:
+        if stored := readable(waiting.pop()):
+            waiting += stored.inside - found
+            found |= stored.inside
+    return found
+
+
 def ancestors(
     cassettes: Iterable[CassetteView], read: Callable[[Path], CassetteView | None] = readable
 ) -> set[Path]:

@@ -11,7 +11,8 @@ from llmtape._cassette.folder.editing import check_depth
 from llmtape._cassette.python_values.spelling import spelled, tool_name
 from llmtape._commands.review import wording
 from llmtape._commands.review.turns import Said, Turn
-from llmtape._compare import diff
+from llmtape._compare import diff, renames
+from llmtape._compare.free_text import FreeText
 from llmtape._compare.words import Piece, pieces
 from llmtape._errors import CassetteError
 from llmtape._providers.lenient_json import dig
@@ -84,7 +85,7 @@ class AnswerChange:
 
 
 class Comparer:
-    def __init__(self, free_text: wording.FreeText) -> None:
+    def __init__(self, free_text: FreeText) -> None:
         self._free_text = free_text
 
     def between(self, old: Turn, new: Turn) -> list[AnswerChange]:
@@ -108,6 +109,8 @@ class Comparer:
 
     def _of_a_model(self, old: Turn, new: Turn) -> Iterator[AnswerChange]:
         a, b = (old.said, *old.said.further), (new.said, *new.said.further)
+        if "carried_over" in new.metadata:  # `accept` has followed a tool's rename.
+            a = tuple(_renamed(said, renames.between(old.request, new.request)) for said in a)
         if a[0].outcome != b[0].outcome:
             verb = "no longer fails" if b[0].outcome == "success" else f"fails with {b[0].outcome}"
             yield AnswerChange("error", verb, shown(old), shown(new))
@@ -225,6 +228,11 @@ def spelled_call(call: ToolCall) -> str:
 def _whole(said: Said, if_empty: str = "(nothing)") -> str:
     notes = (f"({note})" for note in (*(said.data or ()), said.ending) if note)
     return "\n".join(filter(None, [said.text, *map(spelled_call, said.calls), *notes])) or if_empty
+
+
+def _renamed(said: Said, names: renames.Renames) -> Said:
+    calls = (replace(call, name=names.get(call.name, call.name)) for call in said.tool_calls)
+    return said._replace(tool_calls=tuple(calls))
 
 
 def _key(call: ToolCall) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._cassette.folder.view import readable
+from llmtape._cassette.folder.view import made_inside
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._cassette.upgrade import former_stem
 from llmtape._commands.review import changes, edits
@@ -18,7 +18,7 @@ from llmtape._commands.review.changes import AnswerChange, Comparer
 from llmtape._commands.review.edits import RequestChange
 from llmtape._commands.review.pairing import TurnPairing
 from llmtape._commands.review.turns import Turn, TurnReader, link
-from llmtape._commands.review.wording import FreeText
+from llmtape._compare.free_text import FreeText
 from llmtape._compare.words import cut, shared_start
 from llmtape._config.settings import Settings
 from llmtape._request.redact import redactor_for
@@ -257,14 +257,7 @@ class Report:
 
     @cached_property
     def _inside(self) -> set[Path]:
-        """The cassettes of the sub-agents in the tools that the run used, at any depth."""
-        found: set[Path] = set()
-        waiting = list(self._run.used) if self._run else []
-        while waiting:
-            if stored := readable(waiting.pop()):
-                waiting += stored.inside - found
-                found |= stored.inside
-        return found
+        return made_inside(self._run.used if self._run else ())
 
     def _note_edits(self, old: Turn, new: Turn) -> None:
         for key, edit in {edit.key: edit for edit in edits.between(old, new)}.items():

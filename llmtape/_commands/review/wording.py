@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from llmtape._compare.diff import MISSING, Difference
+from llmtape._compare.diff import Difference
 from llmtape._compare.words import UNSPACED, Piece
-from llmtape._request.rules import parse_path, spell_path
+from llmtape._request.rules import spell_path
 
 _FEW_WORDS = 5
 _SENTENCE = 4  # words
@@ -35,25 +35,6 @@ def changed_facts(edits: Iterable[Piece]) -> list[Piece]:
         if old != new:
             found.append(Piece(*(" ".join(each[0] for each in side) for side in sides)))
     return found
-
-
-class FreeText:
-    """The fields that `review_wording` names."""
-
-    def __init__(self, entries: Iterable[str]) -> None:
-        self.entries = list(entries)
-        self._paths = [parse_path(entry) for entry in self.entries]
-
-    def covers(self, change: Difference) -> bool:
-        """Not if the field is new, gone or empty. A list may gain or lose a text."""
-        values, path = [change.old, change.new], change.path
-        if path and isinstance(path[-1], int):
-            values = [value for value in values if value is not MISSING]
-        return all(isinstance(value, str) and value.strip() for value in values) and any(
-            len(entry) <= len(path)
-            and all(step in ("*", str(name)) for step, name in zip(entry, path, strict=False))
-            for entry in self._paths
-        )
 
 
 def suggestion(change: Difference) -> str:
