@@ -10,9 +10,10 @@ from typing import Any
 from llmtape._cli.output import count, money, safe
 from llmtape._commands.review import changes
 from llmtape._commands.review.changes import AnswerChange
-from llmtape._commands.review.report import Group, Report, Totals, TurnRow
+from llmtape._commands.review.report import Group, Report, TurnRow
 from llmtape._commands.review.turns import Turn
 from llmtape._compare.words import CUT, cut, in_line, pieces
+from llmtape._run.summary import Total
 
 _MOST_LISTED = 30  # edits, or calls that were not checked
 _MOST_LINES = 8  # of one answer, or changes of one call
@@ -63,17 +64,17 @@ def call_counts(report: Report) -> str:
     return ", ".join(parts)
 
 
-def token_change(old: Totals, new: Totals) -> str:
+def token_change(old: Total, new: Total) -> str:
     return f"{new.tokens / old.tokens - 1:+.0%}" if old.tokens else f"{new.tokens:+,}"
 
 
-def spelled_cost(totals: Totals) -> str:
+def spelled_cost(totals: Total) -> str:
     if totals.unpriced and not totals.known_cost:
         return "unknown"
     return "at least " * bool(totals.unpriced) + money(totals.known_cost)
 
 
-def cost_ratio(old: Totals, new: Totals) -> str:
+def cost_ratio(old: Total, new: Total) -> str:
     """Empty where a sum leaves a call out."""
     return f"{new.cost / old.cost:,.2f}x" if old.cost and new.cost is not None else ""
 
@@ -118,7 +119,7 @@ def markdown(report: Report) -> str:
 
 
 def as_json(report: Report) -> dict[str, Any]:
-    def sides(totals: tuple[Totals, Totals]) -> dict[str, Any]:
+    def sides(totals: tuple[Total, Total]) -> dict[str, Any]:
         old, new = (each._asdict() | {"cost": each.cost} for each in totals)
         return {"old": old, "new": new}
 

@@ -218,7 +218,7 @@ def sum_up(
     replayed, recorded = summary.total("replayed"), summary.total("recorded")
     counts = {"replayed": replayed.calls, "recorded": recorded.calls, "missed": len(summary.misses)}
     tokens = replayed.tokens + recorded.tokens
-    dollars = {"spent": recorded.dollars, "saved": replayed.dollars}
+    dollars = {"spent": recorded.cost, "saved": replayed.cost}
     if summary.live:
         counts["live"] = len(summary.live)
     if summary.live or (mode or default_mode()) == "off":  # Nobody has seen what those calls cost.

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
+from llmtape._config import process
 from llmtape._config.endpoints import address_of
 from llmtape._errors import ConfigError, LLMTapeError
 from llmtape._exchange.lookup import Lookup
@@ -42,10 +43,10 @@ def check(cassettes: SessionCassettes, sent: SentRequest) -> None:
             "its usage, upgrade genai-prices for a new model, or record with no budget."
         )
     if (spent := sum(map(float, lines))) >= budget:
+        again = "" if process.state.trial_dir else ", or run again in the mode record-missing"
         raise LLMTapeError(
             f"No further call was sent: this run has spent ${spent:.4f}, and its budget is "
-            f"${budget:g}. What was recorded stays. To go on, run again in the mode "
-            "record-missing, or raise LLMTAPE_BUDGET."
+            f"${budget:g}. To go on, raise LLMTAPE_BUDGET{again}."
         )
 
 

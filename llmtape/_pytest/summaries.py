@@ -128,7 +128,7 @@ class Stats:
         replayed, recorded = run.total("replayed"), run.total("recorded")
         tokens = replayed.tokens + recorded.tokens + sum(tokens for tokens, _ in mocked)
         prices = [price for _, price in mocked]
-        saved = replayed.known_dollars + sum(filter(None, prices))
+        saved = replayed.known_cost + sum(filter(None, prices))
         terminalreporter.section("llmtape stats")
         terminalreporter.line(
             f"Calls: {replayed.calls} replayed, {recorded.calls} recorded, "
@@ -136,7 +136,7 @@ class Stats:
             + (f", {len(run.live)} live" if run.live else "")
         )
         terminalreporter.line(f"Tokens: {tokens:,}")
-        spent = _money(recorded.known_dollars, recorded.unpriced)
+        spent = _money(recorded.known_cost, recorded.unpriced)
         if run.live or _is_off():
             spent = f"unknown ({'a call went out untaped' if run.live else 'the mode is off'})"
         terminalreporter.line(f"Spent: {spent}")

@@ -19,12 +19,12 @@ from llmtape._run.prune_guard import GUESTS
 class Total(NamedTuple):
     calls: int
     tokens: int
-    known_dollars: float
+    known_cost: float
     unpriced: int  # calls with no known price
 
     @property
-    def dollars(self) -> float | None:
-        return None if self.unpriced else self.known_dollars
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
 
 
 def short_name(files: TapeFiles) -> str:

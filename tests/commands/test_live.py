@@ -191,3 +191,11 @@ def test_a_taped_tool_is_replayed_if_only_its_free_text_changed(live, project, p
         "replays.py", "import app\nwith app.llmtape.tape('why'): app.refund('A7', 'Slow')"
     )
     assert "No answer for the tool" in project.python("replays.py", check=False).stderr
+
+
+def test_the_budget_stops_it(live, project, provider):
+    pytest.importorskip("genai_prices")
+    project.write(".llmtape.toml", "budget = 0.000000001")
+    project.write("asks.py", "import app\nwith app.llmtape.tape('order'): app.talk('order')")
+    _, done = live([], A7, code=1, command=["-B", "asks.py"])
+    assert "To go on, raise LLMTAPE_BUDGET.\n" in done.stderr

@@ -23,7 +23,7 @@ from llmtape._compare.words import cut, shared_start
 from llmtape._config.settings import Settings
 from llmtape._request.redact import redactor_for
 from llmtape._run.miss import Miss
-from llmtape._run.summary import Summary
+from llmtape._run.summary import Summary, Total
 
 STATUSES = ("behaviour", "reworded", "added", "removed", "unused", "same")
 Files = Mapping[str, list[Path]]  # by the name of their tape
@@ -83,23 +83,6 @@ class Group(NamedTuple):
     def rank(self) -> tuple[int, ...]:
         """Behaviour, then another number or negation, and within each the most shared."""
         return not self.change.is_behaviour, not self.change.facts, -len(self.places)
-
-
-class Totals(NamedTuple):
-    calls: int
-    tokens: int
-    known_cost: float
-    unpriced: int  # calls with no known price
-
-    @classmethod
-    def of(cls, turns: Iterable[Turn | None]) -> "Totals":
-        found = [turn for turn in turns if turn and not turn.is_apps_own]
-        prices = [turn.cost for turn in found if turn.cost is not None]
-        return cls(len(found), sum(t.tokens for t in found), sum(prices), len(found) - len(prices))
-
-    @property
-    def cost(self) -> float | None:
-        return None if self.unpriced else self.known_cost
 
 
 class Report:
@@ -201,10 +184,10 @@ class Report:
         rows = (row for _, row in self.rows("same") if row.new and not row.new.is_kept)
         return sum("carried_over" in row.new.metadata for row in rows if row.new)
 
-    def totals(self) -> tuple[Totals, Totals]:
+    def totals(self) -> tuple[Total, Total]:
         return _totals([row for _, row in self.rows()])
 
-    def totals_by_tape(self) -> dict[str, tuple[Totals, Totals]]:
+    def totals_by_tape(self) -> dict[str, tuple[Total, Total]]:
         by_tape = defaultdict(list)
         for conversation, row in self.rows():
             by_tape[conversation.tape].append(row)
@@ -311,10 +294,16 @@ def _are_equal(one: Path, other: Path) -> bool:
     return a == b or a.replace(b"\r\n", b"\n") == b.replace(b"\r\n", b"\n")
 
 
-def _totals(rows: list[TurnRow]) -> tuple[Totals, Totals]:
+def _totals(rows: list[TurnRow]) -> tuple[Total, Total]:
     """Unused calls count on neither side, as the run may only have left their test out."""
     rows = [row for row in rows if not row.is_unused]
-    return Totals.of(row.old for row in rows), Totals.of(row.new for row in rows)
+    return _total(row.old for row in rows), _total(row.new for row in rows)
+
+
+def _total(turns: Iterable[Turn | None]) -> Total:
+    found = [turn for turn in turns if turn and not turn.is_apps_own]
+    prices = [turn.cost for turn in found if turn.cost is not None]
+    return Total(len(found), sum(t.tokens for t in found), sum(prices), len(found) - len(prices))
 
 
 def _in_natural_order(text: str) -> str:
