@@ -73,23 +73,32 @@ def measure(url, folder, mode, turns):
     client = openai.AsyncOpenAI(api_key="none", base_url=f"{url}/v1")
     for name, count in ("warm", 1), (f"session{turns}", int(turns)):
         tape = llmtape.tape(name, cassette_dir=folder, mode=mode) if mode else nullcontext()
-        started = time.perf_counter()
+        started = time.process_time()  # The server's work is no part of it.
         with tape:
             asyncio.run(talk(client, count))
-    print(json.dumps([time.perf_counter() - started, peak_bytes()]))
+    print(json.dumps([time.process_time() - started, peak_bytes()]))
 
 
 def report(folder, quick):
     from tests.support.sockets import SocketProvider
 
     provider, seconds = SocketProvider(), {}
-    print("| audio each way | mode | time | memory over no tape | cassette | side files |")
+    print(
+        "| audio each way | mode | processor time | memory over no tape | cassette | side files |"
+    )
     print("|---|---|---|---|---|---|")
     sizes = (1, 2) if quick else (6, 60)
     for turns in sizes:
-        for mode in "", "record", "replay":
+        for mode in "", "record", "record again", "replay":
             provider.queue(*[serve] * 2 * (mode != "replay"))
-            command = [sys.executable, __file__, provider.url, folder, mode, str(turns)]
+            command = [
+                sys.executable,
+                __file__,
+                provider.url,
+                folder,
+                mode.partition(" ")[0],
+                str(turns),
+            ]
             seconds[mode, turns], peak = json.loads(subprocess.check_output(command))
             cells = [f"{turns * TURN} s", mode or "no tape", f"{seconds[mode, turns]:.2f} s"]
             if turns == sizes[1]:

@@ -1,6 +1,7 @@
 """The command `show`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
@@ -19,6 +20,7 @@ from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE, TOOL
 from llmtape._providers.cost import Prices
 from llmtape._providers.lenient_json import as_dict, loads
+from llmtape._providers.parsed_call import ParsedCall
 from llmtape._request.redact import redactor_for
 from llmtape._util.log import shown
 
@@ -48,7 +50,7 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         "tools": call.transcript.tools,
         "messages": [asdict(message) for message in call.transcript.messages],
         "request": stored.request.body,
-        "answers": [_answer(stored, entry) for entry in stored.cassette.responses],
+        "answers": [each for e in stored.cassette.responses for each in _answers(stored, e)],
     }
     # A file from llmtape 0.1, or one edited by hand, may hold a key.
     facts = redactor_for(Settings({}).redact).for_kind(stored.kind).value(facts)
@@ -72,8 +74,15 @@ def _the_one(catalog: Catalog, name: str) -> Path:
     raise CassetteError(f"No cassette matches {name} in {shown(catalog.folder)}.")
 
 
-def _answer(stored: CassetteView, entry: dict[str, Any]) -> dict[str, Any]:
-    call = stored.call(entry)
+def _answers(stored: CassetteView, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    told = stored.call().transcript.messages
+    for call in stored.turns(entry, stored.request):  # On a connection, the app goes on talking.
+        messages = call.transcript.messages
+        news, told = messages[len(told) :] if messages[: len(told)] == told else messages, messages
+        yield _answer(stored, entry, call) | ({"after": [*map(asdict, news)]} if news else {})
+
+
+def _answer(stored: CassetteView, entry: dict[str, Any], call: ParsedCall) -> dict[str, Any]:
     assert call.answer
     history = {
         "carried_over": is_carried_over(entry),
@@ -113,16 +122,21 @@ def _say_transcript(facts: dict[str, Any]) -> None:
         say("\nAn earlier turn's cassette is missing, so only the rest is shown.", fg="yellow")
     if facts["system"]:
         _say_turn("system", [facts["system"]])
-    for message in facts["messages"]:
-        results = [f"result: {result}" for result in message["tool_results"]]
-        _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
+    _say_messages(facts["messages"])
     if not facts["messages"] and facts["request"]:
         _say_turn("request", [json.dumps(facts["request"], ensure_ascii=False, indent=2)])
     for number, answer in enumerate(facts["answers"], 1):
+        _say_messages(answer.get("after", []))
         title = "answer" if len(facts["answers"]) == 1 else f"answer {number}"
         lines = [answer["text"], *_tool_calls(answer), answer["body"]]
         notes = _notes(answer, facts["provider"] == SERVICE)
         _say_turn(f"{title} ({', '.join(notes)})", lines)
+
+
+def _say_messages(messages: list[dict[str, Any]]) -> None:
+    for message in messages:
+        results = [f"result: {result}" for result in message["tool_results"]]
+        _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
 
 
 def _say_tool(facts: dict[str, Any]) -> None:

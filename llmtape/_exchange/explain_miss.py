@@ -22,7 +22,7 @@ from llmtape._request.redact import REDACTED
 from llmtape._request.request import StoredRequest, spelled
 from llmtape._routing.model_calls import may_be_for_the_app
 from llmtape._run.journal import last_error
-from llmtape._run.miss import Kind, Miss
+from llmtape._run.miss import Kind, Miss, mode_to_record
 from llmtape._run.shell_hints import (
     command_line,
     llmtape_command,
@@ -48,9 +48,9 @@ class MissExplainer:
         self._accept_if: str | None = None  # when the recorded answer is worth keeping
         self._suggested: Path | None = None  # the cassette, if `accept` must be told which
 
-    def miss(self) -> Miss:
+    def miss(self, diagnosis: tuple[Kind, str, list[str]] | None = None) -> Miss:
         cassettes, key, safe = self._cassettes, self._key, self._lookup.redactor.text
-        kind, headline, details = self._diagnose()
+        kind, headline, details = diagnosis or self._diagnose()
         if bent := [str(used) for each in self._session.overrides for used in each.used()]:
             # The nearest cassette is the run that was bent, whose answer is not for this branch.
             kind, self._accept_if = "overridden", None
@@ -83,8 +83,9 @@ class MissExplainer:
             )
         if cassettes.settings.replay_only:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
-        is_socket = sent.method == "WEBSOCKET" and kind in ("changed", "used up")
-        mode = "record" if kind == "tied" or is_socket else "record-missing"
+        mode = mode_to_record(kind, key.request)
+        if sent.method == "WEBSOCKET" and self._session.numbering:
+            self._why = "A connection is recorded only in a tape with no override by number."
         lines.append(self._why or f"To record it:\n  {rerun_command(mode, cassettes.settings)}")
         program = command_line(this_program(), None, cassettes.settings)
         return Miss(

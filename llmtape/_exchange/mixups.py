@@ -34,6 +34,7 @@ from llmtape._run.run import Run, current_run
 from llmtape._run.shell_hints import running_test
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import SessionCassettes
+from llmtape._util import cache_folder
 from llmtape._util.log import shown
 
 _PORT = "port"
@@ -212,8 +213,12 @@ def _comparable(answer: Answer) -> tuple[int, str]:
 def keep_replaced(lookup: Lookup, slot: int, entry: dict[str, Any], answer: Answer) -> None:
     """An earlier run's answer, for a stop to put back."""
     entry, side_files = answers.rewritten(entry, lookup.redactor.answer(answer))
-    texts = {name: content.decode("latin-1") for name, content in side_files.items()}
-    lookup.cassettes.run.first(json.dumps([entry, texts]), "replaced", lookup.path, slot)
+    run = lookup.cassettes.run
+    cache_folder.make_folder(run.folder)
+    with cache_folder.writing():
+        for name, content in side_files.items():
+            run.marker("replaced", name).write_bytes(content)
+    run.first(json.dumps([entry, list(side_files)]), "replaced", lookup.path, slot)
 
 
 def _take_back_this_runs_answers(path: Path, run: Run) -> None:
@@ -228,7 +233,7 @@ def _take_back_this_runs_answers(path: Path, run: Run) -> None:
             if run.is_marked("recorded", path, slot):
                 if not (earlier := run.first("", "replaced", path, slot)):
                     break  # A later answer must not move up into its place.
-                entry, texts = json.loads(earlier)
-                side_files |= {name: text.encode("latin-1") for name, text in texts.items()}
+                entry, names = json.loads(earlier)
+                side_files |= {name: run.marker("replaced", name).read_bytes() for name in names}
             kept.append(entry)
         editor.write(replace(cassette, responses=kept), side_files) if kept else editor.remove(path)

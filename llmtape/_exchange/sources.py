@@ -22,7 +22,7 @@ from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
 from llmtape._exchange.recording import LiveCall, Recording
 from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL, WEBSOCKET
-from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.messages import Answer, SentRequest, SocketTurn
 from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.cost import is_unpriced
 from llmtape._routing import missing_keys, untaped
@@ -62,7 +62,7 @@ class Sources:
             self.error_for_retries = retried.error_for_retries
         self._lookup: Lookup | None = None  # if it was made early, to name the request
         self._step: Step | None = None  # in a sweep
-        self._is_begun = sent.has_turns  # A socket asks the overrides for each of its responses.
+        self._is_begun = sent.method == WEBSOCKET and not sent.turn  # Only its turns are bent.
 
     def decide(self) -> Decision:
         return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
@@ -72,6 +72,8 @@ class Sources:
         from llmtape._tape.trial import masked
 
         session, sent = self._session, self._sent
+        if sent.turn:
+            return masked(sent.turn.name, session.settings.mask)
         if cassettes := session.cassettes:
             self._lookup = self._lookup or Lookup(cassettes, sent)
             return self._lookup.key.fingerprint
@@ -113,7 +115,10 @@ class Sources:
                 yield partial(self._from_sweep, session.trial)
             if session.overrides and not self._sent.is_tool:
                 yield self._from_overrides
-        if self._sent.kind is SERVICE_CALL:
+        if self._sent.turn and self._sent.turn.recorded:
+            yield from (partial(self._from_script, s, self._new_call()) for s in session.scripts)
+            yield partial(self._from_turn, self._sent.turn)
+        elif self._sent.kind is SERVICE_CALL:
             yield from self._of_service()
         elif session.cassettes:
             yield from self._of_cassettes(session.cassettes)
@@ -121,6 +126,10 @@ class Sources:
             yield from self._of_scripts(session.scripts)
         else:  # The mode is `off`, and only overrides apply.
             yield self._unrecorded
+
+    def _from_turn(self, turn: SocketTurn) -> Answer | None:
+        turn.is_taken = True
+        return parsed(self._log(self._new_call(), "replayed", turn.recorded)).answer
 
     def _of_cassettes(self, cassettes: SessionCassettes) -> Iterator[Callable[[], Any]]:
         sent = self._sent
@@ -145,9 +154,9 @@ class Sources:
 
         call = self._new_call()
         assert isinstance(call, Call)
-        for script in scripts:
+        for script in () if self._sent.has_turns else scripts:
             yield partial(self._from_script, script, call)
-        if cassettes := self._session.beneath_mocks:
+        if not self._sent.turn and (cassettes := self._session.beneath_mocks):
             yield partial(self._only_replayed, cassettes.replaying(), _UNDER_A_MOCK)
         raise exhausted(call, scripts)
 
@@ -189,17 +198,22 @@ class Sources:
         for script in self._session.scripts:
             if scripted := script.answer(call, timeout):
                 return self._when_ready(scripted, lambda a: self._scripted(call, as_bent(a)))
+        then = self._scripted if override.kind else self._in_place_of_recorded
+        if self._sent.turn and self._sent.turn.recorded:
+            return then(call, as_bent(self._sent.turn.recorded))
         lookup, hit = self._recorded(moves_on=False)
         if not lookup:
             raise ScriptError(f"There is no recorded or scripted answer for {override} to change.")
         if not hit:
             self._miss(lookup, f"There is nothing for {override} to change. Record without it.")
-        then = self._scripted if override.kind else self._in_place_of_recorded
         return then(call, as_bent(hit.answer))
 
     def _in_place_of_recorded(self, call: Call, answer: Answer) -> Answer:
         """A failure leaves the recorded answer for a retry."""
-        if not (answer.exception or answer.failure or answer.cut or answer.status >= 400):
+        is_failure = answer.exception or answer.failure or answer.cut or answer.status >= 400
+        if self._sent.turn:
+            self._sent.turn.is_taken = not is_failure
+        elif not is_failure:
             lookup, hit = self._recorded(moves_on=True)
             if lookup and not hit:
                 lookup.cursor.has_gap = True
@@ -266,9 +280,10 @@ class Sources:
             hit = source(lookup)
             return hit and self._replayed(lookup, hit)
 
-    def _from_script(self, script: "Script", call: Call) -> Answer | Awaitable[Answer] | None:
+    def _from_script(self, script: "Script", call: Any) -> Answer | Awaitable[Answer] | None:
         answer = script.answer(call, self._sent.timeout)
-        return answer and self._when_ready(answer, partial(self._scripted, call))
+        then = self._in_place_of_recorded if self._sent.turn else self._scripted
+        return answer and self._when_ready(answer, partial(then, call))
 
     def _when_ready(
         self, answer: Answer | Awaitable[Answer], then: Callable[[Answer], Answer]

@@ -17,6 +17,15 @@ _RENAMED_STATUSES = (413, 414, 416, 422)  # Libraries differ in the standard phr
 
 
 @dataclass(slots=True)
+class SocketTurn:
+    """What makes a request stand for one response on a connection."""
+
+    name: str  # the same for each attempt
+    recorded: "Answer | None"
+    is_taken: bool = False  # The recorded response is not left for a retry.
+
+
+@dataclass(slots=True)
 class SentRequest:
     """A request at the moment when it would leave the process."""
 
@@ -36,6 +45,7 @@ class SentRequest:
     hidden: tuple[object, ...] = ()
     packed: bytes | None = None  # the body on the wire, if that is not `content`
     has_turns: bool = False  # It opens a socket. Each response there is a call, and this is none.
+    turn: SocketTurn | None = None
 
     def __post_init__(self) -> None:
         if self.packed is None and (encoding := self.headers.get("content-encoding")):

@@ -88,11 +88,11 @@ class ParsedCall:
         assert answer
         if answer.exception is not None:
             return Output(outcome="exception")
+        if answer.status == SWITCHED:
+            return sockets.output(answer, api)
         if api and answer.status < 400:
             output = api.read_answer(api.events(answer))
-        if answer.status == SWITCHED:
-            output.outcome = sockets.outcome(answer, api)
-        elif answer.cut:
+        if answer.cut:
             output.outcome = "connection"
         elif self.kind.is_plain_http and answer.status < 400:
             output.outcome = answer.failure or output.outcome

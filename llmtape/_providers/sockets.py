@@ -3,16 +3,25 @@
 A request to it is the `model` and the client's `frames` so far. Each response is a stream.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from llmtape._http.frames import AUDIO, CLOSE, DROPPED, Frame, as_answer, frames_in
+from llmtape._http.frames import (
+    AUDIO,
+    CLIENT,
+    CLOSE,
+    DROPPED,
+    SWITCHED,
+    Frame,
+    as_answer,
+    frames_in,
+)
 from llmtape._http.messages import Answer
 from llmtape._providers.api import Api
 from llmtape._providers.completeness import Completeness
 from llmtape._providers.errors import ProviderError, error_in
-from llmtape._providers.lenient_json import Json, as_dict, dig, string
+from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string
 from llmtape._providers.transcript import Charge, Output
 
 # A server's frame begins a response unless one is open, belongs to the latest, or ends it.
@@ -65,38 +74,50 @@ class Responses:
         return number
 
 
-def for_each_response(
-    read: Callable[[list[Json]], Output], api: Callable[[], SocketApi]
-) -> Callable[[list[Json]], Output]:
-    """A reader for one response or for all of a connection's, from a reader for one."""
-
-    def read_all(events: list[Json]) -> Output:
-        responses = Responses(api())
-        for event in events:
-            responses.add(Frame(None, event))
-        whole = Output()
-        for output in (read([frame.value for frame in each]) for each in responses.all):
-            whole.text = "\n".join(filter(None, [whole.text, output.text]))
-            whole.tool_calls += output.tool_calls
-            whole.usage, whole.model = whole.usage + output.usage, output.model or whole.model
-            whole.charges = [*whole.charges, *(output.charges or [Charge(output.usage)])]
-        return whole
-
-    return read_all
+def turns(request: Json, answer: Answer, api: SocketApi) -> Iterator[tuple[Json, Answer]]:
+    """A connection as a request and an answer for each response, and for anything after those."""
+    said, responses, between = dicts(request.get("frames")), Responses(api), []
+    asked: list[int] = []  # how many of the client's frames came before each response
+    for frame in frames_in(answer.content):
+        said += [frame.value] * (frame.kind == CLIENT)
+        if (number := responses.add(frame)) is None:
+            between.append(frame)
+        elif number == len(asked):
+            asked, between = [*asked, len(said)], []
+    answers, has_failed = list(map(as_answer, responses.all)), bool(_judged(answer, api)[1])
+    if has_failed or asked[-1:] != [len(said)]:
+        asked.append(len(said))
+        answers.append(as_answer(between * (has_failed or not answers), SWITCHED))
+    said = without_ids(said)
+    return ((request | {"frames": said[:n]}, each) for n, each in zip(asked, answers, strict=True))
 
 
-def servers_events(answer: Answer) -> list[Json]:
-    frames = frames_in(answer.content)
-    return [as_dict(frame.value) for frame in frames if not frame.is_clients]
+def output(answer: Answer, api: Api | None) -> Output:
+    """Of all the responses on a connection."""
+    error = _judged(answer, api)[1]
+    whole = Output(outcome=error.kind if error else "success")
+    if isinstance(api, SocketApi):
+        responses = Responses(api)
+        between = [frame for frame in frames_in(answer.content) if responses.add(frame) is None]
+        if not responses.all:  # It may be a session that only transcribes.
+            whole.text = "\n".join(filter(None, (string(f.value, "transcript") for f in between)))
+        for each in (api.read_answer([as_dict(f.value) for f in one]) for one in responses.all):
+            whole.text = "\n".join(filter(None, [whole.text, each.text]))
+            whole.tool_calls += each.tool_calls
+            whole.usage, whole.model = whole.usage + each.usage, each.model or whole.model
+            whole.charges = [*whole.charges, *(each.charges or [Charge(each.usage)])]
+    return whole
+
+
+def without_ids(value: Any) -> Any:
+    """The server makes up other ids in each session, and the client repeats them."""
+    if isinstance(value, dict):
+        return {k: without_ids(v) for k, v in value.items() if not f"_{k}".endswith("_id")}
+    return list(map(without_ids, value)) if isinstance(value, list) else value
 
 
 def completeness(answer: Answer, api: Api | None) -> Completeness:
     return _judged(answer, api)[0]
-
-
-def outcome(answer: Answer, api: Api | None) -> str:
-    error = _judged(answer, api)[1]
-    return error.kind if error else "success"
 
 
 def _judged(answer: Answer, api: Api | None) -> tuple[Completeness, ProviderError | None]:

@@ -15,6 +15,7 @@ from llmtape._providers.cost import Prices
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.journal import half_recorded
+from llmtape._run.miss import mode_to_record
 from llmtape._run.run import run_folder
 from llmtape._run.summary import Summary
 from llmtape._tape.session import Session
@@ -67,8 +68,12 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
     # A miss during collection has no test, and an id that held a key is no longer that test's.
     can_be_named = len(missed_in) <= _MOST_NAMED and (failed | unchecked).issuperset(missed_in)
     can_be_named &= not any(miss.child for miss in misses)  # A child may serve later tests too.
-    command = state.command(missed_in if can_be_named else [], "record-missing")
-    terminal.line(f"To record what is missing:\n  {command}")
+    # `record` pays for every call again, so its tests are always named.
+    if anew := sorted({m.test for m in misses if mode_to_record(m.kind, m.request) == "record"}):
+        terminal.line(f"To record these anew:\n  {state.command([*filter(None, anew)], 'record')}")
+    if missed_in := [test for test in missed_in if test not in anew]:
+        command = state.command(missed_in if can_be_named else [], "record-missing")
+        terminal.line(f"To record what is missing:\n  {command}")
 
 
 def _report_live(terminal: Any, run: Summary) -> None:

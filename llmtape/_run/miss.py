@@ -13,6 +13,12 @@ from llmtape._request.rules import Rules
 Kind = Literal["used up", "tied", "renamed", "changed", "empty", "overridden", "went on"]
 
 
+def mode_to_record(kind: Kind, request: StoredRequest) -> str:
+    """`record-missing` replays a connection if the tape has any cassette for its URL."""
+    is_socket = request.method == "WEBSOCKET" and kind in ("changed", "used up", "went on")
+    return "record" if kind == "tied" or is_socket else "record-missing"
+
+
 @dataclass(eq=False)
 class Miss:
     """The error, the journal, pytest's summary and `accept` all read this."""

@@ -126,6 +126,10 @@ class Overrides:
         with self._lock:
             return _taken(each for covers, each in self._by_request if covers(method, address))
 
+    def waiting(self) -> list[Override]:
+        """Those that a later model call may get."""
+        return [each for each in self._by_number if each.left]
+
     def used(self) -> list[Override]:
         return [each for each in self._all() if each.is_used]
 

@@ -155,6 +155,60 @@ async def test_entries_that_open_alike_and_then_differ_stop_the_recording(
     assert cassettes() == []
 
 
+@pytest.mark.parametrize("before", [UTTERANCE, UTTERANCE + 500, UTTERANCE + 1000])
+async def test_a_stop_puts_back_the_earlier_recording_with_its_audio(
+    talker, set_mode, saved, before
+):
+    @llmtape.tape("ask")
+    async def ask(before, text):
+        async with talker.open() as voice:
+            await voice.configure(turn_detection=True)
+            await voice.speak(audio[:before], before)
+            await voice.listen()
+            await voice.speak(audio[before:])
+            return await voice.ask(text), voice.audio
+
+    audio = sound("a", UTTERANCE + 2000)
+    set_mode("record")
+    heard, files = await ask(UTTERANCE + 500, "One"), saved().keys()
+    set_mode("record")
+    await ask(before, "Two")
+    with pytest.raises(ConfigError, match="open alike and then differ"):
+        await ask(before, "Three")
+    set_mode(None)
+    assert (await ask(UTTERANCE + 500, "One"), saved().keys()) == (heard, files)
+
+
+@pytest.mark.parametrize("is_one_run", [True, False])
+async def test_an_utterance_that_starts_like_another_has_its_own_cassette(
+    talker, set_mode, cassettes, is_one_run
+):
+    ask, utterances = llmtape.tape("ask")(by_voice), [bytes(1000), bytes(2000)]
+    for audio in utterances:
+        if audio is utterances[0] or not is_one_run:
+            set_mode("record")
+        await ask(talker, audio)
+    set_mode(None)
+    for audio in utterances:
+        await ask(talker, audio)
+    assert len(cassettes()) == 2
+
+
+async def test_audio_at_another_rate_is_a_miss(talker, recording, replaying):
+    async def app(rate):
+        async with talker.open() as voice:
+            await voice.send("input_audio_buffer.append", audio="AAAA", rate=rate)
+            await voice.ask("Hi")
+
+    with recording():
+        await app(16000)
+    with (
+        pytest.raises(CassetteNotFoundError, match=r"24000.*, not .*16000"),
+        replaying(),
+    ):
+        await app(24000)
+
+
 async def test_masks_hold_in_every_frame_and_answers_echo_this_runs_values(
     talk, recording, replaying
 ):

@@ -1,6 +1,7 @@
 """Scripts, overrides and the call log."""
 
 import asyncio
+import base64
 import json
 
 import pytest
@@ -143,12 +144,92 @@ async def test_a_branch_with_no_recording_names_the_override(talker, recording, 
         await talker("Hi", "Bye")
 
 
-async def test_a_live_connection_takes_no_override(talker, recording):
+@pytest.mark.parametrize("mode", ["record", "record-missing", "refresh", "off"])
+async def test_with_no_recording_an_overridden_connection_stays_in(talker, provider, mode):
     with (
-        pytest.raises(llmtape.ScriptError, match="without it first"),
-        recording(override={1: "No"}),
+        pytest.raises(llmtape.ScriptError, match="without the override first"),
+        llmtape.tape(mode=mode, override={2: "No"}),
+    ):
+        await talker("Hi", "Bye")
+    assert provider.requests == []
+
+
+@pytest.mark.parametrize("mode", ["record", "record-missing"])
+async def test_an_overridden_connection_replays_in_a_mode_that_records(
+    talker, provider, set_mode, saved, mode
+):
+    set_mode(mode)
+    with llmtape.tape("plain"):
+        await talker("Hi", "Bye")
+    before = saved()
+    with llmtape.tape("bent", also="plain", override={2: "No"}):
+        assert await talker("Hi", "Bye") == ["You said: Hi", "No"]
+    with (
+        pytest.raises(llmtape.CassetteNotFoundError, match="no override by number"),
+        llmtape.tape("bent", also="plain", override={2: "No"}),
+    ):
+        await talker("Ho", "Bye")
+    assert (len(provider.requests), saved()) == (1, before)
+
+
+async def test_a_socket_of_an_unknown_api_refuses_an_override(talker, provider, recording):
+    talker.url = f"{provider.ws}/own"
+    with recording(endpoints="localhost"):
+        await talker("Hi")
+    with (
+        pytest.raises(llmtape.ScriptError, match="Realtime, Responses or Gemini Live"),
+        recording(endpoints="localhost", override={1: error("outage")}),
     ):
         await talker("Hi")
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(("fault", "said"), [("length", "You sai"), ("empty", ""), ("refusal", "")])
+@pytest.mark.parametrize("then", ["asks again", "goes on", "connects again"])
+async def test_a_spoiled_response_leaves_the_recorded_one(
+    talker, recording, replaying, fault, said, then
+):
+    with recording():
+        await talker("Hi!", "Bye")
+    with replaying(override={1: error(fault)}):
+        async with talker.open() as voice:
+            await voice.configure(instructions="Be brief.")
+            assert await voice.ask("Hi!") == said
+            if then == "asks again":
+                assert await voice.respond() == "You said: Hi!"
+                assert voice.audio.endswith(sound("You") + sound(" said:") + sound(" Hi!"))
+            if then != "connects again":
+                assert await voice.ask("Bye") == "You said: Bye"
+        if then == "connects again":
+            assert await talker("Hi!", "Bye") == ["You said: Hi!", "You said: Bye"]
+
+
+@pytest.mark.parametrize("options", [{}, {"script": ["Hello"]}], ids=["recorded", "scripted"])
+async def test_an_outage_holds_at_every_attempt(talker, recording, replaying, options):
+    with recording():
+        await talker("Hi", "Bye")
+    with replaying(override={2: error("outage")}, **options) as log:
+        async with talker.open() as voice:
+            await voice.configure(instructions="Be brief.")
+            await voice.ask("Hi"), await voice.ask("Bye")
+            await voice.respond(), await voice.respond()
+    assert [call.outcome for call in log.calls] == ["success"] + ["server"] * 3
+
+
+async def test_a_cut_keeps_half_of_the_words_and_their_audio(talker, recording, replaying):
+    with recording():
+        await talker("Hi there")
+    heard = []
+    with replaying(override={1: error("cut")}):
+        with pytest.raises(ConnectionClosedError):
+            async with talker.open() as voice:
+                await voice.configure(instructions="Be brief.")
+                await voice.say("Hi there")
+                await voice.send("response.create")
+                async for frame in voice.socket:
+                    heard += filter(None, [json.loads(frame).get("delta")])
+        assert await talker("Hi there") == ["You said: Hi there"]
+    assert heard == ["You", base64.b64encode(sound("You")).decode(), " said:"]
 
 
 async def test_audio_tokens_have_their_own_price(talker, recording, replaying):

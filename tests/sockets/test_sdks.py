@@ -268,6 +268,33 @@ async def test_an_override_on_responses(client, recording, replaying):
             assert [await ask(socket) for _ in range(3)] == ["error", "You said: Hi", "No"]
 
 
+@pytest.mark.parametrize("name", ["responses", "gemini"])
+async def test_every_fault_reaches_the_sdk(name, client, secure_provider, clients, set_mode):
+    async def responses():
+        async with entered(resource(client, "responses")()) as socket:
+            await done(socket.response.create(model="gpt-4o-mini", input="Hi"))
+            async for event in each(socket):
+                if event.type in ("error", "response.completed", "response.incomplete"):
+                    return event.type == "error" or event.response.output_text
+
+    async def gemini():
+        live = clients.async_gemini(http_options={"base_url": secure_provider.url}).live
+        async with live.connect(model="gemini-live-2.5-flash") as session:
+            await session.send_realtime_input(text="Hi")
+            said = [each.server_content.output_transcription async for each in session.receive()]
+        return "".join(piece.text for piece in said if piece)
+
+    run = llmtape.tape("run")({"responses": responses, "gemini": gemini}[name])
+    set_mode("record")
+    await run()
+    rows = {row.fault: row for row in await llmtape.sweep(run)}
+    assert rows["length"].detail.endswith("it gave 'You sa'")
+    assert [rows[fault].detail[-10:] for fault in ("refusal", "empty")] == ["it gave ''"] * 2
+    assert {rows[fault].outcome for fault in ("timeout", "cut")} == {"raised"}
+    failed = "different" if name == "responses" else "raised"
+    assert {rows[fault].outcome for fault in ("rate_limit", "outage")} == {failed}
+
+
 async def test_an_override_on_gemini_live(secure_provider, clients, recording, replaying):
     async def ask():
         client = clients.async_gemini(http_options={"base_url": secure_provider.url})

@@ -1,7 +1,9 @@
 """The stored form, and the commands on it."""
 
 import re
+import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -107,6 +109,91 @@ def test_list_show_and_check(stored, cli):
         if s not in shown
     ] == []
     assert "0 problems" in cli("check").out
+
+
+async def test_show_has_each_turn_in_its_place(talker, recording, cli, cassettes):
+    with recording():
+        await talker("How is the weather?", "Bye")
+    lines = cli("show", cassettes()[0].stem).out.partition("user:")[2].splitlines()
+    assert [line.strip() for line in lines if line.startswith(" ")] == [
+        "How is the weather?",
+        'calls weather({"city": "Oslo"})',
+        "result: rain",
+        "The tool says: rain",
+        "Bye",
+        "You said: Bye",
+    ]
+
+
+def answering(*texts):
+    def serve(line):
+        line.send("session.created", session={})
+        left = list(texts)
+        for frame in line:
+            if frame["type"] == "session.update":
+                line.send("session.updated", session={})
+            elif frame["type"] == "response.create":
+                sockets.respond(line, left.pop(0))
+            elif frame["type"] == "input_audio_buffer.commit":
+                line.send("input_audio_buffer.committed")
+                line.send(f"{HEARD}.completed", transcript=left.pop(0))
+
+    return serve
+
+
+HEARD = "conversation.item.input_audio_transcription"
+LONG = "Hello, and welcome to the shop, where we are glad to see you"
+
+
+@pytest.fixture
+def reviewed(provider, recording, cli, cassette_dir, monkeypatch):
+    async def reviewed(*sides):
+        """Each side is an app and a server."""
+        for app, serve in sides:
+            provider.queue(serve)
+            with recording(endpoints="localhost"):
+                await app()
+            if not (cassette_dir / ".git").exists():
+                for args in "init", "add .", "-c user.name=T -c user.email=t@t.test commit -m A":
+                    subprocess.run(["git", *args.split()], cwd=cassette_dir, check=True)
+        monkeypatch.chdir(cassette_dir)
+        return cli("review").out
+
+    return reviewed
+
+
+@pytest.mark.parametrize(
+    ("questions", "said", "words"),
+    [
+        (["Hi", "Refund?"], [LONG, "No"], "turn 2: gives another answer"),
+        (["Hi", "Refund it all?"], [LONG, "Yes"], "Refund{+ it all+}"),
+        (["Hi"], [LONG], "ends after 1 turn, not 2"),
+        (["Hi", "Refund?", "Sure?"], [LONG, "Yes", "Yes"], "takes 3 turns, not 2"),
+        (["Hi", "Refund?"], [LONG, "Yes"], "0 reworded, 2 the same"),
+    ],
+)
+async def test_review_compares_turn_by_turn(talker, reviewed, questions, said, words):
+    old = partial(talker, "Hi", "Refund?"), answering(LONG, "Yes")
+    assert words in await reviewed(old, (partial(talker, *questions), answering(*said)))
+
+
+async def test_review_sees_another_transcription(talker, reviewed):
+    async def app():
+        async with talker.open() as voice:
+            await voice.speak(sound("a"))
+            await voice.send("input_audio_buffer.commit")
+            await voice.until(f"{HEARD}.completed")
+
+    assert "gives another answer" in await reviewed(*((app, answering(s)) for s in ("Yes", "No")))
+
+
+async def test_review_sees_other_bytes_of_the_same_length(talker, provider, reviewed):
+    async def app():
+        async with talker.open(f"{provider.ws}/own") as voice:
+            await voice.recv()
+
+    sides = ((app, lambda line, data=data: line.connection.send(data)) for data in (b"a", b"b"))
+    assert "gives another answer" in await reviewed(*sides)
 
 
 async def test_check_fix_removes_a_secret_and_keeps_the_audio(

@@ -1,17 +1,22 @@
 """Protobuf messages as JSON, and back."""
 
 import json
+import re
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from llmtape._providers.lenient_json import Json, as_dict
+from llmtape._request.blobs import is_blob
+from llmtape._request.credentials import LONG
 from llmtape._request.redact import REDACTED
 
 # The fields that the installed SDK does not know, as they were sent. A later release may know them.
 _UNKNOWN = "$unknown"
 _VALUE = "$value"  # of a message such as StringValue, whose JSON is no object
+_BYTES = "$bytes"  # as text, since base64 would hide a secret from redaction
 
 
 def as_text(data: bytes) -> str:
@@ -26,21 +31,28 @@ def is_protobuf(deserializer: Any) -> bool:
         return False
 
 
-def to_json(message: Any, camel_case: bool) -> Json:
+def to_json(message: Any, camel_case: bool, is_request: bool = False) -> Json:
     """Raises ValueError. Keys are sorted, as a map has another order in each process."""
     from google.protobuf import json_format
 
+    class Printer(json_format._Printer):  # type: ignore[misc]
+        def _FieldToJsonObject(self, field: Any, value: Any) -> Any:
+            usual = super()._FieldToJsonObject(field, value)
+            # Of large data in a request, only a digest is kept.
+            if type(value) is bytes and not (is_request and is_blob(usual)) and _has_words(value):
+                return {_BYTES: value.decode(errors="surrogateescape")}
+            return usual
+
     message = _bare(message)
     try:
-        body = json_format.MessageToDict(message, preserving_proto_field_name=not camel_case)
+        body = Printer(preserving_proto_field_name=not camel_case)._MessageToJsonObject(message)
     except (json_format.Error, TypeError, AttributeError) as error:
         raise ValueError(error) from None
     body = body if isinstance(body, dict) else {_VALUE: body}
-    known = _copy(message)
-    known.DiscardUnknownFields()
-    for part, fields in _parts(message, body) if known.ByteSize() < message.ByteSize() else ():
-        rest = _copy(part)
-        for field, _ in rest.ListFields():
+    for part, fields in list(_parts(message, body)):
+        rest = type(part)()
+        rest.CopyFrom(part)
+        for field, _ in part.ListFields():
             rest.ClearField(field.name)
         if unknown := rest.SerializePartialToString():
             fields[_UNKNOWN] = as_text(unknown)
@@ -55,8 +67,9 @@ def from_json(body: Any, deserializer: Any) -> Any:
     if not isinstance(body, dict):
         raise ValueError("it is not a JSON object")
     message = _bare(deserializer(b""))
+    plain = json.loads(json.dumps(body.get(_VALUE, body)), object_hook=_as_base64)
     try:
-        json_format.ParseDict(body.get(_VALUE, body), message, ignore_unknown_fields=True)
+        json_format.ParseDict(plain, message, ignore_unknown_fields=True)
     except (json_format.Error, TypeError) as error:
         raise ValueError(error) from None
     for part, fields in list(_parts(message, body)):
@@ -65,6 +78,17 @@ def from_json(body: Any, deserializer: Any) -> Any:
             with suppress(DecodeError):
                 part.MergeFrom(type(part).FromString(unquote_to_bytes(unknown)))
     return deserializer(message.SerializeToString())
+
+
+def _has_words(data: bytes) -> bool:
+    """Long enough to be a secret. A picture stays base64, and so goes to a side file."""
+    is_file = len(data) > 4096 and "\ufffd" in data.decode(errors="replace")[3:-3]
+    return not is_file and bool(re.search(rb"[!-~]{%d}" % LONG, data))
+
+
+def _as_base64(value: Json) -> Any:
+    is_bytes = isinstance(text := value.get(_BYTES), str)
+    return b64encode(str(text).encode(errors="surrogateescape")).decode() if is_bytes else value
 
 
 def _parts(message: Any, body: Any) -> Iterator[tuple[Any, Json]]:
@@ -90,9 +114,3 @@ def _parts(message: Any, body: Any) -> Iterator[tuple[Any, Json]]:
 def _bare(message: Any) -> Any:
     """Google's clients wrap their messages in proto-plus."""
     return type(message).pb(message) if hasattr(type(message), "wrap") else message
-
-
-def _copy(message: Any) -> Any:
-    copy = type(message)()
-    copy.CopyFrom(message)
-    return copy

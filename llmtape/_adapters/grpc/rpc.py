@@ -21,13 +21,15 @@ from llmtape._routing import missing_keys, router, untaped
 from llmtape._routing.model_calls import named, provider_of
 from llmtape._tape import scope
 
-# How the services of the providers' packages start, each with its provider and usual host.
+# How the services of the providers' packages start, each with its provider.
 _PACKAGES = {
-    "xai_api.": ("xai", "api.x.ai"),
-    "collections.Collections": ("xai", "management-api.x.ai"),
-    "google.cloud.aiplatform.": ("gemini", "aiplatform.googleapis.com"),
-    "google.ai.generativelanguage.": ("gemini", "generativelanguage.googleapis.com"),
+    **dict.fromkeys(["xai_api.", "collections.Collections"], "xai"),
+    **dict.fromkeys(["google.cloud.aiplatform.", "google.ai.generativelanguage."], "gemini"),
 }
+_UNKNOWN_HOST = (
+    "This async gRPC channel is older than the program's first tape, so llmtape can't tell its "
+    "host, and refused the call. Make the client inside the tape, or use `llmtape run`."
+)
 # In Google's requests, the fields that name what a call is about, and what follows that in a path.
 _RESOURCES = {"model": ":", "endpoint": ":", "name": "/", "parent": "/"}
 _LOOK_UP = re.compile(r"(?i:get(?!completion))|List|Retrieve")
@@ -45,8 +47,7 @@ class Rpc:
         self.method, self._headers = method, headers
         self._service, _, self.name = method._method.decode().lstrip("/").partition("/")
         known = (each for start, each in _PACKAGES.items() if self._service.startswith(start))
-        self._package, usual_host = next(known, ("", ""))
-        self._address = address or Address(usual_host, 443)
+        self._package, self._address = next(known, ""), address or Address("an-unknown-host", 443)
         self._is_googles = self._service.startswith("google.")
         self.sends_stream = type(method).__name__.lstrip("_").startswith("Stream")
         self.gets_stream = type(method).__name__.endswith("StreamMultiCallable")
@@ -58,8 +59,9 @@ class Rpc:
     ) -> "Rpc | None":
         """None if the call goes out untaped. A refusal is raised."""
         rpc, session = cls(method, address, headers), scope.active()
-        if not (address or rpc._package):
-            return None
+        listed = [entry for entry in untaped.endpoints(session) if not entry.startswith("!")]
+        if session and session.cassettes and not address and (rpc._package or listed):
+            raise session.report(TapeUnsupportedError(_UNKNOWN_HOST))  # Any answer is a guess.
         address, package = rpc._addressed(request)[0], rpc._package
         if not provider_of("POST", address, untaped.endpoints(session), package):
             if session and is_service(named(session.settings.services), address):
@@ -89,9 +91,9 @@ class Rpc:
         """`request` is a list if the client streams it."""
         address, resource = self._addressed(request)
         if self.sends_stream:
-            body = {"requests": list(map(self._as_json, request))}
+            body = {"requests": [self._as_json(each, True) for each in request]}
         else:
-            fields = self._as_json(request).items()
+            fields = self._as_json(request, True).items()
             body = {k: v for k, v in fields if not (k in _RESOURCES and v == resource)}
         if self._package == "xai":
             body = map_texts(body, _with_schemas_parsed)
@@ -130,10 +132,10 @@ class Rpc:
             problem = CassetteError(f"{source} holds no answer to {self.name}: {error}")
             raise self.call.session.report(problem) from None
 
-    def _as_json(self, message: Any) -> Json:
+    def _as_json(self, message: Any, is_request: bool = False) -> Json:
         """Each provider's fields are spelled as in its HTTP API, so the same rules apply."""
         try:
-            return messages.to_json(message, camel_case=self._is_googles)
+            return messages.to_json(message, self._is_googles, is_request)
         except ValueError as error:
             raise self.call.session.report(
                 TapeUnsupportedError(

@@ -29,7 +29,7 @@ _NO_CODE = 1005
 
 
 class Peer(Tap):
-    taped: Offline
+    taped: Offline  # type: ignore[assignment]
 
     def __init__(self, taped: Offline) -> None:
         super().__init__(taped)
@@ -155,6 +155,8 @@ class Peer(Tap):
             self._ticks += 1
             if self._ticks * _TICK >= offline.PATIENCE:
                 self._ticks = 0
+                if (trial := taped.session.trial) and trial.struck:  # The fault has made it hang.
+                    trial.watchdog.has_fired = True
                 with taped.lock:
                     taped.overdue()
         return True

@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from websockets.frames import Close, Frame, Opcode
 
-from llmtape._exchange.sockets.connection import Connection
 from llmtape._exchange.sockets.live import Live
 from llmtape._http.frames import DROPPED, SWITCHED
 from llmtape._http.messages import Answer
@@ -18,8 +18,8 @@ _OF_THE_HANDSHAKE = ("upgrade", "sec-websocket-accept", "sec-websocket-extension
 class Tap:
     """Tells a live connection what passes, in the order that it has on the wire."""
 
-    def __init__(self, taped: Connection) -> None:
-        self.taped = taped
+    def __init__(self, taped: Any) -> None:
+        self.taped: Live = taped
         self._fragments: dict[bool, list[Frame]] = {False: [], True: []}
 
     def sent(self, frame: Frame, write: Callable[[Frame], None]) -> None:
@@ -28,11 +28,9 @@ class Tap:
 
     def received(self, frame: Frame | None) -> None:
         """With None, the socket has closed."""
-        assert isinstance(self.taped, Live)
         self._passed(frame, is_clients=False) if frame else self.taped.closed(DROPPED, "", False)
 
     def answered(self, response: Any) -> None:
-        assert isinstance(self.taped, Live)
         headers = {name.lower(): value for name, value in response.headers.raw_items()}
         headers = {name: headers[name] for name in headers if name not in _OF_THE_HANDSHAKE}
         self.taped.head = Answer(response.status_code, headers, bytes(response.body or b""))
@@ -40,10 +38,17 @@ class Tap:
 
     def failed(self, error: BaseException) -> None:
         """It did not open."""
-        assert isinstance(self.taped, Live)
         if self.taped.head.failure or self.taped.head.status == SWITCHED:
             self.taped.head = Answer.failed(error)
         self.taped.finish(error)
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.failed(error)
+            raise
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -69,7 +74,6 @@ class Tap:
         return None
 
     def _passed(self, frame: Frame, is_clients: bool) -> None:
-        assert isinstance(self.taped, Live)
         if frame.opcode is Opcode.CLOSE:
             close = Close.parse(frame.data)
             self.taped.closed(int(close.code), close.reason, is_clients)
@@ -79,12 +83,8 @@ class Tap:
 
 def attach(tap: Tap, connection: Any, handshake: Callable[[], Any]) -> Any:
     """Makes the handshake. The wrappers go on the objects, so other connections have none."""
-    protocol, send, recv = connection.protocol, connection.send, connection.recv
-    send_frame, recv_frame, receive_eof = (
-        protocol.send_frame,
-        protocol.recv_frame,
-        protocol.receive_eof,
-    )
+    protocol = connection.protocol
+    recv_frame, receive_eof = protocol.recv_frame, protocol.receive_eof
     process_response = protocol.process_response
 
     def on_response(response: Any) -> None:
@@ -100,42 +100,24 @@ def attach(tap: Tap, connection: Any, handshake: Callable[[], Any]) -> Any:
         if connection.response is not None and protocol.handshake_exc is None:
             tap.received(None)
 
-    protocol.send_frame = lambda frame: tap.sent(frame, send_frame)
-    protocol.process_response, protocol.recv_frame = on_response, on_frame
-    protocol.receive_eof = on_eof
-
-    def send_sync(*args: Any, **kwargs: Any) -> None:
-        with tap.sending():
-            send(*args, **kwargs)
-
-    def recv_sync(*args: Any, **kwargs: Any) -> Any:
-        with tap.reading():
-            return recv(*args, **kwargs)
-
-    def stream_sync(decode: bool | None = None) -> Iterator[Any]:
-        yield recv_sync() if decode is None else recv_sync(decode=decode)
-
-    async def send_async(*args: Any, **kwargs: Any) -> None:
-        with tap.sending():
-            await send(*args, **kwargs)
-
-    async def recv_async(*args: Any, **kwargs: Any) -> Any:
-        with tap.reading():
-            return await recv(*args, **kwargs)
+    def stream(decode: bool | None = None) -> Iterator[Any]:
+        yield connection.recv() if decode is None else connection.recv(decode=decode)
 
     async def stream_async(decode: bool | None = None) -> AsyncIterator[Any]:
-        yield await recv_async(decode)
+        yield await connection.recv(decode)
 
-    async def handshake_async() -> None:
-        try:
-            await handshake()
-        except BaseException as error:
-            tap.failed(error)
-            raise
+    def inside(context: Callable[[], Any], function: Callable[..., Any]) -> Callable[..., Any]:
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            with context():
+                return await function(*args, **kwargs)
 
-    if inspect.iscoroutinefunction(recv):
-        connection.send, connection.recv = send_async, recv_async
-        connection.recv_streaming = stream_async
-        return handshake_async()
-    connection.send, connection.recv, connection.recv_streaming = send_sync, recv_sync, stream_sync
-    return handshake()
+        return awaiting if is_async else context()(function)
+
+    is_async = inspect.iscoroutinefunction(connection.recv)
+    protocol.send_frame = partial(tap.sent, write=protocol.send_frame)
+    protocol.process_response, protocol.recv_frame = on_response, on_frame
+    protocol.receive_eof = on_eof
+    connection.send = inside(tap.sending, connection.send)
+    connection.recv = inside(tap.reading, connection.recv)
+    connection.recv_streaming = stream_async if is_async else stream
+    return inside(tap.opening, handshake)()

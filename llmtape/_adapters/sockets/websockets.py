@@ -8,7 +8,7 @@ import asyncio
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from types import ModuleType
@@ -84,13 +84,9 @@ def _tap_for(uri: str, options: dict[str, Any]) -> Tap | None:
 
 @contextmanager
 def _opening(uri: str, tap: Tap | None) -> Iterator[None]:
-    try:
-        with assigned(_connecting, tap or False), router.sending(uri):
-            yield
-    except BaseException as error:
-        if tap:
-            tap.failed(error)
-        raise
+    watching = tap.opening() if tap else nullcontext()
+    with watching, assigned(_connecting, tap or False), router.sending(uri):
+        yield
 
 
 async def _open_async(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:

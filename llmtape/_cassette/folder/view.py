@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from llmtape._http.kinds import Kind, kind_of
 from llmtape._http.messages import Answer
 from llmtape._providers.lenient_json import as_dict
 from llmtape._providers.parsed_call import ParsedCall
+from llmtape._providers.sockets import SocketApi, turns
 from llmtape._request.request import StoredRequest
 
 
@@ -81,6 +83,14 @@ class CassetteView:
         """The request, with one of the cassette's answers or with none."""
         answer = None if entry is None else answers.decode(entry, self.path)
         return as_call(self.cassette.provider, self.request, answer)
+
+    def turns(self, entry: dict[str, Any], request: StoredRequest) -> list[ParsedCall]:
+        """The calls in one answer: a connection has one for each response."""
+        call = as_call(self.cassette.provider, request, answers.decode(entry, self.path))
+        if not (isinstance(call.api, SocketApi) and call.answer and "transcript" in entry):
+            return [call]
+        found = turns(call.request, call.answer, call.api)
+        return [as_call(call.provider, replace(request, body=body), said) for body, said in found]
 
     def calls(self) -> list[ParsedCall]:
         return [self.call(entry) for entry in self.cassette.responses]

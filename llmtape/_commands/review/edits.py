@@ -32,7 +32,8 @@ class RequestChange(NamedTuple):
 
 
 def between(old: Turn, new: Turn) -> Iterator[RequestChange]:
-    if old.fingerprint == new.fingerprint or new.is_apps_own or new.api == "other":
+    is_same = old.fingerprint == new.fingerprint and not new.follows
+    if is_same or new.is_apps_own or new.api == "other":
         return
     if old.model != new.model:
         yield RequestChange("model", old.model, new.model)

@@ -228,7 +228,7 @@ class Report:
             yield TurnRow(turn, None, [_fewer_turns(turn)] if is_first else [])
         for turn in (turn for turn in new if not (turn.is_kept or turn in pairing.old_for)):
             before = pairing.counterpart(turn.parent)
-            goes_on = before and not before.children and not turn.position
+            goes_on = before and not before.children and (turn.follows or not turn.position)
             yield TurnRow(None, turn, [_more_turns(turn)] if goes_on else [])
 
     def _is_gone(self, turn: Turn, gone: set[Turn], pairing: TurnPairing) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,6 +74,7 @@ class Turn:
     answer_id: str
     masks: tuple[str, ...]
     function: str  # whose tape it is
+    follows: bool = False  # the one before it in its cassette, on the same connection
     is_kept: bool = False  # its file is the same on both sides
     parent: "Turn | None" = None
     children: list["Turn"] = field(default_factory=list)
@@ -120,16 +121,21 @@ class TurnReader:
         asked = ParsedCall(stored.cassette.provider, request.method, stored.request.path)
         asked.request = as_dict(request.body)
         kind, api = _kind(asked, request)
-        messages = asked.transcript.messages or [Message("user", _spelled(request))]
-        for position, entry in enumerate(stored.cassette.responses):
-            call = stored.call(entry)
+        entries = stored.cassette.responses
+        calls = [(e, *each) for e in entries for each in enumerate(stored.turns(e, request))]
+        for position, (entry, number, call) in enumerate(calls):
             assert call.answer
             tokens, cost = call.usage.total_tokens, self._prices.of(call)
             found = _ID.search(call.answer.content)
             if values:  # An answer may repeat a masked value, which is another in each run.
-                answer = echo.swap(call.answer, values, {name: name for name in values})
-                call = stored.call()
-                call.answer = answer
+                call.answer = echo.swap(call.answer, values, {name: name for name in values})
+                call.forget_output()
+            files = entry.get("files", ())
+            if call.answer.audio:  # Only their names show that the binary frames have changed.
+                call.answer.content += str(files).encode()
+            elif "transcript" in entry:  # Sound always differs, so words count in its place.
+                call.request = self._redacted(call.request)
+                files = () if call.output.text or b"$audio" not in call.answer.content else files
             yield Turn(
                 path,
                 position,
@@ -138,15 +144,16 @@ class TurnReader:
                 api,
                 request,
                 asked.model or "",
-                asked.transcript.system,
-                messages,
-                self._said(call, kind, entry.get("files", ())),
+                call.transcript.system,
+                call.transcript.messages or [Message("user", _spelled(request))],
+                self._said(call, kind, files),
                 tokens,
                 cost,
                 entry.get("metadata", {}),
                 found[1].decode(errors="replace") if found else "",
                 tuple(rules.get("mask", ())) if rules else (),
                 stored.function,
+                follows=number > 0,
             )
 
     def _said(self, call: ParsedCall, kind: str, files: Sequence[str]) -> Said:
@@ -214,8 +221,8 @@ def link(turns: list[Turn]) -> None:
             if turn not in _line_of(parent):
                 turn.parent = parent
     firsts = {turn.path: turn for turn in turns if not turn.position}
-    for turn in turns:
-        turn.parent = firsts[turn.path].parent
+    for before, turn in pairwise([*turns[:1], *turns]):
+        turn.parent = before if turn.follows else firsts[turn.path].parent
     for turn in turns:
         turn.number = sum(1 for _ in _line_of(turn))
         if turn.parent and not _is_left_over(turn, turn.parent):

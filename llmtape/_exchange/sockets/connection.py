@@ -2,9 +2,8 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,15 +13,13 @@ from llmtape._cassette import cassette_file
 from llmtape._exchange.lookup import Lookup
 from llmtape._http import frames
 from llmtape._http.frames import AUDIO, CLIENT, Frame
-from llmtape._http.messages import Answer, SentRequest
-from llmtape._providers.call import Call, parsed
-from llmtape._providers.lenient_json import Json, as_dict, count, dig, string
+from llmtape._http.messages import SentRequest
+from llmtape._providers.lenient_json import Json, as_dict, count, string
 from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.sockets import SocketApi
 from llmtape._request.normalize import redacted
-from llmtape._request.request import StoredRequest, spelled
+from llmtape._request.request import spelled
 from llmtape._request.rules import Matched
-from llmtape._tape.overrides import Override
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import SessionCassettes
 
@@ -33,34 +30,15 @@ class Opening(NamedTuple):
     """That of a cassette."""
 
     path: Path
-    request: StoredRequest
+    audio: Any  # its size and its digest
     fingerprint: str  # under today's rules
-
-    @property
-    def frames(self) -> list[Any]:
-        stored = dig(self.request.body, "frames")
-        return stored if isinstance(stored, list) else []
-
-    @property
-    def audio_size(self) -> int:
-        return count(self.request.body, "audio", "bytes")
-
-    @property
-    def refused(self) -> int:
-        """The connection's number, if it did not open."""
-        return count(self.request.body, "connection")
+    frames: list[Any]
+    audio_size: int
+    refused: int  # the connection's number, if it did not open
 
     def entries(self) -> list[dict[str, Any]]:
         cassette = cassette_file.read_for_replay(self.path)
         return cassette.responses if cassette else []
-
-
-class Comparison(NamedTuple):
-    """Of a stored frame and one that was sent, both under the tape's rules."""
-
-    stored: Matched
-    sent: Matched
-    is_same: bool
 
 
 class Connection:
@@ -106,6 +84,10 @@ class Connection:
             return self.api.asks(event) or self.api.ends_speech(event)
         return self.api.ends_speech(event) or self.api.part(event, False) in ("content", "end")
 
+    def counts_place_in_audio(self, value: Any) -> bool:
+        """A tool's result may go out at any moment while a microphone streams."""
+        return not self.api or self.api.is_audio_control(as_dict(value))
+
     def body(self, said: list[Any]) -> Json:
         query, first = dict(parse_qsl(urlsplit(self.sent.url).query)), said[0] if said else None
         model = query.get("model") or query.get("deployment")
@@ -114,19 +96,18 @@ class Connection:
         )
         return ({"model": model} if model and self.api else {}) | {"frames": said}
 
-    def request(self, body: Json, has_turns: bool = False) -> SentRequest:
+    def request(self, body: Json) -> SentRequest:
         headers = self.sent.headers | {"content-type": "application/json"}
         content = json.dumps(body).encode()
-        return replace(self.sent, headers=headers, content=content, has_turns=has_turns)
+        return replace(self.sent, headers=headers, content=content, has_turns=bool(self.api))
 
     def opening(self, frames: int, audio_size: int) -> SentRequest:
         body = self.body([self._clean(value) for value in self.said[:frames]])
-        body |= {"audio": self.digest(audio_size)} if audio_size else {}
-        return self.request(body, has_turns=bool(self.api))
+        return self.request(body | ({"audio": self.digest(audio_size)} if audio_size else {}))
 
     def refusal(self, number: int) -> SentRequest:
         """A connection that does not open has no frames to be known by."""
-        return self.request(self.body([]) | {"connection": number}, has_turns=bool(self.api))
+        return self.request(self.body([]) | {"connection": number})
 
     def take_place(self) -> tuple[str, int]:
         """What stands for its URL, and its number among this entry's connections to that."""
@@ -142,14 +123,10 @@ class Connection:
 
     def has_audio_of(self, opening: Opening) -> bool:
         size = opening.audio_size
-        return size <= len(self.audio) and dig(opening.request.body, "audio") == self.digest(size)
+        return size <= len(self.audio) and opening.audio == self.digest(size)
 
-    @cached_property
-    def openings(self) -> list[Opening]:
-        """Those that the tape had for this URL when the app connected."""
-        return list(self.find_openings())
-
-    def find_openings(self) -> Iterator[Opening]:
+    def openings(self) -> Iterator[Opening]:
+        """Those that the tape has for this URL."""
         if not self.cassettes:
             return
         key = Lookup(self.cassettes.apart(), self.request({})).key
@@ -161,51 +138,30 @@ class Connection:
             for name, request in stored:
                 ruled = request and key.rules.apply_to_stored(request)
                 if request and ruled and replace(ruled.request, body=None) == wanted:
-                    yield Opening(files.folder / name, request, ruled.fingerprint)
+                    path, body = files.folder / name, as_dict(request.body)
+                    said = body["frames"] if isinstance(body.get("frames"), list) else []
+                    sizes = count(body, "audio", "bytes"), count(body, "connection")
+                    yield Opening(path, body.get("audio"), ruled.fingerprint, said, *sizes)
 
     def stored(self, value: Any) -> Any:
         """A client's frame as a cassette has it."""
         return self.lookup(value).key.request.body["frames"][0]
 
-    def comparing(self, value: Any) -> Callable[[Any], Comparison]:
-        lookup = self.lookup(value)
+    def ruled(self, lookup: Lookup, stored: Any) -> Matched:
+        """A stored frame, under the rules of the one that is looked up."""
         key, redactor = lookup.key, lookup.redactor
-        ours = Matched(key.fingerprint, key.after_rules, key.values)
+        body = {"frames": [self.steady(stored)]}
+        return key.rules.apply(redacted(replace(key.request, body=body), redactor))
 
-        def compare(stored: Any) -> Comparison:
-            body = {"frames": [self._steady(stored)]}
-            theirs = key.rules.apply(redacted(replace(key.request, body=body), redactor))
-            texts = spelled(ours.request), spelled(theirs.request)
-            is_same = texts[0] == texts[1] or redactor.has_dummies_in_gaps(*texts)
-            return Comparison(theirs, ours, is_same)
-
-        return compare
-
-    def log(self, source: str, answer: Answer | None = None) -> Call:
-        call = self.new_call()
-        call.source, parsed(call).answer = source, answer
-        self.session.add_call(call)
-        return call
-
-    def new_call(self) -> Call:
-        """For the model's next response."""
-        sent = self.sent
-        call = Call(sent.provider, sent.method, sent.path, b"", "", None)
-        parsed(call).request = self.turn()
-        return call
+    def is_same(self, lookup: Lookup, stored: Any) -> bool:
+        texts = spelled(lookup.key.after_rules), spelled(self.ruled(lookup, stored).request)
+        return texts[0] == texts[1] or lookup.redactor.has_dummies_in_gaps(*texts)
 
     def turn(self) -> Json:
+        """The request for the model's next response."""
         is_beta = "openai-beta" in self.sent.headers or "api-version=" in self.sent.url
         is_beta &= bool(self.api and self.api.name == "realtime")
         return self.body(list(self.said)) | ({"beta": True} if is_beta else {})
-
-    def next_override(self) -> Override | None:
-        """Counts a response among the tape's model calls."""
-        numbered = [
-            each.of_next_model_call(parsed(self.new_call()), lambda: repr(self.turn()))
-            for each in self.session.numbering
-        ]
-        return next(filter(None, numbered), None)
 
     def lookup(self, value: Any) -> Lookup:
         assert self.cassettes
@@ -216,13 +172,13 @@ class Connection:
         """Without secrets. Some fields hold one only at the top of a request, as `token` does."""
         if not self.cassettes:
             return value
-        secrets, value = self.cassettes.secrets, self._steady(value)
+        secrets, value = self.cassettes.secrets, self.steady(value)
         redactor = secrets.redactor(self.cassettes.settings.redact, self.sent)
         redactor = redactor.for_kind(self.sent.kind).knowing(value)
         secrets.add(redactor.lasting, redactor.dummies)
         return redactor.value(value)
 
-    def _steady(self, value: Any) -> Any:
+    def steady(self, value: Any) -> Any:
         if self.sent.kind.is_plain_http or not isinstance(value, dict):
             return value
         return {name: item for name, item in value.items() if name not in _CHANGING}

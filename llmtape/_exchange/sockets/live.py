@@ -9,10 +9,10 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from llmtape._cassette import age, answers
+from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import check_writable, editing
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._errors import CassetteError, ScriptError
+from llmtape._errors import CassetteError
 from llmtape._exchange import late_secrets, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._exchange.recording import Recording
@@ -25,7 +25,7 @@ from llmtape._providers.call import Call, ServiceCall, parsed
 from llmtape._providers.completeness import Completeness
 from llmtape._providers.lenient_json import dig
 from llmtape._providers.parsed_call import ParsedCall
-from llmtape._providers.sockets import Responses
+from llmtape._providers.sockets import Responses, without_ids
 from llmtape._request.credentials import LONG
 from llmtape._routing import missing_keys
 from llmtape._tape.session import Session
@@ -33,28 +33,6 @@ from llmtape._tape.session_cassettes import SessionCassettes
 
 _unsaved: list["Live"] = []  # in the order they began, which is that of their answers
 _saving = threading.RLock()
-
-
-def is_to_record(probe: Connection) -> bool:
-    """It is decided before the first frame, so only the URL can tell."""
-    cassettes = probe.cassettes
-    if not cassettes or cassettes.mode in ("replay", "record"):
-        return bool(cassettes and cassettes.mode == "record")
-    settings = cassettes.settings
-    old = [
-        (each.path, entry)
-        for each in probe.openings
-        for slot, entry in enumerate(each.entries())
-        if not cassettes.run.is_marked("recorded", each.path, slot)
-    ]
-    own = [(path, entry) for path, entry in old if not answers.is_edited(entry, path)]
-    if cassettes.mode == "refresh" and any(
-        answers.is_carried_over(entry) or age.is_stale(path, entry, settings.max_age_days)
-        for path, entry in own
-    ):
-        return True
-    failures = [entry for _, entry in own if dig(entry, "metadata", "ask_again")]
-    return not old or (len(failures) == len(old) and not settings.record_errors)
 
 
 class Live(Connection):
@@ -68,21 +46,21 @@ class Live(Connection):
         check_writable(cassettes.files.folder)
         cassettes.note_first_recording()
         self.place = self.take_place()
-        self._had_opened = any(not each.refused for each in self.openings)
+        self._had_opened = any(not each.refused for each in self.openings())
         self.head = Answer(failure="connection")  # until the server answers
         self._frames: list[Frame] = []
         self._received, self._started = bytearray(), time.perf_counter()
         self._opening: tuple[int, int] | None = None  # its frames, and its bytes of audio
+        self._is_timed = True  # The opening has as much audio as happened to go out.
         self._responses = Responses(self.api) if self.api else None
-        self._calls: list[Call] = []
+        self._calls: list[Call | ServiceCall] = []  # with no known API, one for the connection
         self._is_broken_off = False
-        self._logged: Call | ServiceCall | None = None  # if the whole connection is one call
         if sent.kind.is_plain_http:
-            self._logged = ServiceCall(sent.method, sent.url, sent.path, b"", "")
-            self._logged.source = "recorded"
-            session.add_service_call(self._logged)
+            self._calls.append(call := ServiceCall(sent.method, sent.url, sent.path, b"", ""))
+            call.source = "recorded"
+            session.add_service_call(call)
         elif not self.api:
-            self._logged = self._log_live()
+            self._log()
         session.add_stream(self)
         _unsaved.append(self)
 
@@ -133,17 +111,18 @@ class Live(Connection):
             self._frames.append(frame)
         if not self._opening and self.ends_opening(frame):
             self._opening = len(self.said), len(self.audio)
+            self._is_timed = not (frame.is_clients and self.counts_place_in_audio(frame.value))
         if self._responses and (number := self._responses.add(frame)) is not None:
             if number == len(self._calls):
-                self._calls.append(self._log_live())
+                self._log()
             if number not in self._responses.open:
                 self._note_response(number)
 
-    def _log_live(self) -> Call:
-        if override := self.next_override():
-            problem = f"A live connection can't take {override}. Record the run without it first."
-            self.session.report(ScriptError(problem))
-        return self.log("recorded")
+    def _log(self) -> None:
+        call = Call(self.sent.provider, self.sent.method, self.sent.path, b"", "", None)
+        call.source, parsed(call).request = "recorded", self.turn()
+        self.session.add_call(call)
+        self._calls.append(call)
 
     def _note_response(self, number: int) -> None:
         assert self._responses
@@ -156,14 +135,19 @@ class Live(Connection):
         size, heard = self._opening or (len(self.said), len(self.audio))
         answer, has_opened = self._answer(size), self.head.status == frames.SWITCHED
         self._frames, self._responses = [], None  # Saving needs the room.
-        # How much audio went out before the model spoke is a matter of timing.
-        alike = [each for each in self.find_openings() if self._is_alike(each, size)]
-        ours = [each for each in alike if run.is_marked("recorded", each.path, 0)]
-        heard = ours[0].audio_size if ours else heard
-        lookup = Lookup(
-            cassettes, self.opening(size, heard) if has_opened else self.refusal(self.place[1])
-        )
-        read = parsed(self._logged or self.new_call())
+        # Timing decides how much audio an opening has, but must not give it another cassette.
+        openings = list(self.openings())
+        sizes = [
+            each.audio_size
+            for each in openings
+            if (each.audio_size <= heard or run.is_marked("recorded", each.path, 0))
+            and self._is_alike(each, size)
+        ]
+        heard = min(sizes, default=heard)
+        request = self.opening(size, heard) if has_opened else self.refusal(self.place[1])
+        lookup = Lookup(cassettes, request)
+        whole = ParsedCall(self.sent.provider, self.sent.method, self.sent.path)
+        read = whole if self.api else parsed(self._calls[0])
         read.answer, read.content, read.content_type = answer, lookup.sent.content, "json"
         late_secrets.remove_from_saved_answers(lookup)
         cassettes.used.append(lookup.path)
@@ -185,9 +169,9 @@ class Live(Connection):
                 first = run.first(str(has_opened), "opened", cassettes.files, *self.place)
                 if first != str(has_opened):
                     raise mixups.differing_connection(lookup.path)
-            for each in alike:  # Left there, it would answer in place of the new one.
+            for each in openings if has_opened else ():  # A refusal would replay in its place.
                 files = TapeFiles.of(each.path)
-                if files in cassettes.own_tapes and not run.is_marked("recorded", each.path, 0):
+                if each.refused == self.place[1] and files in cassettes.own_tapes:
                     with editing(files) as editor:
                         editor.remove(each.path)
 
@@ -212,14 +196,12 @@ class Live(Connection):
 
     def _is_alike(self, other: Opening, size: int) -> bool:
         """Whether replay would take it for this connection's, though its fingerprint may differ."""
-        if other.refused:
-            return other.refused == self.place[1] and self.head.status == frames.SWITCHED
-        is_same = len(other.frames) == size and other.audio_size and self.has_audio_of(other)
-        return bool(is_same) and self._match(self.said[:size], other.frames)
+        is_same = self._is_timed and other.audio_size > 0 and self.has_audio_of(other)
+        return is_same and self._match(self.said[:size], other.frames)
 
     def _match(self, ours: list[Any], stored: list[Any]) -> bool:
-        pairs = zip(ours, stored, strict=False)
-        return len(ours) == len(stored) and all(self.comparing(a)(b).is_same for a, b in pairs)
+        pairs = zip(map(self.lookup, ours), stored, strict=True)
+        return len(ours) == len(stored) and all(self.is_same(*pair) for pair in pairs)
 
     def _keeps_saved(self, lookup: Lookup, answer: Answer) -> bool:
         """Another entry into the tape may have recorded it, or someone may have edited it."""
@@ -233,9 +215,8 @@ class Live(Connection):
         mixups.check_port_and_secrets(lookup)
         if lookup.is_on_other_objects():  # A service may answer each credential in its own way.
             mixups.settle_repeat(lookup, saved, lookup.redactor.answer(answer), is_other=True)
-        # The server makes up other ids in each session, and the client repeats them.
         ours, theirs = (
-            [_without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]
+            [without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]
             for each in (answer, saved)
         )
         if self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs):
@@ -255,12 +236,6 @@ class Live(Connection):
         if is_refused and self._had_opened:
             return "the server refused a connection that it has accepted before"
         return None
-
-
-def _without_ids(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {k: _without_ids(v) for k, v in value.items() if not f"_{k}".endswith("_id")}
-    return list(map(_without_ids, value)) if isinstance(value, list) else value
 
 
 @atexit.register

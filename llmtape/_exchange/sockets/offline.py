@@ -2,6 +2,8 @@
 
 import json
 from collections import deque
+from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from llmtape._errors import ScriptExhaustedError
@@ -9,7 +11,7 @@ from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.sockets.connection import Connection
 from llmtape._http import frames
 from llmtape._http.frames import CLIENT, CLOSE, DROPPED, Frame
-from llmtape._http.messages import Answer, SentRequest
+from llmtape._http.messages import Answer, SentRequest, SocketTurn
 from llmtape._providers.lenient_json import as_dict
 from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import SessionCassettes
@@ -30,20 +32,29 @@ class Offline(Connection):
         self.head = Answer(frames.SWITCHED)
         self.outbox: deque[Outgoing | float | BaseException] = deque()  # a number is a pause
         self.has_closed = False  # The server has. The app may not know that yet.
+        self.start()
 
     def start(self) -> None:
-        self.acknowledge()
+        self.outbox.extend(map(Outgoing, self.api.acknowledge(self.turn()) if self.api else ()))
 
     def passed(self, data: bytes, is_binary: bool) -> None:
         assert self.api
         frame = self.take(data, is_binary)
         self.audio.clear()
         if frame.kind == CLIENT:
-            self.acknowledge()
+            self.outbox.extend(map(Outgoing, self.api.acknowledge(self.turn())))
         if frame.kind == CLIENT and self.api.asks(as_dict(frame.value)):
-            answer = Exchange(self.session, self.request(self.turn())).answer(waits_for_delay=False)
-            assert answer
-            self.respond(answer)
+            self.respond(self.ask()[0])
+
+    def ask(self, recorded: Answer | None = None) -> tuple[Answer, bool]:
+        """The model's next response, and whether it leaves the recorded one for a retry."""
+        said = [value for value, _ in groupby(map(self.steady, self.said))]  # less the retries
+        turn = SocketTurn(f"{self.sent.path} {self.body(said)}", recorded)
+        sent = replace(self.request(self.turn()), has_turns=False, turn=turn)
+        answer = Exchange(self.session, sent).answer(waits_for_delay=False)
+        assert answer
+        self.outbox.append(float(answer.delay))
+        return answer, not turn.is_taken
 
     def overdue(self) -> None:
         """The app has waited for a frame all through `PATIENCE`, and has sent none."""
@@ -54,16 +65,12 @@ class Offline(Connection):
         )
         raise self.session.report(ScriptExhaustedError(message))
 
-    def acknowledge(self) -> None:
-        for frame in self.api.acknowledge(self.turn()) if self.api else ():
-            self.give(Outgoing(frame))
-
     def respond(self, answer: Answer) -> None:
         """With a reply of a script, or an override."""
         assert self.api
-        self.outbox.append(float(answer.delay))
         if answer.exception is not None or answer.failure == "timeout":
             self.outbox.append(answer.exception or TimeoutError("timed out"))
+            self.has_closed = True
         elif answer.status >= 400:
             self.give(Outgoing(self.api.write_failure(answer.status, json.loads(answer.content))))
         else:

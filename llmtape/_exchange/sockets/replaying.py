@@ -12,23 +12,18 @@ from typing import Any, NamedTuple, NoReturn
 from llmtape._cassette import answers
 from llmtape._compare import diff
 from llmtape._errors import CassetteError, CassetteNotFoundError
-from llmtape._exchange.bending import bent
-from llmtape._exchange.exchange import Exchange, wait_for
+from llmtape._exchange.exchange import Exchange
+from llmtape._exchange.explain_miss import MissExplainer
 from llmtape._exchange.sockets.connection import Opening
 from llmtape._exchange.sockets.offline import PATIENCE, Offline, Outgoing
 from llmtape._exchange.streams import is_interruption
 from llmtape._http import frames
 from llmtape._http.frames import AUDIO, CLIENT, CLOSE, OPENING, RECEIVED, SENT, Frame
 from llmtape._http.messages import Answer, SentRequest
-from llmtape._providers.call import parsed
 from llmtape._providers.lenient_json import as_dict, dig
 from llmtape._providers.sockets import Responses, SocketApi
 from llmtape._request import echo
-from llmtape._request.redact import redact_text
-from llmtape._run.miss import Miss
-from llmtape._run.shell_hints import rerun_command, running_test
-from llmtape._script.render import render
-from llmtape._tape.overrides import only_bends
+from llmtape._request.request import canonical
 from llmtape._util.log import shown
 
 
@@ -44,20 +39,23 @@ def _type_of(frame: Frame) -> str:
     return str(dig(frame.value, "type") or list(as_dict(frame.value)))
 
 
+def _label(frame: Frame) -> str:
+    return canonical([frames.with_size(frame.value, 0)])
+
+
 class _Transcript:
     def __init__(self, answer: Answer, api: SocketApi | None) -> None:
         self.answer, self.responses = answer, Responses(api) if api else None
         self.servers: list[_Step] = []
         self.clients: list[_Step] = []
-        self.around_audio: list[Any] = []
+        self.labels: set[str] = set()  # what the app's frames of audio say around that
         heard = start = 0
         for frame in frames.frames_in(answer.content) if answer.status == frames.SWITCHED else ():
             number = self.responses.add(frame) if self.responses else None
             step = _Step(frame, len(self.clients), heard, start, number)
             if frame.kind == AUDIO:
                 heard += frame.size
-                if (around := frames.with_size(frame.value, 0)) not in self.around_audio:
-                    self.around_audio.append(around)
+                self.labels.add(_label(frame))
             elif frame.is_clients:
                 self.clients.append(step)
             else:  # A greeting waits for nothing, even if the client was quicker.
@@ -68,19 +66,19 @@ class _Transcript:
 
 class Replaying(Offline):
     _transcript: _Transcript | None = None  # once the opening has found it
-    _retried: Any = None  # the frame that the app may send again, after an override's error
+    _failed: int | None = None  # the response that has got a fault, if the app may ask again
 
     def start(self) -> None:
-        self._alike = [each for each in self.openings if not each.refused]  # so far
+        self._openings = list(self.openings())
+        self._alike = [each for each in self._openings if not each.refused]  # so far
         self._guide: tuple[Opening, _Transcript] | None = None
         self._told = Counter[str]()  # the small talk, by its type
         self._next = self._said = self._heard = 0  # the places in the transcript
         self._given: dict[int, bool] = {}  # by response: whether it is the recorded one
-        self._around_audio: dict[str, Any] = {}
-        self._event_ids: dict[str, Any] = {}
+        self._labels: set[str] = set()
         self._opening_exchange: Exchange | None = None
         number = self.take_place()[1] if self.cassettes else 0
-        if any(each.refused == number for each in self.openings if each.refused):
+        if any(each.refused == number for each in self._openings if each.refused):
             self._find(self.refusal(number))
         elif not (self._alike or self.api) or self._is_whole_opening():
             self._settle()
@@ -91,15 +89,14 @@ class Replaying(Offline):
     def passed(self, data: bytes, is_binary: bool) -> None:
         frame = self.take(data, is_binary)
         if frame.kind == AUDIO:
-            around = frames.with_size(frame.value, 0)
-            self._around_audio[repr(around)] = around
+            self._labels.add(_label(frame))
         if self._transcript:
             return self._follow(frame)
         if frame.kind == AUDIO:
             return self._listen()
-        compare, at = self.comparing(frame.value), len(self.said) - 1
+        lookup, at = self.lookup(frame.value), len(self.said) - 1
         alike = (each for each in self._alike if at < len(each.frames))
-        self._alike = [each for each in alike if compare(each.frames[at]).is_same]
+        self._alike = [each for each in alike if self.is_same(lookup, each.frames[at])]
         if self.ends_opening(frame) or self._is_whole_opening():
             return self._listen(has_ended=True)
         return self._preface()
@@ -135,14 +132,15 @@ class Replaying(Offline):
 
     def _listen(self, has_ended: bool = False) -> None:
         """Audio ends an opening where it is all that a cassette's has, or more than any has."""
-        pool = [each for each in self._alike or self.openings if each.audio_size]
+        pool = [each for each in self._alike or self._openings if each.audio_size]
         here = [each for each in pool if len(each.frames) == len(self.said)]
         due = [each for each in here if has_ended or self._heard < each.audio_size]
         self._heard = heard = len(self.audio)
         if sizes := [each.audio_size for each in due if self.has_audio_of(each)]:
-            return self._settle(max(sizes))
+            is_exact = has_ended and self.counts_place_in_audio(self.said[-1])
+            return self._settle(max(sizes) if is_exact else min(sizes))
         if has_ended:  # A microphone may have been quicker in the recording.
-            may_wait = self._alike and not self._counts_place_in_audio(self.said[-1])
+            may_wait = self._alike and not self.counts_place_in_audio(self.said[-1])
             goes_on = may_wait and any(each.audio_size > heard for each in here)
         else:
             goes_on = any((e.audio_size, len(e.frames)) > (heard, len(self.said)) for e in pool)
@@ -157,7 +155,6 @@ class Replaying(Offline):
             self._guide = self._next_guide()
         guide, seen = self._guide[1], Counter[str]()
         self.head = replace(self.head, headers=guide.answer.headers)
-        self._note_event_ids(guide.clients, self.said)
         for step in guide.servers:
             is_due = step.said <= len(self.said) and not step.heard and step.frame.kind != CLOSE
             if not is_due or self.ends_opening(step.frame):
@@ -186,12 +183,12 @@ class Replaying(Offline):
         self._find(self.opening(len(self.said), size))
         assert self._transcript
         # After `accept`, the cassette may be for an opening of more frames, or fewer.
-        opening = [step for step in self._transcript.clients if step.frame.kind == OPENING]
-        self._note_event_ids(opening, self.said)
-        self._said = self._opening_size = len(opening)
+        kinds = [step.frame.kind for step in self._transcript.clients]
+        self._said = self._opening_size = kinds.count(OPENING)
         self._follow(None)
 
     def _find(self, opening: SentRequest) -> None:
+        opening.may_repeat = bool(self.session.trial and self.session.trial.struck)
         self._opening_exchange = Exchange(self.session, opening)
         answer = self._opening_exchange.answer()
         assert answer
@@ -207,13 +204,11 @@ class Replaying(Offline):
         if not recorded.startswith(self.audio, self._heard):
             how = "more audio than" if self._heard >= len(recorded) else "other audio than"
             self._miss(f"The app sent {how} the recording has, after {self._heard:,} equal bytes.")
-        for around in self._around_audio.values():
-            if around not in transcript.around_audio:
-                lines = diff.describe(diff.compare([*transcript.around_audio, {}][0], around, ()))
-                self._miss("\n".join(["The audio is labelled otherwise.", *lines]))
+        for label in self._labels - transcript.labels:
+            self._miss(f"The audio is labelled {label}, not {' or '.join(transcript.labels)}.")
         self._heard += len(self.audio)
         self.audio.clear()
-        if frame and frame.kind == CLIENT:
+        if frame and frame.kind == CLIENT and not self._is_retry():
             self._check(frame.value)
         self._release()
 
@@ -223,32 +218,24 @@ class Replaying(Offline):
         if self._said >= len(transcript.clients):
             self._miss(f"{number} is not in the recording: {diff.summary(self.stored(value))}")
         step = transcript.clients[self._said]
-        expected = self._retried if step.frame.kind == OPENING else step.frame.value
-        stored, sent, is_same = self.comparing(value)(expected)
-        if not is_same:
-            lines = diff.explain(stored.request, sent.request)
+        lookup = self.lookup(value)
+        stored, sent = self.ruled(lookup, step.frame.value), lookup.key
+        if not self.is_same(lookup, step.frame.value):
+            lines = diff.explain(stored.request, sent.after_rules)
             self._miss("\n".join([f"{number} changed.", *lines]).replace("frames.0", "frames.*"))
-        if self._heard != step.heard and self._counts_place_in_audio(value):
+        if self._heard != step.heard and self.counts_place_in_audio(value):
             self._miss(f"{number} follows {self._heard:,} bytes of audio, not {step.heard:,}.")
         self._said += 1
-        self._note_event_ids([step], [value])
         if stored.values != sent.values:
             swapped = echo.swap(transcript.answer, stored.values, sent.values)
             self._transcript = _Transcript(swapped, self.api)
 
-    def _counts_place_in_audio(self, value: Any) -> bool:
-        """A tool's result may go out at any moment while a microphone streams."""
-        return not self.api or self.api.is_audio_control(as_dict(value))
-
-    def _note_event_ids(self, steps: list[_Step], values: list[Any]) -> None:
-        for step, value in zip(steps, values, strict=False):
-            if self.api and (id := dig(step.frame.value, "event_id")):
-                self._event_ids[str(id)] = dig(value, "event_id")
-
     def _give_recorded(self, transcript: _Transcript, step: _Step) -> None:
-        error = as_dict(dig(step.frame.value, "error"))
-        if (id := str(error.get("event_id"))) in self._event_ids:
-            error["event_id"] = self._event_ids[id]  # Frameworks compare the two.
+        if self.api and (id := dig(step.frame.value, "error", "event_id")):
+            matched = transcript.clients[: self._said or len(self.said)]
+            for old, new in zip(reversed(matched), reversed(self.said), strict=False):
+                if dig(old.frame.value, "event_id") == id:  # Frameworks compare the two.
+                    step.frame.value["error"]["event_id"] = dig(new, "event_id")
         # A frame with no audio must not keep a guide's in memory.
         audio = transcript.answer.audio[RECEIVED] if step.frame.size else b""
         self.give(Outgoing(step.frame, memoryview(audio)[step.start :]))
@@ -260,71 +247,53 @@ class Replaying(Offline):
             step = transcript.servers[self._next]
             if step.said > self._said or step.heard > self._heard:
                 break
-            is_new = step.response is not None and step.response not in self._given
-            if is_new and not self._begin_response(step):
-                break
+            if step.response is not None and step.response not in self._given:
+                self._begin_response(step.response)
             self._next += 1
             if step.said <= self._opening_size and self._told[_type_of(step.frame)]:
                 self._told[_type_of(step.frame)] -= 1
             elif step.response is None or self._given[step.response]:
                 self._give_recorded(transcript, step)
 
-    def _begin_response(self, first: _Step) -> bool:
-        """Returns False if an override fails it, which leaves the recorded one for a retry."""
-        transcript, number = self._transcript, first.response
-        assert transcript and transcript.responses and number is not None
-        answer = frames.as_answer(transcript.responses.all[number])
-        if not (override := self.next_override()):
-            self._given[number] = True
-            self.log("replayed", answer)
-            return True
-        call, reply = self.new_call(), override.value
-        if only_bends(reply):
-            answer = bent(answer, reply, parsed(call))
-            self.outbox.append(float(answer.delay))
-            steps = [step for step in transcript.servers if step.response == number]
-            for step in steps[: len(frames.frames_in(answer.content))] if answer.cut else ():
-                self._give_recorded(transcript, step)
-            self.respond(Answer(cut=answer.cut))
-        else:
-            pending = render(reply, call, 500 + self.session.log.call_count, None)
-            answer = pending if isinstance(pending, Answer) else wait_for(pending)
+    def _begin_response(self, number: int, is_retry: bool = False) -> None:
+        transcript = self._transcript
+        assert transcript and transcript.responses and self.cassettes and self._opening_exchange
+        recorded = frames.as_answer(transcript.responses.all[number])
+        answer, is_left = self.ask(recorded)
+        self._given[number] = answer.content == recorded.content and not answer.cut
+        if answer.cut and recorded.content.startswith(answer.content):  # with its audio
+            self._give_start(number, len(frames.frames_in(answer.content)))
+            answer = Answer(cut=True)
+        if not self._given[number]:
             self.respond(answer)
-        call.source, parsed(call).answer = "scripted", answer
-        self.session.add_call(call)
-        if isinstance(answer.exception, AssertionError):
-            self.session.report(answer.exception)
-        if not (answer.exception or answer.failure or answer.cut or answer.status >= 400):
-            self._given[number] = only_bends(reply)
-            return True
-        self._take_back()
-        return False
-
-    def _take_back(self) -> None:
-        """The app may send its last frame again, or connect again."""
-        assert self.cassettes and self._opening_exchange
-        if self.has_closed or isinstance(self.outbox[-1], BaseException):
-            self.has_closed, path = True, self._opening_exchange.cassette
-            for each in (each for each in self.openings if each.path == path):
+        elif is_retry:
+            passed = transcript.servers[: self._next]
+            self._give_start(number, sum(step.response == number for step in passed))
+        self._failed = number if is_left else None
+        # After a fault the app may also connect again, and then needs this transcript.
+        for each in self._openings if is_left != is_retry else ():
+            if each.path == self._opening_exchange.cassette:
                 cursor = self.cassettes.cursor(each.fingerprint)
-                cursor.used, cursor.unplayed = max(0, cursor.used - 1), None
-        elif self.said:
-            self._said, self._retried = self._said - 1, self.stored(self.said[-1])
+                cursor.used, cursor.unplayed = max(0, cursor.used + is_retry - is_left), None
+
+    def _give_start(self, number: int, count: int) -> None:
+        assert self._transcript
+        for step in [step for step in self._transcript.servers if step.response == number][:count]:
+            self._give_recorded(self._transcript, step)
+
+    def _is_retry(self) -> bool:
+        """After a fault, the app sends its last frame again."""
+        failed, self._failed, last = self._failed, None, [*map(self.steady, self.said[-2:])]
+        if is_retry := failed is not None and last[:1] == last[1:]:
+            self._begin_response(failed or 0, is_retry=True)
+            self.said.pop()
+        return is_retry
 
     def _miss(self, problem: str) -> NoReturn:
-        cassettes, exchange = self.cassettes, self._opening_exchange
-        assert cassettes and exchange and exchange.cassette
-        name = cassettes.name or cassettes.owner.function_name
-        key = self.lookup(self.said[-1] if self.said else None).key
-        lines = [f"No answer for {name}: the connection changed.", f"Request: {key.request.url}"]
-        lines += f"Cassette: {shown(exchange.cassette)}", problem
-        if used := [str(each) for some in self.session.overrides for each in some.used()]:
-            lines.append(f"The run has taken another way since {' and '.join(used)}.")
-        else:
-            lines.append(f"To record it:\n  {rerun_command('record', cassettes.settings)}")
-        error = exchange.fail(CassetteNotFoundError("\n".join(lines)))
-        facts = key.request, key.fingerprint, key.rules.describe(), redact_text(running_test())
-        function, pinned = cassettes.owner.function_name, cassettes.settings.replay_only
-        miss = Miss("went on", function, cassettes.tapes, *facts, str(error), None, pinned, None)
-        cassettes.run.journal.note("miss", miss=miss.to_json())
-        raise error
+        exchange, lookup = self._opening_exchange, self.lookup(self.said[-1] if self.said else None)
+        assert exchange and exchange.cassette
+        details = [f"Cassette: {shown(exchange.cassette)}", problem]
+        explainer = MissExplainer(lookup, self.session)
+        miss = explainer.miss(("went on", "the connection changed", details))
+        lookup.cassettes.run.journal.note("miss", miss=miss.to_json())
+        raise exchange.fail(CassetteNotFoundError(miss.message))

@@ -7,7 +7,7 @@ from llmtape._providers.api import Chunk, Generation, has
 from llmtape._providers.apis import gemini
 from llmtape._providers.apis.gemini import field
 from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string
-from llmtape._providers.sockets import Part, SocketApi, for_each_response, servers_events
+from llmtape._providers.sockets import Part, SocketApi
 from llmtape._providers.transcript import Output, Transcript
 
 _HTTP = gemini.APIS[0]
@@ -99,7 +99,7 @@ _LIVE: SocketApi = SocketApi(
     r"[./]BidiGenerateContent(?:Constrained)?",
     dialogue_fields=("frames", "audio"),
     read_request=_read_request,
-    read_answer=for_each_response(_read_response, lambda: _LIVE),
+    read_answer=_read_response,
     is_answer=lambda event: (
         has("toolCall")(event) or bool(dig(event, "serverContent", "turnComplete"))
     ),
@@ -107,7 +107,6 @@ _LIVE: SocketApi = SocketApi(
     write_whole=_HTTP.write_whole,
     write_stream=_write_stream,
     seller="google",
-    events=servers_events,
     data_and_name=lambda event: (event, BINARY),
     asks=_asks,
     part=_part,

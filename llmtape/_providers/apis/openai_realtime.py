@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from llmtape._http.frames import TEXT, Frame
-from llmtape._providers.api import Chunk, Generation, has, has_event
+from llmtape._providers.api import Generation, has, has_event
 from llmtape._providers.apis import openai_responses
 from llmtape._providers.apis.openai import PREFIX
+from llmtape._providers.apis.openai_responses import deltas_of, event_of
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string
-from llmtape._providers.sockets import Part, SocketApi, for_each_response, servers_events
+from llmtape._providers.sockets import Part, SocketApi
 from llmtape._providers.transcript import Charge, Output, Transcript
 from llmtape._providers.usage import TokenUsage
 
@@ -17,7 +18,6 @@ _HTTP = openai_responses.APIS[0]
 _ENDS = ("response.done", "response.completed", "response.incomplete", "response.failed")
 _ENDS_OF_SPEECH = ("commit", "committed", "speech_stopped")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
-_BETA_NAMES = {"output_text": "text", "output_audio": "audio"}
 _SILENCE = "A" * 6400  # a tenth of a second, in base64
 
 
@@ -50,7 +50,7 @@ def _read_request(request: Json) -> Transcript:
 
 
 def _read_response(events: list[Json]) -> Output:
-    output, last = _HTTP.read_answer(events), events[-1]
+    output, last = _HTTP.read_answer(events), [{}, *events][-1]
     usage = dig(last, "response", "usage") or last.get("usage")  # xAI has it there.
     words = (e for e in events if string(e, "type").endswith(("text.delta", "transcript.delta")))
     output.text = "".join(string(event, "delta") for event in words) or output.text
@@ -90,10 +90,6 @@ def _acknowledge(request: Json) -> list[Frame]:
 
 def _write_stream(reply: Generation) -> Iterator[Json]:
     for number, event in enumerate(_events(reply)):
-        for name, old in _BETA_NAMES.items() if reply.request.get("beta") else ():
-            for typed in (event, event.get("part"), *dicts(dig(event, "item", "content"))):
-                if typed:
-                    typed["type"] = typed["type"].replace(name, old)
         event["event_id"] = f"event_{reply.id}_{number}"
         yield event
 
@@ -102,20 +98,16 @@ def _events(reply: Generation) -> Iterator[Json]:
     id, reason = f"resp_{reply.id}", _INCOMPLETE.get(reply.finish_reason)
     own = as_dict(_last_asked(reply.request).get("response"))
     response = {"id": id, "object": "realtime.response", "metadata": own.get("metadata")}
-    yield {
-        "type": "response.created",
-        "response": response | {"status": "in_progress", "output": []},
-    }
+    yield event_of("created", response=response | {"status": "in_progress", "output": []})
     items = list(_items(reply, _session(reply.request) | own))
     for index, (item, blank, steps) in enumerate(items):
         place = {"response_id": id, "output_index": index}
         item |= {"id": f"item_{reply.id}_{index}", "object": "realtime.item", "status": "completed"}
-        begun = item | blank | {"status": "in_progress"}
-        yield {"type": "response.output_item.added", **place, "item": begun}
+        yield event_of("output_item.added", **place, item=item | blank | {"status": "in_progress"})
         for step in steps:
-            step.update(place, item_id=item["id"])
+            step.update(place, item_id=item["id"], content_index=0)
             yield step
-        yield {"type": "response.output_item.done", **place, "item": item}
+        yield event_of("output_item.done", **place, item=item)
     used = reply.usage
     usage = {
         "total_tokens": used.total_tokens,
@@ -129,36 +121,27 @@ def _events(reply: Generation) -> Iterator[Json]:
         "status_details": {"type": "incomplete", "reason": reason} if reason else None,
     }
     output = [item for item, _, _ in items]
-    yield {"type": "response.done", "response": response | {"output": output, "usage": usage}}
+    yield event_of("done", response=response | {"output": output, "usage": usage})
 
 
 def _items(reply: Generation, settings: Json) -> Iterator[tuple[Json, Json, list[Json]]]:
     """Each output item, the fields that it starts with, and the events that fill it in."""
-
-    def event(kind: str, **fields: object) -> Json:
-        return {"type": f"response.{kind}", **fields}
-
     if reply.has_text_block:
         modes = settings.get("output_modalities") or settings.get("modalities") or ["audio"]
         mode, key = ("audio", "transcript") if "audio" in modes else ("text", "text")
-        kind, said = f"output_{mode}", {key: "".join(reply.words)}
-        words = f"{kind}_transcript" if mode == "audio" else kind
-        sound = [event(f"{kind}.delta", delta=_SILENCE), event(f"{kind}.done")]
+        kind, said = mode if "beta" in reply.request else f"output_{mode}", "".join(reply.words)
+        sound = [event_of(f"{kind}.delta", delta=_SILENCE), event_of(f"{kind}.done")]
         steps = [
-            event("content_part.added", part={"type": mode, key: ""}),
-            *(Chunk(event(f"{words}.delta", delta=piece)) for piece in reply.words),
+            event_of("content_part.added", part={"type": mode, key: ""}),
+            *deltas_of(f"{kind}_transcript" if mode == "audio" else kind, list(reply.words), key),
             *(sound if mode == "audio" else ()),
-            event(f"{words}.done", **said),
-            event("content_part.done", part={"type": mode, **said}),
+            event_of("content_part.done", part={"type": mode, key: said}),
         ]
-        for step in steps:
-            step["content_index"] = 0
-        item = {"type": "message", "role": "assistant", "content": [{"type": kind, **said}]}
+        item = {"type": "message", "role": "assistant", "content": [{"type": kind, key: said}]}
         yield item, {"content": []}, steps
     for call in reply.tool_calls:
-        named, kind = {"name": call.name, "call_id": call.id}, "function_call_arguments"
-        steps = [Chunk(event(f"{kind}.delta", call_id=call.id, delta=p)) for p in call.pieces]
-        steps.append(event(f"{kind}.done", **named, arguments=call.text))
+        named = {"name": call.name, "call_id": call.id}
+        steps = deltas_of("function_call_arguments", call.pieces, "arguments", **named)
         yield {"type": "function_call", **named, "arguments": call.text}, {"arguments": ""}, steps
 
 
@@ -179,7 +162,6 @@ _api = partial(
     has_ended=has_event(*_ENDS),
     write_error=_HTTP.write_error,
     write_whole=_HTTP.write_whole,
-    events=servers_events,
     data_and_name=lambda event: (event, TEXT),
     asks=_asks,
     write_failure=_write_failure,
@@ -188,7 +170,7 @@ _REALTIME: SocketApi = _api(
     "realtime",
     f"(?:{PREFIX}|/voice-live)/realtime",
     read_request=_read_request,
-    read_answer=for_each_response(_read_response, lambda: _REALTIME),
+    read_answer=_read_response,
     write_stream=_write_stream,
     part=_part,
     acknowledge=_acknowledge,
@@ -199,7 +181,7 @@ _RESPONSES: SocketApi = _api(
     "responses",
     _HTTP.path,
     read_request=lambda request: _HTTP.read_request(_last_asked(request)),
-    read_answer=for_each_response(_HTTP.read_answer, lambda: _RESPONSES),
+    read_answer=_HTTP.read_answer,
     write_stream=_write_responses_stream,
     part=lambda event, is_open: "end" if event.get("type") == "error" else _part(event, is_open),
 )

@@ -173,15 +173,15 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
 
 
 def _events(reply: Generation) -> Iterator[Json]:
-    yield _event("created", response=_started(reply))
-    yield _event("in_progress", response=_started(reply))
+    yield event_of("created", response=_started(reply))
+    yield event_of("in_progress", response=_started(reply))
     for index, (item, blank, steps) in enumerate(_items(reply)):
-        yield _event("output_item.added", output_index=index, item={**item, **blank})
+        yield event_of("output_item.added", output_index=index, item={**item, **blank})
         for step in steps:
             step.update(item_id=item["id"], output_index=index)
             yield step
-        yield _event("output_item.done", output_index=index, item=item)
-    yield _event(_status(reply), response=_write_whole(reply))
+        yield event_of("output_item.done", output_index=index, item=item)
+    yield event_of(_status(reply), response=_write_whole(reply))
 
 
 def _started(reply: Generation) -> Json:
@@ -223,7 +223,7 @@ def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
             "call_id": call.id,
             "name": call.name,
         }
-        steps = _deltas("function_call_arguments", call.pieces, "arguments")
+        steps = deltas_of("function_call_arguments", call.pieces, "arguments")
         yield item, {"status": "in_progress", "arguments": ""}, steps
 
 
@@ -236,9 +236,9 @@ def _reasoning(reply: Generation) -> tuple[Json, Json, list[Json]]:
         "summary": [part],
     }
     steps = [
-        _event("reasoning_summary_part.added", summary_index=0, part={**part, "text": ""}),
-        *_deltas("reasoning_summary_text", reply.thinking, "text", summary_index=0),
-        _event("reasoning_summary_part.done", summary_index=0, part=part),
+        event_of("reasoning_summary_part.added", summary_index=0, part={**part, "text": ""}),
+        *deltas_of("reasoning_summary_text", reply.thinking, "text", summary_index=0),
+        event_of("reasoning_summary_part.done", summary_index=0, part=part),
     ]
     return item, {"summary": []}, steps
 
@@ -247,10 +247,10 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
     part: Json
     if reply.refusal:
         key, part = "refusal", {"type": "refusal"}
-        deltas = _deltas("refusal", reply.refusal, key, content_index=0)
+        deltas = deltas_of("refusal", reply.refusal, key, content_index=0)
     else:
         key, part = "text", {"type": "output_text", "annotations": [], "logprobs": []}
-        deltas = _deltas("output_text", reply.text, key, content_index=0)
+        deltas = deltas_of("output_text", reply.text, key, content_index=0)
         for event in deltas:
             event["logprobs"] = _logprobs(
                 reply, [event["delta"]] if "delta" in event else reply.text
@@ -265,9 +265,9 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
         "role": "assistant",
     }
     steps = [
-        _event("content_part.added", content_index=0, part={**part, key: ""}),
+        event_of("content_part.added", content_index=0, part={**part, key: ""}),
         *deltas,
-        _event("content_part.done", content_index=0, part=filled),
+        event_of("content_part.done", content_index=0, part=filled),
     ]
     return item, {"status": "in_progress", "content": []}, steps
 
@@ -278,14 +278,14 @@ def _logprobs(reply: Generation, pieces: list[str]) -> list[Json]:
     return logprobs(reply, pieces) if is_asked else []
 
 
-def _deltas(kind: str, pieces: list[str], key: str, **fields: object) -> list[Json]:
+def deltas_of(kind: str, pieces: list[str], key: str, **fields: object) -> list[Json]:
     return [
-        *(Chunk(_event(f"{kind}.delta", delta=piece, **fields)) for piece in pieces),
-        _event(f"{kind}.done", **{key: "".join(pieces)}, **fields),
+        *(Chunk(event_of(f"{kind}.delta", delta=piece, **fields)) for piece in pieces),
+        event_of(f"{kind}.done", **{key: "".join(pieces)}, **fields),
     ]
 
 
-def _event(kind: str, /, **fields: object) -> Json:
+def event_of(kind: str, /, **fields: object) -> Json:
     return {"type": f"response.{kind}", **fields}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from llmtape._providers.api import Api, CalledTool, Chunk, Generation, Rejection, has
+from llmtape._providers.api import Api, CalledTool, Chunk, Generation, has
 from llmtape._providers.apis import openai_chat
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string
 from llmtape._providers.transcript import Charge, Output, Transcript
@@ -12,12 +12,6 @@ _OWN_TOOL = "TOOL_CALL_TYPE_CLIENT_SIDE_TOOL"  # xAI runs the others itself
 _ASSISTANT = "ROLE_ASSISTANT"
 _TICKS_IN_A_DOLLAR = 10**10
 _REASONS = {"length": "REASON_MAX_LEN", "tool_calls": "REASON_TOOL_CALLS"}
-_ERRORS = {
-    "rate_limit": "Too many requests for {model}.",
-    "auth": "Incorrect API key provided.",
-    "context_length": "This model's maximum context length is exceeded by the prompt.",
-    "not_found": "The model {model} does not exist.",
-}
 
 
 def _read_request(body: Json) -> Transcript:
@@ -103,11 +97,6 @@ def _response(reply: Generation, field: str, said: Json, is_last: bool) -> Json:
     return response | {"outputs": [output | {"index": index} for index in choices]}
 
 
-def _write_error(error: Rejection) -> tuple[int, dict[str, str], Json]:
-    message = error.worded(_ERRORS.get(error.kind, f"The request failed: {error.kind}."))
-    return error.status, {}, {"error": {"code": error.status, "message": message}}
-
-
 APIS = (
     Api(
         "xai",
@@ -118,7 +107,7 @@ APIS = (
         _read_answer,
         is_answer=has("outputs"),
         has_ended=lambda events: any(map(has("finish_reason"), _outputs(events))),
-        write_error=_write_error,
+        write_error=openai_chat.APIS[0].write_error,
         seller="x-ai",
         write_whole=_write_whole,
         write_stream=_write_stream,

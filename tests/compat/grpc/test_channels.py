@@ -6,10 +6,13 @@ import contextlib
 import grpc
 import pytest
 from google.protobuf.any_pb2 import Any
-from google.protobuf.wrappers_pb2 import StringValue
+from google.protobuf.wrappers_pb2 import BytesValue, StringValue
 from xai_sdk.proto import tokenize_pb2
+from xai_sdk.proto.v6.files_pb2 import FileContentChunk
 
 import llmtape
+from llmtape._adapters.guard import network
+from llmtape._errors import NetworkBlockedError
 from tests.compat.grpc.server import Fail
 from tests.support.results import done, entered, every
 
@@ -184,6 +187,47 @@ async def test_protobufs_own_types_replay(server, connect, round_trip):
             return await done(method(channel, answer=StringValue)(HI))
 
     await round_trip(app, StringValue(value="Ho"), endpoints=server.address)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"key=%s\n", b"\xff\x00%s\xfe", "süß ".encode() * 9000 + b"%s"],
+    ids=["text", "binary", "long"],
+)
+@pytest.mark.parametrize("kind", ["field", "wrapper"])
+async def test_a_secret_in_bytes_is_removed(
+    server, recording, replaying, saved, monkeypatch, data, kind
+):
+    def message(data):
+        return FileContentChunk(data=data) if kind == "field" else BytesValue(value=data)
+
+    def ask(data):
+        with grpc.insecure_channel(server.address) as channel:
+            cls = type(message(b""))
+            call = channel.unary_unary("/team.Llm/Ask", cls.SerializeToString, cls.FromString)
+            return call(message(data))
+
+    secret = b"correct-horse-battery-staple"
+    monkeypatch.setenv("SHOP_TOKEN", secret.decode())
+    server.queue(message(data % secret))
+    with recording(endpoints=server.address):
+        assert ask(data % secret) == message(data % secret)
+    assert not any(b"horse" in file for file in saved().values())
+    with replaying(endpoints=server.address):
+        # As in any answer, a secret that the stored request had is put back.
+        assert ask(data % secret) == message(data % (secret if len(data) < 99 else b"[REDACTED]"))
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+async def test_an_airtight_guard_stops_a_call_before_grpc_connects(
+    server, connect, recording, is_listed
+):
+    """gRPC connects in C, unseen. This guard allows no host, so loopback stands for any other."""
+    guard = network.Guard([], "{host} was refused.", is_airtight=True)
+    with pytest.raises(NetworkBlockedError, match="localhost"), network._standing(guard):
+        async with recording(endpoints=[server.address] * is_listed), connect() as channel:
+            await done(method(channel)(HI))
+    assert server.got == []
 
 
 def test_no_grpc_package_is_imported_for_other_apps(project):

@@ -109,6 +109,42 @@ async def test_a_scripted_error_is_a_status(grok, streamed, kind, code):
     assert (got, tape.calls[0].outcome) == (code, kind)
 
 
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [("length", ["It rains"]), ("outage", ["INTERNAL"] * 2), ("cut", ["UNAVAILABLE"])],
+)
+@pytest.mark.parametrize("mode", ["replay", "record"])
+async def test_faults_as_overrides(grok, server, recording, set_mode, streamed, fault, seen, mode):
+    async def ask():
+        got = await grok.ask(streamed=streamed)
+        return got[-1][0] if type(got[-1]) is tuple else "".join(got)
+
+    server.queue(answer(streamed, "It ", "rains ", "today.."))
+    with recording():
+        await ask()
+    set_mode(mode)
+    with llmtape.tape("chat", override={1: llmtape.error(fault)}):
+        assert [await ask() for _ in seen] == seen
+    assert len(server.got) == 1
+
+
+async def test_the_sweep_gives_a_call_its_faults(grok, server, set_mode, saved, streamed):
+    @llmtape.tape
+    async def run():
+        got = await grok.ask(streamed=streamed)
+        return await grok.ask(streamed=streamed) if got and type(got[-1]) is tuple else got
+
+    server.queue(answer(streamed, "It ", "rains."))
+    set_mode("record")
+    await run()
+    before, rows = saved(), await llmtape.sweep(run)
+    assert {row.fault: row.outcome for row in rows} == {
+        **dict.fromkeys(["rate_limit", "timeout", "cut"], "recovered"),
+        **dict.fromkeys(["outage", "length", "refusal", "empty"], "different"),
+    }
+    assert (len(server.got), saved()) == (1, before)
+
+
 async def test_overrides_bend_a_recording(grok, server, recording, replaying, sleeps):
     server.queue(stream("It ", "rains ", "today."))
     ask = partial(grok.ask, streamed=True)
@@ -439,8 +475,10 @@ import asyncio, sys, xai_sdk, llmtape
 from xai_sdk.chat import system, user
 
 async def main():
-    client = xai_sdk.AsyncClient("a-made-up-key-0123456789", api_host=sys.argv[1])
+    make = lambda: xai_sdk.AsyncClient("a-made-up-key-0123456789", api_host=sys.argv[1])
+    early = make() if sys.argv[3:] else None
     with llmtape.tape("app"):
+        client = early or make()
         chat = client.chat.create("grok-3", messages=[system(sys.argv[2]), user("Refund?")])
         print((await chat.sample()).content)
 
@@ -448,7 +486,15 @@ asyncio.run(main())
 """
 
 
-def test_a_client_from_before_the_first_tape_and_review(server, project):
+@pytest.mark.parametrize("mode", ["record", "replay"])
+def test_an_async_channel_with_no_known_host_is_refused(server, project, mode):
+    project.write("app.py", APP)
+    args, env = ("app.py", server.address, "Be kind.", "early"), {"LLMTAPE_MODE": mode}
+    assert "can't tell its host" in project.python(*args, env=env, check=False).stderr
+    assert server.got == []
+
+
+def test_review(server, project):
     def git(*args):
         subprocess.run(["git", *args], cwd=project.root, check=True, capture_output=True)
 
