@@ -83,22 +83,14 @@ def report(folder, quick):
     from tests.support.sockets import SocketProvider
 
     provider, seconds = SocketProvider(), {}
-    print(
-        "| audio each way | mode | processor time | memory over no tape | cassette | side files |"
-    )
+    print("| audio each way | mode | CPU time | memory over no tape | cassette | side files |")
     print("|---|---|---|---|---|---|")
     sizes = (1, 2) if quick else (6, 60)
     for turns in sizes:
         for mode in "", "record", "record again", "replay":
             provider.queue(*[serve] * 2 * (mode != "replay"))
-            command = [
-                sys.executable,
-                __file__,
-                provider.url,
-                folder,
-                mode.partition(" ")[0],
-                str(turns),
-            ]
+            arguments = [provider.url, folder, mode.removesuffix(" again"), str(turns)]
+            command = [sys.executable, __file__, *arguments]
             seconds[mode, turns], peak = json.loads(subprocess.check_output(command))
             cells = [f"{turns * TURN} s", mode or "no tape", f"{seconds[mode, turns]:.2f} s"]
             if turns == sizes[1]:

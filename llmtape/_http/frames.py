@@ -37,6 +37,11 @@ class Frame(NamedTuple):
         _map_audio(self.value, lambda marker: sizes.append(marker[SIZE]))
         return sum(sizes)
 
+    @property
+    def label(self) -> str:
+        """What a frame of audio says around that, such as the rate."""
+        return json.dumps(with_size(self.value, 0), sort_keys=True)
+
 
 def read(data: bytes, is_binary: bool, audio: bytearray) -> Any:
     """A frame's value. Its audio moves to `audio`. A binary frame that is no JSON is all audio."""
@@ -83,7 +88,6 @@ def is_sound(value: Any) -> bool:
 
 
 def with_size(value: Any, size: int) -> Any:
-    """With 0, it is what a frame of audio says around that, such as the rate."""
     sizes = iter([size])
     return _map_audio(value, lambda marker: {SIZE: next(sizes, 0)})
 

@@ -19,8 +19,8 @@ _NAMES: dict[str, Ending] = {
     **dict.fromkeys(["model_armor", "image_prohibited_content", "image_recitation"], "refusal"),
 }
 _FIELD = re.compile(
-    rb'(?:"(?:finish|stop|done|block|completion)_?[rR]eason|incomplete_details": ?\{ ?"reason)":'
-    rb' ?"(\w+)"'
+    rb'(?:"(?:finish|stop|done|block|completion)_?[rR]eason'
+    rb'|(?:incomplete|status)_details": ?\{[^{}]{0,40}"reason)": ?"(\w+)"'
 )
 _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
 _FURTHER_INDEX = re.compile(rb'"index": ?[1-9]')

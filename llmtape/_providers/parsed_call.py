@@ -77,7 +77,7 @@ class ParsedCall:
 
     def completeness_of(self, answer: Answer) -> Completeness:
         if answer.status == SWITCHED:
-            return sockets.completeness(answer, self.api)
+            return sockets.judged(answer, self.api)[0]
         if self.kind.is_plain_http:
             return by_status(answer)
         return completeness(answer, self.api, self.method, self.path)

@@ -84,7 +84,7 @@ def turns(request: Json, answer: Answer, api: SocketApi) -> Iterator[tuple[Json,
             between.append(frame)
         elif number == len(asked):
             asked, between = [*asked, len(said)], []
-    answers, has_failed = list(map(as_answer, responses.all)), bool(_judged(answer, api)[1])
+    answers, has_failed = list(map(as_answer, responses.all)), bool(judged(answer, api)[1])
     if has_failed or asked[-1:] != [len(said)]:
         asked.append(len(said))
         answers.append(as_answer(between * (has_failed or not answers), SWITCHED))
@@ -94,7 +94,7 @@ def turns(request: Json, answer: Answer, api: SocketApi) -> Iterator[tuple[Json,
 
 def output(answer: Answer, api: Api | None) -> Output:
     """Of all the responses on a connection."""
-    error = _judged(answer, api)[1]
+    error = judged(answer, api)[1]
     whole = Output(outcome=error.kind if error else "success")
     if isinstance(api, SocketApi):
         responses = Responses(api)
@@ -116,11 +116,7 @@ def without_ids(value: Any) -> Any:
     return list(map(without_ids, value)) if isinstance(value, list) else value
 
 
-def completeness(answer: Answer, api: Api | None) -> Completeness:
-    return _judged(answer, api)[0]
-
-
-def _judged(answer: Answer, api: Api | None) -> tuple[Completeness, ProviderError | None]:
+def judged(answer: Answer, api: Api | None) -> tuple[Completeness, ProviderError | None]:
     """A close or a drop is no failure once the server has answered all that it was asked."""
     frames = frames_in(answer.content)
     close = next((frame.value for frame in frames if frame.kind == CLOSE), None)

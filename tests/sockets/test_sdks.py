@@ -275,7 +275,8 @@ async def test_every_fault_reaches_the_sdk(name, client, secure_provider, client
             await done(socket.response.create(model="gpt-4o-mini", input="Hi"))
             async for event in each(socket):
                 if event.type in ("error", "response.completed", "response.incomplete"):
-                    return event.type == "error" or event.response.output_text
+                    break
+        return event.type == "error" or event.response.output_text
 
     async def gemini():
         live = clients.async_gemini(http_options={"base_url": secure_provider.url}).live

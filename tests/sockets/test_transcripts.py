@@ -177,6 +177,33 @@ async def test_review_compares_turn_by_turn(talker, reviewed, questions, said, w
     assert words in await reviewed(old, (partial(talker, *questions), answering(*said)))
 
 
+async def test_review_sees_a_response_that_is_cut_off(talker, reviewed):
+    def cut_off(line):
+        def send(type, **fields):
+            if type == "response.done":
+                details = {"type": "incomplete", "reason": "max_output_tokens"}
+                fields["response"] |= {"status": "incomplete", "status_details": details}
+            sockets.Line.send(line, type, **fields)
+
+        line.send = send
+        answering(LONG[:-8])(line)
+
+    app = partial(talker, "Hi")
+    assert "chat: is cut off" in await reviewed((app, answering(LONG)), (app, cut_off))
+
+
+async def test_review_ends_where_a_later_turn_is_the_start_of_the_first(talker, provider, reviewed):
+    async def app(*later):
+        async with talker.open(f"{provider.ws}/v1/responses") as voice:
+            for texts in ["Hi", "Ho"], ["Hi"], *later:
+                items = [{"role": "user", "content": text} for text in texts]
+                await voice.send("response.create", model="m", input=items)
+                await voice.until("response.completed")
+
+    sides = (app, sockets.responses), (partial(app, ["Bye"]), sockets.responses)
+    assert "takes 3 turns, not 2" in await reviewed(*sides)
+
+
 async def test_review_sees_another_transcription(talker, reviewed):
     async def app():
         async with talker.open() as voice:

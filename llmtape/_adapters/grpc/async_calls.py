@@ -133,7 +133,7 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
     async def wait_for_connection(self) -> None:
         if self._instead:
             raise self._instead
-        if self.done() and (ended := self._ended.result()).is_error:
+        if self.done() and (ended := self._ended.result()).code.name != "OK":
             trailers = await self.trailing_metadata()
             raise aio.AioRpcError(ended.code, self._metadata, trailers, ended.details, "")
 

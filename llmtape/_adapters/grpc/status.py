@@ -41,7 +41,6 @@ class Ended(Exception):
 
     def __init__(self, name: str, details: str = "") -> None:
         self.code, self.details = import_module("grpc").StatusCode[name], details
-        self.is_error = name != "OK"
         self.trailers: list[Metadatum] = []
 
 
@@ -86,9 +85,8 @@ def read(body: object, http_status: int) -> Ended:
     error = as_dict(dig(body, "error"))
     by_status = (name for name, status in _STATUSES.items() if status == http_status)
     name = string(error, "status")
-    ended = Ended(
-        name if name in _STATUSES else next(by_status, "UNKNOWN"), string(error, "message")
-    )
+    name = name if name in _STATUSES else next(by_status, "UNKNOWN")
+    ended = Ended(name, string(error, "message"))
     for key, text in as_dict(error.get("trailers")).items():
         value = unquote_to_bytes(str(text)) if key.endswith("-bin") else str(text)
         ended.trailers.append(Metadatum(key, value))

@@ -72,10 +72,8 @@ class Peer(Tap):
             yield
         try:
             with self.taped.lock:
-                while self._messages:
-                    message = self._messages.popleft()
-                    if not (self.taped.has_closed or self._error):
-                        self.taped.passed(*message)
+                while self._messages and not (self.taped.has_closed or self._error):
+                    self.taped.passed(*self._messages.popleft())
         except Exception as error:
             self._error = error
         self._ticks = 0
@@ -102,15 +100,13 @@ class Peer(Tap):
             raise
 
     def _serve(self) -> None:
-        with self._socket, suppress(OSError):
+        with self._socket:
             try:
                 is_open = self._shake_hands()
                 while is_open and not (self._error or self._has_ended):
                     is_open = self._step()
-            except OSError:
-                raise
-            except Exception as error:
-                self._error = error
+            except Exception as error:  # An OSError only says that the app has gone.
+                self._error = self._error if isinstance(error, OSError) else error
 
     def _shake_hands(self) -> bool:
         request, head = b"", self.taped.head

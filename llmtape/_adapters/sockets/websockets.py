@@ -72,9 +72,8 @@ def _tap_for(uri: str, options: dict[str, Any]) -> Tap | None:
     if route:
         if method := sdk_call.method_call.get():
             method.sending()
-        sent = SentRequest(
-            route.provider, WEBSOCKET, url, address_of(url).path or "/", headers, b""
-        )
+        path = address_of(url).path or "/"
+        sent = SentRequest(route.provider, WEBSOCKET, url, path, headers, b"")
         sent.sdk_version = _PACKAGE.label
         if connection := connect(route.session, sent):
             return Tap(connection) if isinstance(connection, Live) else Peer(connection)

@@ -10,7 +10,7 @@ from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette.folder.view import CassetteView
+from llmtape._cassette.folder.view import CassetteView, as_call
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE
@@ -118,8 +118,7 @@ class TurnReader:
         if rules := stored.cassette.request.get("rules"):
             _, request, values = Rules.from_description(rules).apply(request)
         request = replace(request, body=self._redacted(request.body))
-        asked = ParsedCall(stored.cassette.provider, request.method, stored.request.path)
-        asked.request = as_dict(request.body)
+        asked = as_call(stored.cassette.provider, request, None)
         kind, api = _kind(asked, request)
         entries = stored.cassette.responses
         calls = [(e, *each) for e in entries for each in enumerate(stored.turns(e, request))]
@@ -206,7 +205,7 @@ def link(turns: list[Turn]) -> None:
     """Give each turn the one that it continues."""
     by_messages: dict[Hashable, list[Turn]] = defaultdict(list)
     by_id = {}
-    for turn in turns:
+    for turn in (turn for turn in turns if not turn.follows):
         by_messages[turn.prefixes[-1]].append(turn)
         by_messages[turn.prefixes[-1], turn.model, turn.system].append(turn)
         by_id[turn.answer_id] = turn

@@ -25,9 +25,9 @@ def connect(session: Session, sent: SentRequest) -> Live | Offline | None:
     if session.beneath_mocks and any(Connection(session, sent, session.beneath_mocks).openings()):
         cassettes = session.beneath_mocks.replaying()
     probe = Connection(session, sent, cassettes)
-    if cassettes and not probe.api:  # `review --live` asks only the APIs that llmtape knows.
-        probe.cassettes = cassettes = cassettes.for_apps_own
     waiting = [] if is_service else [each for some in session.numbering for each in some.waiting()]
+    if cassettes and (waiting or not probe.api):  # `review --live` replays these.
+        probe.cassettes = cassettes = cassettes.for_apps_own
     try:
         is_replay = not cassettes or cassettes.mode == "replay"
         script = cassettes.handwritten_script() if cassettes else session.scripts

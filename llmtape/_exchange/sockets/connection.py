@@ -90,10 +90,8 @@ class Connection:
 
     def body(self, said: list[Any]) -> Json:
         query, first = dict(parse_qsl(urlsplit(self.sent.url).query)), said[0] if said else None
-        model = query.get("model") or query.get("deployment")
-        model = (
-            model or string(first, "model") or string(first, "setup", "model").rpartition("/")[2]
-        )
+        in_frame = string(first, "model") or string(first, "setup", "model").rpartition("/")[2]
+        model = query.get("model") or query.get("deployment") or in_frame
         return ({"model": model} if model and self.api else {}) | {"frames": said}
 
     def request(self, body: Json) -> SentRequest:
@@ -149,9 +147,8 @@ class Connection:
 
     def ruled(self, lookup: Lookup, stored: Any) -> Matched:
         """A stored frame, under the rules of the one that is looked up."""
-        key, redactor = lookup.key, lookup.redactor
-        body = {"frames": [self.steady(stored)]}
-        return key.rules.apply(redacted(replace(key.request, body=body), redactor))
+        request = replace(lookup.key.request, body={"frames": [self.steady(stored)]})
+        return lookup.key.rules.apply(redacted(request, lookup.redactor))
 
     def is_same(self, lookup: Lookup, stored: Any) -> bool:
         texts = spelled(lookup.key.after_rules), spelled(self.ruled(lookup, stored).request)

@@ -104,8 +104,7 @@ class Live(Connection):
 
     def _add(self, frame: Frame) -> None:
         last = self._frames[-1] if self._frames else None
-        around = frame.kind == AUDIO and frames.with_size(frame.value, 0)
-        if last and last.kind == AUDIO and frames.with_size(last.value, 0) == around:
+        if last and last.kind == frame.kind == AUDIO and last.label == frame.label:
             self._frames[-1] = Frame(AUDIO, frames.with_size(last.value, last.size + frame.size))
         else:
             self._frames.append(frame)

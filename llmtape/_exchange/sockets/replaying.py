@@ -23,7 +23,6 @@ from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.lenient_json import as_dict, dig
 from llmtape._providers.sockets import Responses, SocketApi
 from llmtape._request import echo
-from llmtape._request.request import canonical
 from llmtape._util.log import shown
 
 
@@ -39,23 +38,19 @@ def _type_of(frame: Frame) -> str:
     return str(dig(frame.value, "type") or list(as_dict(frame.value)))
 
 
-def _label(frame: Frame) -> str:
-    return canonical([frames.with_size(frame.value, 0)])
-
-
 class _Transcript:
     def __init__(self, answer: Answer, api: SocketApi | None) -> None:
         self.answer, self.responses = answer, Responses(api) if api else None
         self.servers: list[_Step] = []
         self.clients: list[_Step] = []
-        self.labels: set[str] = set()  # what the app's frames of audio say around that
+        self.labels: set[str] = set()  # of the app's audio
         heard = start = 0
         for frame in frames.frames_in(answer.content) if answer.status == frames.SWITCHED else ():
             number = self.responses.add(frame) if self.responses else None
             step = _Step(frame, len(self.clients), heard, start, number)
             if frame.kind == AUDIO:
                 heard += frame.size
-                self.labels.add(_label(frame))
+                self.labels.add(frame.label)
             elif frame.is_clients:
                 self.clients.append(step)
             else:  # A greeting waits for nothing, even if the client was quicker.
@@ -89,7 +84,7 @@ class Replaying(Offline):
     def passed(self, data: bytes, is_binary: bool) -> None:
         frame = self.take(data, is_binary)
         if frame.kind == AUDIO:
-            self._labels.add(_label(frame))
+            self._labels.add(frame.label)
         if self._transcript:
             return self._follow(frame)
         if frame.kind == AUDIO:

@@ -8,7 +8,7 @@ from llmtape._http.frames import TEXT, Frame
 from llmtape._providers.api import Generation, has, has_event
 from llmtape._providers.apis import openai_responses
 from llmtape._providers.apis.openai import PREFIX
-from llmtape._providers.apis.openai_responses import deltas_of, event_of
+from llmtape._providers.apis.openai_responses import deltas_of, event_of, write_stream
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string
 from llmtape._providers.sockets import Part, SocketApi
 from llmtape._providers.transcript import Charge, Output, Transcript
@@ -149,11 +149,6 @@ def _write_failure(status: int, body: Json) -> Frame:
     return Frame(TEXT, {"type": "error", "event_id": "event_tape", "status": status, **body})
 
 
-def _write_responses_stream(reply: Generation) -> Iterator[Json]:
-    assert _HTTP.write_stream
-    return _HTTP.write_stream(replace(reply, request=_last_asked(reply.request)))
-
-
 _api = partial(
     SocketApi,
     "openai",
@@ -182,7 +177,7 @@ _RESPONSES: SocketApi = _api(
     _HTTP.path,
     read_request=lambda request: _HTTP.read_request(_last_asked(request)),
     read_answer=_HTTP.read_answer,
-    write_stream=_write_responses_stream,
+    write_stream=lambda reply: write_stream(replace(reply, request=_last_asked(reply.request))),
     part=lambda event, is_open: "end" if event.get("type") == "error" else _part(event, is_open),
 )
 # OpenAI's base URL needs no version in it.

@@ -166,7 +166,7 @@ def _write_whole(reply: Generation) -> Json:
     }
 
 
-def _write_stream(reply: Generation) -> Iterator[Json]:
+def write_stream(reply: Generation) -> Iterator[Json]:
     for number, event in enumerate(_events(reply)):
         event["sequence_number"] = number
         yield event
@@ -303,7 +303,7 @@ APIS = (
         is_answer=lambda body: has("output")(body) and dig(body, "status") != "failed",
         has_ended=has_event("response.completed", "response.incomplete", "response.done"),
         write_whole=_write_whole,
-        write_stream=_write_stream,
+        write_stream=write_stream,
     ),
     _api(
         "count_tokens",
