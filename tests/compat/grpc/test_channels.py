@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from pathlib import Path
 
 import grpc
 import pytest
@@ -216,6 +217,19 @@ async def test_a_secret_in_bytes_is_removed(
     with replaying(endpoints=server.address):
         # As in any answer, a secret that the stored request had is put back.
         assert ask(data % secret) == message(data % (secret if len(data) < 99 else b"[REDACTED]"))
+
+
+def test_the_golden_file_of_bytes_as_text_replays(server, monkeypatch):
+    monkeypatch.setenv("LLMTAPE_CASSETTE_DIR", str(Path(__file__).parent / "golden_bytes"))
+    with (
+        llmtape.tape("bytes", endpoints=server.address),
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        ask = channel.unary_unary(
+            "/team.Llm/Ask", FileContentChunk.SerializeToString, FileContentChunk.FromString
+        )
+        answer = ask(FileContentChunk(data="a-word-of-some-length süß".encode()))
+    assert answer.data == b"\xff\x00another-word-of-some-length\n"
 
 
 @pytest.mark.parametrize("is_listed", [True, False])
