@@ -8,7 +8,7 @@ import asyncio
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from types import ModuleType
@@ -72,9 +72,8 @@ def _tap_for(uri: str, options: dict[str, Any]) -> Tap | None:
     if route:
         if method := sdk_call.method_call.get():
             method.sending()
-        sent = SentRequest(
-            route.provider, WEBSOCKET, url, address_of(url).path or "/", headers, b""
-        )
+        path = address_of(url).path or "/"
+        sent = SentRequest(route.provider, WEBSOCKET, url, path, headers, b"")
         sent.sdk_version = _PACKAGE.label
         if connection := connect(route.session, sent):
             return Tap(connection) if isinstance(connection, Live) else Peer(connection)
@@ -84,13 +83,9 @@ def _tap_for(uri: str, options: dict[str, Any]) -> Tap | None:
 
 @contextmanager
 def _opening(uri: str, tap: Tap | None) -> Iterator[None]:
-    try:
-        with assigned(_connecting, tap or False), router.sending(uri):
-            yield
-    except BaseException as error:
-        if tap:
-            tap.failed(error)
-        raise
+    watching = tap.opening() if tap else nullcontext()
+    with watching, assigned(_connecting, tap or False), router.sending(uri):
+        yield
 
 
 async def _open_async(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
