@@ -26,6 +26,8 @@ AGENT = "/agents/A/agentAliases/B/sessions/C/text"
 METRICS = {"amazon-bedrock-invocationMetrics": {"inputTokenCount": 1}}
 COMPLETION = {"choices": [{"text": TEXT, "finish_reason": "length"}]}
 VECTORS = {"embeddings": [[0.5]]}
+# gRPC's messages reach the engine as JSON, and a stream of them as events.
+GROK, GROK_ENDS = "/xai_api.Chat/GetCompletion", {"outputs": [{"finish_reason": "REASON_STOP"}]}
 
 
 def chunks(*events):
@@ -71,6 +73,7 @@ BODIES = [
     ("cohere", "/v2/rerank", {"results": []}),
     ("voyage", "/v1/embeddings", {"data": [{"embedding": [0.5]}]}),
     ("voyage", "/v1/rerank", {"data": []}),
+    ("xai", GROK, {"outputs": [{"message": {"content": TEXT}, "finish_reason": "REASON_STOP"}]}),
 ]
 CLAUDES = answers.message_events(TEXT)
 COHERES = {"type": "content-delta"}, {"type": "message-end"}
@@ -90,6 +93,7 @@ STREAMS = [
     ("ollama", "/api/chat", ollama.streamed(TEXT)),
     ("cohere", "/v2/chat", wire.stream(*COHERES, answers.DONE)),
     ("cohere", "/v1/chat", ollama.lines({"text": TEXT}, {"event_type": "stream-end"})),
+    ("xai", f"{GROK}Chunk", wire.stream({"outputs": [{"delta": {"content": TEXT}}]}, GROK_ENDS)),
 ]
 CASES = [*((sender, path, wire.whole(body)) for sender, path, body in BODIES), *STREAMS]
 

@@ -290,7 +290,8 @@ async def test_every_fault_reaches_the_sdk(name, client, secure_provider, client
     await run()
     rows = {row.fault: row for row in await llmtape.sweep(run)}
     assert rows["length"].detail.endswith("it gave 'You sa'")
-    assert [rows[fault].detail[-10:] for fault in ("refusal", "empty")] == ["it gave ''"] * 2
+    for fault in "refusal", "empty":
+        assert rows[fault].detail.startswith("it gave '', after the call at ")
     assert {rows[fault].outcome for fault in ("timeout", "cut")} == {"raised"}
     failed = "different" if name == "responses" else "raised"
     assert {rows[fault].outcome for fault in ("rate_limit", "outage")} == {failed}
