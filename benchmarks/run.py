@@ -1,4 +1,4 @@
-"""Print the tables in docs/performance.md. Every replayed answer is checked."""
+"""Print the tables in docs/contributing/performance.md. Every replayed answer is checked."""
 
 import argparse
 import os

@@ -1,6 +1,6 @@
 """A streamed chat and a structured answer from Ollama, replayed from .cassettes/ with no server.
 
-docs/examples.md says how to record them again.
+docs/contributing/examples.md says how to record them again.
 """
 
 import os

@@ -1,6 +1,6 @@
 """Two calls to a model, one whole and one streamed, replayed from .cassettes/ with no key.
 
-docs/examples.md says how to record them again.
+docs/contributing/examples.md says how to record them again.
 """
 
 import os

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from llmtape._cli.main import main
 from llmtape._config.options import FILE_KEYS, MODES
-from tests.support import routes
+from tests.support import answers
 from tests.support.manual import BLOCK, FILE_NAME, ROOT, Reader, blocks, shows
 from tests.support.sockets import SocketProvider
 from tests.support.wire import failure, whole
@@ -22,11 +22,11 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STAND_IN = DOCS / "stand_in.py"
 # Their examples need other packages, so tests/compat runs them.
-ELSEWHERE = ("agent-with-tools.md", "frameworks.md", "grpc.md", "mcp.md")
+ELSEWHERE = ("frameworks.md", "grpc.md", "mcp.md")
 # Their shell commands install packages or models, or need a suite that uses another recorder.
 SETTING_UP = ("README.md", "tutorial.md", "examples.md", "performance.md", "migrating.md")
 # Their reader has finished the tutorial.
-AFTER_THE_TUTORIAL = ("ci.md", "change-a-prompt.md", "merge-conflicts.md")
+AFTER_THE_TUTORIAL = ("ci.md", "change-a-prompt.md", "command-line.md")
 
 
 def name_of(page):
@@ -37,19 +37,29 @@ def languages(page):
     return {language for language, _ in blocks(page)}
 
 
-def answer_as_the_stand_in(provider):
+def answer_as_the_stand_in(provider, times=100):
     answer = runpy.run_path(str(STAND_IN))["answer"]
-    provider.queue(*itertools.repeat(lambda request: whole(answer(request.json)), 100))
+    provider.queue(*itertools.repeat(lambda request: whole(answer(request.path, request.body)), times))
 
 
-def finish_the_tutorial(reader):
-    for language, text in blocks(DOCS / "tutorial.md"):
+def save_the_files_of(page, reader):
+    for language, text in blocks(DOCS / page):
         if named := FILE_NAME.match(text):
             reader.project.write(named[1], text)
         elif language == "diff":
             reader.edit(text)
+
+
+def finish_the_tutorial(reader):
+    save_the_files_of("tutorial.md", reader)
     reader.run("git add . && git commit -m Write && LLMTAPE_MODE=record python app.py")
     reader.run("git add .cassettes && git commit -m Record")
+
+
+def record_the_agent(reader):
+    answer_as_the_stand_in(reader.provider, times=5)  # three turns, a look-up and a refund
+    save_the_files_of("agents.md", reader)
+    reader.run("pytest -k test_lost --llm-record=record-missing")
 
 
 def edit_on_two_branches(reader):
@@ -68,8 +78,8 @@ def edit_on_two_branches(reader):
     [p for p in PAGES if languages(p) & {"python", "console"} and p.name not in ELSEWHERE],
     ids=name_of,
 )
-def test_the_page_can_be_followed(page, project, provider, request):
-    if page.name == "sockets.md":
+def test_the_page_can_be_followed(page, project, provider, request, monkeypatch):
+    if page.name == "voice.md":
         request.addfinalizer((provider := SocketProvider()).stop)
     reader = Reader(project, provider)
     shell = "console" in languages(page) and page.name != "migrating.md"
@@ -77,13 +87,18 @@ def test_the_page_can_be_followed(page, project, provider, request):
         if os.name == "nt":
             pytest.skip("The manual's commands are for a POSIX shell.")
         reader.run("git init -b main && git config user.name T && git config user.email t@t.test")
-    if page.name in ("tutorial.md", *AFTER_THE_TUTORIAL):
+    if page.name == "README.md":
+        provider.queue(whole(answers.response("Positive")))
+    if page.name in ("tutorial.md", "agents.md", *AFTER_THE_TUTORIAL):
         answer_as_the_stand_in(provider)
     if page.name in AFTER_THE_TUTORIAL:
         finish_the_tutorial(reader)
-    if page.name == "errors-and-retries.md":
-        provider.queue(routes.answer, failure(401, "The key was revoked."))
-    if page.name == "merge-conflicts.md":
+    if page.name in ("agents.md", "errors.md"):
+        monkeypatch.setenv("SHOP_URL", provider.url)
+    if page.name == "errors.md":
+        record_the_agent(reader)
+        provider.queue(failure(401, "The key was revoked."))
+    if page.name == "ci.md":
         edit_on_two_branches(reader)
     reader.follow(page, shell)
 
@@ -165,6 +180,14 @@ def test_the_links_lead_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
+def test_the_readme_and_the_contributors_index_lead_to_every_page():
     readme, *others = PAGES
-    assert {page.resolve() for page in others} <= {target for target, _ in links(readme)}
+    index = DOCS / "contributing/README.md"
+    for page in others:
+        start = index if page.parent == index.parent and page != index else readme
+        assert page.resolve() in {target for target, _ in links(start)}
+
+
+def test_the_readmes_sweep_is_the_one_that_the_guide_runs():
+    [shown] = [text for language, text in blocks(PAGES[0]) if language == "text"]
+    assert shown in (DOCS / "errors.md").read_text(encoding="utf-8")

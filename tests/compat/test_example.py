@@ -1,4 +1,4 @@
-"""examples/agent_with_service, and the guide whose tests are for its agent."""
+"""examples/agent_with_service, whose agent also passes the tests of docs/agents.md."""
 
 import shutil
 
@@ -25,7 +25,7 @@ def test_the_example_passes_offline_and_leaves_no_made_up_cassette(project, exam
 
 
 def test_the_guides_tests_pass_with_no_config(project, example):
-    [(_, tests)] = blocks(ROOT / "docs/guides/agent-with-tools.md")
+    [tests] = [text for _, text in blocks(ROOT / "docs/agents.md") if "def test_" in text]
     project.write(example / "test_agent.py", tests)
     project.write(example / "pyproject.toml", "")
     assert project.python(example / "main.py", env=ONLY_LLMTAPE).stdout.count("2 passed") == 2

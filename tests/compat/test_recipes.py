@@ -1,10 +1,10 @@
-"""The examples in docs/guides/frameworks.md record, and then replay with no server."""
+"""The examples in docs/frameworks.md record, and then replay with no server."""
 
 from tests.support.manual import ROOT, RUNNER, blocks
 
 
 def test_the_recipes_record_and_replay(project, provider):
-    page = ROOT / "docs/guides/frameworks.md"
+    page = ROOT / "docs/frameworks.md"
     texts = [text for language, text in blocks(page) if language == "python"]
     recipes = [project.write(f"recipe{number}.py", text) for number, text in enumerate(texts)]
 

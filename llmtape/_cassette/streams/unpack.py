@@ -1,4 +1,4 @@
-"""A packed stream back to bytes. docs/cassettes.md describes the layout.
+"""A packed stream back to bytes. docs/contributing/format.md describes the layout.
 
 Each entry of `events` is serialized once, with `%b` at its `$name` slots. Each event of the
 stream is then one `%` of that template.
