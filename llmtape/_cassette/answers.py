@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from hashlib import sha256
 from pathlib import Path
@@ -94,7 +95,7 @@ def with_digest(entry: dict[str, Any], metadata: dict[str, Any]) -> dict[str, An
 def rewritten(entry: dict[str, Any], answer: Answer) -> tuple[dict[str, Any], dict[str, bytes]]:
     """For llmtape's own change to a stored answer, which must not pass for an edit."""
     # It may now be stored in another way, such as a stream in place of a side file.
-    new, files = encode(answer, None)
+    new, files = encode(replace(answer, is_file=answer.is_file or "text" in entry), None)
     new |= {key: value for key, value in entry.items() if key not in _CONTENT_KEYS}
     metadata = entry.get("metadata", {})
     return with_digest(new, metadata) if metadata.get("digest") == _digest(entry) else new, files

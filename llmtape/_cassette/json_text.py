@@ -37,6 +37,14 @@ def render(value: Any) -> bytes:
         raise FormatError("JSON has no .inf or .nan") from None
 
 
+def is_respelled(content: bytes) -> bool:
+    """Whether it is JSON that `render` would write in another way, as with other spacing."""
+    try:
+        return render(parse(content.decode())) != content
+    except ValueError:
+        return False
+
+
 def to_bytes(json_text: str) -> bytes:
     if not json_text.isascii():
         # httpx's iter_lines takes these for line ends, which would cut an event in two.

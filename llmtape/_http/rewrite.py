@@ -186,7 +186,10 @@ def rewrite(answer: Answer, find: Finder) -> bytes:
         if answer.is_file or (value := parse_container(text)) is None:
             return rewrite_text(text, find).encode()
         rewritten = rewrite_value(value, find)
-        return answer.content if rewritten == value else compact(rewritten).encode()
+        if rewritten == value:
+            return answer.content
+        edited = rewrite_text(text, find)  # keeps the spacing, which a later request may quote
+        return (edited if parse_container(edited) == rewritten else compact(rewritten)).encode()
 
 
 @contextmanager

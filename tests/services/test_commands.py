@@ -78,3 +78,13 @@ def test_a_live_review_sends_only_the_models_call(cli, service, provider):
     )
     missed = cli("review", "--live", "--", *PYTHON, QUERY="?id=2")
     assert "makes a request that has no recording" in missed.stdout
+
+
+def test_check_removes_a_newly_named_field_from_json_that_is_stored_as_text(cli, project):
+    project.write("pyproject.toml", '[tool.llmtape]\nredact = ["usage"]')
+    assert cli("check").returncode == 1
+    cli("check", "--fix")
+    assert cli("check").returncode == 0
+    on_disk = "".join(path.read_text() for path in project.root.rglob("*.yaml"))
+    assert '{"fields": [{"value": "red"}], "usage": ' in on_disk
+    assert "9000}" not in on_disk

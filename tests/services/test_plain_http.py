@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import uuid
 
 import httpx
 import pytest
@@ -39,10 +40,39 @@ async def test_every_status_but_429_and_5xx_is_kept_for_good(send, service, tape
     for mode in "record", "record-missing", None:
         with tape(mode):
             got = [await send("POST", path, b"x") for path in service.routes]
-        results.append([(each.status, each.body.replace(b" ", b"")) for each in got])
+        results.append([(each.status, each.body) for each in got])
     assert results[0] == results[1] == results[2]
     assert len(service.requests) == len(service.routes)
     assert logged() == []
+
+
+@pytest.mark.parametrize("status", [200, 404])
+@pytest.mark.parametrize(
+    "text", ['{"a":1}', '{"a": 1}', '{"a":1}\n', '{\n  "a": 1.50\n}', r'["caf\u00e9","a\/b"]']
+)
+def test_json_replays_byte_for_byte(text, status, service, tape):
+    service.routes["/"] = Response(text, status, tuple(JSON.items()))
+    for mode in "record", None:
+        with tape(mode) as t:
+            assert httpx.get(service.url).text == text
+        assert t.service_calls[0].response == json.loads(text)
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_raw_json_in_a_prompt_matches_with_a_secret_and_a_masked_id(
+    status, service, provider, tape, on_disk
+):
+    def order(request):
+        return Response({"order": request.target[-36:], "password": "made-up-pass"}, status)
+
+    service.routes["/"] = order
+    for mode in "record", None:
+        with tape(mode, mask=["uuid"], redact=["password"]):
+            new_id = str(uuid.uuid4())
+            text = httpx.get(service.url, params={"id": new_id}).text
+            httpx.post(f"{provider.url}/v1/responses", json={"model": "m", "input": text})
+    assert text == f'{{"order": "{new_id}", "password": "[REDACTED]"}}'
+    assert "made-up-pass" not in on_disk()
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmtape._cassette import answers, cassette_file, continued, disk, upgrade
+from llmtape._cassette import answers, cassette_file, continued, disk, json_text, upgrade
 from llmtape._cassette.cassette_file import Cassette
 from llmtape._cassette.continued import exact_fingerprint
 from llmtape._cassette.folder.index import TapeIndex, folder_index
@@ -157,7 +157,10 @@ class NewAnswer(NamedTuple):
         known = {key: value for key, value in (metadata | times).items() if value is not None}
         if sent.kind.is_plain_http:
             headers = answers.service_headers(answer, sent.method, keep_headers)
-            return cls(replace(answer, headers=headers), known, sent.provider, function, None)
+            # A tool may hand the raw text to the model, so its spacing must come back too.
+            is_respelled = not answer.framing.is_stream and json_text.is_respelled(answer.content)
+            answer = replace(answer, headers=headers, is_file=answer.is_file or is_respelled)
+            return cls(answer, known, sent.provider, function, None)
         return cls(answer, known, sent.provider, function, keep_headers)
 
 
