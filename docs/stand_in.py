@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 def answer(path, body):
     if path.startswith("/orders/"):
-        return {"refunded": 25} if path.endswith("/refund") else {"status": "lost"}
+        return {"status": "refunded" if path.endswith("/refund") else "lost"}
     request = json.loads(body)
     if "messages" not in request:
         return response(request)
@@ -54,6 +54,9 @@ def completion(finish_reason, **fields):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.headers["authorization"] == "Bearer revoked":
+            self.send_error(401)
+            return
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()

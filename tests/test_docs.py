@@ -6,6 +6,7 @@ import re
 import runpy
 import subprocess
 import sys
+from urllib.request import urlopen
 
 import openai
 import pytest
@@ -112,6 +113,10 @@ def test_the_stand_in_serves_the_sdk_and_says_that_it_makes_answers_up():
                 messages = [{"role": "user", "content": "It is broken."}]
                 answer = c.chat.completions.create(model="gpt-4o-mini", messages=messages)
                 response = c.responses.create(model="gpt-4o-mini", input="Hi")
+                with pytest.raises(openai.AuthenticationError):
+                    c.copy(api_key="revoked").responses.create(model="gpt-4o-mini", input="Hi")
+            with urlopen(f"{env['SHOP_URL']}/orders/A7") as order:
+                assert order.read() == b'{"status": "lost"}'
         finally:
             server.terminate()
     assert answer.model == "stand-in"
