@@ -1,11 +1,12 @@
 """The command `migrate`."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
+from collections.abc import Iterator
+from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,29 +18,23 @@ from llmtape._cli.output import ask, count, say, say_diff
 from llmtape._cli.run import STDERR, offline_variables
 from llmtape._commands import importing
 from llmtape._commands.accept import copies
-from llmtape._commands.migrate import findings
+from llmtape._commands.migrate import findings, left_behind
 from llmtape._commands.migrate.findings import Finding, Job
 from llmtape._config import process
+from llmtape._config.settings import project
 from llmtape._errors import LLMTapeError
 from llmtape._request.redact import redact_text
 from llmtape._util.log import shown
 
-_PLUGINS = ("llmtape._pytest.migrating", "no:recording", "no:vcr", "no:cassetter")
+_PLUGINS = ("llmtape._pytest.migrating", *(f"no:{name}" for name in findings.PLUGINS))
 _QUIET = ("-q", "--tb=no", "--no-header", "--no-summary", "--disable-warnings")
 _TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors")
 _REQUIRES_NONE = ("-o", "required_plugins=")  # The project may list pytest-recording there.
 _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
-_NO_TESTS = (
-    "No test is marked @pytest.mark.vcr. If tests call vcr.use_cassette(PATH) themselves, give "
-    "each @pytest.mark.vcr(PATH) in its place, with a whole path. Or use `llmtape import`."
-)
-_UNLOAD = """\
-To finish, unload pytest-recording: it keeps the marker for as long as it is loaded.
-  pip uninstall pytest-recording      (or add `-p no:recording` to pytest's addopts)
-The old cassettes are still there. Keep those of tests that failed, or did not run here.
-Delete the others once you have committed the new ones."""
+_NO_TESTS = "No test is marked @pytest.mark.vcr, or uses the `vcr` fixture of pytest-vcr."
 _Findings = dict[str, Finding]
+_Left = dict[str, list[tuple[Path, str]]]
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -47,94 +42,100 @@ _Findings = dict[str, Finding]
 @options.dry_run
 @click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
 def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
-    """Move the tests marked `vcr` from vcrpy's cassettes to llmtape's.
+    """Move the tests of pytest-recording or pytest-vcr to llmtape's cassettes.
 
     It runs those tests, with no key and no network, and leaves the old cassettes as they are.
-    PYTEST_ARGS choose the tests. Exits with 1 if one of them fails.
+    PYTEST_ARGS choose the tests. Exits with 1 if one of them fails, or was not moved.
     """
-    moved, carries = _with_old_cassettes(pytest_args), True
-    _say_differences(list(moved.values()))
-    if (carried := sum(each.carried for each in moved.values())) and not (yes or dry_run):
-        carries = ask(f"Carry over the answers of {count(carried, 'changed request')}?")
-    _write(list(moved.values()), carries, dry_run)
-
-    results = moved if dry_run else _run("Replaying the new cassettes", Job(False), pytest_args)
-    failed = _report(results, moved, carries, dry_run)
-    click.get_current_context().exit(1 if failed else 0)
-
-
-def _with_old_cassettes(pytest_args: Sequence[str]) -> _Findings:
-    if not find_spec("pytest"):
-        raise LLMTapeError(f"migrate runs your tests, but {sys.executable} has no pytest.")
-    moved = _run("Running the tests on their old cassettes", Job(True), pytest_args)
-    if not moved:
-        raise LLMTapeError(_NO_TESTS)
-    if not any(each.files or each.outcome != "failed" for each in moved.values()):
-        _say_failures(list(moved.values()), moved, carries=True)
-        raise LLMTapeError("No test could be started, so nothing was changed.")
+    if next((int(each.version.split(".")[0]) for each in distributions(name="pytest")), 0) < 8:
+        raise LLMTapeError(f"migrate needs pytest 8 or later. Install that for {sys.executable}.")
+    old = set(left_behind.old_cassettes(project().root))
+    moved = _run("Running the tests on their old cassettes", Job("old cassettes", pytest_args), old)
     if again := {test: each.claims for test, each in moved.items() if each.claims}:
         title = f"Running {count(len(again), 'test')} again, with the nearest answers"
-        moved |= _run(title, Job(True, again), pytest_args)
-    return moved
+        moved |= _run(title, Job("old cassettes", pytest_args, again), old)
+    tests, others = list(moved.values()), _Findings()
+    if unread := old.difference(*(each.read for each in tests)):
+        title = f"Running the other tests, to see which need {count(len(unread), 'more cassette')}"
+        others = _run(title, Job("other tests", pytest_args), old)
+    left = left_behind.by_reason(unread, [*tests, *(e for e in others.values() if e.opened)])
+    if not any(each.as_recorded or each.outcome == "passed" for each in tests):
+        _say_what_is_left(moved, moved, True, left)
+        raise LLMTapeError(
+            "No test could be started, so nothing was changed." if tests else _NO_TESTS
+        )
+
+    carries = _agrees(tests, asks=not (yes or dry_run))
+    # Half of a request's answers would pass for all of them, so Ctrl-C has to wait.
+    waiting: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: waiting.append(number))
+    try:
+        _write(tests, carries, dry_run)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if waiting:
+        raise KeyboardInterrupt
+    results = moved
+    if not dry_run:
+        job = Job("new cassettes", pytest_args, {e.test: {} for e in tests if not e.unreadable})
+        results = moved | _run("Replaying the new cassettes", job, old)
+    failed = _report(results, moved, carries, dry_run, left)
+    click.get_current_context().exit(1 if failed or left.keys() - {left_behind.UNUSED} else 0)
 
 
-def _run(title: str, job: Job, pytest_args: Sequence[str]) -> _Findings:
+def _run(title: str, job: Job, old: set[Path]) -> _Findings:
     say(f"{title}:", err=True, bold=True)
     scratch = click.get_current_context().with_resource(TemporaryDirectory())
-    findings.save_job(job, Path(scratch))
+    findings.save_job(job, old, Path(scratch))
     env = {**os.environ, **offline_variables("migrate")}
     env |= {process.MIGRATION: scratch, "LLMTAPE_MODE": "replay"}
     env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
-    if job.uses_old_cassettes:  # `accept` must not take this for the last run.
-        env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")
+    env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")  # A miss may hold hidden text.
+    if job.run == "other tests":
+        env["LLMTAPE_STOP_AT_CASSETTE"] = "1"
     plugins = [word for name in _PLUGINS for word in ("-p", name)]
     cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
     flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
     command = [sys.executable, "-m", "pytest", *flags]
-    child = subprocess.Popen([*command, *pytest_args], env=env, stdout=STDERR)
+    child = subprocess.Popen([*command, *job.args], env=env, stdout=STDERR)
     try:
         code = child.wait()
     finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
         child.wait()
     if code not in _HAS_RUN:
-        done = "Nothing was changed." if job.uses_old_cassettes else "The files are written."
+        done = "The files are written." if job.run == "new cassettes" else "Nothing was changed."
         raise LLMTapeError(f"pytest stopped with exit code {code}. {done}")
-    return findings.load(Path(scratch))
+    return findings.load(Path(scratch), old)
 
 
-def _say_differences(moved: list[Finding]) -> None:
+def _agrees(moved: list[Finding], asks: bool) -> bool:
     if changed := [copy for each in moved for copy in each.copies]:
         say("These requests have changed since they were recorded, which vcrpy let pass.")
         say_changes(changed, options.catalog(None), set())
-    for each in moved:
-        for misfit in dict.fromkeys(each.misfits):
-            say(f"Worth recording again: {redact_text(each.test)}. {misfit}", fg="yellow")
-    if filters := sorted({key for each in moved if each.carried for key in each.filters}):
-        say(
-            f"Look for secrets above: a changed request is stored as it is sent now, also what "
-            f"{' or '.join(filters)} used to hide. To keep one out, put it in `redact` before you "
-            "carry the answers over.",
-            fg="yellow",
-        )
+    for misfit in dict.fromkeys(misfit for each in moved for misfit in each.misfits):
+        say(f"Worth recording again. {misfit}", fg="yellow")
+        say_diff(redact_text(each.test) for each in moved if misfit in each.misfits)
+    changes = count(carried := sum(each.carried for each in moved), "changed request")
+    return not (carried and asks) or ask(f"Carry over the answers of {changes}?")
 
 
 def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
     from llmtape._commands.migrate.config import ConfigChange  # Other commands need no tomlkit.
 
-    config = ConfigChange(moved[0].root, {entry for each in moved for entry in each.endpoints})
-    for error in dict.fromkeys(error for each in moved for error in each.unreadable):
-        say(f"Skipped: {error}", fg="yellow")
+    config = ConfigChange(
+        moved[0].root,
+        moved[0].marker,
+        endpoints={entry for each in moved for entry in each.endpoints},
+        services={entry for each in moved for entry in each.services},
+    )
     written: set[Path] = set()
     for each in moved:
-        if files := each.files:  # Tests that share a `name` share a tape.
-            calls = each.unchanged if carries else each.as_recorded
+        for files, calls in each.unchanged if carries else each.as_recorded:  # Tests may share one.
             calls = [call for call in calls if files.path(call.key.fingerprint) not in written]
             written.update(files.path(call.key.fingerprint) for call in calls)
-            carried_over = each.copies if carries else []
-            written.update(copy.miss.path for copy in carried_over)
-            if not dry_run:
-                importing.write(files, calls)
-                copies.write(carried_over)
+            importing.write(files, [] if dry_run else calls)
+        written.update(copy.miss.path for copy in each.copies if carries)
+        copies.write(each.copies if carries and not dry_run else [])
     if written:
         folder = shown(Path(os.path.commonpath([path.parent for path in written])))
         carried = sum(each.carried for each in moved) if carries else 0
@@ -150,15 +151,14 @@ def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
         say("Nothing to change.")
 
 
-def _report(results: _Findings, moved: _Findings, carries: bool, dry_run: bool) -> bool:
+def _report(
+    results: _Findings, moved: _Findings, carries: bool, dry_run: bool, left: _Left
+) -> bool:
     """Returns whether a test fails."""
     if dry_run:  # The run gave them answers that would not be kept.
         for each in (each for each in results.values() if each.declined):
             each.outcome = "failed"
-    _say_failures(list(results.values()), moved, carries)
-    left = Counter(e.error for e in moved.values() if e.outcome == "skipped" and not e.files)
-    for why, number in left.items():
-        say(f"Not moved: {count(number, 'test')}. {why}", fg="yellow")
+    _say_what_is_left(results, moved, carries, left)
     for note in dict.fromkeys(note for each in results.values() for note in each.notes):
         say(f"Note: {note}", fg="yellow")
     outcomes = Counter(each.outcome for each in results.values())
@@ -166,35 +166,42 @@ def _report(results: _Findings, moved: _Findings, carries: bool, dry_run: bool) 
     total = count(len(results) - outcomes["skipped"], "test")
     verb = "should pass" if dry_run else "pass"
     say(f"\n{outcomes['passed']:,} of {total} {verb} on llmtape.{skipped}", bold=True)
-    if not dry_run:
-        say(_UNLOAD)
+    stay = {path for files in left.values() for path, _ in files}
+    stay.update(*(moved[t].read for t in moved if results[t].outcome == "failed"))
+    done = {path for each in moved.values() for path in each.read} - stay
+    say(f"Old cassettes: {len(done):,} moved, and {len(stay):,} to keep, which are named above.")
+    for name in [] if dry_run else findings.old_plugins():
+        say(
+            f"To finish, unload {findings.PLUGINS[name]}. Until then it keeps the marker:\n"
+            f"  pip uninstall {findings.PLUGINS[name]}   (or put `-p no:{name}` in addopts)"
+        )
     return bool(outcomes["failed"])
 
 
-def _say_failures(results: list[Finding], moved: _Findings, carries: bool) -> None:
-    for result in results:
+def _say_what_is_left(results: _Findings, moved: _Findings, carries: bool, left: _Left) -> None:
+    for test, result in results.items():
         if result.outcome == "failed":
-            say(f"\nFails: {redact_text(result.test)}", fg="red")
-            say_diff(_reasons(result, moved.get(result.test, result), carries))
+            say(f"\nFails: {redact_text(test)}", fg="red")
+            say_diff(_reasons(result, moved.get(test, result), carries))
+    for why, files in left.items():
+        say(f"\nNot moved. {why}", fg="yellow")
+        say_diff(redact_text(f"{shown(path)}  {test}".rstrip()) for path, test in files)
 
 
 def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
+    yield from (redact_text(f"Keep {shown(path)}") for path in sorted(old.read))
     if old.unreadable:
         yield "Its old cassette can't be read. Mend that and migrate again, or record the test."
-    elif recorded := old.other_hosts:
-        yield (
-            f"Its old cassette has traffic that is no LLM call. To tape that too, add {recorded} "
-            "to `endpoints` in llmtape's config, and migrate again."
-        )
     elif hosts := result.refused_hosts:
         yield f"It tried to reach {', '.join(hosts)}, and has no recording of that."
-    elif old.files and (not old.has_cassette or "DID NOT RAISE" in result.error):
-        if not old.has_cassette:
-            yield "It has no old cassette."
-        yield (
-            "If it expects the SDK's error for a missing key, which a tape suppresses, leave it "
-            "untaped with @pytest.mark.llm_untaped."
-        )
+    elif old.as_recorded and not old.read:
+        yield "It has no old cassette. If its call is meant to fail, mark it llm_untaped."
+    elif not old.read and "outside any tape" in result.error:
+        yield "It calls a model with no cassette. Only plain pytest lets that reach localhost."
+    if "DID NOT RAISE" in result.error:
+        yield "If it expects the SDK's error for a missing key, mark it llm_untaped."
+    if "ScopeMismatch" in result.error:
+        yield 'If the suite is written for pytest-vcr, set vcr_marker = "pytest-vcr" in the config.'
     if old.declined:  # A refused host may be only telemetry, whose error the app catches.
         yield old.declined
     elif old.carried and not carries:

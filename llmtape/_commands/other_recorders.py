@@ -23,7 +23,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".gz")
 _UPLOAD_COMMAND = "x-goog-upload-command"
 _Message = dict[str, Any]
 
@@ -49,11 +49,12 @@ def _load(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FormatError(f"the file {TOO_LARGE}")
-        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-        data = re.sub(rb"\r\n?", b"\n", data)
+        if (data := path.read_bytes()).startswith(b"\x1f\x8b"):
+            data = unpacked(data, "gzip")
+        data = re.sub(rb"\r\n?", b"\n", data.removeprefix(b"\xef\xbb\xbf"))
         if path.suffix.lower() == ".toml":
             return tomllib.loads(data.decode())
-        if path.suffix.lower() == ".json":
+        if path.name.lower().endswith((".json", ".json.gz")):
             return json.loads(data)
         return reader.load_foreign(data)
     except FormatError as damage:

@@ -141,7 +141,7 @@ FILE_KEYS: dict[str, _Reader] = {
     **_SHARED,
     "budget": _NUMBER,
     "max_age_days": _NUMBER,
-    "vcr_marker": _FLAG,
+    "vcr_marker": _such_that(lambda v: v in (True, False, "pytest-vcr"), 'true or "pytest-vcr"'),
     "review_wording": _list_of("strings", str, each=_field_path),
 }
 CODE_KEYS: dict[str, _Reader] = {

@@ -9,18 +9,20 @@ from argparse import Namespace
 from collections.abc import Generator
 from contextlib import nullcontext
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from llmtape._errors import LLMTapeError
 from llmtape._pytest import fixtures, options, pyfakefs, pytester
-from llmtape._pytest.state import STATE, Registry, State, mockllm_is_loaded, takes_vcr_names
-
-if TYPE_CHECKING:
-    from llmtape._pytest.per_test import PerTest
-
-_PER_TEST: "pytest.StashKey[PerTest | None]" = pytest.StashKey()  # of the test that is running
+from llmtape._pytest.state import (
+    PER_TEST,
+    STATE,
+    Registry,
+    State,
+    mockllm_is_loaded,
+    takes_vcr_names,
+)
 
 
 class _Hooks:
@@ -57,13 +59,17 @@ def pytest_load_initial_conftests(
 
 def _begin(config: pytest.Config, flags: Namespace, has_vcr_names: bool) -> None:
     state = config.stash[STATE] = State(config, flags, has_vcr_names)
-    config.stash[_PER_TEST] = None
+    config.stash[PER_TEST] = None
     if state.has_shared_names:
         config.pluginmanager.register(fixtures, "llmtape-fixtures")
     if has_vcr_names:
         from llmtape._pytest import vcr_names
 
         config.pluginmanager.register(vcr_names, "llmtape-vcr")
+    if state.is_pytest_vcr:  # Of two plugins' fixtures with one name, the later one holds.
+        from llmtape._pytest import pytest_vcr
+
+        config.pluginmanager.register(pytest_vcr, "llmtape-pytest-vcr")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -143,10 +149,8 @@ def _llmtape(request: pytest.FixtureRequest, llmtape_config: object) -> Generato
     if _uses_vcr_names(request.node, state):
         from llmtape._pytest.vcr_options import VcrOptions
 
-        vcr = VcrOptions(request)
-        if state.on_vcr_test and vcr.markers:
-            state.on_vcr_test(request, vcr)
-    per_test = stash[_PER_TEST] = PerTest(request.node, state, llmtape_config, vcr)
+        vcr = VcrOptions.of_test(request)
+    per_test = stash[PER_TEST] = PerTest(request.node, state, llmtape_config, vcr)
     yield per_test
     per_test.close()
 
@@ -172,7 +176,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
         # A new list: the cases of a parametrized test share theirs.
         item.fixturenames = list(dict.fromkeys(["_llmtape", *names]))  # type: ignore[attr-defined]
     yield
-    if per_test := item.config.stash[_PER_TEST]:
+    if per_test := item.config.stash[PER_TEST]:
         per_test.start()
 
 
@@ -182,7 +186,8 @@ def _is_marked(item: pytest.Item, state: State) -> bool:
         return True
     if markers & {"llm_block_network", "llm_untaped"} or _uses_vcr_names(item, state):
         return True
-    return bool(item.config.getoption("llm_block_network"))
+    may_use_cassette = state.is_pytest_vcr and "vcr" in getattr(item, "fixturenames", ())
+    return may_use_cassette or bool(item.config.getoption("llm_block_network"))
 
 
 def _uses_vcr_names(item: pytest.Item, state: State) -> bool:
@@ -197,7 +202,7 @@ def _uses_vcr_names(item: pytest.Item, state: State) -> bool:
 def pytest_fixture_setup(
     fixturedef: Any, request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
-    per_test = request.config.stash[_PER_TEST]
+    per_test = request.config.stash[PER_TEST]
     with per_test.around_fixture(fixturedef.func, request) if per_test else nullcontext():
         value = yield
     asyncio = sys.modules.get("asyncio")
@@ -216,7 +221,7 @@ def _finish_streams(loop: object) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     try:
         yield
-        if per_test := item.config.stash[_PER_TEST]:
+        if per_test := item.config.stash[PER_TEST]:
             per_test.raise_swallowed_miss()
     except LLMTapeError as error:
         from llmtape._util.tracebacks import shorten
@@ -230,13 +235,13 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    per_test = item.config.stash[_PER_TEST]
+    per_test = item.config.stash[PER_TEST]
     if "llmtape._run.run" in sys.modules and not (per_test and per_test.session):
         report.llmtape_may_hide_misses = True  # type: ignore[attr-defined]
     if per_test:
         per_test.error = per_test.error or (call.excinfo and call.excinfo.value)
         if call.when == "teardown":
-            item.config.stash[_PER_TEST] = None
+            item.config.stash[PER_TEST] = None
             per_test.finish()
     return report
 

@@ -31,7 +31,7 @@ class PerTest:
     def __init__(
         self, item: pytest.Item, state: State, llmtape_config: object, vcr: "VcrOptions | None"
     ) -> None:
-        self._item, self._state = item, state
+        self.item, self._state, self._vcr = item, state, vcr
         self.error: BaseException | None = None  # with which the test did not pass
         self._log = RecorderLog()
         self._defaults = marks.checked_config(llmtape_config)
@@ -112,6 +112,19 @@ class PerTest:
             yield
             request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, owner)))
 
+    @contextmanager
+    def block(self, vcr: "VcrOptions") -> Iterator[RecorderLog]:
+        """For `use_cassette`. As in vcrpy, it takes the place of the test's own."""
+        choice, log = marks.choose(self.item, self._defaults, vcr.of_the_tape()), RecorderLog()
+        choice.options["name"] = f"{marks.dotted(self.item.path)}/{vcr.block_name}"
+        with ExitStack() as undo:
+            if self.session and scope.entered.get() is self.session:
+                undo.callback(scope.entered.reset, scope.entered.set(None))
+            session = undo.enter_context(_fixtures_tape(choice, marks.owner_of(self.item), log))
+            vcr.at_new_tape(session)
+            undo.enter_context(vcr.guard(is_recording=not session.offline))
+            yield log
+
     def raise_swallowed_miss(self) -> None:
         self._forgive_mocked_errors()
         if self._log.misses:
@@ -125,7 +138,7 @@ class PerTest:
     def close(self) -> None:
         with self._undo:
             self._forgive_mocked_errors()
-            if self._item.session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            if self.item.session.exitstatus == pytest.ExitCode.INTERRUPTED:
                 self.error = KeyboardInterrupt()  # No report has said so.
             if self.session:
                 self.session.exit(self.error)
@@ -139,21 +152,21 @@ class PerTest:
 
             remove_unasked(self.session.cassettes)
         for callback in self._state.at_tape_end:
-            callback(self._item, self.session)
+            callback(self.item, self.session)
 
     def _new_session(self) -> Session:
         with self._choice.in_force():
-            owner = marks.owner_of(self._item)
+            owner = marks.owner_of(self.item)
             session = open_session(self._choice.options, owner, self._log, self._mocks)
-        for callback in self._state.at_new_tape:
-            callback(session)
+        if self._vcr:
+            self._vcr.at_new_tape(session)
         return session
 
     def _new_mocks(self) -> "Mocks":
         from llmtape._pytest.mock import Mocks
 
         mocks = Mocks(self._state.is_on("llm_strict"), leaves_the_rest=self._is_recorded)
-        for provider in marks.mocked_providers(self._item):
+        for provider in marks.mocked_providers(self.item):
             mocks.get(provider)  # Active from the start, for the fixtures that come before it.
         return mocks
 
@@ -176,13 +189,15 @@ def _leave(session: Session, previous: Session | None) -> None:
 
 
 @contextmanager
-def _fixtures_tape(choice: marks.Choice, owner: TapeOwner) -> Iterator[None]:
+def _fixtures_tape(
+    choice: marks.Choice, owner: TapeOwner, log: RecorderLog | None = None
+) -> Iterator[Session]:
     """It is not entered, or a server that the fixture starts would carry the tape for good."""
     with choice.in_force(), scope.falling_back_on(None):
-        session = open_session(choice.options, owner)
+        session = open_session(choice.options, owner, log)
         with scope.falling_back_on(session), _handed_down(session):
             try:
-                yield
+                yield session
             except BaseException as error:
                 session.exit(error)
                 raise

@@ -17,6 +17,7 @@ from llmtape._errors import ConfigError
 from llmtape._pytest import imports, pytester
 
 if TYPE_CHECKING:
+    from llmtape._pytest.per_test import PerTest
     from llmtape._pytest.vcr_options import VcrOptions
     from llmtape._tape.session import Session
 
@@ -53,17 +54,17 @@ class State:
         pytester.put_back()
         self.registry = Registry(config)
         self.test: str | None = None  # the id of the one that is running
-        self.at_new_tape: list[Callable[[Session], None]] = []  # a test's own, before any call
         self.at_tape_end: list[Callable[[pytest.Item, Session], None]] = []
         self.has_shared_names = not mockllm_is_loaded(config.pluginmanager)
 
         shared = vars(flags) if self.has_shared_names else {}
         self.record_flag: str | None = shared.get("llm_record")
         self.has_vcr_names = has_vcr_names
+        self.is_pytest_vcr = has_vcr_names and _vcr_marker(config) == "pytest-vcr"
         if has_vcr_names and not self.record_flag:
             is_off = getattr(flags, "disable_recording", False)
             self.record_flag = "off" if is_off else getattr(flags, "record_mode", None)
-        self.on_vcr_test: Callable[[pytest.FixtureRequest, VcrOptions], None] | None = None
+        self.on_vcr_test: Callable[[VcrOptions], None] | None = None
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         self._change(pytest_words=["pytest", *map(str, config.invocation_params.args)])
@@ -136,7 +137,7 @@ class State:
 
         words = list(map(self._as_typed, tests))
         if not tests:
-            words = list(map(str, self._config.invocation_params.args))
+            words = list(process.state.pytest_words or ())[1:]
         elif self._folder_flag:
             words.append(f"--llm-cassette-dir={self._folder_flag}")
         if self.has_shared_names:
@@ -157,6 +158,7 @@ class State:
 
 
 STATE = pytest.StashKey[State]()
+PER_TEST: "pytest.StashKey[PerTest | None]" = pytest.StashKey()  # of the test that is running
 
 
 def _start_dir(config: pytest.Config) -> Path:
@@ -194,7 +196,18 @@ def _as_usage_error() -> Iterator[None]:
 def takes_vcr_names(config: pytest.Config) -> bool:
     if any(map(config.pluginmanager.has_plugin, _OTHER_VCR_PLUGINS)):
         return False
-    return process.MIGRATION in os.environ or bool(_configured(config, "vcr_marker"))
+    return bool(_vcr_marker(config))
+
+
+def _vcr_marker(config: pytest.Config) -> object:
+    configured = _configured(config, "vcr_marker")
+    if process.MIGRATION not in os.environ:
+        return configured
+    from llmtape._commands.migrate.findings import old_plugins
+
+    return (
+        "pytest-vcr" if {*old_plugins()} & {"vcr", "recording"} == {"vcr"} else configured or True
+    )
 
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:

@@ -1,4 +1,4 @@
-"""pytest-recording's flags, markers, hook and fixtures, which `vcr_marker` turns on."""
+"""The flags, markers, hook and fixtures of vcrpy's plugins, which `vcr_marker` turns on."""
 
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,14 @@ _MARKERS = (
 
 def add_flags(parser: pytest.Parser) -> None:
     add = parser.getgroup("llmtape").addoption
-    add("--record-mode", choices=_MODES, help="As --llm-record.")
-    add("--disable-recording", action="store_true", help="As --llm-record=off.")
+    add(
+        "--record-mode",
+        "--vcr-record",
+        "--vcr-record-mode",
+        choices=_MODES,
+        help="As --llm-record.",
+    )
+    add("--disable-recording", "--disable-vcr", action="store_true", help="As --llm-record=off.")
     add("--block-network", action="store_true", help="As @pytest.mark.block_network on each test.")
     add("--allowed-hosts", help="Regexes for the start of hosts that stay reachable, with commas.")
     add("--allow-private-ips", action="store_true", help="Local addresses stay reachable.")
@@ -27,7 +33,7 @@ def add_flags(parser: pytest.Parser) -> None:
 class _Hooks:
     @pytest.hookspec
     def pytest_recording_configure(self, config: pytest.Config, vcr: object) -> None:
-        """Never called. pytest would refuse a conftest.py that has it, if it were unknown."""
+        """Only `llmtape migrate` calls it, to learn of the hooks that it sets."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -1,7 +1,8 @@
 """What a test's settings for vcrpy come to in llmtape."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,29 +11,55 @@ import pytest
 from llmtape._adapters.guard import network
 from llmtape._config.options import IN_FIELD_NAME
 from llmtape._errors import ConfigError
+from llmtape._pytest.state import STATE
 from llmtape._request.credentials import is_credential_parameter
+from llmtape._tape.session import Session
 
 _MATCHERS = {"method", "scheme", "host", "port", "path", "query", "headers", "body", "raw_body"}
 _BLOCKED = "To allow it, use @pytest.mark.block_network(allowed_hosts=[{host!r}])."
 _NOT_TAPED = (
-    "It is no LLM call, and the test is marked `vcr`. To tape it too, set endpoints = [{host!r}] "
+    "It is no LLM call, and the test is marked `vcr`. To tape it too, set services = [{host!r}] "
     "in llmtape's config. To let it out, add it to ignore_hosts in vcr_config."
 )
 
 
 class VcrOptions:
-    def __init__(self, request: pytest.FixtureRequest) -> None:
-        self._item, self._flag = request.node, request.config.getoption
-        self.markers: list[pytest.Mark] = list(request.node.iter_markers("vcr"))  # closest first
+    def __init__(
+        self,
+        item: pytest.Item,
+        given: dict[str, Any],
+        cassette: str = "",
+        request: pytest.FixtureRequest | None = None,
+    ) -> None:
+        """Of a test's `request`, or of a block that names its `cassette`."""
+        self._item, self._flag = item, item.config.getoption
+        self.given, self.cassette, self.request = given, cassette, request
+        self.markers = list(item.iter_markers("vcr")) if request else []  # closest first
+        for marker in reversed(self.markers):
+            self.given |= marker.kwargs
+        self.is_taped = bool(cassette or self.markers)
+        self._let_out = self._list("ignore_hosts")
+        hosts = [*map(_as_entry, self._let_out), "localhost" * bool(given.get("ignore_localhost"))]
+        self.endpoints = [f"!{host}" for host in hosts if re.fullmatch(r"[\w.*-]+", host)]
+        self.services = list(self.endpoints)
+        self.at_new_tape: Callable[[Session], None] = lambda session: None  # before any call
+        if self.is_taped and (tell := item.config.stash[STATE].on_vcr_test):
+            tell(self)
+
+    @classmethod
+    def of_test(cls, request: pytest.FixtureRequest) -> "VcrOptions":
         config = request.getfixturevalue("vcr_config")
         if not isinstance(config, Mapping):
             raise ConfigError(f"The vcr_config fixture must return a dict, not {config!r}.")
-        self.given = dict(config)
-        for marker in reversed(self.markers):
-            self.given |= marker.kwargs
-        self._let_out = [host for host in self._list("ignore_hosts") if ":" not in host]
-        self.endpoints = [f"!{host}" for host in self._let_out]
-        self.endpoints += ["!localhost"] if self.given.get("ignore_localhost") else []
+        if request.config.stash[STATE].is_pytest_vcr:  # A fixture may have set options on it.
+            config = {**config, **getattr(request.getfixturevalue("vcr"), "__dict__", {})}
+        return cls(request.node, dict(config), request=request)
+
+    @property
+    def block_name(self) -> str:
+        """The same on every machine."""
+        folder = os.path.abspath(self.given.get("cassette_library_dir") or "")
+        return os.path.relpath(os.path.join(folder, self.cassette), folder).removesuffix(".yaml")
 
     @property
     def mode(self) -> object:
@@ -50,15 +77,16 @@ class VcrOptions:
             "ignore": self._unmatched(),
             "redact": [re.sub(f"[^{IN_FIELD_NAME}]", r"\\\g<0>", name) for name in hidden],
             "endpoints": self.endpoints,
+            "services": self.services,
         }
 
     def guard(self, is_recording: bool) -> AbstractContextManager[None]:
-        if self.markers and is_recording:
+        if self.is_taped and is_recording:
             return nullcontext()
         marker = self._item.get_closest_marker("block_network")
         if not (marker or self._flag("block_network", False)):
             # A local address may be a database, which vcrpy never saw.
-            hosts = list(map(re.escape, self._let_out))
+            hosts = [getattr(host, "pattern", None) or re.escape(host) for host in self._let_out]
             return network.guard(hosts, _NOT_TAPED, allows_local=True)
         allowed, allows_local = (
             (marker and marker.kwargs.get(key)) or self._flag(key, None) or self.given.get(key)
@@ -74,8 +102,16 @@ class VcrOptions:
             return []
         return [rule for rule in ("host", "query.*") if rule.partition(".")[0] not in matched]
 
-    def _list(self, key: str) -> list[str]:
+    def _list(self, key: str) -> list[Any]:
         """A filter may come with its replacement."""
         value = self.given.get(key) or ()
         items = [value] if isinstance(value, str) else value
-        return [str(item[0] if isinstance(item, tuple | list) else item) for item in items]
+        return [item[0] if isinstance(item, tuple | list) else item for item in items]
+
+
+def _as_entry(host: str | re.Pattern[str]) -> str:
+    """What is left of a pattern's other signs makes it no entry, so its model calls stay taped."""
+    if isinstance(host, str):
+        return host
+    parts = re.split(r"\.[*+]", host.pattern.strip("^$"))
+    return "*".join(part.replace("\\.", ".").replace("*", "?") for part in parts)

@@ -1,15 +1,21 @@
 """`llmtape migrate`, on small suites whose old cassettes are written here by hand."""
 
+import gzip
 import json
+import signal
 import sys
 import textwrap
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from llmtape import ConfigError
+from llmtape._cli import migrate as command
 from llmtape._commands.migrate.config import ConfigChange
+from llmtape._commands.migrate.findings import Finding
 from tests.support import answers
 
 if sys.version_info >= (3, 11):
@@ -60,6 +66,12 @@ class OldSuite(NamedTuple):
         text = yaml.dump({"version": 1, "interactions": list(interactions)})
         return self.project.write(f"{folder}/{name}.yaml", text)
 
+    def install(self, name, version, entry=""):
+        """Only its metadata, which `python -m` finds in the working directory."""
+        folder = f"{name}-{version}.dist-info"
+        self.project.write(f"{folder}/METADATA", f"Name: {name}\nVersion: {version}")
+        self.project.write(f"{folder}/entry_points.txt", f"[pytest11]\n{entry}")
+
     def migrate(self, *args, code=0, typed=""):
         done = self.project.python(
             "-m", "llmtape", "migrate", *args, env=NO_PLUGINS, check=False, typed=typed
@@ -107,12 +119,15 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
         """
     )
     old.project.write("test_b.py", "def test_unmarked(): assert False")
+    old.install("pytest_recording", "1", "recording = pytest_recording.plugin")
     old.project.write(".llmtape.toml", 'also = ["pool"]')
     pooled = old.cassette("test_yes", chat("Hi", "Yes"))
     old.project.python("-m", "llmtape", "import", pooled, "--name", "pool")
     old.cassette("test_no", chat("Hi", "No"), chat("Hi", "Never"))
     old.cassette("test_slash[org-model]", chat("Hi", "Slash"))
-    old.cassette("TestIt.test_method", chat("Hi", "Method"))
+    plain = old.cassette("TestIt.test_method", chat("Hi", "Method"))
+    plain.with_suffix(".yaml.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    plain.unlink()
     old.cassette("other", chat("Hi", "Named"))
     old.cassette("test_extra", chat("own", "Own"))
     old.cassette("extra", chat("Hi", "Extra"))
@@ -127,7 +142,7 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
     assert old.files() == before
     report = old.migrate()
     assert "11 of 11 tests pass" in report and "have changed" not in report
-    assert "pip uninstall pytest-recording" in report
+    assert "pip uninstall pytest-recording" in report and "12 moved, and 0 to keep" in report
     after = old.files()
     assert {name for name in before if before[name] != after[name]} == {".llmtape.toml"}
     config = tomllib.loads(after[".llmtape.toml"].decode())
@@ -153,6 +168,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
             assert ask("Tell me of cats", max_tokens=99) == "Meow"
         def test_equals():
             assert [ask(max_tokens=99), ask(max_tokens=99)] == ["First", "Second"]
+        def test_now_equal(): assert [ask(), ask(), ask()] == ["1", "2", "3"]
         def test_no_body_was_stored(): assert ask() == "Blind"
         def test_exact_comes_first():
             assert [ask("Tell me of dogs"), ask("Tell me of dogs, please")] == ["Meow", "Woof"]
@@ -165,6 +181,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     blind = chat("Hi", "Blind")
     blind["request"]["body"] = None
     old.cassette("test_no_body_was_stored", blind)
+    old.cassette("test_now_equal", *(chat("Hi", n, user=n) for n in "123"))
     old.cassette("test_equals", chat("Hi", "First"), chat("Hi", "Second"))
     old.cassette(
         "test_exact_comes_first",
@@ -179,7 +196,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     assert "max_tokens: 50 -> 99" in report and "Name a cat" in report
     assert "was not carried over" in reason(report, "test_talk")
     report = old.migrate("--yes")
-    assert "9 answers carried over" in report and "6 of 6 tests pass" in report
+    assert "12 answers carried over" in report and "7 of 7 tests pass" in report
     after = old.files()
     assert b'carried_over: "../../cassettes/test_a/test_talk.yaml"' in b"".join(after.values())
     assert "Nothing to change." in old.migrate("--yes")
@@ -189,7 +206,8 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
 def test_the_report_explains_each_test_that_fails(old):
     old.tests(
         """
-        import contextlib, os, socket, subprocess, sys, uuid
+        import contextlib, os, socket, subprocess, sys, threading, uuid
+        go, threads, caught = threading.Event(), [], []
         def test_fine(): assert ask() == "Fine"
         def test_fewer():
             with contextlib.suppress(Exception): socket.gethostbyname("telemetry.example")
@@ -199,9 +217,19 @@ def test_the_report_explains_each_test_that_fails(old):
         def test_skipped(): ask()
         def test_more(): ask("Changed"), ask("New")
         def test_damaged(): ask()
-        def test_web(): httpx.get("https://weather.example/today"), ask()
-        def test_search(): ask("Changed"), httpx.post("https://weather.example/q", json={"q": 2})
+        def test_choices(): ask(n=2)
+        @pytest.mark.vcr(allow_playback_repeats=True)
+        def test_repeats(): ask("One"), ask("Two")
         def test_unrecorded(): httpx.get("https://weather.example/today")
+        def test_thread():
+            def later():
+                try: go.wait(), ask("Late")
+                except Exception as error: caught.append(error)
+            threads.append(threading.Thread(target=later)), threads[0].start()
+        def test_after_thread():
+            os.environ.pop("PYTEST_CURRENT_TEST"), go.set(), threads[0].join()
+            os.environ["PYTEST_CURRENT_TEST"] = ""
+            raise caught[0]
         def test_random(): ask(f"Order {uuid.uuid4()}")
         def test_no_key():
             with pytest.raises(KeyError): pass
@@ -217,21 +245,25 @@ def test_the_report_explains_each_test_that_fails(old):
     old.cassette("test_fewer", chat("One", "1"), chat("Two", "2"))
     old.cassette("test_more", chat("One", "1"))
     old.cassette("test_damaged").write_text("interactions: [")
-    old.cassette("test_web", http("https://weather.example/today", {}), chat("Hi", "Sunny"))
-    search = http("https://weather.example/q", {}, {"q": 1})
-    old.cassette("test_search", chat("One", "1"), search)
+    old.cassette("test_choices", chat("Hi", "1"))
+    old.cassette("test_repeats", chat("One", "1"))
+    old.cassette("test_skipped", chat("Hi", "1"))
     old.cassette("test_own_error", chat("One", "1"), chat("Two", "2"))
     old.cassette("test_random", chat("Order 1", "Sent"))
 
-    report = old.migrate("--yes", code=1)
-    assert "2 of 13 tests pass" in report
-    assert "Not moved: 1 test. Skipped: no database" in report
+    report = old.migrate("--yes", "--", "-k", "test", code=1)
+    assert "3 of 15 tests pass" in report
+    assert "no database\n  cassettes/test_a/test_skipped.yaml  test_a.py::test_skipped" in report
+    assert "1 moved, and 8 to keep" in report
+    assert "Keep cassettes/test_a/test_more.yaml" in reason(report, "test_more")
+    assert "pytest -k test --llm-record" in reason(report, "test_after_thread")
     assert "crashed" in reason(report, "test_crash")
     assert "the cause" in reason(report, "test_own_error")
     assert "1 fewer than its old cassette" in reason(report, "test_fewer")
     assert "no answer left" in reason(report, "test_more")
     assert "test_damaged.yaml, line" in report and "can't be read" in reason(report, "test_damaged")
-    assert "['weather.example'] to `endpoints`" in reason(report, "test_web")
+    assert "`n` has changed" in reason(report, "test_choices")
+    assert "allow_playback_repeats gave" in reason(report, "test_repeats")
     assert "tried to reach weather.example" in reason(report, "test_unrecorded")
     assert "from one run to the next" in reason(report, "test_random")
     assert "llm_untaped" in reason(report, "test_no_key")
@@ -239,13 +271,98 @@ def test_the_report_explains_each_test_that_fails(old):
     carried = [name for name, data in old.files().items() if b"carried_over" in data]
     assert [name.rpartition("_")[0] for name in carried] == [".cassettes/test_a/test_random"]
 
-    # The advice works, and a request that changes each time is not carried over again.
-    old.project.write(".llmtape.toml", 'vcr_marker = true\nendpoints = ["weather.example"]')
+    # A request that changes each time is not carried over again.
     before = old.files()
-    report = old.migrate("--yes", code=1)
-    assert not reason(report, "test_web") and not reason(report, "test_search")
-    added = sorted(name.rpartition("_")[0] for name in old.files().keys() - before.keys())
-    assert added == [f".cassettes/test_a/test_{name}" for name in ("search", "search", "web")]
+    assert "a request has changed again" in old.migrate("--yes", "--", "-k", "random", code=1)
+    assert old.files() == before
+
+
+def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
+    orders = f"{provider.url}/orders"
+    old.tests(
+        f"""
+        def order(n): return httpx.post({orders!r}, json=dict(n=n)).json()["id"]
+        def test_local(): assert (order(1), ask()) == (7, "Sold")
+        def test_changed(): assert order(2) == 8
+        def test_remote(): assert httpx.get("https://weather.example/today").json() == [21]
+        def test_damaged(): order(3)
+        """
+    )
+    old.cassette("test_local", http(orders, {"id": 7}, {"n": 1}), chat("Hi", "Sold"))
+    old.cassette("test_changed", http(orders, {"id": 8}, {"n": 1}))
+    old.cassette("test_remote", http("https://weather.example/today", [21]))
+    old.cassette("test_damaged").write_text("interactions: [")
+    assert "3 of 4 tests pass" in old.migrate("--yes", code=1)
+    config = tomllib.loads(old.files()[".llmtape.toml"].decode())
+    assert config == {"vcr_marker": True, "services": ["127.0.0.1", "weather.example"]}
+    assert provider.requests == []
+
+
+def test_a_suite_on_pytest_vcr_moves_with_its_fixtures(old):
+    old.install("pytest_vcr", "1", "vcr = pytest_vcr")
+    old.project.write(
+        ".llmtape.toml", 'vcr_marker = "pytest-vcr"' * bool(find_spec("pytest_recording"))
+    )
+    old.tests(
+        """
+        pytestmark = []
+        @pytest.fixture(scope="module", autouse=True)
+        def pretty(vcr): vcr.register_serializer("yaml", object())
+        @pytest.mark.vcr
+        @pytest.mark.parametrize("model", ["org/model"])
+        def test_marked(model): assert ask() == "Marked"
+        def test_fixture(vcr_cassette): assert (ask(), vcr_cassette.play_count) == ("Fixture", 1)
+        @pytest.mark.parametrize("limit", [1, 2])
+        def test_blocks(vcr, limit):
+            for name in "one.yaml", "sub/two", "one":
+                with vcr.use_cassette(name): assert ask(max_tokens=limit) in name
+        """
+    )
+    old.cassette("test_marked[org/model]", chat("Hi", "Marked"), folder="cassettes")
+    old.cassette("test_fixture", chat("Hi", "Fixture"), folder="cassettes")
+    old.cassette("one", chat("Hi", "one", max_tokens=1), folder="cassettes")
+    old.cassette("sub/two", chat("Hi", "two"), folder="cassettes")
+    report = old.migrate("--yes")
+    assert "4 of 4 tests pass" in report and "4 moved, and 0 to keep" in report
+    assert "pip uninstall pytest-vcr" in report and "-p no:vcr" in report
+    assert "4 passed" in old.pytest("--vcr-record=none")
+
+
+def test_each_old_cassette_that_stays_is_named_and_one_that_a_test_needs_fails_the_command(old):
+    old.tests("def test_a(): ask()")
+    old.cassette("test_a", chat("Hi", "Old"))
+    old.project.write(
+        "test_b.py",
+        """
+        import subprocess, sys
+        def test_itself(): open("tapes/own.yaml"), open("went on", "w")
+        def test_child(): subprocess.run([sys.executable, "-c", "open('tapes/child.yaml')"])
+        """,
+    )
+    for name in "own", "child", "stale":
+        old.cassette(name, chat("Hi", "Old"), folder="tapes")
+    report = old.migrate(code=1)
+    needed, _, unused = report.partition("@pytest.mark.vcr(")[2].partition("No test that ran")
+    assert "tapes/own.yaml  test_b.py::test_itself" in needed and "went on" not in old.files()
+    assert "tapes/child.yaml  test_b.py::test_child" in needed and "tapes/stale.yaml" in unused
+    assert "1 moved, and 3 to keep" in old.migrate("--", "test_a.py")
+
+
+def test_pytest_7_is_named_as_the_cause(old):
+    old.install("pytest", "7.4.4")
+    assert "needs pytest 8 or later" in old.migrate(code=1)
+
+
+def test_ctrl_c_waits_until_all_is_written(project, monkeypatch):
+    steps = []
+    found = {"test": Finding("test", project.root, True)}
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(command, "_run", lambda *_: steps.append("ran") or found)
+    monkeypatch.setattr(
+        command, "_write", lambda *_: (signal.raise_signal(signal.SIGINT), steps.append("wrote"))
+    )
+    assert "Aborted" in CliRunner().invoke(command.migrate).output
+    assert steps == ["ran", "wrote"]
 
 
 def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, provider):
@@ -260,12 +377,12 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
         "conftest.py",
         """
         import pytest
-        def pytest_recording_configure(config, vcr): raise AssertionError
+        def pytest_recording_configure(config, vcr): vcr.before_record_response = id
         @pytest.fixture(scope="module")
         def vcr_cassette_dir(): return "elsewhere"
         @pytest.fixture
         def vcr_config():
-            return dict(record_mode="all", filter_post_data_parameters=["pin"], before_record=id)
+            return dict(record_mode="all", filter_post_data_parameters=["pin"])
         """,
     )
     start = (
@@ -277,8 +394,7 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
 
     report = old.migrate("--yes", code=1)
     assert "1 of 2 tests pass" in report and provider.requests == []
-    assert "can make live calls" in report and "before_record is not used" in report
-    assert report.index("Look for secrets above") < report.index("Wrote ")
+    assert "can make live calls" in report and "before_record_response is not used" in report
     files = old.files()
     assert files["pyproject.toml"].startswith(
         start + b"\r\n[tool.llmtape]\r\nvcr_marker = true\r\n"
@@ -292,7 +408,7 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
 def test_a_key_of_the_config_is_changed_where_it_stands(tmp_path, name, table):
     text = f'[{table}]\nvcr_marker = false\nendpoints = [\n    "a.example",  # why\n]\n'
     (tmp_path / name).write_text(text)
-    ConfigChange(tmp_path, {"b.example"}).write()
+    ConfigChange(tmp_path, True, endpoints={"b.example"}).write()
     wanted = text.replace("false", "true").replace("why\n", 'why\n    "b.example",\n')
     assert (tmp_path / name).read_text() == wanted
 
@@ -302,7 +418,7 @@ def test_a_config_of_any_layout_keeps_its_other_keys(tmp_path, text):
     path, wanted = tmp_path / "pyproject.toml", tomllib.loads(text)
     path.write_text(text)
     try:
-        ConfigChange(tmp_path, set()).write()
+        ConfigChange(tmp_path, True).write()
         wanted["tool"]["llmtape"] = {"vcr_marker": True}
     except ConfigError as error:  # Which layouts tomlkit can extend depends on its version.
         assert "vcr_marker = true" in str(error)
@@ -313,7 +429,7 @@ def test_a_config_of_any_layout_keeps_its_other_keys(tmp_path, text):
 def test_a_new_table_is_added_beside_other_tools(tmp_path, text):
     path = tmp_path / "pyproject.toml"
     path.write_text(text)
-    ConfigChange(tmp_path, set()).write()
+    ConfigChange(tmp_path, True).write()
     written = path.read_text()
     assert tomllib.loads(written)["tool"]["llmtape"] == {"vcr_marker": True}
     assert written.replace("[tool.llmtape]\nvcr_marker = true", "").split() == text.split()

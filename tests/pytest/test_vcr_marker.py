@@ -1,4 +1,4 @@
-"""pytest-recording's names, under `vcr_marker`."""
+"""The names of pytest-recording and pytest-vcr, under `vcr_marker`."""
 
 import pytest
 
@@ -37,7 +37,7 @@ def test_other_remote_traffic_is_refused_unless_the_run_records(moved, public_ur
     moved.write(
         "test_a.py",
         f"""
-        import socket
+        import re, socket
         def reach(host): socket.create_connection((host, {public_url.rpartition(":")[2]})).close()
 
         @pytest.mark.vcr
@@ -50,13 +50,49 @@ def test_other_remote_traffic_is_refused_unless_the_run_records(moved, public_ur
         def test_allowed(): reach("provider.test")
         @pytest.mark.vcr(ignore_hosts=["provider.test"])
         def test_ignored(): reach("provider.test")
+        @pytest.mark.vcr(ignore_hosts=[re.compile(r"(provider|other)\\.test")])
+        def test_ignored_by_pattern(): reach("provider.test")
         """,
     )
-    result = moved.run(passed=3, failed=2)
-    assert "endpoints = ['provider.test']" in result.text
+    result = moved.run(passed=4, failed=2)
+    assert "services = ['provider.test']" in result.text
     assert "block_network(allowed_hosts=['localhost'])" in result.text
-    moved.run("--record-mode=once", passed=4, failed=1)
+    moved.run("--record-mode=once", passed=5, failed=1)
     moved.run("--block-network", "-k", "test_local", failed=1)
+
+
+def test_a_pattern_in_ignore_hosts_lets_a_model_call_out(moved):
+    moved.write(
+        "test_a.py",
+        r"""
+        import re
+        @pytest.mark.vcr(ignore_hosts=[re.compile(r"^127\..*$")])
+        def test_a(): ask("Live")
+        @pytest.mark.vcr(ignore_hosts=[re.compile(r"128\..*")])
+        def test_b(): ask("Taped")
+        """,
+    )
+    assert moved.run(passed=1, failed=1).sent == ["Live"]
+
+
+def test_use_cassette_tapes_a_block_under_the_flags_of_pytest_vcr(suite):
+    suite.write(".llmtape.toml", 'vcr_marker = "pytest-vcr"', prelude="")
+    suite.write(
+        "test_a.py",
+        """
+        @pytest.mark.vcr
+        def test_a(vcr):
+            with vcr.use_cassette("inner.yaml") as cassette: ask("Inner")
+            ask("Outer")
+            assert cassette.call_count == 1
+        """,
+    )
+    assert suite.run(failed=1).sent == []
+    assert suite.run("--vcr-record=once", passed=1).sent == ["Inner", "Outer"]
+    assert suite.cassettes() == ["test_a/inner", "test_a/test_a"]
+    assert suite.run("--llm-prune", passed=1).sent == []
+    assert suite.run(passed=1).sent == []
+    assert suite.run("--disable-vcr", passed=1).sent == ["Inner", "Outer"]
 
 
 def test_match_on_never_ignores_the_messages(moved):

@@ -64,6 +64,18 @@ def _stay_off_the_network() -> None:
     stay_on_this_machine()
 
 
+def _note_old_cassette(event: str, args: "tuple[object, ...]") -> None:
+    """So `llmtape migrate` sees what a test reads through vcrpy itself, in any process."""
+    if event != "open" or not isinstance(args[0], (str, os.PathLike)):
+        return
+    test, path = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0], args[0]
+    if test and os.path.basename(path) in _old_names:
+        with open(os.path.join(_migration, "opened"), "a", encoding="utf-8") as file:
+            file.write(f"{test}\0{os.path.realpath(path)}\n")
+        if "LLMTAPE_STOP_AT_CASSETTE" in os.environ:  # vcrpy might go on to record over it.
+            raise RuntimeError("llmtape migrate only wanted to know that this test needs it.")
+
+
 def _run_the_one_that_this_hides() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     this = sys.modules.pop(__name__)
@@ -78,7 +90,11 @@ def _run_the_one_that_this_hides() -> None:
 
 if "LLMTAPE_OFFLINE" in os.environ:
     _stay_off_the_network()
-if "LLMTAPE_MIGRATION" not in os.environ:
+if _migration := os.environ.get("LLMTAPE_MIGRATION", ""):
+    with open(os.path.join(_migration, "names"), "rb") as _file:
+        _old_names = set(os.fsdecode(_file.read()).split("/"))
+    sys.addaudithook(_note_old_cassette)
+else:
     sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
 if "LLMTAPE_COMMAND_TAPE" in os.environ:
     _enter_the_commands_tape()

@@ -1,7 +1,6 @@
 """Adding what a moved suite needs to the project's config, and leaving the rest as it is."""
 
 import sys
-from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,16 @@ else:
 
 
 class ConfigChange:
-    def __init__(self, root: Path, endpoints: Set[str]) -> None:
+    def __init__(self, root: Path, marker: object, **lists: set[str]) -> None:
         own, shared = root / ".llmtape.toml", root / "pyproject.toml"
         self.path = shared if shared.exists() and not own.exists() else own
         now = project(str(root)).options
-        self.keys: dict[str, Any] = {} if now.get("vcr_marker") else {"vcr_marker": True}
-        if added := sorted(endpoints - set(now.get("endpoints", ()))):
-            self.keys["endpoints"] = [*now.get("endpoints", ()), *added]
+        self.keys: dict[str, Any] = (
+            {} if now.get("vcr_marker") == marker else {"vcr_marker": marker}
+        )
+        for key, entries in lists.items():
+            if added := sorted(entries - set(now.get(key, ()))):
+                self.keys[key] = [*now.get(key, ()), *added]
 
     def lines(self) -> list[str]:
         return tomlkit.dumps(self.keys).splitlines()

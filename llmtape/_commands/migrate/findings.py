@@ -6,6 +6,7 @@ It is pickled, in a folder that only this user can open and that lasts as long a
 import os
 import pickle
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Literal
 
@@ -15,12 +16,14 @@ from llmtape._commands.importing import NewCall
 
 # For each cassette that two requests have had, how near the one is that keeps it. None is a hit.
 Claims = dict[str, float | None]
+PLUGINS = {"recording": "pytest-recording", "vcr": "pytest-vcr", "cassetter": "cassetter"}
 
 
 @dataclass
 class Job:
-    uses_old_cassettes: bool
-    again: dict[str, Claims] = field(default_factory=dict)  # If it has any tests, only those run.
+    run: Literal["old cassettes", "other tests", "new cassettes"]
+    args: tuple[str, ...]  # the user's, for pytest
+    only: dict[str, Claims] | None = None  # the tests to run, if not all
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Finding:
 
     test: str
     root: Path
+    marker: object  # the value that `vcr_marker` needs
     outcome: Literal["passed", "skipped", "failed"] = "passed"
     error: str = ""
     has_ended: bool = True  # or else it was only collected
@@ -36,14 +40,14 @@ class Finding:
     notes: list[str] = field(default_factory=list)  # about its settings for vcrpy
 
     # The rest is filled in only by a run that uses the old cassettes.
-    has_cassette: bool = False
-    filters: list[str] = field(default_factory=list)  # vcrpy's options that hide parts of a request
-    unreadable: list[str] = field(default_factory=list)  # an error for each such file
-    other_hosts: list[str] = field(default_factory=list)  # of recorded calls that aren't an LLM's
+    read: set[Path] = field(default_factory=set)  # old cassettes
+    opened: set[Path] = field(default_factory=set)  # by anyone, while it ran
+    unreadable: bool = False
     endpoints: set[str] = field(default_factory=set)  # that the config needs
-    files: TapeFiles | None = None
-    as_recorded: list[NewCall] = field(default_factory=list)  # what to write, with none carried
-    unchanged: list[NewCall] = field(default_factory=list)  # and beside the `copies`
+    services: set[str] = field(default_factory=set)
+    # What to write if nothing is carried over, and what to write beside the `copies`.
+    as_recorded: list[tuple[TapeFiles, list[NewCall]]] = field(default_factory=list)
+    unchanged: list[tuple[TapeFiles, list[NewCall]]] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     misfits: list[str] = field(default_factory=list)  # why an answer looks wrong for its request
     declined: str = ""  # why nothing can be carried over
@@ -54,8 +58,15 @@ class Finding:
         return sum(len(copy.offer.entries) for copy in self.copies)
 
 
-def save_job(job: Job, folder: Path) -> None:
+def old_plugins() -> list[str]:
+    """pytest's names for those that are installed."""
+    return [name for name in PLUGINS if entry_points(group="pytest11", name=name)]
+
+
+def save_job(job: Job, old: set[Path], folder: Path) -> None:
     (folder / "job").write_bytes(pickle.dumps(job))
+    (folder / "names").write_bytes(os.fsencode("/".join(path.name for path in old)))
+    (folder / "opened").touch()  # These two are for sitecustomize.py.
 
 
 def load_job(folder: Path) -> Job:
@@ -68,7 +79,7 @@ def save(finding: Finding, folder: Path) -> None:
         file.write(pickle.dumps(finding))
 
 
-def load(folder: Path) -> dict[str, Finding]:
+def load(folder: Path, old: set[Path]) -> dict[str, Finding]:
     """By test. Each worker of xdist collects all tests, but only one runs each."""
     findings: dict[str, Finding] = {}
     for path in folder.glob("*.findings"):
@@ -77,4 +88,8 @@ def load(folder: Path) -> dict[str, Finding]:
                 finding = pickle.load(file)
                 if finding.has_ended or finding.test not in findings:
                     findings[finding.test] = finding
+    for line in (folder / "opened").read_text("utf-8").splitlines():
+        test, _, file_name = line.partition("\0")
+        if test in findings:
+            findings[test].opened |= old & {Path(file_name)}
     return dict(sorted(findings.items()))

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support import bedrock, ollama
+from tests.support import answers, bedrock, ollama
 
 TESTS = """
     import io
@@ -65,3 +65,46 @@ def test_it_moves_in_with_no_key_and_no_call(suite):
     assert result.ret == 0 and len(suite.provider.requests) == sent
     suite.without.append("recording")
     assert suite.run("--record-mode=none", fresh=True, passed=6).sent == []
+
+
+HOOKS = """
+    SECRET = "Zoë Quill"
+
+    def scrub(request):
+        request.body = request.body.replace(SECRET.encode(), b"NAME")
+        return request
+
+    def drop_header(request):
+        del request.headers["Authorization"]
+        return request
+
+    @pytest.mark.vcr(before_record_request=scrub)
+    def test_request(): ask(f"Greet\\n{SECRET}")
+    @pytest.mark.vcr(before_save_interaction=lambda request, answer: (scrub(request), answer))
+    def test_on_save(): ask(f"Greet {SECRET}")
+    @pytest.mark.vcr(filter_sensitive_data={"NAME": SECRET})
+    def test_filter(): ask(f"Greet {SECRET}")
+    @pytest.mark.vcr(before_record_request=[drop_header])
+    def test_nothing_hidden(): ask("WORD")
+"""
+
+
+def test_what_the_hooks_of_vcrpy_hid_is_never_stored(suite):
+    suite.without.remove("recording")
+    suite.provider.queue(*[answers.chat("Hello")] * 4)
+    suite.write("test_a.py", HOOKS)
+    suite.run("--record-mode=once", "-Wignore", fresh=True, passed=4)
+    suite.write("test_a.py", HOOKS.replace("WORD", "Changed"))
+
+    def migrate():
+        words = "migrate", "--yes", "--", "-pno:randomly", "-pno:mockllm"
+        report = suite.pytester.run(sys.executable, "-m", "llmtape", *words).stdout.str()
+        stored = [path.read_text("utf-8") for path in suite.pytester.path.rglob("*.yaml")]
+        assert len(stored) >= 8 and "Quill" not in "".join(stored)
+        return report
+
+    report = migrate()
+    assert "1 of 4 tests pass" in report and report.count("A request holds text that") == 3
+    config = 'vcr_marker = true\nredact = [{pattern = "Zo. Quill"}]'
+    suite.write(".llmtape.toml", config, prelude="")
+    assert "4 of 4 tests pass" in migrate()
