@@ -34,7 +34,6 @@ _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
 _NO_TESTS = "No test is marked @pytest.mark.vcr, or uses the `vcr` fixture of pytest-vcr."
 _Findings = dict[str, Finding]
-_Left = dict[str, list[tuple[Path, str]]]
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -58,7 +57,7 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     if unread := old.difference(*(each.read for each in tests)):
         title = f"Running the other tests, to see which need {count(len(unread), 'more cassette')}"
         others = _run(title, Job("other tests", pytest_args), old)
-    left = left_behind.by_reason(unread, [*tests, *(e for e in others.values() if e.opened)])
+    left = left_behind.by_reason(old, tests, list(others.values()))
     if not any(each.as_recorded or each.outcome == "passed" for each in tests):
         _say_what_is_left(moved, moved, True, left)
         raise LLMTapeError(
@@ -152,7 +151,7 @@ def _write(moved: list[Finding], carries: bool, dry_run: bool) -> None:
 
 
 def _report(
-    results: _Findings, moved: _Findings, carries: bool, dry_run: bool, left: _Left
+    results: _Findings, moved: _Findings, carries: bool, dry_run: bool, left: left_behind.Left
 ) -> bool:
     """Returns whether a test fails."""
     if dry_run:  # The run gave them answers that would not be kept.
@@ -169,7 +168,7 @@ def _report(
     stay = {path for files in left.values() for path, _ in files}
     stay.update(*(moved[t].read for t in moved if results[t].outcome == "failed"))
     done = {path for each in moved.values() for path in each.read} - stay
-    say(f"Old cassettes: {len(done):,} moved, and {len(stay):,} to keep, which are named above.")
+    say(f"Old cassettes: {len(done):,} moved, and {len(stay):,} not moved.")
     for name in [] if dry_run else findings.old_plugins():
         say(
             f"To finish, unload {findings.PLUGINS[name]}. Until then it keeps the marker:\n"
@@ -178,7 +177,9 @@ def _report(
     return bool(outcomes["failed"])
 
 
-def _say_what_is_left(results: _Findings, moved: _Findings, carries: bool, left: _Left) -> None:
+def _say_what_is_left(
+    results: _Findings, moved: _Findings, carries: bool, left: left_behind.Left
+) -> None:
     for test, result in results.items():
         if result.outcome == "failed":
             say(f"\nFails: {redact_text(test)}", fg="red")

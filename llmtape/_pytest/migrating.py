@@ -70,7 +70,7 @@ class _Migration:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             last = report.longreprtext.rpartition("\n")[2].removeprefix("E").strip()
-            error = redact_text(f"It can't be collected: {last}")
+            error = redact_text(f"It can't be collected: {last}" if report.failed else "Skipped")
             findings.save(
                 self._new(report.nodeid, outcome=report.outcome, error=error), self._folder
             )

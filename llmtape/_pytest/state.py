@@ -205,9 +205,9 @@ def _vcr_marker(config: pytest.Config) -> object:
         return configured
     from llmtape._commands.migrate.findings import old_plugins
 
-    return (
-        "pytest-vcr" if {*old_plugins()} & {"vcr", "recording"} == {"vcr"} else configured or True
-    )
+    installed = old_plugins()
+    is_the_one = "vcr" in installed and "recording" not in installed
+    return "pytest-vcr" if is_the_one else configured or True
 
 
 def mockllm_is_loaded(plugins: pytest.PytestPluginManager) -> bool:

@@ -142,7 +142,7 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
     assert old.files() == before
     report = old.migrate()
     assert "11 of 11 tests pass" in report and "have changed" not in report
-    assert "pip uninstall pytest-recording" in report and "12 moved, and 0 to keep" in report
+    assert "pip uninstall pytest-recording" in report and "12 moved, and 0 not moved" in report
     after = old.files()
     assert {name for name in before if before[name] != after[name]} == {".llmtape.toml"}
     config = tomllib.loads(after[".llmtape.toml"].decode())
@@ -254,7 +254,7 @@ def test_the_report_explains_each_test_that_fails(old):
     report = old.migrate("--yes", "--", "-k", "test", code=1)
     assert "3 of 15 tests pass" in report
     assert "no database\n  cassettes/test_a/test_skipped.yaml  test_a.py::test_skipped" in report
-    assert "1 moved, and 8 to keep" in report
+    assert "1 moved, and 8 not moved" in report
     assert "Keep cassettes/test_a/test_more.yaml" in reason(report, "test_more")
     assert "pytest -k test --llm-record" in reason(report, "test_after_thread")
     assert "crashed" in reason(report, "test_crash")
@@ -284,13 +284,13 @@ def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
         def order(n): return httpx.post({orders!r}, json=dict(n=n)).json()["id"]
         def test_local(): assert (order(1), ask()) == (7, "Sold")
         def test_changed(): assert order(2) == 8
-        def test_remote(): assert httpx.get("https://weather.example/today").json() == [21]
+        def test_remote(): assert httpx.get("https://weather.example/a%2Fb").json() == [21]
         def test_damaged(): order(3)
         """
     )
     old.cassette("test_local", http(orders, {"id": 7}, {"n": 1}), chat("Hi", "Sold"))
     old.cassette("test_changed", http(orders, {"id": 8}, {"n": 1}))
-    old.cassette("test_remote", http("https://weather.example/today", [21]))
+    old.cassette("test_remote", http("https://weather.example/a%2Fb", [21]))
     old.cassette("test_damaged").write_text("interactions: [")
     assert "3 of 4 tests pass" in old.migrate("--yes", code=1)
     config = tomllib.loads(old.files()[".llmtape.toml"].decode())
@@ -300,9 +300,8 @@ def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
 
 def test_a_suite_on_pytest_vcr_moves_with_its_fixtures(old):
     old.install("pytest_vcr", "1", "vcr = pytest_vcr")
-    old.project.write(
-        ".llmtape.toml", 'vcr_marker = "pytest-vcr"' * bool(find_spec("pytest_recording"))
-    )
+    if find_spec("pytest_recording"):  # With both installed, only the config can tell.
+        old.project.write(".llmtape.toml", 'vcr_marker = "pytest-vcr"')
     old.tests(
         """
         pytestmark = []
@@ -323,7 +322,7 @@ def test_a_suite_on_pytest_vcr_moves_with_its_fixtures(old):
     old.cassette("one", chat("Hi", "one", max_tokens=1), folder="cassettes")
     old.cassette("sub/two", chat("Hi", "two"), folder="cassettes")
     report = old.migrate("--yes")
-    assert "4 of 4 tests pass" in report and "4 moved, and 0 to keep" in report
+    assert "4 of 4 tests pass" in report and "4 moved, and 0 not moved" in report
     assert "pip uninstall pytest-vcr" in report and "-p no:vcr" in report
     assert "4 passed" in old.pytest("--vcr-record=none")
 
@@ -342,10 +341,13 @@ def test_each_old_cassette_that_stays_is_named_and_one_that_a_test_needs_fails_t
     for name in "own", "child", "stale":
         old.cassette(name, chat("Hi", "Old"), folder="tapes")
     report = old.migrate(code=1)
-    needed, _, unused = report.partition("@pytest.mark.vcr(")[2].partition("No test that ran")
+    needed, _, unused = report.partition("@pytest.mark.vcr(")[2].partition(
+        "one that was skipped or stopped early"
+    )
     assert "tapes/own.yaml  test_b.py::test_itself" in needed and "went on" not in old.files()
     assert "tapes/child.yaml  test_b.py::test_child" in needed and "tapes/stale.yaml" in unused
-    assert "1 moved, and 3 to keep" in old.migrate("--", "test_a.py")
+    report = old.migrate("--", "test_a.py")
+    assert "No selected test needs these" in report and "1 moved, and 3 not moved" in report
 
 
 def test_pytest_7_is_named_as_the_cause(old):

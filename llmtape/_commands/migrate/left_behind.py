@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from gzip import GzipFile
 from pathlib import Path
@@ -11,11 +11,13 @@ from pathlib import Path
 from llmtape._commands.migrate.findings import Finding
 
 _START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?interactions:|"interactions": *\[\s*\{\s*"request"')
-UNUSED = "No test that ran has opened these. If one that did not run needs them, migrate it too."
+UNUSED = "No selected test needs these."
+_IN_DOUBT = "No test has opened these, but one that was skipped or stopped early may need them."
 _OPENED = (
-    "Tests open these through vcrpy itself. In place of use_cassette, give each test "
+    "Tests open these themselves. In place of vcrpy's use_cassette, give each test "
     '@pytest.mark.vcr("THE WHOLE PATH"), and migrate again.'
 )
+Left = dict[str, list[tuple[Path, str]]]  # by the reason: each file, and the test that needs it
 
 
 def old_cassettes(root: Path) -> Iterator[Path]:
@@ -30,18 +32,20 @@ def old_cassettes(root: Path) -> Iterator[Path]:
                         yield path.resolve()
 
 
-def by_reason(unread: set[Path], tests: Iterable[Finding]) -> dict[str, list[tuple[Path, str]]]:
-    """Each file with the test that needs it, if one does."""
-    found: dict[str, list[tuple[Path, str]]] = defaultdict(list)
-    for each in tests:
-        found[_OPENED] += [(path, each.test) for path in sorted(each.opened - each.read)]
-        if each.outcome != "passed" and not each.read:  # It has not said which files are its own.
-            file, *names = each.test.split("::")
-            name = re.sub(r"[<>?%*:|\"'/\\]", "-", ".".join(names))
-            own = (p for p in unread if p.name.startswith(f"{name}.") or not names)
-            own = (p for p in own if names or p.parent.name == Path(file).stem)
-            why = f"Their tests did not start. Migrate again where they do. {each.error}"
-            found[why] += [(path, each.test) for path in sorted(own)]
-    needed = {path for files in found.values() for path, _ in files}
-    found[UNUSED] = [(path, "") for path in sorted(unread - needed)]
-    return {why: files for why, files in found.items() if files}
+def by_reason(old: set[Path], moved: list[Finding], others: list[Finding]) -> Left:
+    """`others` are the tests that use no plugin for vcrpy."""
+    left: Left = defaultdict(list)
+    unread = old.difference(*(each.read for each in moved))
+    tried = {path for each in moved if each.outcome != "skipped" for path in each.read}
+    for each in moved + others:
+        left[_OPENED] += [(path, each.test) for path in sorted(each.opened - each.read)]
+    for each in (each for each in moved if each.outcome != "passed"):
+        # A test that never started has not said which files are its own.
+        name = re.sub(r"[<>?%*:|\"'/\\]", "-", ".".join(each.test.split("::")[1:]))
+        own = each.read - tried if each.read else {p for p in unread if p.stem == name}
+        why = f"Their tests did not run. Migrate again where they do. {each.error}"
+        left[why] += [(path, each.test) for path in sorted(own)]
+    unread -= {path for files in left.values() for path, _ in files}
+    is_sure = all(each.outcome == "passed" or each.read for each in moved + others)
+    left[UNUSED if is_sure else _IN_DOUBT] = [(path, "") for path in sorted(unread)]
+    return {why: files for why, files in left.items() if files}

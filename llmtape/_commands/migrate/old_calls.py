@@ -8,6 +8,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._cassette.folder.view import readable
@@ -128,7 +129,7 @@ class OldCalls:
         files, new = TapeFiles(self._scratch, cassettes.files.stem), []
         for place, (file, foreign) in list(self._waiting.items()):
             provider = provider_of(foreign.sent, cassettes.settings)
-            if taped and not provider and foreign.sent.path == taped.path:
+            if taped and not provider and unquote(foreign.sent.path) == unquote(taped.path):
                 provider = taped.provider
             if provider := provider or (None if taped else SERVICE):
                 del self._waiting[place]
@@ -216,7 +217,7 @@ def _may_answer(old: StoredRequest, new: StoredRequest) -> bool:
     """Only the body of a model's request shows the form of its answer."""
     if isinstance(old.body, dict) and new.body and identify_stored(new.method, new.path, old.body):
         return answer_form(old) == answer_form(new)
-    return (old.method, old.path) == (new.method, new.path)
+    return (old.method, unquote(old.path)) == (new.method, unquote(new.path))
 
 
 def _needs_endpoint(sent: SentRequest) -> bool:
