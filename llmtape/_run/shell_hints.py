@@ -63,7 +63,7 @@ def rerun_command(mode: str, tape: Settings) -> str:
         if process.state.pytest_command and (command := process.state.pytest_command(test, mode)):
             return command
         return command_line(["pytest", test], mode)  # in a process that a test has started
-    return command_line(this_program(), mode, tape)
+    return command_line(process.state.pytest_words or this_program(), mode, tape)
 
 
 def this_program() -> list[str]:

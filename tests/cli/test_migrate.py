@@ -256,7 +256,7 @@ def test_the_report_explains_each_test_that_fails(old):
     assert "no database\n  cassettes/test_a/test_skipped.yaml  test_a.py::test_skipped" in report
     assert "1 moved, and 8 not moved" in report
     assert "Keep cassettes/test_a/test_more.yaml" in reason(report, "test_more")
-    assert "pytest -k test --llm-record" in reason(report, "test_after_thread")
+    assert "=record-missing pytest -k test" in reason(report, "test_after_thread")
     assert "crashed" in reason(report, "test_crash")
     assert "the cause" in reason(report, "test_own_error")
     assert "1 fewer than its old cassette" in reason(report, "test_fewer")
@@ -358,7 +358,7 @@ def test_pytest_7_is_named_as_the_cause(old):
 def test_ctrl_c_waits_until_all_is_written(project, monkeypatch):
     steps = []
     found = {"test": Finding("test", project.root, True)}
-    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(command.left_behind, "old_cassettes", lambda root: [])
     monkeypatch.setattr(command, "_run", lambda *_: steps.append("ran") or found)
     monkeypatch.setattr(
         command, "_write", lambda *_: (signal.raise_signal(signal.SIGINT), steps.append("wrote"))

@@ -81,10 +81,10 @@ def test_use_cassette_tapes_a_block_under_the_flags_of_pytest_vcr(suite):
         "test_a.py",
         """
         @pytest.mark.vcr
-        def test_a(vcr):
+        def test_a(vcr, disable_recording):
             with vcr.use_cassette("inner.yaml") as cassette: ask("Inner")
             ask("Outer")
-            assert cassette.call_count == 1
+            assert cassette.call_count == (0 if disable_recording else 1)
         """,
     )
     assert suite.run(failed=1).sent == []
