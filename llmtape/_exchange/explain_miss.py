@@ -20,7 +20,7 @@ from llmtape._request.redact import REDACTED
 from llmtape._request.request import spelled
 from llmtape._routing.model_calls import may_be_for_the_app
 from llmtape._run.journal import last_error
-from llmtape._run.miss import Kind, Miss, Offer
+from llmtape._run.miss import Kind, Miss, Offer, mode_to_record
 from llmtape._run.shell_hints import (
     accept_command,
     command_line,
@@ -46,9 +46,9 @@ class MissExplainer:
         self._offers: list[Offer] = []
         self._bent = [str(used) for each in session.overrides for used in each.used()]
 
-    def miss(self) -> Miss:
+    def miss(self, diagnosis: tuple[Kind, str, list[str]] | None = None) -> Miss:
         cassettes, key, safe = self._cassettes, self._key, self._lookup.redactor.text
-        kind, headline, details = self._diagnose()
+        kind, headline, details = diagnosis or self._diagnose()
         if self._bent and not self._offers:
             kind = "overridden"
             details.append(f"The run has taken another way since {' and '.join(self._bent)}.")
@@ -80,8 +80,9 @@ class MissExplainer:
             )
         if cassettes.settings.replay_only:
             lines.append('This tape is pinned with mode="replay". Take that out to record.')
-        is_socket = sent.method == "WEBSOCKET" and kind in ("changed", "used up")
-        mode = "record" if kind == "tied" or is_socket else "record-missing"
+        mode = mode_to_record(kind, key.request)
+        if sent.method == "WEBSOCKET" and self._session.numbering:
+            self._why = "A connection is recorded only in a tape with no override by number."
         lines.append(self._why or f"To record it:\n  {rerun_command(mode, cassettes.settings)}")
         program = command_line(this_program(), None, cassettes.settings)
         return replace(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._cassette.folder.view import readable
+from llmtape._cassette.folder.view import made_inside
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._cassette.upgrade import former_stem
 from llmtape._commands.review import changes, edits
@@ -18,12 +18,12 @@ from llmtape._commands.review.changes import AnswerChange, Comparer
 from llmtape._commands.review.edits import RequestChange
 from llmtape._commands.review.pairing import TurnPairing
 from llmtape._commands.review.turns import Turn, TurnReader, link
-from llmtape._commands.review.wording import FreeText
+from llmtape._compare.free_text import FreeText
 from llmtape._compare.words import cut, shared_start
 from llmtape._config.settings import Settings
 from llmtape._request.redact import redactor_for
 from llmtape._run.miss import Miss
-from llmtape._run.summary import Summary
+from llmtape._run.summary import Summary, Total
 
 STATUSES = ("behaviour", "reworded", "added", "removed", "unused", "same")
 Files = Mapping[str, list[Path]]  # by the name of their tape
@@ -83,23 +83,6 @@ class Group(NamedTuple):
     def rank(self) -> tuple[int, ...]:
         """Behaviour, then another number or negation, and within each the most shared."""
         return not self.change.is_behaviour, not self.change.facts, -len(self.places)
-
-
-class Totals(NamedTuple):
-    calls: int
-    tokens: int
-    known_cost: float
-    unpriced: int  # calls with no known price
-
-    @classmethod
-    def of(cls, turns: Iterable[Turn | None]) -> "Totals":
-        found = [turn for turn in turns if turn and not turn.is_apps_own]
-        prices = [turn.cost for turn in found if turn.cost is not None]
-        return cls(len(found), sum(t.tokens for t in found), sum(prices), len(found) - len(prices))
-
-    @property
-    def cost(self) -> float | None:
-        return None if self.unpriced else self.known_cost
 
 
 class Report:
@@ -201,10 +184,10 @@ class Report:
         rows = (row for _, row in self.rows("same") if row.new and not row.new.is_kept)
         return sum("carried_over" in row.new.metadata for row in rows if row.new)
 
-    def totals(self) -> tuple[Totals, Totals]:
+    def totals(self) -> tuple[Total, Total]:
         return _totals([row for _, row in self.rows()])
 
-    def totals_by_tape(self) -> dict[str, tuple[Totals, Totals]]:
+    def totals_by_tape(self) -> dict[str, tuple[Total, Total]]:
         by_tape = defaultdict(list)
         for conversation, row in self.rows():
             by_tape[conversation.tape].append(row)
@@ -228,7 +211,7 @@ class Report:
             yield TurnRow(turn, None, [_fewer_turns(turn)] if is_first else [])
         for turn in (turn for turn in new if not (turn.is_kept or turn in pairing.old_for)):
             before = pairing.counterpart(turn.parent)
-            goes_on = before and not before.children and not turn.position
+            goes_on = before and not before.children and (turn.follows or not turn.position)
             yield TurnRow(None, turn, [_more_turns(turn)] if goes_on else [])
 
     def _is_gone(self, turn: Turn, gone: set[Turn], pairing: TurnPairing) -> bool:
@@ -257,14 +240,7 @@ class Report:
 
     @cached_property
     def _inside(self) -> set[Path]:
-        """The cassettes of the sub-agents in the tools that the run used, at any depth."""
-        found: set[Path] = set()
-        waiting = list(self._run.used) if self._run else []
-        while waiting:
-            if stored := readable(waiting.pop()):
-                waiting += stored.inside - found
-                found |= stored.inside
-        return found
+        return made_inside(self._run.used if self._run else ())
 
     def _note_edits(self, old: Turn, new: Turn) -> None:
         for key, edit in {edit.key: edit for edit in edits.between(old, new)}.items():
@@ -318,10 +294,16 @@ def _are_equal(one: Path, other: Path) -> bool:
     return a == b or a.replace(b"\r\n", b"\n") == b.replace(b"\r\n", b"\n")
 
 
-def _totals(rows: list[TurnRow]) -> tuple[Totals, Totals]:
+def _totals(rows: list[TurnRow]) -> tuple[Total, Total]:
     """Unused calls count on neither side, as the run may only have left their test out."""
     rows = [row for row in rows if not row.is_unused]
-    return Totals.of(row.old for row in rows), Totals.of(row.new for row in rows)
+    return _total(row.old for row in rows), _total(row.new for row in rows)
+
+
+def _total(turns: Iterable[Turn | None]) -> Total:
+    found = [turn for turn in turns if turn and not turn.is_apps_own]
+    prices = [turn.cost for turn in found if turn.cost is not None]
+    return Total(len(found), sum(t.tokens for t in found), sum(prices), len(found) - len(prices))
 
 
 def _in_natural_order(text: str) -> str:
