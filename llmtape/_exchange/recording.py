@@ -141,6 +141,8 @@ class Recording(LiveCall):
         if ours is Completeness.FAILURE and self._is_failing_as_before(answer):
             return None
         new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
+        if cassettes.check_stored:
+            cassettes.check_stored(lookup.sent, new.answer, answer)
         # A tool, a service, a lookup or a deletion may fail only in the state of that moment.
         sent = lookup.sent
         may_be_state = sent.kind.is_apps_own or is_free(sent.method, sent.path)

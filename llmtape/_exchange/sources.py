@@ -349,6 +349,8 @@ class Sources:
 
     def _record(self, lookup: Lookup) -> Recording:
         budget.check(lookup.cassettes, self._sent)
+        if check_stored := lookup.cassettes.check_stored:
+            check_stored(self._sent, lookup.key.request)
         late_secrets.remove_from_saved_answers(lookup)
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)

@@ -1,7 +1,7 @@
 """The plugin that `llmtape migrate` adds to pytest. It runs the tests that use vcrpy, in replay."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from hashlib import md5
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 import pytest
 
 from llmtape._adapters.guard import network
-from llmtape._commands.migrate import findings, hooks
+from llmtape._commands.migrate import findings
 from llmtape._commands.migrate.findings import Finding
 from llmtape._commands.migrate.old_calls import OldCalls
 from llmtape._config import process
 from llmtape._config.settings import project
 from llmtape._errors import CassetteError
-from llmtape._pytest.pytest_vcr import Vcr
 from llmtape._pytest.state import STATE
 from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
@@ -27,6 +26,10 @@ _FIXTURES = {
     True: ("vcr_cassette_dir", "vcr_cassette_name"),
 }
 _CUT_OFF = "pytest crashed or was stopped before this test had ended."
+_RECORDS = (
+    "The record mode is {!r}, so a plain run of pytest can make live calls. llmtape compares "
+    "whole requests, so an edited prompt counts as a new one."
+)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -40,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Migration:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._folder, self._job = folder, findings.load_job(folder)
-        self._config, self._state = config, config.stash[STATE]
+        self._state = config.stash[STATE]
         self._finding, self._olds = self._new(""), list[OldCalls]()
         self._state.on_vcr_test = self._begin
         os.environ["LLMTAPE_MODE"] = "replay"  # whatever the project's own flags say
@@ -100,10 +103,9 @@ class _Migration:
         return report
 
     def _begin(self, vcr: VcrOptions) -> None:
-        finding, configured = self._finding, Vcr(self._config, {})
-        self._config.hook.pytest_recording_configure(config=self._config, vcr=configured)
-        given = vars(configured) | vcr.given
-        finding.notes += _notes(given, self._state.record_flag or vcr.mode)
+        finding, given = self._finding, vcr.configured()
+        if (mode := self._state.record_flag or vcr.mode) not in (None, "none", "replay"):
+            finding.notes.append(_RECORDS.format(mode))
         if self._job.run != "old cassettes":
             return
         files = _old_cassettes(vcr, given, self._state.is_pytest_vcr)
@@ -144,16 +146,3 @@ def _old_cassettes(vcr: VcrOptions, given: dict[str, Any], is_pytest_vcr: bool) 
     paths += [os.path.join(folder, name) for marker in vcr.markers for name in marker.args]
     files = (Path(f"{path}{end}").resolve() for path in paths for end in ("", ".gz"))
     return [file for file in dict.fromkeys(files) if os.path.isfile(file) and file.stat().st_size]
-
-
-def _notes(given: dict[str, Any], mode: object) -> Iterator[str]:
-    if mode not in (None, "none", "replay"):
-        yield (
-            f"The record mode is {mode!r}, so a plain run of pytest can make live calls. llmtape "
-            "compares whole requests, so an edited prompt counts as a new one."
-        )
-    for key in filter(given.get, [*hooks.ON_REQUESTS, "before_record_response"]):
-        yield (
-            f"{key} is not used in new recordings. llmtape removes credentials by itself. If it "
-            "hides other text, put that in `redact`."
-        )

@@ -17,8 +17,6 @@ from llmtape._errors import ConfigError
 from llmtape._pytest import imports, pytester
 
 if TYPE_CHECKING:
-    from llmtape._pytest.per_test import PerTest
-    from llmtape._pytest.vcr_options import VcrOptions
     from llmtape._tape.session import Session
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
@@ -64,7 +62,7 @@ class State:
         if has_vcr_names and not self.record_flag:
             is_off = getattr(flags, "disable_recording", False)
             self.record_flag = "off" if is_off else getattr(flags, "record_mode", None)
-        self.on_vcr_test: Callable[[VcrOptions], None] | None = None
+        self.on_vcr_test: Callable[[Any], None] | None = None  # It gets the `VcrOptions`.
         self._folder_flag: str | None = shared.get("llm_cassette_dir")
         self._change(start_dir=str(_start_dir(config)), pytest_command=self._command_if_running)
         self._change(pytest_words=["pytest", *map(str, config.invocation_params.args)])
@@ -158,7 +156,7 @@ class State:
 
 
 STATE = pytest.StashKey[State]()
-PER_TEST: "pytest.StashKey[PerTest | None]" = pytest.StashKey()  # of the test that is running
+PER_TEST = pytest.StashKey[Any]()  # the `PerTest` of the test that is running, or None
 
 
 def _start_dir(config: pytest.Config) -> Path:

@@ -33,7 +33,7 @@ def add_flags(parser: pytest.Parser) -> None:
 class _Hooks:
     @pytest.hookspec
     def pytest_recording_configure(self, config: pytest.Config, vcr: object) -> None:
-        """Only `llmtape migrate` calls it, to learn of the hooks that it sets."""
+        """Called only to learn of the old cassettes, and of hooks that hide text."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import pytest
@@ -11,7 +11,7 @@ import pytest
 from llmtape._adapters.guard import network
 from llmtape._config.options import IN_FIELD_NAME
 from llmtape._errors import ConfigError
-from llmtape._pytest.state import STATE
+from llmtape._pytest.state import PER_TEST, STATE
 from llmtape._request.credentials import is_credential_parameter
 from llmtape._tape.session import Session
 
@@ -21,6 +21,28 @@ _NOT_TAPED = (
     "It is no LLM call, and the test is marked `vcr`. To tape it too, set services = [{host!r}] "
     "in llmtape's config. To let it out, add it to ignore_hosts in vcr_config."
 )
+
+
+class Vcr:
+    """In place of vcrpy's `VCR`, which has its options as attributes too."""
+
+    def __init__(self, config: pytest.Config, options: dict[str, Any]) -> None:
+        vars(self).update(options, _config=config)
+
+    def register_matcher(self, *args: object, **kwargs: object) -> None:
+        """llmtape matches and stores requests in its own way."""
+
+    register_serializer = register_persister = register_matcher
+
+    @contextmanager
+    def use_cassette(self, path: str | os.PathLike[str], **options: Any) -> Iterator[object]:
+        """A tape of that name, which the tests of a module share."""
+        per_test = vars(self)["_config"].stash[PER_TEST]
+        if per_test is None:
+            raise pytest.UsageError("Name `vcr` as an argument of the test or of its fixture.")
+        vcr = VcrOptions(per_test.item, vars(self) | options, os.fspath(path))
+        with per_test.block(vcr) as log:
+            yield log
 
 
 class VcrOptions:
@@ -42,7 +64,7 @@ class VcrOptions:
         hosts = [*map(_as_entry, self._let_out), "localhost" * bool(given.get("ignore_localhost"))]
         self.endpoints = [f"!{host}" for host in hosts if re.fullmatch(r"[\w.*-]+", host)]
         self.services = list(self.endpoints)
-        self.at_new_tape: Callable[[Session], None] = lambda session: None  # before any call
+        self.at_new_tape: Callable[[Session], None] = self._obey_hooks  # before any call
         if self.is_taped and (tell := item.config.stash[STATE].on_vcr_test):
             tell(self)
 
@@ -65,6 +87,23 @@ class VcrOptions:
     def mode(self) -> object:
         mode = self.given.get("record_mode")
         return getattr(mode, "value", mode)  # It may be vcrpy's enum.
+
+    def configured(self) -> dict[str, Any]:
+        """With what the hook of pytest-recording sets."""
+        vcr = Vcr(self._item.config, {})
+        self._item.config.hook.pytest_recording_configure(config=self._item.config, vcr=vcr)
+        return vars(vcr) | self.given
+
+    def _obey_hooks(self, session: Session) -> None:
+        def check(*call: Any) -> None:
+            from llmtape._commands.migrate.hooks import why_not_stored
+
+            if why := why_not_stored(self.configured(), *call):
+                session.stop_live_calls(error := ConfigError(f"A call was not recorded. {why}"))
+                raise error
+
+        if self.is_taped and session.cassettes:
+            session.cassettes.check_stored = check
 
     def of_the_tape(self) -> dict[str, Any]:
         in_query = self._list("filter_query_parameters")

@@ -379,7 +379,6 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
         "conftest.py",
         """
         import pytest
-        def pytest_recording_configure(config, vcr): vcr.before_record_response = id
         @pytest.fixture(scope="module")
         def vcr_cassette_dir(): return "elsewhere"
         @pytest.fixture
@@ -396,7 +395,7 @@ def test_settings_that_record_send_nothing_and_the_config_keeps_its_form(old, pr
 
     report = old.migrate("--yes", code=1)
     assert "1 of 2 tests pass" in report and provider.requests == []
-    assert "can make live calls" in report and "before_record_response is not used" in report
+    assert "can make live calls" in report
     files = old.files()
     assert files["pyproject.toml"].startswith(
         start + b"\r\n[tool.llmtape]\r\nvcr_marker = true\r\n"

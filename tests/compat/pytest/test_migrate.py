@@ -2,7 +2,9 @@
 
 import sys
 
-from tests.support import answers, bedrock, ollama
+import pytest
+
+from tests.support import answers, bedrock, ollama, wire
 
 TESTS = """
     import io
@@ -75,7 +77,7 @@ HOOKS = """
         return request
 
     def drop_header(request):
-        del request.headers["Authorization"]
+        request.headers.pop("Authorization", None)
         return request
 
     @pytest.mark.vcr(before_record_request=scrub)
@@ -91,7 +93,7 @@ HOOKS = """
 
 def test_what_the_hooks_of_vcrpy_hid_is_never_stored(suite):
     suite.without.remove("recording")
-    suite.provider.queue(*[answers.chat("Hello")] * 4)
+    suite.provider.queue(*[wire.whole(answers.chat("Hello"))] * 4)
     suite.write("test_a.py", HOOKS)
     suite.run("--record-mode=once", "-Wignore", fresh=True, passed=4)
     suite.write("test_a.py", HOOKS.replace("WORD", "Changed"))
@@ -108,3 +110,53 @@ def test_what_the_hooks_of_vcrpy_hid_is_never_stored(suite):
     config = 'vcr_marker = true\nredact = [{pattern = "Zo. Quill"}]'
     suite.write(".llmtape.toml", config, prelude="")
     assert "4 of 4 tests pass" in migrate()
+
+
+ANSWER_HOOKS = """
+    def scrub_answer(response):
+        response["body"]["string"] = response["body"]["string"].replace(b"Moss", b"NAME")
+        return response
+
+    def drop_type(response):
+        del response["headers"]["Content-Type"]
+        return response
+
+    @pytest.mark.vcr(before_record_response=scrub_answer)
+    def test_answer(): ask("Who?")
+    @pytest.mark.vcr(filter_sensitive_data={"NAME": "Moss"})
+    def test_filtered_answer(): ask("Who?")
+    @pytest.mark.vcr(before_record_response=drop_type)
+    def test_only_a_header(): ask("Who?")
+"""
+
+
+def test_a_hook_that_cannot_be_tried_stops_the_call_before_it_is_paid_for(suite):
+    hook = "def pytest_recording_configure(config, vcr): vcr.before_record_request = int"
+    suite.write("conftest.py", hook, prelude="")
+    suite.write("test_a.py", "@pytest.mark.vcr\ndef test_a(): ask()")
+    suite.write(".llmtape.toml", "vcr_marker = true", prelude="")
+    result = suite.run("--record-mode=once", fresh=True, failed=1)
+    assert "before_record_request can't be run" in result.stdout.str() and result.sent == []
+
+
+@pytest.mark.parametrize(
+    ("tests", "secret", "refusal", "refused", "sent"),
+    [(HOOKS, "Quill", "A request holds", 3, 1), (ANSWER_HOOKS, "Moss", "An answer holds", 2, 3)],
+    ids=["request", "answer"],
+)
+def test_a_new_recording_stores_nothing_that_the_hooks_hide(
+    suite, tests, secret, refusal, refused, sent
+):
+    said = "Ann Moss", "Ann Moss", "Nobody", "Ann Moss", "Ann Moss"
+    suite.provider.queue(*(wire.whole(answers.chat(text)) for text in said))
+    suite.write("test_a.py", tests)
+    suite.write(".llmtape.toml", "vcr_marker = true", prelude="")
+    result = suite.run("--record-mode=once", fresh=True, passed=1, failed=refused)
+    assert refusal in result.stdout.str() and len(result.sent) == sent
+    assert len(list(suite.pytester.path.rglob("*.yaml"))) == 1
+
+    config = f'vcr_marker = true\nredact = [{{pattern = "(Zo. )?{secret}"}}]'
+    suite.write(".llmtape.toml", config, prelude="")
+    suite.run("--record-mode=once", fresh=True, passed=1 + refused)
+    stored = [path.read_text("utf-8") for path in suite.pytester.path.rglob("*.yaml")]
+    assert len(stored) == 1 + refused and secret not in "".join(stored)
