@@ -2,7 +2,9 @@
 
 import sys
 
-from tests.support import bedrock, ollama
+import pytest
+
+from tests.support import answers, bedrock, ollama, wire
 
 TESTS = """
     import io
@@ -65,3 +67,96 @@ def test_it_moves_in_with_no_key_and_no_call(suite):
     assert result.ret == 0 and len(suite.provider.requests) == sent
     suite.without.append("recording")
     assert suite.run("--record-mode=none", fresh=True, passed=6).sent == []
+
+
+HOOKS = """
+    SECRET = "Zoë Quill"
+
+    def scrub(request):
+        request.body = request.body.replace(SECRET.encode(), b"NAME")
+        return request
+
+    def drop_header(request):
+        request.headers.pop("Authorization", None)
+        return request
+
+    @pytest.mark.vcr(before_record_request=scrub)
+    def test_request(): ask(f"Greet\\n{SECRET}")
+    @pytest.mark.vcr(before_save_interaction=lambda request, answer: (scrub(request), answer))
+    def test_on_save(): ask(f"Greet {SECRET}")
+    @pytest.mark.vcr(filter_sensitive_data={"NAME": SECRET})
+    def test_filter(): ask(f"Greet {SECRET}")
+    @pytest.mark.vcr(before_record_request=[drop_header])
+    def test_nothing_hidden(): ask("WORD")
+"""
+
+
+def test_what_the_hooks_of_vcrpy_hid_is_never_stored(suite):
+    suite.without.remove("recording")
+    suite.provider.queue(*[wire.whole(answers.chat("Hello"))] * 4)
+    suite.write("test_a.py", HOOKS)
+    suite.run("--record-mode=once", "-Wignore", fresh=True, passed=4)
+    suite.write("test_a.py", HOOKS.replace("WORD", "Changed"))
+
+    def migrate():
+        words = "migrate", "--yes", "--", "-pno:randomly", "-pno:mockllm"
+        report = suite.pytester.run(sys.executable, "-m", "llmtape", *words).stdout.str()
+        stored = [path.read_text("utf-8") for path in suite.pytester.path.rglob("*.yaml")]
+        assert len(stored) >= 8 and "Quill" not in "".join(stored)
+        return report
+
+    report = migrate()
+    assert "1 of 4 tests pass" in report and report.count("A request holds text that") == 3
+    config = 'vcr_marker = true\nredact = [{pattern = "Zo. Quill"}]'
+    suite.write(".llmtape.toml", config, prelude="")
+    assert "4 of 4 tests pass" in migrate()
+
+
+ANSWER_HOOKS = """
+    def scrub_answer(response):
+        response["body"]["string"] = response["body"]["string"].replace(b"Moss", b"NAME")
+        return response
+
+    def drop_type(response):
+        del response["headers"]["Content-Type"]
+        return response
+
+    @pytest.mark.vcr(before_record_response=scrub_answer)
+    def test_answer(): ask("Who?")
+    @pytest.mark.vcr(filter_sensitive_data={"NAME": "Moss"})
+    def test_filtered_answer(): ask("Who?")
+    @pytest.mark.vcr(before_record_response=drop_type)
+    def test_only_a_header(): ask("Who?")
+"""
+
+
+def test_a_hook_that_cannot_be_tried_stops_the_call_before_it_is_paid_for(suite):
+    hook = "def pytest_recording_configure(config, vcr): vcr.before_record_request = int"
+    suite.write("conftest.py", hook, prelude="")
+    suite.write("test_a.py", "@pytest.mark.vcr\ndef test_a(): ask()")
+    suite.write(".llmtape.toml", "vcr_marker = true", prelude="")
+    result = suite.run("--record-mode=once", fresh=True, failed=1)
+    assert "before_record_request can't be run" in result.stdout.str() and result.sent == []
+
+
+@pytest.mark.parametrize(
+    ("tests", "secret", "refusal", "refused", "sent"),
+    [(HOOKS, "Quill", "A request holds", 3, 1), (ANSWER_HOOKS, "Moss", "An answer holds", 2, 3)],
+    ids=["request", "answer"],
+)
+def test_a_new_recording_stores_nothing_that_the_hooks_hide(
+    suite, tests, secret, refusal, refused, sent
+):
+    said = "Ann Moss", "Ann Moss", "Nobody", "Ann Moss", "Ann Moss"
+    suite.provider.queue(*(wire.whole(answers.chat(text)) for text in said))
+    suite.write("test_a.py", tests)
+    suite.write(".llmtape.toml", "vcr_marker = true", prelude="")
+    result = suite.run("--record-mode=once", fresh=True, passed=1, failed=refused)
+    assert refusal in result.stdout.str() and len(result.sent) == sent
+    assert len(list(suite.pytester.path.rglob("*.yaml"))) == 1
+
+    config = f'vcr_marker = true\nredact = [{{pattern = "(Zo. )?{secret}"}}]'
+    suite.write(".llmtape.toml", config, prelude="")
+    suite.run("--record-mode=once", fresh=True, passed=1 + refused)
+    stored = [path.read_text("utf-8") for path in suite.pytester.path.rglob("*.yaml")]
+    assert len(stored) == 1 + refused and secret not in "".join(stored)
