@@ -40,7 +40,9 @@ def languages(page):
 
 def answer_as_the_stand_in(provider, times=100):
     answer = runpy.run_path(str(STAND_IN))["answer"]
-    provider.queue(*itertools.repeat(lambda request: whole(answer(request.path, request.body)), times))
+    provider.queue(
+        *itertools.repeat(lambda request: whole(answer(request.path, request.body)), times)
+    )
 
 
 def save_the_files_of(page, reader):

@@ -59,7 +59,8 @@ class _Fixed:
         section = old.request
         if self.is_renamed:
             said = (answers.decode(entry, old.path) for entry in old.responses)
-            echoes = {k: v for each in said for k, v in echo.echoed(each, key.values).items()}
+            found = (echo.echoed(each, key.values, old.provider) for each in said)
+            echoes = {k: v for each in found for k, v in each.items()}
             section = key.section(old.request, echoes)
             if function := old.request.get("rules", {}).get("normalize"):
                 rules = key.rules.describe() | {"normalize": function}

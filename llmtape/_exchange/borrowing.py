@@ -109,7 +109,7 @@ def offers(lookup: Lookup, pairs: list[Pair]) -> list[Offer]:
 
 def _offer(lookup: Lookup, pair: Pair) -> Offer | None:
     """Made here, as only this process knows all the tape's rules and secrets."""
-    key, stored = lookup.key, pair.stored
+    key, stored, provider = lookup.key, pair.stored, lookup.sent.provider
     values = _successors(pair.before, key)
     entries: list[dict[str, Any]] = []
     echoes: dict[str, str] = {}
@@ -117,13 +117,13 @@ def _offer(lookup: Lookup, pair: Pair) -> Offer | None:
         cleaned, files = clean_answers(stored, lookup.redactor)
         for entry in cleaned[: len(holding(stored.cassette, key.rules))]:
             old = answers.decode(entry, stored.path)
-            if echo.echoed(old, pair.before.values).keys() - values.keys():
+            if echo.echoed(old, pair.before.values, provider).keys() - values.keys():
                 pair.unfit = "Its answer repeats one of its masked values, which has no place now."
                 return None
-            new = echo.swap(old, pair.before.values, values)
+            new = echo.swap(old, pair.before.values, values, provider=provider)
             new = new if key.request.is_tool else renames.in_answer(new, pair.renames)
             entries.append(entry if new == old else answers.rewritten(entry, new)[0])
-            echoes |= echo.echoed(new, key.values)
+            echoes |= echo.echoed(new, key.values, provider)
     except CassetteError as error:
         pair.unfit = str(error)
         return None

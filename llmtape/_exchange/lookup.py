@@ -235,7 +235,8 @@ class Lookup:
             return None
         answer = answers.decode(found.answers[at], path)
         if recorded := found.recorded_values:
-            answer = echo.swap(answer, recorded, values, partial(_warn_of_short_value, path))
+            warn = partial(_warn_of_short_value, path)
+            answer = echo.swap(answer, recorded, values, warn, self.sent.provider)
         if REDACTED.encode() in answer.content:  # The recording run knew that value from here on.
             self.cassettes.secrets.add((), [ANY_WORD])
         cursor.played(found, at)

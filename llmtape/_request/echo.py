@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from llmtape._http.kinds import SERVICE
 from llmtape._http.messages import Answer
 from llmtape._http.rewrite import (
     ARGUMENTS,
@@ -19,7 +20,7 @@ from llmtape._http.rewrite import (
 )
 from llmtape._request.masks import pattern_of
 
-# Inside these every field is the user's, even one named `id`.
+# Inside these, and in a service's answer, every field is the user's, even one named `id`.
 _USERS_DATA = ARGUMENTS | {HELD, "metadata", "returned", "raised"}
 _TOOL_ARGUMENTS = ARGUMENTS | {"partial_json", "partialArgs"}
 _DISTINCT = 4  # characters
@@ -34,12 +35,12 @@ _JOINED = re.compile(r"(?<=[A-Za-z0-9])(?!(?<=\d)T\d\d:)[A-Za-z0-9]")  # T parts
 _IN_DECIMAL = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d")
 
 
-def echoed(answer: Answer, values: dict[str, str]) -> dict[str, str]:
+def echoed(answer: Answer, values: dict[str, str], provider: str = "") -> dict[str, str]:
     """Those of `values`, by placeholder, that the answer repeats."""
     seen: set[str] = set()
 
     def note(text: str, place: Place) -> list[Splice]:
-        seen.update(value for _, value in _echoes(text, place, values.values()))
+        seen.update(value for _, value in _echoes(text, place, values.values(), provider))
         return []
 
     if values:
@@ -54,6 +55,7 @@ def swap(
     recorded: dict[str, str],
     current: dict[str, str],
     on_kept: Callable[[str], object] = str,
+    provider: str = "",
 ) -> Answer:
     """The answer with each recorded value replaced by the current one of its placeholder.
 
@@ -67,7 +69,7 @@ def swap(
 
     def find(text: str, place: Place) -> list[Splice]:
         found = []
-        for at, old in _echoes(text, place, swaps):
+        for at, old in _echoes(text, place, swaps, provider):
             if len(old) >= _DISTINCT or _is_meant(text, place, (at, at + len(old)), masks[old]):
                 found.append(Splice(at, at + len(old), swaps[old]))
             elif old != swaps[old] and not holds_json(text):  # which is seen again piece by piece
@@ -90,10 +92,12 @@ def _is_meant(text: str, place: Place, span: tuple[int, int], placeholder: str) 
     return any(match.span() == span for match in pattern_of(placeholder).finditer(text))
 
 
-def _echoes(text: str, place: Place, values: Iterable[str]) -> Iterator[tuple[int, str]]:
+def _echoes(
+    text: str, place: Place, values: Iterable[str], provider: str
+) -> Iterator[tuple[int, str]]:
     """Each whole occurrence and its position: the leftmost, then the longest."""
     found = [(at, value) for value in values if value in text for at in _whole(text, value)]
-    if not found or _is_providers_field(place):
+    if not found or (provider != SERVICE and _is_providers_field(place)):
         return
     done = 0
     for at, value in sorted(found, key=lambda echo: (echo[0], -len(echo[1]))):

@@ -58,12 +58,16 @@ def test_json_replays_byte_for_byte(text, status, service, tape):
         assert t.service_calls[0].response == json.loads(text)
 
 
-@pytest.mark.parametrize("status", [200, 404])
+@pytest.mark.parametrize("status", [200, 201, 404])
+@pytest.mark.parametrize(
+    "spelled", ['{"id":"%s","password":"%s"}', '{"id": "%s", "password": "%s"}']
+)
 def test_raw_json_in_a_prompt_matches_with_a_secret_and_a_masked_id(
-    status, service, provider, tape, on_disk
+    status, spelled, service, provider, tape, on_disk
 ):
     def order(request):
-        return Response({"order": request.target[-36:], "password": "made-up-pass"}, status)
+        text = spelled % (request.target[-36:], "made-up-pass")
+        return Response(text, status, tuple(JSON.items()))
 
     service.routes["/"] = order
     for mode in "record", None:
@@ -71,7 +75,7 @@ def test_raw_json_in_a_prompt_matches_with_a_secret_and_a_masked_id(
             new_id = str(uuid.uuid4())
             text = httpx.get(service.url, params={"id": new_id}).text
             httpx.post(f"{provider.url}/v1/responses", json={"model": "m", "input": text})
-    assert text == f'{{"order": "{new_id}", "password": "[REDACTED]"}}'
+    assert text == spelled % (new_id, "[REDACTED]")
     assert "made-up-pass" not in on_disk()
 
 

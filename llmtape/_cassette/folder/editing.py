@@ -187,16 +187,18 @@ class CassetteUpdate:
 
     def decode(self, at: int) -> Answer:
         """An answer so far, with this run's masked values."""
-        assert self.base
-        answer = answers.decode(self.entries[at], self.base.cassette.path)
-        return echo.swap(answer, self.base.recorded_values, self.base.current_values)
+        base = self.base
+        assert base
+        path, provider = base.cassette.path, base.cassette.provider
+        answer = answers.decode(self.entries[at], path)
+        return echo.swap(answer, base.recorded_values, base.current_values, provider=provider)
 
     def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[MatchKey]) -> None:
         """Insert the answer `at` a place, and drop the old one at `replaced`, if there is one."""
         key, base = self._key, self.base
         del self.entries[replaced : replaced + 1]
         side_files: dict[str, bytes] = {}
-        echoes = echo.echoed(new.answer, key.values)
+        echoes = echo.echoed(new.answer, key.values, new.provider)
         if base and self.entries:
             if base.cassette.path != self.path:
                 side_files |= cassette_file.read_side_files(base.cassette)
@@ -243,7 +245,7 @@ class CassetteUpdate:
         """This run's request will be stored, so each kept answer must echo its values."""
         for at, entry in enumerate(self.entries):
             answer = self.decode(at)
-            echoes |= echo.echoed(answer, self._key.values)
+            echoes |= echo.echoed(answer, self._key.values, base.cassette.provider)
             if base.recorded_values != base.current_values:
                 self.entries[at], new_files = answers.rewritten(entry, answer)
                 side_files |= new_files

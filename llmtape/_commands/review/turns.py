@@ -127,7 +127,8 @@ class TurnReader:
             tokens, cost = call.usage.total_tokens, self._prices.of(call)
             found = _ID.search(call.answer.content)
             if values:  # An answer may repeat a masked value, which is another in each run.
-                call.answer = echo.swap(call.answer, values, {name: name for name in values})
+                names, provider = {name: name for name in values}, stored.cassette.provider
+                call.answer = echo.swap(call.answer, values, names, provider=provider)
                 call.forget_output()
             files = entry.get("files", ())
             if call.answer.audio:  # Only their names show that the binary frames have changed.

@@ -222,7 +222,8 @@ class Replaying(Offline):
             self._miss(f"{number} follows {self._heard:,} bytes of audio, not {step.heard:,}.")
         self._said += 1
         if stored.values != sent.values:
-            swapped = echo.swap(transcript.answer, stored.values, sent.values)
+            provider = self.sent.provider
+            swapped = echo.swap(transcript.answer, stored.values, sent.values, provider=provider)
             self._transcript = _Transcript(swapped, self.api)
 
     def _give_recorded(self, transcript: _Transcript, step: _Step) -> None:
