@@ -12,7 +12,7 @@ from llmtape._cassette.folder.view import CassetteView
 from llmtape._cassette.python_values.spelling import spelled_tool_call
 from llmtape._errors import CassetteError
 from llmtape._providers.cost import Prices, total
-from llmtape._request.credentials import is_function_key
+from llmtape._request.credentials import is_key_by_its_look
 from llmtape._request.normalize import redacted
 from llmtape._request.redact import Redactor, redact_name, redact_text, redactor_for
 
@@ -116,8 +116,8 @@ def _secrets(stored: CassetteView, redactor: Redactor) -> list[str]:
         "url": unquote(section.get("url", "").partition("?")[0]),
     }
     said = [answers.decode(entry, path) for entry in stored.cassette.responses]
-    if any(is_function_key(*pair) for pair in labels["query"].items()):
-        found.append("an API key in query.code")
+    keys = (name for name, value in labels["query"].items() if is_key_by_its_look(name, value))
+    found += [f"an API key in query.{name}" for name in keys]
     redactor = redactor.answering(redacted(stored.request, redactor).body)
     found += [place for part in (labels, *said) for place in redactor.places_of_secrets(part)]
     # The file's text also has the comments and the metadata.

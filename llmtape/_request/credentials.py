@@ -31,7 +31,9 @@ IN_ANY_URL = re.compile(
 )
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
 _ALIAS = "0000"
-_FUNCTION_KEY = re.compile(r"[\w+/ -]{32,}=*")  # Azure's. A shorter `code` is the app's own.
+# Azure's function key, and the key of a weather service and the like. A shorter value is the app's.
+MAY_BE_KEY = r"code|(?i:app[-_]?(?:id|key))"
+_KEY_IN_PARAMETER = re.compile(rf"code=[\w+/ -]{{32,}}=*|(?!code)(?:{MAY_BE_KEY})=[\w-]{{16,}}")
 # Apps and results name these too, and a client may send them only when it has signed in.
 ACCOUNT_HEADER = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")
 _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BEDROCK")
@@ -143,8 +145,8 @@ def is_example(value: str) -> bool:
     return bool(_EXAMPLE.fullmatch(value) or _TEMPLATE.fullmatch(value) or value[:5] == "YOUR_")
 
 
-def is_function_key(name: str, value: str) -> bool:
-    return name == "code" and _FUNCTION_KEY.fullmatch(value) is not None
+def is_key_by_its_look(name: str, value: str) -> bool:
+    return _KEY_IN_PARAMETER.fullmatch(f"{name}={value}") is not None
 
 
 def is_credential_header(name: str) -> bool:
@@ -164,7 +166,7 @@ def _in_url(url: str) -> Iterator[str]:
     parts = urlsplit(url)
     yield unquote(parts.password or parts.username or "")
     for name, value in parse_qsl(parts.query):
-        if is_credential_parameter(name) or is_function_key(name, value):
+        if is_credential_parameter(name) or is_key_by_its_look(name, value):
             yield value
 
 

@@ -189,7 +189,7 @@ class Redactor:
 
     def parameter(self, name: str, value: str) -> str:
         """The redacted value of a query parameter."""
-        is_named = folded(name) in self._keys or credentials.is_function_key(name, value)
+        is_named = folded(name) in self._keys or credentials.is_key_by_its_look(name, value)
         if is_named or self._is_credential(value):
             return REDACTED
         return str(self.value(value))
@@ -582,7 +582,7 @@ def _lasting(
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The secrets that a request and the environment bring to a tape, and the dummies."""
     sent = set(credentials.lasting(url, headers))
-    codes = re.findall(r"[?&]code=([^&]+)", url)
+    codes = re.findall(rf"[?&](?:{credentials.MAY_BE_KEY})=([^&]+)", url)
     dummies = environment[1].union(filter(credentials.is_ordinary, sent), codes)
     return environment[0].union(filter(_is_no_word, sent)), dummies
 

@@ -10,7 +10,7 @@ from llmtape._request.credentials import (
     PASSWORD_IN_URL,
     is_credential_header,
     is_credential_parameter,
-    is_function_key,
+    is_key_by_its_look,
 )
 
 Span = tuple[int, int]
@@ -116,7 +116,7 @@ def in_url(url: str, signature_too: bool = True) -> list[Span]:
         m.span(m.lastindex or 0)
         for m in _IN_URL.finditer(url)
         if not m[3]
-        or is_function_key(m[3], unquote(m[4]))
+        or is_key_by_its_look(m[3], unquote(m[4]))
         or (is_credential_parameter(m[3]) and (signature_too or not _SIGNED.fullmatch(m[3])))
     ]
 

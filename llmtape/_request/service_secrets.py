@@ -23,6 +23,7 @@ _RUN = re.compile(r"(?=[A-Za-z]*\d|[a-z]+[A-Z])[A-Za-z\d]{10}|[A-Za-z\d]{16}")
 _ELEMENT = re.compile(r"<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[)?([^<]+)")
 _FORM = re.compile(r"[\w.%\[\]-]+=[^&\s]*(?:&[\w.%\[\]-]+=[^&\s]*)*\s*")
 _FORM_FIELD = re.compile(r"([^&=]+)=([^&\s]+)")
+_ARGUMENT = re.compile(r'\b(\w+)\s*:\s*"((?:[^"\\]|\\.)+)"')  # in GraphQL's `query`
 _COOKIE_VALUE = re.compile(rf"(?:^|{COOKIE_START})(?:[^;=]*=)?([^;]*?)(?=;|$|{COOKIE_START})")
 
 
@@ -38,7 +39,8 @@ def spans(text: str, place: Place) -> list[Span]:
     # A word would stay in the prompt that quotes this link, and that prompt would miss in replay.
     in_links = in_urls(text) if "://" in text else []
     found = [span for span in in_links if not credentials.is_ordinary(text[slice(*span)])]
-    for field in (_FORM_FIELD if _FORM.fullmatch(text) else _ELEMENT).finditer(text):
+    fields = _ARGUMENT if name == "query" else _FORM_FIELD if _FORM.fullmatch(text) else _ELEMENT
+    for field in fields.finditer(text):
         if (value := field[2].rstrip().removesuffix("]]>")) and _is_secret(field[1], value):
             found.append((field.start(2), field.start(2) + len(value)))
     return found

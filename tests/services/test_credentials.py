@@ -177,7 +177,7 @@ def test_another_port_with_another_answer_stops_recording(service, set_mode):
 
 
 @pytest.mark.parametrize("mode", ["record", "record-missing"])
-@pytest.mark.parametrize("name", ["key", "token"])
+@pytest.mark.parametrize("name", ["key", "token", "appid"])
 def test_a_parameter_that_says_what_to_look_up_counts(service, tape, mode, name):
     def look_up(key):
         return httpx.get(f"{service.url}/config", params={name: key}).json()["size"]
@@ -192,12 +192,13 @@ def test_a_parameter_that_says_what_to_look_up_counts(service, tape, mode, name)
         look_up("other")
 
 
+@pytest.mark.parametrize("name", ["key", "appid", "APPID", "app_id", "app_key"])
 @pytest.mark.parametrize("key", ["MadeUp0123456789abcdef", "8f14e45f-ceea-467f-a0e6-0123456789ab"])
-def test_a_key_in_that_parameter_stays_out_and_takes_a_dummy(service, tape, on_disk, key):
+def test_a_key_in_that_parameter_stays_out_and_takes_a_dummy(service, tape, on_disk, key, name):
     service.routes["/weather"] = {"rain": True}
     for mode, sent in ("record", key), (None, "Other0123456789abcdef"), (None, "test"):
         with tape(mode):
-            assert httpx.get(f"{service.url}/weather?key={sent}").json() == {"rain": True}
+            assert httpx.get(f"{service.url}/weather?{name}={sent}").json() == {"rain": True}
     assert key not in on_disk()
 
 
@@ -227,3 +228,20 @@ def test_more_places_where_services_put_a_secret(service, tape, on_disk):
     with tape("record"):
         httpx.get(f"{service.url}/a?private_token=MadeUp0123-query")
     assert "MadeUp" not in on_disk()
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_password_inside_a_graphql_query_stays_out(service, tape, on_disk, method):
+    service.routes["/graphql"] = {"data": {"signIn": True}}
+
+    def sign_in(user, password):
+        query = {"query": f'mutation {{ signIn(user: "{user}", password: "{password}") }}'}
+        where = "params" if method == "GET" else "json"
+        return httpx.request(method, f"{service.url}/graphql", **{where: query}).status_code
+
+    for mode, password in ("record", PASSWORD), (None, "another-pa55"):
+        with tape(mode):
+            assert sign_in("ada", password) == 200
+    with pytest.raises(llmtape.CassetteNotFoundError, match="bob"), tape():
+        sign_in("bob", PASSWORD)
+    assert "made-up" not in on_disk()
