@@ -18,13 +18,13 @@ from llmtape._cli.run import as_typed, offline_variables, run_command
 from llmtape._commands.accept import copies
 from llmtape._commands.accept.copies import Copy
 from llmtape._commands.accept.plan import Plan
-from llmtape._compare.diff import mask_hint
+from llmtape._compare.diff import mask_hints
 from llmtape._config import process
 from llmtape._errors import CassetteError
 from llmtape._run.estimate import cost_to_record
 from llmtape._run.journal import last_run_folder
 from llmtape._run.miss import Miss
-from llmtape._run.run import named_run
+from llmtape._run.run import named_run, run_folder
 from llmtape._run.shell_hints import command_line
 from llmtape._run.summary import Summary
 from llmtape._util.log import shown
@@ -69,8 +69,8 @@ def accept(
         _borrowing(command, cassette_dir, named, as_json) if command else (last_run(catalog), 0)
     )
     misses = misses_of(run, None if command else catalog)
-    skipped, held = _in_replayed_tools(run) if run else (set(), set())
-    plan = Plan(misses, run.used | held, run.entered, named) if run else Plan([], set(), {})
+    skipped, held = _in_replayed_tools(run)
+    plan = Plan(misses, run.used | held, run.entered, named)
     if exit_code:
         say(f"The command exited with {exit_code}, so it may not have sent all.", fg="yellow")
 
@@ -154,15 +154,15 @@ def say_changes(taken: list[Copy], catalog: Catalog, known: set[str]) -> list[di
     changes: dict[str, tuple[list[str], dict[Path, Miss]]] = {}
     for miss, offer, *_ in taken:
         old = TapeFiles.of(offer.source)
-        moved = [[f"tape: {_tape(old, catalog)} -> {_tape(miss.files, catalog)}"]]
-        hint = [[mask_hint(list(miss.masks))]] if miss.masks else []
+        moved = [[f"tape: {tape_name(old, catalog)} -> {tape_name(miss.files, catalog)}"]]
+        hint = [[line] for line in mask_hints(miss.masks)]
         for lines in (moved if old not in miss.tapes else []) + offer.changes + hint:
             if (key := _gist(lines)) not in known:
                 changes.setdefault(key, (lines, {}))[1][miss.path] = miss
     known.update(changes)
     last = ""
     for lines, misses in sorted(changes.values(), key=lambda change: -len(change[1])):
-        tapes = sorted({_tape(miss.files, catalog) for miss in misses.values()})
+        tapes = sorted({tape_name(miss.files, catalog) for miss in misses.values()})
         where = ", ".join(tapes) if len(tapes) <= _LISTED else count(len(tapes), "tape")
         if last != (last := f"In {count(len(misses), 'cassette')} of {where}:"):
             say(last, bold=True)
@@ -215,23 +215,23 @@ def _again(words: list[str], cassette_dir: Path | None, command: Sequence[str]) 
     return command_line(["llmtape", *as_typed(words, cassette_dir, command)])
 
 
-def _tape(files: TapeFiles, catalog: Catalog) -> str:
+def tape_name(files: TapeFiles, catalog: Catalog) -> str:
     return catalog.name(files.folder / files.stem)
 
 
-def last_run(catalog: Catalog) -> Summary | None:
-    folder = last_run_folder(catalog.folder)
-    return Summary(folder) if folder else None
+def last_run(catalog: Catalog) -> Summary:
+    """An empty one, if no run has used the folder."""
+    return Summary(last_run_folder(catalog.folder) or run_folder(process.new_run_id()))
 
 
-def misses_of(run: Summary | None, catalog: Catalog | None) -> list[Miss]:
+def misses_of(run: Summary, catalog: Catalog | None) -> list[Miss]:
     """With a catalog, only those in its folder."""
-    misses = [*run.borrowed, *run.misses] if run else []
+    misses = [*run.borrowed, *run.misses]
     return [m for m in misses if not catalog or m.files.folder.is_relative_to(catalog.folder)]
 
 
 def who_missed(miss: Miss, catalog: Catalog) -> dict[str, str]:
-    return {"function": miss.function, "tape": _tape(miss.files, catalog), "test": miss.test}
+    return {"function": miss.function, "tape": tape_name(miss.files, catalog), "test": miss.test}
 
 
 def title_of(miss: dict[str, Any]) -> str:
@@ -241,7 +241,7 @@ def title_of(miss: dict[str, Any]) -> str:
     return str(miss["function"]) + ("" if is_its_own else f", tape {miss['tape']}")
 
 
-def nothing_found(run: Summary | None, misses: Iterable[Miss], catalog: Catalog) -> str:
-    if run:
+def nothing_found(run: Summary, misses: Iterable[Miss], catalog: Catalog) -> str:
+    if run.entered or last_run_folder(catalog.folder):
         return "Nothing to accept." if misses else "The last run had no misses."
     return f"No run has used {shown(catalog.folder)} lately. Run your tests or program first."

@@ -10,7 +10,7 @@ from llmtape._cli import options
 from llmtape._cli.accept import last_run, misses_of, nothing_found, title_of, who_missed
 from llmtape._cli.output import say, say_diff, say_json
 from llmtape._commands.accept.plan import distinct, is_answered
-from llmtape._compare.diff import mask_hint
+from llmtape._compare.diff import mask_hints
 from llmtape._run.estimate import cost_to_record
 from llmtape._run.miss import Miss
 from llmtape._run.shell_hints import llmtape_command
@@ -60,5 +60,4 @@ def _findings(facts: dict[str, Any], miss: Miss) -> list[str]:
         return miss.message.splitlines()
     if not miss.change:
         return [f"Recorded under another name: {facts['nearest']}"]
-    hint = [mask_hint(facts["masks"])] if miss.masks else []
-    return [f"Nearest cassette: {facts['nearest']}", *miss.change, *hint]
+    return [f"Nearest cassette: {facts['nearest']}", *miss.change, *mask_hints(miss.masks)]

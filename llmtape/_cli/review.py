@@ -8,18 +8,15 @@ import click
 
 from llmtape._cassette.folder.catalog import Catalog
 from llmtape._cli import options, review_text
+from llmtape._cli.accept import last_run, tape_name
 from llmtape._cli.output import progress, say, say_diff, say_json
 from llmtape._cli.run import run_command
 from llmtape._commands.review.report import Files, Report
 from llmtape._commands.review.revision import check_out
 from llmtape._commands.review.turns import TurnReader
 from llmtape._config import process
-from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError, LLMTapeError
-from llmtape._request.redact import redactor_for
-from llmtape._run.journal import last_run_folder
 from llmtape._run.scratch import real_files
-from llmtape._run.summary import Summary
 from llmtape._util.log import shown
 
 
@@ -77,8 +74,7 @@ def _since(revision: str, catalog: Catalog, scratch: Path) -> Report:
     old = Catalog(check_out(revision, catalog.folder, scratch))
     if not (old.paths or catalog.paths):
         raise CassetteError(f"There are no cassettes in {shown(catalog.folder)}, now or then.")
-    last_run = last_run_folder(catalog.folder)
-    report = Report(revision, "now", Summary(last_run) if last_run else None, is_live=False)
+    report = Report(revision, "now", last_run(catalog), is_live=False)
     try:
         report.compare(_files(old), _files(catalog), progress)
     except CassetteError as error:
@@ -94,7 +90,7 @@ def _live(
         return catalog.name(folder.resolve() / stem)
 
     # Read each cassette now, so that a damaged one stops the review before any call is paid for.
-    reader = TurnReader(redactor_for(Settings({}).redact))
+    reader = TurnReader()
     read = {path: list(reader.turns(path)) for path in progress(catalog.paths)}
     more, run = {process.TRIAL_DIR: str(scratch)}, process.new_run_id()
     outcome = run_command(
@@ -122,7 +118,7 @@ def _live(
 
 
 def _files(catalog: Catalog) -> Files:
-    return {catalog.name(files.folder / files.stem): p for files, p in catalog.tapes.items()}
+    return {tape_name(files, catalog): paths for files, paths in catalog.tapes.items()}
 
 
 def _say(report: Report) -> None:

@@ -179,7 +179,8 @@ def _changes(groups: Iterable[Group]) -> Iterator[str]:
             yield from [f"{place}: {CUT}"] * (told[row] == _MOST_LINES + 1)
             continue
         if change.kind == "wording":
-            yield f"{place}{_facts(change)}: {_reworded(change)}"
+            subject = f"{change.headline}: " if change.subject else ""
+            yield f"{place}{_facts(change)}: {subject}{cut(in_line(change.pieces), _LONGEST)}"
         else:
             yield f"{place}: {change.headline}"
             yield from () if change.is_brief else _old_and_new(change)
@@ -194,11 +195,6 @@ def _facts(change: AnswerChange) -> str:
         for old, new in change.facts
     )
     return facts and f" ({cut(facts)})"
-
-
-def _reworded(change: AnswerChange) -> str:
-    subject = f"{change.headline}: " if change.subject else ""
-    return subject + cut(in_line(change.pieces), _LONGEST)
 
 
 def _old_and_new(change: AnswerChange) -> list[str]:

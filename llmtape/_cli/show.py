@@ -43,10 +43,8 @@ def show(name: str, cassette_dir: Path | None, as_json: bool) -> None:
         _show_tape(cassettes, catalog, as_json)
     elif as_json:
         say_json(_facts(cassettes[0], catalog))
-    elif cassettes[0].request.is_tool:
-        _say_tool(_facts(cassettes[0], catalog))
     else:
-        _say_transcript(_facts(cassettes[0], catalog))
+        _say_cassette(_facts(cassettes[0], catalog))
 
 
 def _of_one_tape(catalog: Catalog, name: str) -> list[Path]:
@@ -141,8 +139,12 @@ def _start_of(content: bytes, most: int = 1000) -> str:
     return content[:most].decode(errors="replace") + ("..." if len(content) > most else "")
 
 
-def _say_transcript(facts: dict[str, Any]) -> None:
+def _say_cassette(facts: dict[str, Any]) -> None:
     say(facts["name"], bold=True)
+    if facts["url"].startswith(f"{TOOL} "):
+        say(f"function: {facts['function']}")
+        _say_tool_call(facts)
+        return
     header = {key: facts[key] for key in ("function", "provider", "url", "model")}
     for key, value in (header | {"tools": ", ".join(facts["tools"])}).items():
         if value:
@@ -185,12 +187,6 @@ def _say_messages(messages: list[dict[str, Any]]) -> None:
     for message in messages:
         results = [f"result: {result}" for result in message["tool_results"]]
         _say_turn(message["role"], [*results, message["text"], *_tool_calls(message)])
-
-
-def _say_tool(facts: dict[str, Any]) -> None:
-    say(facts["name"], bold=True)
-    say(f"function: {facts['function']}")
-    _say_tool_call(facts)
 
 
 def _say_tool_call(facts: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 from llmtape._cassette import continued
 from llmtape._cassette.folder.view import CassetteView
 from llmtape._compare.renames import own_name
-from llmtape._compare.split_request import SplitRequest
+from llmtape._compare.split_request import turns_in
 from llmtape._providers.lenient_json import as_dict, dig, loads
 
 Conversation = list[CassetteView]
@@ -15,7 +15,7 @@ def conversations(cassettes: list[CassetteView]) -> list[Conversation]:
     models = [stored for stored in in_time if not stored.kind.is_apps_own]
     talks: list[Conversation] = []
     ends: dict[object, Conversation] = {}  # by the path of its last turn
-    for stored in sorted(models, key=lambda each: SplitRequest.of(each.request).turns):
+    for stored in sorted(models, key=lambda each: turns_in(each.request)):
         extended = (t for t in ends.values() if continued.extends(stored.request, t[-1].request))
         talk = ends.get(stored.continues) or next(extended, [])
         if talk:

@@ -122,9 +122,8 @@ def _said(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _must_stay(stored: CassetteView) -> bool:
-    return upgrade.needs_its_version(
-        stored.cassette.request, stored.request, stored.cassette.provider
-    )
+    cassette = stored.cassette
+    return upgrade.needs_its_version(cassette.request, stored.request, cassette.provider)
 
 
 def _recorded_at(fixed: _Fixed) -> list[str]:

@@ -13,7 +13,7 @@ from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.names import safe_name
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
 from llmtape._commands.other_recorders import ForeignCall, decompressed, read_calls
-from llmtape._compare.split_request import SplitRequest
+from llmtape._compare.split_request import said_in, turns_in
 from llmtape._config.endpoints import address_of
 from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
@@ -142,9 +142,9 @@ def write(files: TapeFiles, calls: Iterable[NewCall], progress: Progress = iter)
 
 
 def _place_in_conversation(call: NewCall) -> tuple[str, int]:
-    parts = SplitRequest.of(call.key.request)
-    opening = [value[:1] for value in parts.said.values() if isinstance(value, list)]
-    return canonical(opening), parts.turns
+    said = said_in(call.key.request)
+    opening = [value[:1] for value in said.values() if isinstance(value, list)]
+    return canonical(opening), turns_in(call.key.request)
 
 
 def _as_sent(foreign: ForeignCall, provider: str) -> SentRequest:

@@ -12,7 +12,8 @@ from llmtape._cassette.folder.catalog import Catalog, Progress
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.index import TapeIndex
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._cassette.folder.view import CassetteView, ancestors, readable
+from llmtape._cassette.folder.view import ancestors, readable
+from llmtape._compare.pairing import read_all
 from llmtape._config import process
 from llmtape._config.process import PYTEST
 from llmtape._config.settings import project
@@ -98,17 +99,15 @@ class Verdict:
                 return "a test that was left out may need it"
             if not path.is_relative_to(self._root):
                 return "its folder is outside the project, and may serve others"
-        stored, is_tests = readable(path), self._is_tests(files)
-        programs = (stored.cassette.programs if stored else set()) or (
-            {PYTEST} if is_tests else set()
-        )
+        stored, implied = readable(path), {PYTEST} if self._is_tests(files) else set()
+        programs = (stored and stored.cassette.programs) or implied
         if path in self._replaced and programs <= run.programs:  # Its tape was renamed.
             return None
         if others := programs - run.programs:
             return f"recorded by {', '.join(sorted(others))}"
         if not programs:
             return "it notes no program"
-        if programs - run.entered.get(files, set()) - ({PYTEST} if is_tests else set()):
+        if programs - run.entered.get(files, set()) - implied:
             return "its program did not enter the tape"
         return None
 
@@ -122,7 +121,7 @@ class Verdict:
     @cached_property
     def _replaced(self) -> dict[Path, TapeFiles]:
         """The cassettes that `accept` has copied, each with the tape of a copy that is in use."""
-        copies = _read(sorted(self._run.used))
+        copies = read_all(sorted(self._run.used))
         return {old: TapeFiles.of(copy.path) for copy in copies for old in ancestors([copy])}
 
     def _keep_with_tools(self, doubts: dict[Path, str | None], paths: list[Path]) -> None:
@@ -131,10 +130,10 @@ class Verdict:
         So they share the fate of the tool's cassette, and so do the copies that `accept` made.
         """
         going = {path for path, doubt in doubts.items() if not doubt}
-        tools = _read(path for path in paths if doubts and path not in going and _is_tool(path))
+        tools = read_all(path for path in paths if doubts and path not in going and _is_tool(path))
         in_use = {path for tool in tools if tool.path not in doubts for path in tool.inside}
         staying = {path for tool in tools for path in tool.inside}
-        for stored in _read(list(doubts) if staying else []):
+        for stored in read_all(list(doubts) if staying else []):
             line = {stored.path, *ancestors([stored])}
             if line & in_use:
                 del doubts[stored.path]
@@ -142,12 +141,8 @@ class Verdict:
                 doubts[stored.path] = "it was called inside a tool that stays"
 
 
-def _read(paths: Iterable[Path]) -> list[CassetteView]:
-    return list(filter(None, map(readable, paths)))
-
-
 def _is_apps_own(path: Path) -> bool:
-    return any(stored.kind.is_apps_own for stored in _read([path]))
+    return any(stored.kind.is_apps_own for stored in read_all([path]))
 
 
 def _is_tool(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """How two requests differ, and which recorded one is nearest to one that missed."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -46,16 +46,15 @@ class Difference:
     path: Path
     old: Any
     new: Any
-    in_body: bool = True  # false for the request's own ("url",) and ("betas",)
     is_order: bool = False  # of a schema's properties, whose names `old` and `new` list
 
 
 def differences(old: StoredRequest, new: StoredRequest) -> list[Difference]:
     found = []
     if old.url != new.url:
-        found.append(Difference(("url",), old.url, new.url, in_body=False))
+        found.append(Difference(("url",), old.url, new.url))
     if sorted(old.betas) != sorted(new.betas):
-        found.append(Difference(("betas",), old.betas, new.betas, in_body=False))
+        found.append(Difference(("betas",), old.betas, new.betas))
     headers = compare(dict(old.headers), dict(new.headers), ("header",))
     return [*found, *headers, *compare(old.body, new.body, ()), *_reordered(old, new)]
 
@@ -107,14 +106,12 @@ def suggest_masks(old: StoredRequest, new: StoredRequest) -> list[str]:
 
 def explain(old: StoredRequest, new: StoredRequest) -> list[str]:
     """The differences, and the mask that would hide them if there is one."""
-    lines = describe(differences(old, new))
-    if lines and (masks := suggest_masks(old, new)):
-        lines.append(mask_hint(masks))
-    return lines
+    return describe(differences(old, new)) + mask_hints(suggest_masks(old, new))
 
 
-def mask_hint(masks: list[str]) -> str:
-    return f"That looks like text that changes in each run. Try mask={masks!r}."
+def mask_hints(masks: Sequence[str]) -> list[str]:
+    hint = f"That looks like text that changes in each run. Try mask={list(masks)!r}."
+    return [hint] if masks else []
 
 
 def compare(old: Any, new: Any, path: Path) -> Iterator[Difference]:
@@ -193,12 +190,10 @@ def distance(a: Any, b: Any, limit: float = inf) -> float:
     elif type(a) is list and type(b) is list:
         total = _ABSENT_ITEM * abs(len(a) - len(b))
         pairs = _line_up(a, b) if total else zip(a, b, strict=True)
-    elif a == b:
-        return 0.0
+    elif isinstance(a, dict | list) or isinstance(b, dict | list):
+        return 0.0 if a == b else _ABSENT_ITEM
     else:
-        return (
-            _ABSENT_ITEM if isinstance(a, dict | list) or isinstance(b, dict | list) else _SETTING
-        )
+        return 0.0 if a == b else _SETTING
     for x, y in pairs:
         if total > limit:
             break
@@ -223,9 +218,7 @@ def _line_up(a: list[Any], b: list[Any]) -> Iterable[tuple[Any, Any]]:
 
 def _text_distance(a: str, b: str) -> float:
     """Grows with the number of changed words, and a little with their share of the text."""
-    start = 0
-    if max(len(a), len(b)) > _SAMPLE:
-        start = shared_start(a, b)
+    start = shared_start(a, b) if max(len(a), len(b)) > _SAMPLE else 0
     a_words, b_words = _words(a[start : start + _SAMPLE]), _words(b[start : start + _SAMPLE])
     if max(len(a), len(b)) > start + _SAMPLE:
         # The last word of each sample is cut. Unless the rest is equal, all words count.

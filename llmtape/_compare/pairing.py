@@ -85,8 +85,8 @@ def pair(
         best = [path for path in free if ranked[path] == ranked[free[0]]]
         free[: len(best)] = sorted(best, key=order) if len(best) > 1 else best
         # An answer that is taken is so also where an older copy of it lies.
-        taken = ancestors(_read(set(list(ranked)[:_LOOKED_AT]).difference(free)))
-        found = latest(_read(path for path in free[:_LOOKED_AT] if path not in taken))
+        taken = ancestors(read_all(set(list(ranked)[:_LOOKED_AT]).difference(free)))
+        found = latest(read_all(path for path in free[:_LOOKED_AT] if path not in taken))
         for distance, equal in groupby(found, lambda stored: ranked[stored.path]):
             yield [Pair(s, keys[s.path].request, key, distance, renamed_tools) for s in equal]
 
@@ -114,7 +114,7 @@ def reworded(key: MatchKey, tapes: Iterable[TapeFiles], entries: Iterable[str]) 
     return [old for old, _ in diff.nearest(new, found)]
 
 
-def _read(paths: Iterable[Path]) -> list[CassetteView]:
+def read_all(paths: Iterable[Path]) -> list[CassetteView]:
     return list(filter(None, map(readable, paths)))
 
 

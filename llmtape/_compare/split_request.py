@@ -1,8 +1,8 @@
-"""A request in two parts: what was said, and the setup around it."""
+"""What was said in a request, apart from the setup around it."""
 
 from collections.abc import Iterator
-from itertools import takewhile
-from typing import Any, NamedTuple
+from itertools import dropwhile
+from typing import Any
 
 from llmtape._compare.renames import NAMES
 from llmtape._providers.api import Api
@@ -17,36 +17,23 @@ _WHOLE_BODY = ""
 _LABELS = ("type", "status", "cache_control")  # which frameworks add and drop
 
 
-class SplitRequest(NamedTuple):
-    setup: dict[str, Any]  # the address, the leading system messages, the tools and the settings
-    said: dict[str, Any]  # by field of the body
+def said_in(request: StoredRequest) -> dict[str, Any]:
+    """By field of the body. The leading system messages, the tools and the settings are setup."""
+    known = _known(request)
+    if not (known and isinstance(request.body, dict)):
+        # In another API, any field may be the user's words.
+        return {_WHOLE_BODY: request.body, "path": request.url.partition("/")[2]}
+    said: dict[str, Any] = {}
+    for field, value in request.body.items():
+        if field in _HISTORIES and isinstance(value, list):
+            said[field] = list(dropwhile(_is_system, value))
+        elif field in known.dialogue_fields:
+            said[field] = value
+    return said
 
-    @classmethod
-    def of(cls, request: StoredRequest) -> "SplitRequest":
-        setup: dict[str, Any] = {
-            "url": request.url,
-            "betas": list(request.betas),
-            "header": dict(request.headers),
-            "body": {},
-        }
-        known = _known(request)
-        if not (known and isinstance(request.body, dict)):
-            # In another API, any field may be the user's words.
-            return cls(setup, {_WHOLE_BODY: request.body, "path": request.url.partition("/")[2]})
-        said = {}
-        for field, value in request.body.items():
-            if field in _HISTORIES and isinstance(value, list):
-                setup["body"][field] = leading = list(takewhile(_is_system, value))
-                said[field] = value[len(leading) :]
-            elif field in known.dialogue_fields:
-                said[field] = value
-            else:
-                setup["body"][field] = value
-        return cls(setup, said)
 
-    @property
-    def turns(self) -> int:
-        return sum(len(value) for value in self.said.values() if isinstance(value, list))
+def turns_in(request: StoredRequest) -> int:
+    return sum(len(value) for value in said_in(request).values() if isinstance(value, list))
 
 
 def api(request: StoredRequest) -> str:
@@ -82,7 +69,7 @@ def _said(request: StoredRequest, rules: Rules) -> dict[str, Any]:
     """Masked by itself, so that a masked value in the setup does not change its numbers."""
     if rules.ignore or rules.normalize:
         request = Rules(rules.ignore, (), rules.normalize).apply(request).request
-    said: dict[str, Any] = SplitRequest.of(request).said
+    said = said_in(request)
     return Masker(rules.mask).body(said) if rules.mask else said
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from itertools import islice
@@ -43,7 +43,7 @@ def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
 
 class _SdkWatch:
     def __init__(self, root: Path, is_used: bool) -> None:
-        self._root, self._is_used = root, is_used
+        self._is_used, self._has_signs = is_used, cache(lambda: _uses_llmtape(root))
         self._waiting = set(CLIENTS)  # The file that imports each may be the only sign.
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -54,17 +54,13 @@ class _SdkWatch:
         return None
 
     def wrap_if_used(self) -> bool:
-        if not (self._is_used or _is_imported_for_llmtape() or self._has_signs):
+        if not (self._is_used or _is_imported_for_llmtape() or self._has_signs()):
             return False
         self._waiting.clear()
         from llmtape._adapters.shared.patch import install
 
         install()
         return True
-
-    @cached_property
-    def _has_signs(self) -> bool:
-        return _uses_llmtape(self._root)
 
     def remove(self) -> None:
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]

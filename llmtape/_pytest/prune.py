@@ -3,9 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import own_files, tapes_to_read
 from llmtape._util.log import shown
 
-_NOT_THE_PROJECTS = (".*", "__pycache__", "build", "dist", "node_modules", "site-packages")
+_NOT_THE_PROJECTS = ("__pycache__", "build", "dist", "node_modules", "site-packages")
 
 
 class Attendance:
@@ -124,14 +123,10 @@ def _tapes_of(item: pytest.Item) -> Iterator[TapeFiles]:
 def _test_files(root: Path, patterns: list[str]) -> Iterator[Path]:
     """Also outside `testpaths`: another suite records as pytest too, and may call the same code."""
     for parent, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if not _fits(name, _NOT_THE_PROJECTS)]
+        folders[:] = [name for name in folders if not (name[0] == "." or name in _NOT_THE_PROJECTS)]
         for path in (Path(parent, name) for name in files if name.endswith(".py")):
             if any(map(path.match, [*patterns, *TEST_FILES])):
                 yield path
-
-
-def _fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch(name, pattern) for pattern in patterns)
 
 
 class Pruning:

@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
-from operator import attrgetter
 from textwrap import indent
 from typing import Any
 
 import pytest
 
-from llmtape._compare.diff import mask_hint
+from llmtape._compare.diff import mask_hints
 from llmtape._config import process
 from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
@@ -18,7 +17,7 @@ from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.estimate import cost_to_record
 from llmtape._run.journal import half_recorded
-from llmtape._run.miss import Miss, mode_to_record
+from llmtape._run.miss import mode_to_record
 from llmtape._run.run import run_folder
 from llmtape._run.shell_hints import accept_command
 from llmtape._run.summary import Summary
@@ -54,7 +53,8 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
         for headline in dict.fromkeys(miss.message.partition("\n")[0] for miss in own):
             terminal.line(f"  {headline}")
     # An app may catch a miss, and its test then fails with no word of what changed.
-    for change, times in Counter(map(_change, filter(attrgetter("change"), misses))).items():
+    changes = ("\n".join([*m.change, *mask_hints(m.masks)]) for m in misses if m.change)
+    for change, times in Counter(changes).items():
         terminal.line(f"Changed in {times} {'request' if times == 1 else 'requests'}:")
         terminal.line(indent(change, "  "))
     if cost := cost_to_record(misses):
@@ -80,10 +80,6 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
     if missed_in := [test for test in missed_in if test not in anew]:
         command = state.command(missed_in if can_be_named else [], "record-missing")
         terminal.line(f"To record what is missing:\n  {command}")
-
-
-def _change(miss: Miss) -> str:
-    return "\n".join([*miss.change, *([mask_hint(list(miss.masks))] if miss.masks else [])])
 
 
 def _report_live(terminal: Any, run: Summary) -> None:

@@ -55,9 +55,8 @@ def checked(given: Mapping[str, Any]) -> Content:
 
 
 def tool_calls(key: str, value: object) -> tuple[ToolCall, ...]:
-    return tuple(
-        _tool_call(key, c) for c in (value if isinstance(value, list | tuple) else [value])
-    )
+    calls = value if isinstance(value, list | tuple) else [value]
+    return tuple(_tool_call(key, call) for call in calls)
 
 
 def _tool_call(key: str, value: object) -> ToolCall:

@@ -104,7 +104,8 @@ def _reply(node: yaml.Node) -> Reply:
     if not isinstance(node, yaml.MappingNode):
         raise _Mistake(node.start_mark, f"a list is not a reply. JSON goes after `json:`. {_QUOTE}")
     hint = ' If this is text, put it in quotes: - "Note: like this". JSON goes after `json:`.'
-    nodes = _mapping(node, _KEYS, "" if _has_known_key(node) else hint)
+    has_known_key = any(key.value in _KEYS for key, _ in node.value)
+    nodes = _mapping(node, _KEYS, "" if has_known_key else hint)
     if nodes.keys() <= set(_SCHEDULE_KEYS):
         raise _Mistake(node.start_mark, f"this reply says nothing. Add `text:`. {_QUOTE}")
     for key, value in nodes.items():
@@ -118,10 +119,6 @@ def _reply(node: yaml.Node) -> Reply:
         culprit = nodes.get(str(problem).split()[0].rstrip(":"), node)
         advice = f" {_QUOTE}" if len(nodes) == 1 and isinstance(culprit, yaml.ScalarNode) else ""
         raise _Mistake(culprit.start_mark, f"{problem}{advice}") from None
-
-
-def _has_known_key(node: yaml.MappingNode) -> bool:
-    return any(key.value in _KEYS for key, _ in node.value)
 
 
 def _mapping(

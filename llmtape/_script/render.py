@@ -217,9 +217,8 @@ def _output_tool(value: Any, call: ParsedCall) -> str:
 
 
 def _fits(value: dict[str, Any], schema: Any) -> bool:
-    return (
-        set(dig(schema, "required") or ()) <= set(value) <= set(as_dict(dig(schema, "properties")))
-    )
+    required, known = dig(schema, "required") or (), as_dict(dig(schema, "properties"))
+    return set(required) <= set(value) <= set(known)
 
 
 def _dumps(value: Any) -> str:

@@ -7,6 +7,7 @@ import reprlib
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -175,11 +176,9 @@ def as_reply(value: object) -> Reply:
 
 
 def _exception(kind: type) -> BaseException:
-    try:
+    with suppress(TypeError):
         if issubclass(kind, BaseException):
             return kind()
-    except TypeError:
-        pass
     raise ScriptError(f"The class {kind.__name__} is not a reply. Use an instance of it.")
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from llmtape._compare.words import cut
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import parsed
 from llmtape._providers.transcript import Transcript
@@ -21,9 +22,8 @@ class Target(NamedTuple):
     when: str = ""
 
     def override(self, fault: str) -> str:
-        words = [json.dumps(fault)] + ["retry=True"] * (fault in ("rate_limit", "timeout"))
-        if self.step.method != MODEL:
-            words = words[:1]
+        retries = self.step.method == MODEL and fault in ("rate_limit", "timeout")
+        words = [_quoted(fault)] + ["retry=True"] * retries
         words += [f"when={_quoted(self.when)}"] if self.when else []
         value = "TimeoutError" if self.step.method == TOOL else f"llmtape.error({', '.join(words)})"
         return f"override={{{_quoted(self.key)}: {value}}}"
@@ -41,7 +41,7 @@ def targets(listing: Trial) -> list[Target]:
 
 def title_of(step: Step, trial: Trial) -> str:
     text = trial.redacted(step.name if step.method == TOOL else step.key or "a model call")
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+    return cut(text, _LONGEST, "…")
 
 
 def _of_model_calls(listing: Trial) -> list[Target]:
@@ -56,11 +56,8 @@ def _of_model_calls(listing: Trial) -> list[Target]:
     times: Counter[str] = Counter()
     for step in sorted(texts, key=lambda step: (texts[step], step.name)):
         words = _telling_words(texts[step], different)
-        number = sum(
-            words.casefold() in text.casefold()
-            for s, text in texts.items()
-            if s.number <= step.number
-        )
+        so_far = (text for each, text in texts.items() if each.number <= step.number)
+        number = sum(words.casefold() in text.casefold() for text in so_far)
         title = _counted(f"model call {_quoted(words)}" if words else "model call", times)
         found.append(Target(step, title, number if words else step.number, words))
     return found
@@ -68,10 +65,8 @@ def _of_model_calls(listing: Trial) -> list[Target]:
 
 def _continues(earlier: Transcript, later: Transcript) -> bool:
     """Whether it is the same conversation, and so can't have come first."""
-    is_longer = len(later.messages) > len(earlier.messages)
-    return is_longer and [m.text for m in later.messages[:1]] == [
-        m.text for m in earlier.messages[:1]
-    ]
+    before, now = ([message.text for message in each.messages] for each in (earlier, later))
+    return len(now) > len(before) and now[:1] == before[:1]
 
 
 def _telling_words(text: str, all_texts: list[str]) -> str:

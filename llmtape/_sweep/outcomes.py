@@ -4,6 +4,7 @@ import re
 from traceback import walk_tb
 from typing import NamedTuple
 
+from llmtape._compare.words import cut
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import Call, parsed
 from llmtape._sweep.naming import Target, title_of
@@ -36,7 +37,7 @@ def row_of(trial: Trial, target: Target) -> Row:
 
 def one_line(text: str, trial: Trial) -> str:
     line = _printable(trial.redacted(text).strip().partition("\n")[0])  # or half a key could stay
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"
+    return cut(line, _LONGEST, "…")
 
 
 def _printable(text: str) -> str:

@@ -14,7 +14,7 @@ from llmtape._exchange.bending import with_fault
 from llmtape._http.kinds import TOOL
 from llmtape._providers.call import parsed
 from llmtape._run.run import SWEEP
-from llmtape._sweep.naming import Target, targets
+from llmtape._sweep.naming import targets
 from llmtape._sweep.outcomes import Row, row_of
 from llmtape._tape.session import Session
 from llmtape._tape.trial import Step, Trial
@@ -49,8 +49,10 @@ class Sweep:
         with ExitStack() as undo:
             undo.callback(process.change(mode="replay", run=SWEEP))
             for name, value in ("LLMTAPE_MODE", "replay"), ("LLMTAPE_RUN", SWEEP):
-                undo.callback(_set_variable, name, os.environ.get(name))
-                _set_variable(name, value)
+                if name in os.environ:
+                    undo.callback(os.environ.update, {name: os.environ[name]})
+                undo.callback(os.environ.pop, name, None)
+                os.environ[name] = value
             guard = undo.enter_context(only_this_machine("The sweep"))
             undo.enter_context(trial.watchdog.watching())
             undo.callback(setattr, Session, "trial", None)
@@ -68,7 +70,12 @@ class Sweep:
                 said_at = time.monotonic()
                 print(f"\nSweeping {self.title}: {done} of {len(cases)}", end="", file=sys.stderr)
             yield (trial := Trial(self.listing, target.step, fault))
-            self.rows.append(_row(trial, target))
+            if not trial.struck:
+                raise TapeUnsupportedError(
+                    f"The sweep needs the same calls in each run, but {target.title} was not made "
+                    "again. Is its answer cached, or is something left over from the run before?"
+                )
+            self.rows.append(row_of(trial, target))
 
 
 def _fits(fault: str, step: Step) -> bool:
@@ -78,19 +85,3 @@ def _fits(fault: str, step: Step) -> bool:
     if not (call and call.answer and call.output.outcome == "success"):
         return False
     return with_fault(fault, call, call.answer) is not None
-
-
-def _row(trial: Trial, target: Target) -> Row:
-    if not trial.struck:
-        raise TapeUnsupportedError(
-            f"The sweep needs the same calls in each run, but {target.title} was not made again. "
-            "Is its answer cached, or is something left over from the run before?"
-        )
-    return row_of(trial, target)
-
-
-def _set_variable(name: str, value: str | None) -> None:
-    if value is None:
-        os.environ.pop(name, None)
-    else:
-        os.environ[name] = value

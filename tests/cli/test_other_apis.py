@@ -5,7 +5,7 @@ import ollama
 import pytest
 
 import llmtape
-from llmtape._compare.split_request import SplitRequest, answer_form
+from llmtape._compare.split_request import answer_form, said_in
 from llmtape._request.request import StoredRequest
 from tests.script.talks import CITY, NOVA, bedrock_client, said
 from tests.support import wire
@@ -102,11 +102,11 @@ def test_another_embedding_model_in_the_path_is_declined(provider, public_url, r
 
 
 def test_a_common_path_is_split_only_if_the_body_is_that_apis():
-    def setup(path, **body):
-        return SplitRequest.of(StoredRequest(f"POST example.test{path}", (), body)).setup["body"]
+    def said(path, **body):
+        return said_in(StoredRequest(f"POST example.test{path}", (), body))
 
-    assert setup("/v1/chat", message="Hi", preamble="Be brief.") == {"preamble": "Be brief."}
-    assert setup("/api/chat", question="Hi") == {}
+    assert said("/v1/chat", message="Hi", preamble="Be brief.") == {"message": "Hi"}
+    assert said("/api/chat", question="Hi") == {"": {"question": "Hi"}, "path": "api/chat"}
 
 
 def test_apis_that_are_all_called_chat_cannot_read_each_others_answers():

@@ -26,12 +26,12 @@ def test_each_changed_field_is_named_with_both_values():
     ]
 
 
-def test_the_url_is_told_apart_from_a_field_named_url():
+def test_the_url_and_a_field_named_url_are_two_differences():
     old, new = StoredRequest("GET a/", (), {"url": 1}), StoredRequest("GET b/", ("x",), {"url": 2})
-    assert [(found.path, found.in_body) for found in differences(old, new)] == [
-        (("url",), False),
-        (("betas",), False),
-        (("url",), True),
+    assert [(found.path, found.new) for found in differences(old, new)] == [
+        (("url",), "GET b/"),
+        (("betas",), ("x",)),
+        (("url",), 2),
     ]
 
 

@@ -10,7 +10,7 @@ from llmtape._cassette import answers, cassette_file, continued
 from llmtape._cassette.folder.catalog import Progress
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.view import CassetteView
-from llmtape._compare.split_request import SplitRequest
+from llmtape._compare.split_request import turns_in
 from llmtape._run.miss import Miss, Offer
 
 
@@ -54,7 +54,8 @@ def write(copies: Iterable[Copy], progress: Progress = iter) -> None:
 
     Tools come before all: once a model's request has its copy, nothing shows a tool's rename.
     """
-    by_path = {copy.miss.path: copy for copy in sorted(copies, key=_place)}
+    in_order = sorted(copies, key=lambda c: (not c.miss.request.is_tool, turns_in(c.miss.request)))
+    by_path = {copy.miss.path: copy for copy in in_order}
     written: dict[Path, Miss] = {}
     for path in progress(list(by_path)):
         miss = by_path[path].miss
@@ -63,7 +64,3 @@ def write(copies: Iterable[Copy], progress: Progress = iter) -> None:
             if not path.exists():  # A recording may have come first.
                 editor.write(*by_path[path].cassette(earlier))
                 written[path] = miss
-
-
-def _place(copy: Copy) -> tuple[bool, int]:
-    return not copy.miss.request.is_tool, SplitRequest.of(copy.miss.request).turns

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._cassette.folder.view import ancestors, readable
+from llmtape._cassette.folder.view import ancestors
 from llmtape._commands.accept.copies import Copy
+from llmtape._compare.pairing import read_all
 from llmtape._run.miss import Miss, Offer
 
 _NO_OFFER = {
@@ -52,14 +53,13 @@ class Plan:
         misses = distinct(misses)
         self._borrowed = {miss.path for miss in misses if not is_answered(miss)}
         tapes = {TapeFiles.of(offer.source) for miss in misses for offer in miss.offers}
-        read = (readable(path) for path in used if TapeFiles.of(path) in tapes)
-        self._used = used | ancestors(filter(None, read))
+        self._used = used | ancestors(read_all(p for p in used if TapeFiles.of(p) in tapes))
         self._claims: dict[Path, list[tuple[_Rank, str]]] = defaultdict(list)
         for miss in misses:
             for offer in miss.offers:
                 self._claims[offer.source].append((_rank(miss, offer), miss.fingerprint))
         for miss in misses:  # A turn comes after the one that it follows.
-            if not is_answered(miss):
+            if miss.path in self._borrowed:
                 self._decide(miss)
         self._drop_shared()
 

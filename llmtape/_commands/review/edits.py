@@ -40,10 +40,8 @@ def between(old: Turn, new: Turn) -> Iterator[RequestChange]:
     if old.system != new.system:
         yield RequestChange("system prompt", old.system, new.system, is_prose=True)
     if old.prefixes != new.prefixes:
-        said = (
-            [m.text for m in turn.messages if m.role == "user" and m.text] for turn in (old, new)
-        )
-        before, now = ("\n".join(texts) for texts in said)
+        said = ([m.text for m in t.messages if m.role == "user" and m.text] for t in (old, new))
+        before, now = map("\n".join, said)
         if before != now:
             yield RequestChange("user message", before, now, is_prose=True)
     if old.api != new.api:

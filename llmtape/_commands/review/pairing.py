@@ -78,10 +78,8 @@ class TurnPairing:
         for earlier, later in pairs:  # grows as it goes
             was, now = earlier.said.text.strip(), later.said.text.strip()
             for turn in [t for t, text in old.items() if was in text] if was and was != now else ():
-                step = new.get((old[turn].replace(was, now), turn.kind, turn.position))
-                if step and self._may_pair(turn, step):
-                    self._pair(turn, step)
-                    pairs.append((turn, step))
+                if step := new.get((old[turn].replace(was, now), turn.kind, turn.position)):
+                    pairs += self._pair_all([(turn, step)])
         return len(pairs) > before
 
     def _nearest(
@@ -91,7 +89,7 @@ class TurnPairing:
         texts = {turn: turn.question for turn in (*old, *new)}
         if len({texts[turn] for turn in new}) < len(new):
             # One question goes to several agents or models, or comes with several pictures.
-            texts = {turn: _whole_request(turn) for turn in texts}
+            texts = {t: json.dumps([t.model, t.request.body], ensure_ascii=False) for t in texts}
         words = {turn: set(WORD.findall(text.lower())) for turn, text in texts.items()}
         counts = [Counter(word for turn in side for word in words[turn]) for side in (old, new)]
         weights = {word: 1 / count for word, count in (counts[0] | counts[1]).items()}
@@ -118,17 +116,15 @@ class TurnPairing:
     def _unpaired(self) -> list[Turn]:
         return [turn for turn in self._new if turn not in self.old_for]
 
-    def _may_pair(self, old: Turn, new: Turn) -> bool:
-        is_taken = old in self.new_for or new in self.old_for
-        return not (is_taken or (old in self._used and new in self._used))
-
-    def _pair_all(self, pairs: Iterable[_Pair]) -> None:
+    def _pair_all(self, pairs: Iterable[_Pair]) -> list[_Pair]:
+        """Returns those that were free to pair."""
+        paired = []
         for old, new in pairs:
-            if self._may_pair(old, new):
-                self._pair(old, new)
-
-    def _pair(self, old: Turn, new: Turn) -> None:
-        self.old_for[new], self.new_for[old] = old, new
+            is_taken = old in self.new_for or new in self.old_for
+            if not (is_taken or (old in self._used and new in self._used)):
+                self.old_for[new], self.new_for[old] = old, new
+                paired.append((old, new))
+        return paired
 
 
 def _latest_first(turns: list[Turn]) -> list[Turn]:
@@ -136,10 +132,6 @@ def _latest_first(turns: list[Turn]) -> list[Turn]:
         return str(turn.metadata.get("recorded_at", "")), "carried_over" in turn.metadata
 
     return sorted(turns, key=age, reverse=True)
-
-
-def _whole_request(turn: Turn) -> str:
-    return json.dumps([turn.model, turn.request.body], ensure_ascii=False)
 
 
 def _messages(turn: Turn) -> Hashable:

@@ -21,7 +21,6 @@ from llmtape._commands.review.turns import Turn, TurnReader, link
 from llmtape._compare.free_text import FreeText
 from llmtape._compare.words import cut, shared_start
 from llmtape._config.settings import Settings
-from llmtape._request.redact import redactor_for
 from llmtape._run.miss import Miss
 from llmtape._run.summary import Summary, Total
 
@@ -86,16 +85,13 @@ class Group(NamedTuple):
 
 
 class Report:
-    def __init__(self, old_name: str, new_name: str, run: Summary | None, is_live: bool) -> None:
+    def __init__(self, old_name: str, new_name: str, run: Summary, is_live: bool) -> None:
         """`run` made the new side. A live one has only the calls that its command reached."""
         self.old_name, self.new_name, self._run, self.is_live = old_name, new_name, run, is_live
         self.conversations: list[Conversation] = []
         self.unchecked: Counter[tuple[str, str]] = Counter()  # calls, by their place and the reason
-        self._edits: dict[Hashable, RequestChange] = {}
-        self._edit_counts: Counter[Hashable] = Counter()
-        settings = Settings({})
-        self._reader = TurnReader(redactor_for(settings.redact))
-        self._free_text = FreeText(settings.review_wording)
+        self._edits: dict[Hashable, list[RequestChange]] = defaultdict(list)  # one for each call
+        self._reader, self._free_text = TurnReader(), FreeText(Settings({}).review_wording)
 
     def compare(self, old: Files, new: Files, progress: Progress) -> None:
         """Tapes whose files are the same on both sides are left out."""
@@ -111,7 +107,7 @@ class Report:
             """Each tape that reads a file through `also` links its turns in its own way."""
             return [replace(t, children=[]) for t in read[path]] if paths[path] > 1 else read[path]
 
-        used = self._run.used if self._run and not self.is_live else set()
+        used = set() if self.is_live else self._run.used
         for tape, both in files.items():
             before, now = ([turn for path in side for turn in turns(path)] for side in both)
             if self.is_live:  # No other call takes the place of a sub-agent's, which was not made.
@@ -127,7 +123,6 @@ class Report:
 
     def add_unchecked(self, recorded: Mapping[str, list[Turn]]) -> None:
         """Of all the recorded model calls, those that a live review has not compared."""
-        assert self._run
         compared = {(row.old.path, row.old.position) for _, row in self.rows() if row.old}
         for tape, turns in recorded.items():
             for turn in turns:
@@ -154,7 +149,8 @@ class Report:
     @property
     def edits(self) -> list[tuple[RequestChange, int]]:
         """Each with the number of its calls: the model first, and then the most shared."""
-        found = [(self._edits[key], count) for key, count in self._edit_counts.most_common()]
+        shared = sorted(self._edits.values(), key=len, reverse=True)
+        found = [(alike[0], len(alike)) for alike in shared]
         return sorted(found, key=lambda each: (*edits.FIRST, each[0].what).index(each[0].what))
 
     def groups(self) -> list[Group]:
@@ -198,7 +194,8 @@ class Report:
         gone: set[Turn] = set()  # Their files may still be there, but no run can reach them.
         for turn in sorted(old, key=lambda turn: turn.number):
             if successor := pairing.new_for.get(turn):
-                self._note_edits(turn, successor)
+                for key, edit in {e.key: e for e in edits.between(turn, successor)}.items():
+                    self._edits[key].append(edit)
                 yield TurnRow(turn, successor, Comparer(self._free_text).between(turn, successor))
             elif self._is_gone(turn, gone, pairing):
                 gone.add(turn)
@@ -232,7 +229,7 @@ class Report:
         for row, new in turns:
             if not new.is_kept or new.path in used:
                 continue
-            if run and knows and TapeFiles.of(new.path) not in run.cut_short:
+            if knows and TapeFiles.of(new.path) not in run.cut_short:
                 has_run = new.is_apps_own and run.ran_tools
                 row.is_unused = not (has_run or new.path in self._inside)
             elif is_edited:
@@ -240,12 +237,7 @@ class Report:
 
     @cached_property
     def _inside(self) -> set[Path]:
-        return made_inside(self._run.used if self._run else ())
-
-    def _note_edits(self, old: Turn, new: Turn) -> None:
-        for key, edit in {edit.key: edit for edit in edits.between(old, new)}.items():
-            self._edits.setdefault(key, edit)
-            self._edit_counts[key] += 1
+        return made_inside(self._run.used)
 
     def _add_tape(self, tape: str, rows: list[TurnRow]) -> None:
         row_of = {turn: row for row in rows for turn in (row.old, row.new) if turn}
@@ -319,9 +311,8 @@ def _length(turn: Turn) -> int:
 
 
 def _more_turns(first: Turn) -> AnswerChange:
-    return AnswerChange(
-        "turns", f"takes {_length(first)} turns, not {first.number - 1}", "", changes.shown(first)
-    )
+    headline = f"takes {_length(first)} turns, not {first.number - 1}"
+    return AnswerChange("turns", headline, "", changes.shown(first))
 
 
 def _fewer_turns(first: Turn) -> AnswerChange:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from llmtape._cassette.folder.view import CassetteView, as_call
 from llmtape._cassette.python_values.spelling import spelled_tool_call
+from llmtape._config.settings import Settings
 from llmtape._errors import CassetteError
 from llmtape._http.kinds import SERVICE
 from llmtape._providers.cost import Prices
@@ -21,7 +22,7 @@ from llmtape._providers.parsed_call import ParsedCall
 from llmtape._providers.transcript import Message, ToolCall
 from llmtape._request import echo
 from llmtape._request.masks import Masker
-from llmtape._request.redact import Redactor
+from llmtape._request.redact import redactor_for
 from llmtape._request.request import StoredRequest, canonical
 from llmtape._request.rules import Rules
 
@@ -106,8 +107,8 @@ class Turn:
 
 
 class TurnReader:
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor, self._prices = redactor, Prices()
+    def __init__(self) -> None:
+        self._redactor, self._prices = redactor_for(Settings({}).redact), Prices()
 
     def turns(self, path: Path) -> Iterator[Turn]:
         stored = CassetteView(path)
@@ -188,9 +189,8 @@ class TurnReader:
         """With no events, the answer has only one."""
         output = call.api.read_answer(events) if call.api and events else call.output
         ending, refusal = ending_of(call, events)
-        calls = [
-            [[c.name, c.arguments] for c in x] for x in (output.tool_calls, output.other_calls)
-        ]
+        both = output.tool_calls, output.other_calls
+        calls = [[[call.name, call.arguments] for call in some] for some in both]
         text, *calls = self._redacted([output.text or refusal, *calls])
         own, other = (tuple(ToolCall(*each) for each in some) for some in calls)
         return Said(str(call.output.outcome), text, own, ending, other_calls=other)
