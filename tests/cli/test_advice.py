@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import llmtape
+from llmtape._config import process
 from llmtape._run import shell_hints
 from tests.cli.talking import converse, tool
 from tests.support import answers, wire
@@ -343,9 +344,14 @@ def test_a_merge_conflict_in_a_script_is_named(tmp_path):
         pass
 
 
+def outside_pytest(monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    monkeypatch.setattr(process, "state", process.state._replace(pytest_words=None))
+
+
 def test_on_windows_the_advice_is_for_powershell(client, monkeypatch, cli, provider):
     monkeypatch.setattr(shell_hints, "_ON_WINDOWS", True)
-    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    outside_pytest(monkeypatch)
     arguments = [r"src\app.py", "it's $5", "-a.b", "--n=1", "a,b", "@x"]
     monkeypatch.setattr(sys, "orig_argv", ["python", *arguments])
     expected = (
@@ -359,7 +365,7 @@ def test_on_windows_the_advice_is_for_powershell(client, monkeypatch, cli, provi
 
 
 def test_the_advice_hides_an_option_that_the_tape_redacts(client, monkeypatch):
-    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    outside_pytest(monkeypatch)
     monkeypatch.setattr(sys, "orig_argv", ["python", "app.py", "--pin", "1234", "--project", "5"])
     message = message_of(llmtape.tape(redact=["pin"])(ask), client)
     assert message.endswith("python app.py --pin '[REDACTED]' --project 5")
