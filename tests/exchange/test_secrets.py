@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import llmtape
 from llmtape._cli.main import main
+from llmtape._config import process
 from llmtape._request.request import StoredRequest, fingerprint
 from tests.support import answers, wire
 from tests.support.calls import ask, send, text_of
@@ -333,6 +334,7 @@ def test_a_miss_does_not_quote_a_key_from_the_command_line(
     with recording():
         ask(client)
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    monkeypatch.setattr(process, "state", process.state._replace(pytest_words=None))
     monkeypatch.setattr("sys.orig_argv", ["python", "app.py", *arguments.split()])
     with pytest.raises(llmtape.CassetteNotFoundError) as caught, replaying():
         ask(client, "Bye")
