@@ -104,3 +104,21 @@ async def test_a_taped_mcp_server_gets_the_runs_mode(project, provider, set_mode
             result = await session.call_tool("summarize", {"text": "Hi"})
         assert result.content[0].text == "Answer 1 to Hi"
     assert (len(provider.requests), len(cassettes())) == (1, 1)
+
+
+async def test_a_taped_mcp_server_only_replays_under_an_override(project, provider):
+    """As any subprocess: the override doesn't reach it, so its call would be paid for."""
+    server = StdioServerParameters(
+        command=sys.executable,
+        args=[str(project.write("server.py", MCP_SERVER))],
+        env={"URL": provider.url},
+    )
+    async with (
+        llmtape.tape("client", mode="record-missing", override={"other": "bent"}),
+        stdio_client(server, sys.__stderr__) as pipes,
+        ClientSession(*pipes) as session,
+    ):
+        await session.initialize()
+        await session.call_tool("other", {})
+        result = await session.call_tool("summarize", {"text": "Hi"})
+    assert result.is_error and provider.requests == []

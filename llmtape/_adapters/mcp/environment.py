@@ -5,14 +5,15 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.shared.patch import PYTHON, Target, apply
+from llmtape._adapters.workers import programs
 from llmtape._config import process
 from llmtape._tape import scope
 
 
 def _with_settings(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     ours = {name: value for name, value in os.environ.items() if name.startswith("LLMTAPE_")}
-    if session := scope.active():  # No script reaches a child, which would pay for its calls.
-        ours["LLMTAPE_MODE"] = "replay" if session.scripts else session.settings.mode
+    if session := scope.active():
+        ours |= programs.variables(session)
     if process.with_startup(None) in os.environ.get("PYTHONPATH", "").split(os.pathsep):
         ours["PYTHONPATH"] = process.with_startup(None)
     return ours | wrapped(*args, **kwargs)
