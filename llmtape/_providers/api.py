@@ -131,7 +131,11 @@ def likely_tokens(chosen: str, wanted: int) -> list[tuple[str, float]]:
     return [(token, round(log, 6)) for token, log in [(chosen, math.log(0.99)), *others]]
 
 
-def float32(vector: Vector) -> bytes:
+def in_base64(vector: Vector) -> str:
+    return base64.b64encode(_float32(vector)).decode()
+
+
+def _float32(vector: Vector) -> bytes:
     return struct.pack(f"<{len(vector)}f", *vector)
 
 
@@ -140,7 +144,7 @@ def _vector(text: str, size: int) -> Vector:
     noise = hashlib.shake_256(text.encode(errors="surrogatepass")).digest(2 * size)
     values = [value + 0.5 for value in struct.unpack(f"<{size}h", noise)]
     length = math.sqrt(sum(value * value for value in values))
-    return struct.unpack(f"<{size}f", float32([value / length for value in values]))
+    return struct.unpack(f"<{size}f", _float32([value / length for value in values]))
 
 
 def framing_of(answer: Answer) -> Framing:

@@ -4,7 +4,8 @@ A call has a price only if the table has a rate for all that it used. Otherwise 
 a sum that leaves something out looks right, and can be a hundred times too low.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from math import isclose
 from typing import Any
 
@@ -28,7 +29,7 @@ _LIKE_TEXT = (
 
 def total_cost(calls: Iterable[ParsedCall]) -> float | None:
     """The estimated dollars, or None if any call has no known price."""
-    return total([_cost(call) for call in calls])
+    return total([_cost(call, _price) for call in calls])
 
 
 def total(prices: list[float | None]) -> float | None:
@@ -42,9 +43,9 @@ def is_unpriced(sent: SentRequest) -> bool:
     return is_for_ollama or "x-amzn-bedrock-guardrailidentifier" in sent.headers
 
 
-def _cost(call: ParsedCall) -> float | None:
+def _cost(call: ParsedCall, price: Callable[[Charge, ParsedCall], float | None]) -> float | None:
     charges = _charges(call)
-    return None if charges is None else total([_price(charge, call) for charge in charges])
+    return None if charges is None else total([price(charge, call) for charge in charges])
 
 
 def _charges(call: ParsedCall) -> Sequence[Charge] | None:
@@ -85,10 +86,8 @@ def _price(charge: Charge, call: ParsedCall) -> float | None:
         models, providers = [charge.model or call.model], ["aws"]
     for model in filter(None, models):
         for provider in providers:
-            try:
+            with suppress(LookupError):
                 return _from_table(charge, model, provider)
-            except LookupError:
-                continue
     return None
 
 
@@ -153,9 +152,8 @@ class Prices:
 
     def of(self, call: ParsedCall) -> float | None:
         """As `total_cost`, but also None if genai-prices is not installed."""
-        charges = _charges(call)
         try:
-            return None if charges is None else total([self._price(c, call) for c in charges])
+            return _cost(call, self._price)
         except ConfigError:
             return None
 

@@ -41,8 +41,18 @@ class Transcript:
     system: str = ""
     messages: list[Message] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
-    # When the model must call a tool: the schema of each one that it may choose.
-    forced_tools: dict[str, Any] = field(default_factory=dict)
+    schemas: Json = field(default_factory=dict)  # of the tools' arguments
+    forced: list[str] | None = None  # if the model must call a tool: the names that it is given
+
+    @classmethod
+    def of_inputs(cls, texts: Iterable[str], system: str = "") -> "Transcript":
+        return cls(system, [Message("user", text) for text in texts])
+
+    @property
+    def forced_tools(self) -> Json:
+        """The schema of each tool of which the model must call one. With no name given, of all."""
+        named = {name: self.schemas.get(name) for name in self.forced or () if name}
+        return {} if self.forced is None else named or self.schemas
 
     @property
     def last_text(self) -> str:
@@ -79,15 +89,6 @@ def tool_call(name: str, arguments: Any, id: str) -> ToolCall:
     if isinstance(arguments, str) and isinstance(parsed := loads(arguments), dict):
         arguments = parsed
     return ToolCall(name, arguments or {}, id or None)
-
-
-def inputs(texts: Iterable[str]) -> Transcript:
-    return Transcript(messages=[Message("user", text) for text in texts])
-
-
-def named_or_all(schemas: Json, names: list[str]) -> Json:
-    """The schemas of the tools named, or of all if none is."""
-    return {name: schemas.get(name) for name in names if name} or schemas
 
 
 def estimate_prompt(transcript: Transcript) -> int:

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from llmtape._cassette import json_text
 from llmtape._errors import ScriptError
+from llmtape._exchange.exchange import Exchange
 from llmtape._http.kinds import TOOL
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._run.shell_hints import rerun_command
@@ -62,6 +63,12 @@ def outcome_of(answer: Answer) -> tuple[str, Any]:
     return body.popitem()
 
 
+def fatal(session: Session, error: Exception, exchange: Exchange | None = None) -> Exception:
+    """A framework would hand the error to the model, and pay for a run that can't replay."""
+    session.stop_live_calls(error)
+    return exchange.fail(error) if exchange else session.report(error)
+
+
 @contextmanager
 def overridden(
     session: Session, name: str, arguments: dict[str, Any], override: "Override"
@@ -70,8 +77,7 @@ def overridden(
         session.check_may_use(override)
         override.check_takes(**arguments)
     except ScriptError as error:
-        session.stop_live_calls(error)
-        raise session.report(error) from None
+        raise fatal(session, error) from None
     run = ToolRun(name, arguments)
     run.source = "scripted"
     session.add_tool_run(run)
@@ -103,12 +109,10 @@ async def overridden_async(
     return run.result
 
 
-def note_replayed(session: Session, name: str) -> None:
-    _first_replayed.setdefault(session.chain()[-1], name)
-
-
-def note_running(session: Session, name: str) -> None:
-    if (replayed := _first_replayed.get(session.chain()[-1])) and session.cassettes:
+def note_source(session: Session, name: str, is_replayed: bool) -> None:
+    if is_replayed:
+        _first_replayed.setdefault(session.chain()[-1], name)
+    elif (replayed := _first_replayed.get(session.chain()[-1])) and session.cassettes:
         log.warn_once(
             ("side effects", session.cassettes.run.name, session.cassettes.files),
             "The tool %s runs for real after %s was replayed, so it won't see what that would "

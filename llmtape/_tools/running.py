@@ -1,6 +1,5 @@
 """One call of a decorated function inside a tape."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
@@ -11,7 +10,7 @@ from weakref import WeakKeyDictionary
 from llmtape._cassette.python_values.reader import UNREADABLE
 from llmtape._cassette.python_values.writer import Unstorable, Writer
 from llmtape._config import owner
-from llmtape._errors import CassetteError, ConfigError, LLMTapeError
+from llmtape._errors import CassetteError, ConfigError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import Answer
 from llmtape._request.redact import redactor_for
@@ -41,8 +40,7 @@ class Tool:
         if override := session.override_of_tool(self.name, arguments):
             return calls.overridden_sync(session, self.name, arguments(), override)
         call = _Call(self, session, args, kwargs)
-        answer = call.received(call.exchange.answer()) if call.exchange else None
-        if answer is None:
+        if not (call.exchange and call.replays(call.exchange.answer())):
             with call.running():
                 call.run.result = self.function(*args, **kwargs)
         return call.outcome()
@@ -52,8 +50,7 @@ class Tool:
         if override := session.override_of_tool(self.name, arguments):
             return await calls.overridden_async(session, self.name, arguments(), override)
         call = _Call(self, session, args, kwargs)
-        answer = call.received(await call.exchange.answer_async()) if call.exchange else None
-        if answer is None:
+        if not (call.exchange and call.replays(await call.exchange.answer_async())):
             with call.running():
                 call.run.result = await self.function(*args, **kwargs)
         return call.outcome()
@@ -75,7 +72,7 @@ class _Call:
         elif session.settings.run_tools and (cassettes := session.cassettes):
             cassettes.note_ran_tools()
 
-    def received(self, answer: Answer | None) -> Answer | None:
+    def replays(self, answer: Answer | None) -> bool:
         """Notes what the exchange has answered. With None, the tool must run."""
         if answer and answer.exception:
             raise answer.exception
@@ -83,10 +80,8 @@ class _Call:
         self._answer = answer
         if answer:
             self._log("replayed")
-            calls.note_replayed(self._session, self.run.name)
-        else:
-            calls.note_running(self._session, self.run.name)
-        return answer
+        calls.note_source(self._session, self.run.name, is_replayed=bool(answer))
+        return bool(answer)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -149,11 +144,10 @@ class _Call:
     def _check_owner(self) -> None:
         """Replay could not tell whose answer is whose."""
         assert self.exchange and self.exchange.cassette and self._session.cassettes
-        function = inspect.unwrap(getattr(self._tool.function, "__func__", self._tool.function))
-        function = getattr(function, "__func__", function)
         owners = _owners.setdefault(self._session.chain()[-1], {})
         first = owners.setdefault(self.exchange.cassette, self._holders)
         # Each entry into a tape may make its closures and instances anew, from the same code.
+        function = self._tool.signature.unbound
         code = getattr(function, "__code__", type(function))
         first_code = self._session.cassettes.run.tools.setdefault(self.exchange.cassette, code)
         if list(map(id, first)) != list(map(id, self._holders)) or first_code != code:
@@ -162,7 +156,7 @@ class _Call:
                 "arguments, so replay could mix up their results. Give each its own name, as in "
                 'llmtape.tool(shop.search, name="shop_search").'
             )
-            raise self._fatal(ConfigError(message))
+            raise calls.fatal(self._session, ConfigError(message), self.exchange)
 
     def _save(self, inside: Session, error: BaseException | None) -> Answer | None:
         """Returns another recorder's answer, if that one came first."""
@@ -208,14 +202,7 @@ class _Call:
     def _unstorable(self, reason: str) -> Exception:
         message = f"Can't store the call of the tool {self.run.name}: {reason}."
         redactor = redactor_for(self._session.settings.redact, "", {})
-        return self._fatal(CassetteError(redactor.text(message)))
-
-    def _fatal(self, error: LLMTapeError) -> Exception:
-        """A framework would hand the error to the model, and pay for a run that can't replay."""
-        self._session.stop_live_calls(error)
-        if self.exchange:
-            return self.exchange.fail(error)
-        return self._session.report(error)
+        return calls.fatal(self._session, CassetteError(redactor.text(message)), self.exchange)
 
 
 def _as_argument(value: object, name: str) -> Any:

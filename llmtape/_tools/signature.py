@@ -34,6 +34,8 @@ class Signature:
         self._signature = _signature_of(function)
         self._parameters = dict(self._signature.parameters) if self._signature else {}
         self._first = next(iter(self._parameters), "")
+        unwrapped = inspect.unwrap(getattr(function, "__func__", function))
+        self.unbound = getattr(unwrapped, "__func__", unwrapped)
 
     def unknown_names(self) -> list[str]:
         """Those in `ignore` that no call can have."""
@@ -67,10 +69,8 @@ class Signature:
         """The objects that the function is called on, or that hold state of its own."""
         if not {_SELF, "cls"}.isdisjoint(self._ignore):
             return []
-        function = self._function
-        instances = [self._owner(args, kwargs), getattr(function, "__self__", None)]
-        function = inspect.unwrap(getattr(function, "__func__", function))
-        function = getattr(function, "__func__", function)
+        function = self.unbound
+        instances = [self._owner(args, kwargs), getattr(self._function, "__self__", None)]
         # One that is defined in a function may hold state in its closure or its defaults.
         is_function = isinstance(function, FunctionType | BuiltinFunctionType)
         is_plain = is_function and "<locals>" not in function.__qualname__
@@ -132,9 +132,8 @@ class Signature:
         enclosed = [item for item in self._enclosed.values() if issubclass(type(item), type)]
         found = list(dict.fromkeys([*_classes_in(returns, self._names), *enclosed]))
         for cls in found:  # grows as it goes
-            names = ChainMap(
-                self._enclosed, getattr(sys.modules.get(cls.__module__), "__dict__", {})
-            )
+            in_module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+            names = ChainMap(self._enclosed, in_module)
             for annotation in _field_annotations(cls):
                 found += [each for each in _classes_in(annotation, names) if each not in found]
         return found

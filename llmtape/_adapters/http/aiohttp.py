@@ -51,11 +51,9 @@ def _is_from_test_client() -> bool:
     """aiohttp's own `TestClient` reaches the app in this process through a socket."""
     if "aiohttp.test_utils" not in sys.modules:
         return False
-    return any(
-        (frame.f_globals.get("__name__"), frame.f_code.co_name)
-        == ("aiohttp.test_utils", "_request")
-        for frame, _ in walk_stack(sys._getframe())
-    )
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    callers = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames)
+    return ("aiohttp.test_utils", "_request") in callers
 
 
 async def _connection(

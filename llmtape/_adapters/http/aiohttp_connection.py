@@ -9,6 +9,7 @@ import copy
 import errno
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -28,8 +29,7 @@ _Connect = Callable[[], Awaitable[Any]]
 
 
 def make(connector: Any, request: Any, connect: _Connect, call: SdkCall, sent: SentRequest) -> Any:
-    loop = asyncio.get_running_loop()
-    protocol = _Protocol(loop, request, connect, call, sent)
+    loop, protocol = asyncio.get_running_loop(), _Protocol(request, connect, call, sent)
     connection = aiohttp.connector.Connection(connector, request.connection_key, protocol, loop)
     connection.add_callback(protocol.released)
     return connection
@@ -46,15 +46,8 @@ class _Nowhere(asyncio.Transport):
 
 
 class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        request: Any,
-        connect: _Connect,
-        call: SdkCall,
-        sent: SentRequest,
-    ) -> None:
-        super().__init__(loop)
+    def __init__(self, request: Any, connect: _Connect, call: SdkCall, sent: SentRequest) -> None:
+        super().__init__(asyncio.get_running_loop())
         self.transport = _Nowhere()
         self.force_close()  # or the connector would keep it for another request
         self._request, self._connect, self._call, self._sent = request, connect, call, sent
@@ -93,26 +86,22 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
             try:
                 return await self._connect()
             except asyncio.TimeoutError as error:  # as a session reports it
-                raise _ConnectionTimeout(
-                    f"Connection timeout to host {self._request.url}"
-                ) from error
+                message = f"Connection timeout to host {self._request.url}"
+                raise _ConnectionTimeout(message) from error
 
     async def _start(self, connection: Any) -> Any:
         request = copy.copy(self._request)
         request._traces, request._upload_tracker = [], None  # They have seen the request sent.
         # The session's own timer stops when the app lets go.
         ours = {"auto_decompress": True, "read_timeout": self._sent.patience}
-        try:
+        with ExitStack() as on_error:
+            on_error.callback(connection.close)
             connection.protocol.set_response_params(**self._params | ours)
             live = await request.send(connection)
-            try:
-                return await live.start(connection)
-            except BaseException:
-                live.close()
-                raise
-        except BaseException:
-            connection.close()
-            raise
+            on_error.callback(live.close)
+            started = await live.start(connection)
+            on_error.pop_all()
+        return started
 
     def _errors(self) -> NetworkErrors:
         def refused(message: str) -> Any:

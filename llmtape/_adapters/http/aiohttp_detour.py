@@ -27,9 +27,8 @@ class Detour:
         # httpx's own headers would take the place of the session's.
         headers = {k: v for k, v in request.headers.items() if v != client.headers.get(k)}
         del headers["host"]
-        timeout = self._aiohttp.ClientTimeout(
-            total=request.extensions.get("timeout", {}).get("read")
-        )
+        seconds = request.extensions.get("timeout", {}).get("read")
+        timeout = self._aiohttp.ClientTimeout(total=seconds)
         options = self._options | {"headers": headers, "timeout": timeout}
         options |= {"data": request.content or None, "auto_decompress": True}
         with translating(httpx.ReadTimeout, httpx.ConnectError):
@@ -44,9 +43,8 @@ class Detour:
             async def aclose(self) -> None:
                 live.release()
 
-        kept = [
-            (k, v) for k, v in live.raw_headers if k.decode().lower() not in http1.OF_THE_ENCODING
-        ]
+        dropped = http1.OF_THE_ENCODING
+        kept = [(k, v) for k, v in live.raw_headers if k.decode().lower() not in dropped]
         return httpx.Response(live.status, headers=kept, stream=Body())
 
     @contextmanager

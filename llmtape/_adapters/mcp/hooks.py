@@ -4,7 +4,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial, wraps
 from importlib import import_module
 from types import FunctionType, ModuleType
@@ -20,7 +20,7 @@ from llmtape._tape import scope
 from llmtape._tape.session import Session
 from llmtape._tools import calls
 
-_Opens = Callable[[Session, Callable[[], Any], dict[str, Any]], Any]
+_Describe = Callable[[Session, dict[str, Any]], servers.McpServer]  # from a transport's arguments
 _CONTEXT_MANAGER = asynccontextmanager(iter).__code__  # type: ignore[arg-type]
 _missing: list[str] = []
 _last_tape: WeakKeyDictionary[Any, ref[Session] | None] = WeakKeyDictionary()  # by client
@@ -49,7 +49,7 @@ def check() -> None:
 
 def _hook_all() -> list[str]:
     """Returns the hooks that could not be put in."""
-    http = partial(_hook, "mcp.client.streamable_http", opens=_http)
+    http = partial(_hook, "mcp.client.streamable_http", describe=_http)
     hooked = {
         "SessionMessage": hasattr(_module("mcp.shared.message"), "SessionMessage"),
         "stdio_client": _hook("mcp.client.stdio", "stdio_client", _stdio),
@@ -74,7 +74,7 @@ def _module(name: str) -> ModuleType | None:
     return None
 
 
-def _hook(module: str, name: str, opens: _Opens, may_be_gone: bool = False) -> bool:
+def _hook(module: str, name: str, describe: _Describe, may_be_gone: bool = False) -> bool:
     """Frameworks import a transport by name, so replacing it in its module would miss them.
 
     This replaces the generator function that `@asynccontextmanager` has kept in its closure.
@@ -90,8 +90,10 @@ def _hook(module: str, name: str, opens: _Opens, may_be_gone: bool = False) -> b
     def hooked(*args: Any, **kwargs: Any) -> Any:
         if (session := taped.taping()) is None:
             return real(*args, **kwargs)
-        arguments = inspect.signature(real).bind(*args, **kwargs).arguments
-        return opens(session, partial(asynccontextmanager(real), *args, **kwargs), arguments)
+        from llmtape._adapters.mcp.link import transport
+
+        server = describe(session, inspect.signature(real).bind(*args, **kwargs).arguments)
+        return transport(server, partial(asynccontextmanager(real), *args, **kwargs))
 
     if real.__code__ is not hooked.__code__:
         cell.cell_contents = wraps(real)(hooked)
@@ -102,23 +104,18 @@ def _is_context_manager(function: Any) -> bool:
     return type(function) is FunctionType and function.__code__ is _CONTEXT_MANAGER
 
 
-def _stdio(session: Session, opener: Callable[[], Any], arguments: dict[str, Any]) -> Any:
-    from llmtape._adapters.mcp.link import transport
-
-    return transport(servers.over_stdio(arguments["server"]), opener, is_http=False)
+def _stdio(session: Session, arguments: dict[str, Any]) -> servers.McpServer:
+    return servers.over_stdio(arguments["server"])
 
 
-def _http(session: Session, opener: Callable[[], Any], arguments: dict[str, Any]) -> Any:
-    from llmtape._adapters.mcp.link import transport
-
+def _http(session: Session, arguments: dict[str, Any]) -> servers.McpServer:
     client = arguments.get("http_client")
     headers, auth = (getattr(client, name, arguments.get(name)) for name in ("headers", "auth"))
     is_mcps = any(kind.__module__.startswith("mcp.client.") for kind in type(auth).__mro__)
     # Of mcp's classes, only a `BearerAuth` with a fixed token shows which secret to keep out.
     if is_mcps and not isinstance(getattr(auth, "_token", None), str):
         raise taped.refuse(session, "it signs in with OAuth")
-    server = servers.over_http(str(arguments["url"]), headers or {}, auth)
-    return transport(server, opener, is_http=True)
+    return servers.over_http(str(arguments["url"]), headers or {}, auth)
 
 
 def _other(session: Session, *_: object) -> Any:
@@ -166,13 +163,11 @@ async def _asking(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     elif session and session.settings.mcp and wrapped.__name__ == "send_request":
         request = messages.fields_of(args[0] if args else kwargs["request"])
         runs.append(taped.log_tool_run(session, request, "live"))
-    outcome, sent = None, []
+    outcome, sent = None, list[taped.Taped]()
+    if isinstance(link, Link):
+        _forget_other_tapes_listing(client, session)
     try:
-        if isinstance(link, Link):
-            _forget_other_tapes_listing(client, session)
-            with link.awaited() as sent:
-                outcome = await wrapped(*args, **kwargs)
-        else:
+        with link.awaited() if isinstance(link, Link) else nullcontext(sent) as sent:
             outcome = await wrapped(*args, **kwargs)
     except BaseException as error:
         outcome = error

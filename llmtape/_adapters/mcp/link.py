@@ -29,11 +29,11 @@ from llmtape._util import log
 _sent: ContextVar[list[Taped] | None] = ContextVar("llmtape mcp requests", default=None)
 
 
-async def transport(server: McpServer, opener: Opener, is_http: bool) -> AsyncGenerator[Any]:
+async def transport(server: McpServer, opener: Opener) -> AsyncGenerator[Any]:
     failure: BaseException | None = None
     async with anyio.create_task_group() as tasks:
-        link = Link(server, opener, tasks, is_http)
-        has_id = is_http and messages.is_version_1()
+        link = Link(server, opener, tasks)
+        has_id = server.is_http and messages.is_version_1()
         try:
             yield (link.incoming, link, link.live.session_id) if has_id else (link.incoming, link)
         except Exception as error:  # In the group, it would cancel the server's orderly exit.
@@ -54,9 +54,9 @@ def _ours(error: BaseException) -> BaseException | None:
 class Link(ObjectSendStream[Any]):
     """The stream that the client writes to. It reads from `incoming`."""
 
-    def __init__(self, server: McpServer, opener: Opener, tasks: TaskGroup, is_http: bool) -> None:
+    def __init__(self, server: McpServer, opener: Opener, tasks: TaskGroup) -> None:
         self._server, self._tasks = server, tasks
-        if is_http and not messages.is_version_1():  # In 1.x, an HTTP error ends the connection.
+        if server.is_http and not messages.is_version_1():  # In 1.x, an HTTP error disconnects.
             opener = partial(self._open_over_http, opener)
         self.live = RealTransport(server, opener, tasks, self._from_server, self._lost)
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
@@ -123,9 +123,8 @@ class Link(ObjectSendStream[Any]):
     async def _note_head(self, response: Any) -> None:
         with suppress(RuntimeError, TypeError):  # The app may send anything with its own client.
             sent = loads(response.request.content)
-            if (request := self._waiting.get(dig(sent, "id"))) and request.method == sent.get(
-                "method"
-            ):
+            request = self._waiting.get(dig(sent, "id"))
+            if request and request.method == sent.get("method"):
                 request.http = Answer(response.status_code, dict(response.headers))
 
     async def _request(self, item: Any, fields: Fields) -> None:

@@ -37,15 +37,14 @@ def build(fields: Fields, error_class: str | None = None) -> Any:
     else:
         kind = types.JSONRPCError if "error" in fields else types.JSONRPCResponse
     message = kind.model_validate({"jsonrpc": "2.0", **fields})
-    metadata = (
-        _raising(error_class or CLASSES.get(message.error.code, "")) if "error" in fields else None
-    )
+    metadata = _raising(error_class, message.error.code) if "error" in fields else None
     message = types.JSONRPCMessage(message) if is_version_1() else message
     return import_module("mcp.shared.message").SessionMessage(message, metadata)
 
 
-def _raising(name: str) -> Any:
+def _raising(error_class: str | None, code: int) -> Any:
     """How a transport of mcp 2.x asks for a subclass of the usual error."""
+    name = error_class or CLASSES.get(code, "")
     kind = getattr(sys.modules.get("mcp.shared.exceptions"), name, None)
     module = sys.modules.get("mcp.shared._error_metadata")
     is_error = isinstance(kind, type) and issubclass(kind, Exception)

@@ -41,6 +41,7 @@ class McpServer(NamedTuple):
     settings: object  # all that could make it answer differently. Never stored.
     secrets: frozenset[str]
     options: tuple[str, ...] = ()  # of its command line, which count but may hide a secret
+    is_http: bool = False
 
     def digest(self, masks: tuple[str, ...]) -> str:
         return sha256(repr(Masker(masks).body(list(self.options))).encode()).hexdigest()[:8]
@@ -79,7 +80,7 @@ def over_http(url: str, headers: Mapping[str, str], auth: object) -> McpServer:
     signed = [("authorization", value) for value in revealed if isinstance(value, str)]
     secrets = [*_in_arguments([url]), *_in_pairs([*headers.items(), *signed])]
     given, settings = unquote(parts.fragment), (url, dict(headers), held)
-    return McpServer(given or host, bool(given), settings, _long_enough(secrets))
+    return McpServer(given or host, bool(given), settings, _long_enough(secrets), is_http=True)
 
 
 def _program(words: list[str]) -> str:

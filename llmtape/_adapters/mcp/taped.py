@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from llmtape._adapters.mcp import messages
 from llmtape._adapters.mcp.messages import Fields
 from llmtape._adapters.mcp.servers import McpServer
-from llmtape._errors import CassetteError, ConfigError, LLMTapeError, TapeUnsupportedError
+from llmtape._errors import CassetteError, ConfigError, TapeUnsupportedError
 from llmtape._exchange.exchange import Exchange
 from llmtape._http.messages import SERVER_ARGUMENTS, Answer, SentRequest
 from llmtape._providers.errors import is_temporary_status
@@ -41,7 +41,7 @@ def refuse(session: Session, reason: str) -> Exception:
         f"llmtape can't tape this MCP session: {reason}. To use the server live, open and use its "
         "session in a tape with mcp=False, or in a function that has @llmtape.tool."
     )
-    return _fatal(session, TapeUnsupportedError(message))
+    return calls.fatal(session, TapeUnsupportedError(message))
 
 
 def log_tool_run(session: Session, request: Fields, source: str) -> ToolRun | None:
@@ -68,7 +68,7 @@ class Taped:
         try:
             server.check_is_alone(session)
         except ConfigError as error:
-            raise _fatal(session, error) from None
+            raise calls.fatal(session, error) from None
         if self.method in _SUBSCRIPTIONS:
             raise refuse(session, f"it sends {self.method}, and replay would bring no updates")
         self._asked_live = _asked_live.setdefault(session.chain()[-1], set())
@@ -84,8 +84,7 @@ class Taped:
         if not answer:
             self._asked_live.add(self._server.name)
         if self.run:
-            note = calls.note_replayed if answer else calls.note_running
-            note(self.session, self.run.name)
+            calls.note_source(self.session, self.run.name, is_replayed=bool(answer))
         return replies
 
     def hear(self, notification: Fields) -> None:
@@ -186,9 +185,3 @@ class Taped:
             return notification
         notification["params"]["progressToken"] = self.progress_token
         return None if self.progress_token is None else notification
-
-
-def _fatal(session: Session, error: LLMTapeError) -> Exception:
-    """An agent would hand the error to the model, and pay for a run that can't replay."""
-    session.stop_live_calls(error)
-    return session.report(error)

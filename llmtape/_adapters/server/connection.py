@@ -5,7 +5,7 @@ import re
 import selectors
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
@@ -33,11 +33,11 @@ class Refusal(Exception):
 class Connection(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    answer: Callable[[], None]  # the request that has just been parsed
+    server: Any  # the `Listener`
     _was_late: bool | None = None  # once a stream has begun. To leave it after that is no timeout.
 
     def do_POST(self) -> None:
-        self.answer()
+        self.server.answering.answer(self)
 
     do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 

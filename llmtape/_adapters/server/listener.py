@@ -26,7 +26,7 @@ class Listener(socketserver.ThreadingTCPServer):
         self.connections: set[socket.socket] = set()
         self.changed = threading.Condition()
         try:
-            super().__init__(("127.0.0.1", port), _Connection)
+            super().__init__(("127.0.0.1", port), Connection)
         except OSError as error:
             raise ConfigError(
                 f"Can't listen on port {port}: {error.strerror}. Choose another port, or leave it "
@@ -58,14 +58,6 @@ class Listener(socketserver.ThreadingTCPServer):
             while self.connections:
                 streams.finish_all(lambda stream: stream.client is self.answering.upstreams, error)
                 self.changed.wait(_POLL)
-                if time.monotonic() > deadline and (
-                    is_interrupted or not self.answering.is_recording
-                ):
+                is_worth_waiting = self.answering.is_recording and not is_interrupted
+                if time.monotonic() > deadline and not is_worth_waiting:
                     break
-
-
-class _Connection(Connection):
-    server: Listener
-
-    def answer(self) -> None:
-        self.server.answering.answer(self)

@@ -55,13 +55,9 @@ _FREE = re.compile(
 @lru_cache(maxsize=512)
 def identify(method: str, path: str, sender: str | None = None) -> Api | None:
     """`sender` is the provider whose client or host it is. Its own APIs come first."""
-    if method == WEBSOCKET:
-        known = (api for api in _SOCKETS if api.provider == sender or not api.needs_sender)
-        return next((api for api in known if re.search(f"(?:{api.path})/?$", path)), None)
-    if method != "POST":
-        return None
-    own = [api for api in ALL if api.provider == sender]
-    candidates = own + [api for api in ALL if not api.needs_sender]
+    known = ALL if method == "POST" else _SOCKETS if method == WEBSOCKET else ()
+    own = [api for api in known if api.provider == sender]
+    candidates = own + [api for api in known if not api.needs_sender]
     api = next((api for api in candidates if re.search(f"(?:{api.path})/?$", path)), None)
     # OpenAI's base URL needs no version in it.
     if api is None and sender == "openai" and (bare := _BARE_OPENAI_PATH.search(path)):

@@ -8,34 +8,16 @@ from dataclasses import replace
 from functools import partial
 
 from llmtape._http.framing import AWS
-from llmtape._providers.api import (
-    SIGNATURE,
-    Api,
-    CalledTool,
-    Chunk,
-    Generation,
-    Rejection,
-    has,
-    has_event,
-)
+from llmtape._providers.api import SIGNATURE, Api, Chunk, Generation, Rejection, has, has_event
 from llmtape._providers.apis import bedrock
 from llmtape._providers.apis.bedrock_invoke import COUNT_HEADERS, METRICS, on_bedrock, with_headers
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, loads, string, text_of
-from llmtape._providers.transcript import (
-    Charge,
-    Message,
-    Output,
-    ToolCall,
-    Transcript,
-    named_or_all,
-    tool_call,
-)
+from llmtape._providers.transcript import Charge, Message, Output, ToolCall, Transcript, tool_call
 from llmtape._providers.usage import TokenUsage
 
 _VERTEX = "/publishers/anthropic/models"
 _BEDROCK = "/model/(?:[^/]+|arn:[^/]+/[^/]+)"
 _BILLED_STEPS = ("message", "compaction", "advisor_message")
-_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _ERRORS = {
     "rate_limit": ("rate_limit_error", "This request would exceed your rate limit."),
     "auth": ("authentication_error", "invalid x-api-key"),
@@ -55,13 +37,10 @@ def _read_request(body: Json) -> Transcript:
         with suppress(ValueError):
             body = as_dict(loads(base64.b64decode(wrapped)))
     tools = {string(tool, "name"): tool.get("input_schema") for tool in dicts(body.get("tools"))}
-    forced = dig(body, "tool_choice", "type") in ("any", "tool")
-    return Transcript(
-        text_of(body.get("system")),
-        [_message(message) for message in dicts(body.get("messages"))],
-        list(tools),
-        named_or_all(tools, [string(body, "tool_choice", "name")]) if forced else {},
-    )
+    is_forced = dig(body, "tool_choice", "type") in ("any", "tool")
+    forced = [string(body, "tool_choice", "name")] if is_forced else None
+    messages = [_message(message) for message in dicts(body.get("messages"))]
+    return Transcript(text_of(body.get("system")), messages, list(tools), tools, forced)
 
 
 def _read_answer(events: list[Json]) -> Output:
@@ -122,11 +101,8 @@ def _charges(usage: Json, content: list[Json]) -> Iterator[Charge]:
 
 def _completed(block: Json, deltas: list[Json]) -> Json:
     arguments = "".join(string(delta, "partial_json") for delta in deltas)
-    return {
-        **block,
-        "text": text_of([block, *deltas], ""),
-        "input": arguments or block.get("input"),
-    }
+    text = text_of([block, *deltas], "")
+    return block | {"text": text, "input": arguments or block.get("input")}
 
 
 def _message(message: Json) -> Message:
@@ -153,7 +129,9 @@ def _write_whole(reply: Generation) -> Json:
     if reply.has_text_block:
         content.append({"type": "text", "text": "".join(reply.words)})
     for call in reply.tool_calls:
-        content.append({**_tool_use(call), "input": call.parsed()})
+        content.append(
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed()}
+        )
     return {**_started(reply), "content": content, **_stop(reply), "usage": _full_usage(reply)}
 
 
@@ -182,15 +160,12 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json, list[Json]]]:
     for call in reply.tool_calls:
         opening: Json = {"type": "input_json_delta", "partial_json": ""}
         deltas = _deltas("input_json_delta", "partial_json", call.pieces)
-        yield _tool_use(call), [opening, *deltas]
+        start = {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
+        yield start, [opening, *deltas]
 
 
 def _deltas(kind: str, key: str, pieces: list[str]) -> list[Json]:
     return [Chunk({"type": kind, key: piece}) for piece in pieces]
-
-
-def _tool_use(call: CalledTool) -> Json:
-    return {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}
 
 
 def _started(reply: Generation) -> Json:
@@ -207,7 +182,7 @@ def _started(reply: Generation) -> Json:
 
 
 def _stop(reply: Generation) -> Json:
-    reason = _STOP_REASONS.get(reply.ending, "refusal")
+    reason = bedrock.STOP_REASONS.get(reply.ending, "refusal")
     stop: Json = {"stop_reason": reason, "stop_sequence": None}
     if reason == "refusal":
         stop["stop_details"] = {"type": "refusal", "category": None, "explanation": None}

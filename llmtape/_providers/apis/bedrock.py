@@ -7,20 +7,12 @@ from functools import partial
 from llmtape._http.framing import AWS, compact
 from llmtape._providers.api import SIGNATURE, Api, Chunk, Generation, Rejection, has
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
-from llmtape._providers.transcript import (
-    Charge,
-    Message,
-    Output,
-    ToolCall,
-    Transcript,
-    named_or_all,
-    tool_call,
-)
+from llmtape._providers.transcript import Charge, Message, Output, ToolCall, Transcript, tool_call
 from llmtape._providers.usage import TokenUsage
 
 MODEL = "/model/(?:[^/]+|arn:.+)"
 ID_HEADER = ("x-amzn-requestid", "")
-_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
+STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 _ERRORS = {
     "rate_limit": ("ThrottlingException", "Too many requests, please wait."),
     "auth": ("UnrecognizedClientException", "The security token is invalid."),
@@ -36,13 +28,9 @@ def read_request(body: Json) -> Transcript:
     specs = [tool["toolSpec"] for tool in _tools(body) if "toolSpec" in tool]
     tools = {string(spec, "name"): dig(spec, "inputSchema", "json") for spec in specs}
     choice = as_dict(dig(body, "toolConfig", "toolChoice"))
-    forced = "any" in choice or "tool" in choice
-    return Transcript(
-        _text(body.get("system")),
-        [_message(message) for message in dicts(body.get("messages"))],
-        list(tools),
-        named_or_all(tools, [string(choice, "tool", "name")]) if forced else {},
-    )
+    forced = [string(choice, "tool", "name")] if "any" in choice or "tool" in choice else None
+    messages = [_message(message) for message in dicts(body.get("messages"))]
+    return Transcript(_text(body.get("system")), messages, list(tools), tools, forced)
 
 
 def _tools(body: Json) -> list[Json]:
@@ -94,12 +82,8 @@ def read_answer(events: list[Json]) -> Output:
     uses = uses or [block["toolUse"] for block in blocks if dig(block, "toolUse", "name")]
     usage = as_dict(last.get("usage"))
     used = tokens(usage, "Tokens")
-    details = dicts(usage.get("cacheDetails"))
-    units = {
-        "cache_write_1h_tokens": sum(
-            count(d, "inputTokens") for d in details if d.get("ttl") == "1h"
-        )
-    }
+    for_an_hour = [each for each in dicts(usage.get("cacheDetails")) if each.get("ttl") == "1h"]
+    units = {"cache_write_1h_tokens": sum(count(each, "inputTokens") for each in for_an_hour)}
     tier = {
         "service_tier": string(last, "serviceTier", "type"),
         "latency": string(last, "performanceConfig", "latency"),
@@ -139,9 +123,8 @@ def _write_whole(reply: Generation) -> Json:
     if reply.has_text_block:
         content.append({"text": "".join(reply.words)})
     for call in reply.tool_calls:
-        content.append(
-            {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.parsed()}}
-        )
+        use = {"toolUseId": call.id, "name": call.name, "input": call.parsed()}
+        content.append({"toolUse": use})
     message = {"role": "assistant", "content": content}
     return {"output": {"message": message}, **_stop(reply), **_metadata(reply)}
 
@@ -174,7 +157,7 @@ def _blocks(reply: Generation) -> Iterator[tuple[Json | None, list[Json]]]:
 
 
 def _stop(reply: Generation) -> Json:
-    return {"stopReason": _STOP_REASONS.get(reply.ending, "content_filtered")}
+    return {"stopReason": STOP_REASONS.get(reply.ending, "content_filtered")}
 
 
 def _metadata(reply: Generation) -> Json:

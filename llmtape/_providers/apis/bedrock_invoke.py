@@ -6,7 +6,7 @@ from llmtape._http.messages import Answer
 from llmtape._providers.api import json_events
 from llmtape._providers.apis import bedrock, cohere, openai_chat
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, strings
-from llmtape._providers.transcript import Charge, Output, Transcript, inputs
+from llmtape._providers.transcript import Charge, Output, Transcript
 from llmtape._providers.usage import TokenUsage
 
 METRICS = "amazon-bedrock-invocationMetrics"  # in a stream's last event
@@ -45,7 +45,7 @@ def _read_request(body: Json) -> Transcript:
     if "message" in body:
         return cohere.read_v1_request(body)
     given = [*map(body.get, _PROMPTS), dig(body, "singleEmbeddingParams", "text", "value")]
-    return inputs(text for each in given for text in strings(each))
+    return Transcript.of_inputs(text for each in given for text in strings(each))
 
 
 def with_headers(answer: Answer) -> list[Json]:

@@ -1,6 +1,5 @@
 """Cohere's chat, embed and rerank, in versions 1 and 2."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,21 +13,13 @@ from llmtape._providers.api import (
     Generation,
     Rejection,
     Vector,
-    float32,
     has,
     has_event,
+    in_base64,
 )
 from llmtape._providers.apis import openai_chat
 from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string, strings, text_of
-from llmtape._providers.transcript import (
-    Charge,
-    Message,
-    Output,
-    ToolCall,
-    Transcript,
-    inputs,
-    tool_call,
-)
+from llmtape._providers.transcript import Charge, Message, Output, ToolCall, Transcript, tool_call
 from llmtape._providers.usage import TokenUsage
 
 V1_DIALOGUE = ("message", "chat_history", "tool_results", "documents", "conversation_id")
@@ -78,14 +69,14 @@ def read_v1_request(body: Json) -> Transcript:
 
 def _read_inputs(body: Json) -> Transcript:
     mixed = [text_of(each.get("content")) for each in dicts(body.get("inputs"))]
-    return inputs([*strings(body.get("texts")), *strings(body.get("images")), *mixed])
+    return Transcript.of_inputs([*strings(body.get("texts")), *strings(body.get("images")), *mixed])
 
 
 def read_ranking(body: Json) -> Transcript:
     """The query comes last, where a script's `when` looks."""
     documents = body.get("documents")
     texts = map(_as_text, documents if isinstance(documents, list) else [])
-    return inputs([*texts, string(body, "query")])
+    return Transcript.of_inputs([*texts, string(body, "query")])
 
 
 def _read_answer(events: list[Json]) -> Output:
@@ -103,10 +94,8 @@ def _read_answer(events: list[Json]) -> Output:
 def read_v1_answer(events: list[Json]) -> Output:
     """Also of embed and rerank. A stream's last event has the whole answer."""
     last = events[-1] if events else {}
-    if last.get("event_type") in (None, "stream-end"):
-        whole = as_dict(last.get("response")) or last
-    else:
-        whole = {}
+    has_ended = last.get("event_type") in (None, "stream-end")
+    whole = (as_dict(last.get("response")) or last) if has_ended else {}
     pieces = [event for event in events if event.get("event_type") == "text-generation"]
     text = string(whole, "text") or text_of(pieces, "")
     return _output(text, _v1_tool_calls(whole), as_dict(whole.get("meta")))
@@ -154,9 +143,8 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
     for index, call in enumerate(reply.tool_calls):
         yield event("tool-call-start", index, tool_calls=openai_chat.write_tool_call(call, ""))
         for piece in call.pieces:
-            yield Chunk(
-                event("tool-call-delta", index, tool_calls={"function": {"arguments": piece}})
-            )
+            fragment = {"function": {"arguments": piece}}
+            yield Chunk(event("tool-call-delta", index, tool_calls=fragment))
         yield event("tool-call-end", index)
     yield {"type": "message-end", "delta": _end(reply)}
 
@@ -235,7 +223,7 @@ def _encoded(vector: Vector, kind: str) -> object:
     if kind == "float":
         return vector
     if kind == "base64":
-        return base64.b64encode(float32(vector)).decode()
+        return in_base64(vector)
     if kind in ("int8", "uint8"):
         largest = max(map(abs, vector)) or 1
         unsigned = [128 + round(127 * value / largest) for value in vector]

@@ -27,8 +27,6 @@ from llmtape._providers.transcript import (
     ToolCall,
     Transcript,
     estimate_tokens,
-    inputs,
-    named_or_all,
     tool_call,
 )
 from llmtape._providers.usage import TokenUsage
@@ -83,12 +81,10 @@ def _read_request(body: Json) -> Transcript:
     calling = field(body, "toolConfig", "functionCallingConfig")
     allowed = field(calling, "allowedFunctionNames")
     names = [str(name) for name in allowed] if isinstance(allowed, list) else []
-    return Transcript(
-        text_of(field(body, "systemInstruction", "parts")),
-        [_message(content) for content in dicts(body.get("contents"))],
-        list(tools),
-        named_or_all(tools, names) if string(calling, "mode").upper() == "ANY" else {},
-    )
+    forced = names if string(calling, "mode").upper() == "ANY" else None
+    system = text_of(field(body, "systemInstruction", "parts"))
+    messages = [_message(content) for content in dicts(body.get("contents"))]
+    return Transcript(system, messages, list(tools), tools, forced)
 
 
 def _embed_inputs(body: Json) -> list[Json]:
@@ -97,11 +93,8 @@ def _embed_inputs(body: Json) -> list[Json]:
 
 
 def _read_inputs(body: Json) -> Transcript:
-    texts = [
-        string(item, "content") or text_of(dig(item, "content", "parts"))
-        for item in _embed_inputs(body)
-    ]
-    return inputs(texts)
+    contents = (item.get("content") for item in _embed_inputs(body))
+    return Transcript.of_inputs(string(each) or text_of(dig(each, "parts")) for each in contents)
 
 
 def _embeds_only_text(body: Json) -> bool:
@@ -190,8 +183,8 @@ def _tool_calls(parts: list[Json]) -> list[ToolCall]:
 
 
 def _write_whole(reply: Generation) -> Json:
-    groups = _parts(reply, _joined(reply.thinking), _joined(reply.words))
-    parts = [part for group in groups for part in group]
+    thinking, text = (["".join(each)] if each else [] for each in (reply.thinking, reply.words))
+    parts = [part for group in _parts(reply, thinking, text) for part in group]
     return _response(reply, parts, reply.words, last=True)
 
 
@@ -202,10 +195,6 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
         last = number == len(groups) and reply.cut_after is None
         tokens = [part["text"] for part in parts if part.get("text") and not part.get("thought")]
         yield Chunk(_response(reply, parts, tokens, last))
-
-
-def _joined(pieces: list[str]) -> list[str]:
-    return ["".join(pieces)] if pieces else []
 
 
 def _parts(reply: Generation, thinking: list[str], text: list[str]) -> list[list[Json]]:

@@ -8,7 +8,7 @@ from llmtape._http.framing import JSON_LINES
 from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection, has
 from llmtape._providers.apis.openai import logprobs
 from llmtape._providers.lenient_json import Json, count, dicts, dig, string, strings
-from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, inputs, tool_call
+from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, tool_call
 from llmtape._providers.usage import TokenUsage
 
 _CREATED = "2026-01-01T00:00:00Z"
@@ -39,9 +39,8 @@ def _read_chat(body: Json) -> Transcript:
 
 
 def _read_inputs(body: Json) -> Transcript:
-    transcript = inputs(strings(body.get("input", body.get("prompt"))))
-    transcript.system = string(body, "system")
-    return transcript
+    texts = strings(body.get("input", body.get("prompt")))
+    return Transcript.of_inputs(texts, system=string(body, "system"))
 
 
 def _read_answer(events: list[Json]) -> Output:
@@ -139,32 +138,28 @@ _api = partial(
     # Its models have the names of hosted ones, whose prices don't apply.
     has_price=lambda body: False,
 )
-_generation = partial(
-    _api,
-    is_answer=lambda body: dig(body, "done") is True,
-    framing=JSON_LINES,
-    streams_by_default=True,
-)
+
+
+def _generation(name: str, dialogue_fields: tuple[str, ...]) -> Api:
+    is_chat = name == "chat"
+    return _api(
+        name,
+        f"/api/{name}",
+        dialogue_fields,
+        _read_chat if is_chat else _read_inputs,
+        is_answer=lambda body: dig(body, "done") is True,
+        has_only_whole_tool_calls=is_chat,
+        write_whole=partial(_write_whole, is_chat=is_chat),
+        write_stream=partial(_write_stream, is_chat=is_chat),
+        write_loaded=partial(_write_loaded, is_chat=is_chat),
+        framing=JSON_LINES,
+        streams_by_default=True,
+    )
+
+
 APIS = (
-    _generation(
-        "chat",
-        "/api/chat",
-        ("messages",),
-        _read_chat,
-        write_whole=partial(_write_whole, is_chat=True),
-        has_only_whole_tool_calls=True,
-        write_stream=partial(_write_stream, is_chat=True),
-        write_loaded=partial(_write_loaded, is_chat=True),
-    ),
-    _generation(
-        "generate",
-        "/api/generate",
-        ("prompt", "suffix", "images", "context"),
-        _read_inputs,
-        write_whole=partial(_write_whole, is_chat=False),
-        write_stream=partial(_write_stream, is_chat=False),
-        write_loaded=partial(_write_loaded, is_chat=False),
-    ),
+    _generation("chat", ("messages",)),
+    _generation("generate", ("prompt", "suffix", "images", "context")),
     _api("embed", "/api/embed", ("input",), _read_inputs, write_embedding=_write_embeddings),
     _api(
         "embed", "/api/embeddings", ("prompt",), _read_inputs, write_embedding=_write_one_embedding

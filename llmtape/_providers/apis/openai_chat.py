@@ -1,6 +1,5 @@
 """OpenAI's chat completions, and the completions and embeddings that share their shape."""
 
-import base64
 import json
 import re
 from collections.abc import Iterator
@@ -13,21 +12,12 @@ from llmtape._providers.api import (
     Embedding,
     Generation,
     all_finished,
-    float32,
     has,
+    in_base64,
 )
 from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
-from llmtape._providers.transcript import (
-    Charge,
-    Message,
-    Output,
-    ToolCall,
-    Transcript,
-    inputs,
-    named_or_all,
-    tool_call,
-)
+from llmtape._providers.transcript import Charge, Message, Output, ToolCall, Transcript, tool_call
 
 _SIZES = {"3-large": 3072, "mistral": 1024, "": 1536}  # of embeddings
 _NEVER_REASONS = re.compile(r"(?:ft:|chat)?gpt-[34]")  # later models bill thinking that they hide
@@ -50,9 +40,7 @@ def read_request(body: Json) -> Transcript:
     allowed = dig(choice, "allowed_tools")
     forced = "required" in (choice, dig(allowed, "mode")) or string(choice, "function", "name")
     names = [_name(tool) for tool in dicts(dig(allowed, "tools") or choice)]
-    return Transcript(
-        "\n".join(system), messages, list(tools), named_or_all(tools, names) if forced else {}
-    )
+    return Transcript("\n".join(system), messages, list(tools), tools, names if forced else None)
 
 
 def _read_inputs(body: Json) -> Transcript:
@@ -60,8 +48,7 @@ def _read_inputs(body: Json) -> Transcript:
     given = body.get("input", body.get("prompt", []))
     if not isinstance(given, list) or (given and isinstance(given[0], int)):
         given = [given]
-    texts = [item if isinstance(item, str) else json.dumps(item) for item in given]
-    return inputs(texts)
+    return Transcript.of_inputs(each if type(each) is str else json.dumps(each) for each in given)
 
 
 def _bills_only_text(body: Json) -> bool:
@@ -126,17 +113,12 @@ def tool_calls(pieces: list[Json]) -> list[ToolCall]:
                 latest[index] = []
                 calls.append(latest[index])
             latest[index].append(fragment)
-    return [
-        tool_call(
-            _name(fragments[0]),
-            "".join(
-                string(f, "function", "arguments") or string(f, "custom", "input")
-                for f in fragments
-            ),
-            string(fragments[0], "id"),
-        )
-        for fragments in calls
-    ]
+    return [tool_call(_name(call[0]), _arguments(call), string(call[0], "id")) for call in calls]
+
+
+def _arguments(fragments: list[Json]) -> str:
+    pieces = (string(f, "function", "arguments") or string(f, "custom", "input") for f in fragments)
+    return "".join(pieces)
 
 
 def _write_whole(reply: Generation) -> Json:
@@ -151,13 +133,10 @@ def _write_whole(reply: Generation) -> Json:
         message["reasoning_content"] = "".join(reply.thinking)
     if reply.tool_calls:
         message["tool_calls"] = [write_tool_call(call, call.text) for call in reply.tool_calls]
-    choice = {
-        "message": message,
-        "logprobs": _logprobs(reply, message, reply.words),
-    }
+    choice = {"message": message, "logprobs": _logprobs(reply, message, reply.words)}
     return {
         **_head(reply, "chat.completion"),
-        "choices": _choices(reply, choice, _finish_reason(reply)),
+        "choices": _choices(reply, choice, reply.ending),
         "usage": _usage(reply),
     }
 
@@ -168,10 +147,10 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
     if include_usage:
         head["usage"] = None
 
-    def events(delta: Json, finish_reason: str | None = None) -> list[Json]:
+    def events(delta: Json, ending: str | None = None) -> list[Json]:
         piece = string(delta, "content") or string(delta, "refusal")
         odds = _logprobs(reply, delta, [piece]) if piece or "role" in delta else None
-        choices = _choices(reply, {"delta": delta, "logprobs": odds}, finish_reason)
+        choices = _choices(reply, {"delta": delta, "logprobs": odds}, ending)
         return [{**head, "choices": [choice]} for choice in choices]
 
     refusal = "" if reply.refusal else None
@@ -185,7 +164,7 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
         for piece in call.pieces:
             fragment = {"index": index, "function": {"arguments": piece}}
             yield from map(Chunk, events({"tool_calls": [fragment]}))
-    yield from events({}, _finish_reason(reply))
+    yield from events({}, reply.ending)
     if include_usage:
         yield {**head, "choices": [], "usage": _usage(reply)}
 
@@ -201,11 +180,9 @@ def _head(reply: Generation, kind: str) -> Json:
     }
 
 
-def _choices(reply: Generation, content: Json, finish_reason: str | None) -> list[Json]:
-    return [
-        {"index": index, **content, "finish_reason": finish_reason}
-        for index in range(count(reply.request, "n") or 1)
-    ]
+def _choices(reply: Generation, content: Json, ending: str | None) -> list[Json]:
+    choice = {**content, "finish_reason": "stop" if ending == "refusal" else ending}
+    return [{"index": index, **choice} for index in range(count(reply.request, "n") or 1)]
 
 
 def _logprobs(reply: Generation, message: Json, pieces: list[str]) -> Json | None:
@@ -229,10 +206,6 @@ def write_tool_call(call: CalledTool, arguments: str) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _finish_reason(reply: Generation) -> str:
-    return "stop" if reply.ending == "refusal" else reply.ending
-
-
 def _usage(reply: Generation) -> Json:
     return {
         "prompt_tokens": reply.usage.prompt_tokens,
@@ -252,11 +225,10 @@ def _usage(reply: Generation) -> Json:
 
 
 def _write_embedding(reply: Embedding) -> Json:
-    data = []
-    for index, vector in enumerate(reply.vectors(count(reply.request, "dimensions"), _SIZES)):
-        packed = reply.request.get("encoding_format") == "base64"
-        embedding = base64.b64encode(float32(vector)).decode() if packed else vector
-        data.append({"object": "embedding", "index": index, "embedding": embedding})
+    vectors = reply.vectors(count(reply.request, "dimensions"), _SIZES)
+    is_packed = reply.request.get("encoding_format") == "base64"
+    embeddings = map(in_base64, vectors) if is_packed else vectors
+    data = [{"object": "embedding", "index": n, "embedding": e} for n, e in enumerate(embeddings)]
     usage = {"prompt_tokens": reply.tokens, "total_tokens": reply.tokens}
     return {"object": "list", "data": data, "model": reply.model or None, "usage": usage}
 
@@ -267,18 +239,17 @@ _generation = partial(
     has_ended=lambda events: all_finished(events, "choices", "finish_reason"),
     last_event="[DONE]",
 )
-_CHAT = _generation(
-    "chat",
-    "/chat/completions",
-    ("messages",),
-    read_request,
-    read_answer,
-    bills_only_text=_bills_only_text,
-    write_whole=_write_whole,
-    write_stream=_write_stream,
-)
 APIS = (
-    _CHAT,
+    _generation(
+        "chat",
+        "/chat/completions",
+        ("messages",),
+        read_request,
+        read_answer,
+        bills_only_text=_bills_only_text,
+        write_whole=_write_whole,
+        write_stream=_write_stream,
+    ),
     _generation(
         "completions",
         f"{PREFIX}(?:/fim)?/completions",

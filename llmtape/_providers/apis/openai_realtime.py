@@ -8,7 +8,7 @@ from llmtape._http.frames import TEXT, Frame
 from llmtape._providers.api import Generation, has, has_event
 from llmtape._providers.apis import openai_responses
 from llmtape._providers.apis.openai import PREFIX
-from llmtape._providers.apis.openai_responses import deltas_of, event_of, write_stream
+from llmtape._providers.apis.openai_responses import INCOMPLETE, deltas_of, event_of, write_stream
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string
 from llmtape._providers.sockets import Part, SocketApi
 from llmtape._providers.transcript import Charge, Output, Transcript
@@ -17,7 +17,6 @@ from llmtape._providers.usage import TokenUsage
 _HTTP = openai_responses.APIS[0]
 _ENDS = ("response.done", "response.completed", "response.incomplete", "response.failed")
 _ENDS_OF_SPEECH = ("commit", "committed", "speech_stopped")
-_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _SILENCE = "A" * 6400  # a tenth of a second, in base64
 
 
@@ -95,7 +94,7 @@ def _write_stream(reply: Generation) -> Iterator[Json]:
 
 
 def _events(reply: Generation) -> Iterator[Json]:
-    id, reason = f"resp_{reply.id}", _INCOMPLETE.get(reply.finish_reason)
+    id, reason = f"resp_{reply.id}", INCOMPLETE.get(reply.finish_reason)
     own = as_dict(_last_asked(reply.request).get("response"))
     response = {"id": id, "object": "realtime.response", "metadata": own.get("metadata")}
     yield event_of("created", response=response | {"status": "in_progress", "output": []})

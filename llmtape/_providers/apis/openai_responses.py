@@ -7,15 +7,7 @@ from functools import partial
 from llmtape._providers.api import CREATED, SIGNATURE, Chunk, Generation, has, has_event
 from llmtape._providers.apis.openai import PREFIX, logprobs, openai_api, tokens
 from llmtape._providers.lenient_json import Json, as_dict, count, dicts, dig, string, text_of
-from llmtape._providers.transcript import (
-    Charge,
-    Message,
-    Output,
-    ToolCall,
-    Transcript,
-    named_or_all,
-    tool_call,
-)
+from llmtape._providers.transcript import Charge, Message, Output, ToolCall, Transcript, tool_call
 
 _TOOL_CALLS = ("function_call", "custom_tool_call")
 # The fields in which a built-in tool's item says what the model asked of it.
@@ -29,7 +21,7 @@ _FREE_CALLS = (
     "mcp_call",
     "tool_search_call",
 )
-_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 # A response repeats these settings of its request, or else shows their defaults.
 _ECHOED: Json = {
@@ -72,12 +64,9 @@ def _read_request(body: Json) -> Transcript:
     choice = body.get("tool_choice")
     forced = "required" in (choice, dig(choice, "mode")) or string(choice, "name")
     names = [string(tool, "name") for tool in dicts(dig(choice, "tools") or choice)]
-    return Transcript(
-        "\n".join(filter(None, system)),
-        messages,
-        [string(tool, "name") or string(tool, "type") for tool in offered],
-        named_or_all(functions, names) if forced else {},
-    )
+    tools = [string(tool, "name") or string(tool, "type") for tool in offered]
+    instructions = "\n".join(filter(None, system))
+    return Transcript(instructions, messages, tools, functions, names if forced else None)
 
 
 def _read_answer(events: list[Json]) -> Output:
@@ -94,14 +83,13 @@ def _read_answer(events: list[Json]) -> Output:
     items = dicts(whole.get("output")) or finished
     texts = [text_of(item.get("content"), "") for item in items if item.get("type") == "message"]
     used = tokens(whole.get("usage"), "input", "output")
+    tier = {"service_tier": string(whole, "service_tier")}
     return Output(
         "".join(texts) or "".join(deltas),
         [_tool_call(item) for item in items if item.get("type") in _TOOL_CALLS],
         used,
         string(whole, "model"),
-        charges=[
-            Charge(used, _units(whole, items), {"service_tier": string(whole, "service_tier")})
-        ],
+        charges=[Charge(used, _units(whole, items), tier)],
         other_calls=list(_built_in_calls(items)),
     )
 
@@ -145,7 +133,7 @@ def _tool_call(item: Json) -> ToolCall:
 
 
 def _write_whole(reply: Generation) -> Json:
-    reason = _INCOMPLETE.get(reply.finish_reason)
+    reason = INCOMPLETE.get(reply.finish_reason)
     usage = reply.usage
     return {
         **_started(reply),
@@ -205,7 +193,7 @@ def _started(reply: Generation) -> Json:
 
 
 def _status(reply: Generation) -> str:
-    return "incomplete" if reply.finish_reason in _INCOMPLETE else "completed"
+    return "incomplete" if reply.finish_reason in INCOMPLETE else "completed"
 
 
 def _items(reply: Generation) -> Iterator[tuple[Json, Json, list[Json]]]:
@@ -251,11 +239,12 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
     else:
         key, part = "text", {"type": "output_text", "annotations": [], "logprobs": []}
         deltas = deltas_of("output_text", reply.text, key, content_index=0)
+        include = reply.request.get("include")
+        wants_logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
         for event in deltas:
-            event["logprobs"] = _logprobs(
-                reply, [event["delta"]] if "delta" in event else reply.text
-            )
-    filled = {**part, key: "".join(reply.refusal or reply.text)}
+            pieces = [event["delta"]] if "delta" in event else reply.text
+            event["logprobs"] = logprobs(reply, pieces) if wants_logprobs else []
+    filled = {**part, key: "".join(reply.words)}
     item = {
         "id": f"msg_{reply.id}",
         "type": "message",
@@ -270,12 +259,6 @@ def _message(reply: Generation) -> tuple[Json, Json, list[Json]]:
         event_of("content_part.done", content_index=0, part=filled),
     ]
     return item, {"status": "in_progress", "content": []}, steps
-
-
-def _logprobs(reply: Generation, pieces: list[str]) -> list[Json]:
-    include = reply.request.get("include")
-    is_asked = isinstance(include, list) and "message.output_text.logprobs" in include
-    return logprobs(reply, pieces) if is_asked else []
 
 
 def deltas_of(kind: str, pieces: list[str], key: str, **fields: object) -> list[Json]:

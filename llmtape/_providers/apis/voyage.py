@@ -5,7 +5,7 @@ from functools import partial
 from llmtape._providers.api import Api, has
 from llmtape._providers.apis.cohere import read_ranking
 from llmtape._providers.lenient_json import Json, count, dig, string, strings, text_of
-from llmtape._providers.transcript import Charge, Output, Transcript, inputs
+from llmtape._providers.transcript import Charge, Output, Transcript
 from llmtape._providers.usage import TokenUsage
 
 
@@ -16,7 +16,7 @@ def _read_inputs(body: Json) -> Transcript:
         "\n".join(strings(each)) or text_of(dig(each, "content"))
         for each in (given if isinstance(given, list) else [])
     ]
-    return inputs([*strings(body.get("input")), *others])
+    return Transcript.of_inputs([*strings(body.get("input")), *others])
 
 
 def _read_answer(events: list[Json]) -> Output:
