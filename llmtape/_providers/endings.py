@@ -2,9 +2,8 @@
 
 import json
 import re
-from typing import Literal
+from typing import Any, Literal
 
-from llmtape._http.framing import AWS
 from llmtape._providers.lenient_json import Json, count, dicts
 from llmtape._providers.parsed_call import ParsedCall
 
@@ -23,6 +22,7 @@ _FIELD = re.compile(
     rb'|(?:incomplete|status)_details": ?\{[^{}]{0,40}"reason)": ?"(\w+)"'
 )
 _REFUSAL = re.compile(rb'"refusal": ?("(?:[^"\\]|\\.)+")')
+_ARGUMENTS = ("arguments", "args", "input", "parameters")  # of a tool call
 _FURTHER_INDEX = re.compile(rb'"index": ?[1-9]')
 
 
@@ -43,11 +43,16 @@ def ending_of(call: ParsedCall, choice: list[Json] | None = None) -> tuple[Endin
     answer, api = call.answer, call.api
     if not (answer and api):
         return None, ""
-    # Bedrock wraps some models' events in base64.
-    content = json.dumps(api.events(answer)).encode() if answer.framing is AWS else answer.content
-    if choice := choice or next(iter(choices_of(call)), None):
-        content = json.dumps(choice).encode()
+    events = choice or next(iter(choices_of(call)), None) or api.events(answer)
+    content = json.dumps(_without_arguments(events)).encode()
     if said := [json.loads(text) for text in _REFUSAL.findall(content)]:
         return "refusal", "".join(said) if api.name == "chat" else said[-1]
     reasons = _FIELD.findall(content)
     return _NAMES.get(reasons[-1].decode().lower()) if reasons else None, ""
+
+
+def _without_arguments(value: Any) -> Any:
+    """The app names their fields, and may call one `refusal`."""
+    if isinstance(value, dict):
+        return {k: _without_arguments(v) for k, v in value.items() if k not in _ARGUMENTS}
+    return list(map(_without_arguments, value)) if isinstance(value, list) else value

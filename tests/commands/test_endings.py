@@ -49,6 +49,13 @@ def test_endings(api, stream):
         assert ending(api, stream, llmtape.reply(finish_reason="content_filter"))[0] == "refusal"
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", PATHS)
+def test_a_tool_calls_arguments_are_no_ending(api, stream):
+    reply = llmtape.reply(llmtape.tool_call("grade", refusal="none", stop_reason="length"))
+    assert ending(api, stream, reply) == (None, "")
+
+
 def ending_in(api, request, body):
     provider, path, _ = PATHS[api]
     call = parsed(llmtape.Call(provider, "POST", path, request, "", None))
