@@ -15,7 +15,8 @@ class RecorderLog(CallLog):
     @property
     def play_count(self) -> int:
         """How many calls were answered from cassettes."""
-        return sum(call.source == "replayed" for call in self.calls)
+        sources = [call.source for call in self.calls] + [c.source for c in self.service_calls]
+        return sources.count("replayed")
 
 
 class LLMRecorder(Tape, RecorderLog):

@@ -28,8 +28,7 @@ from llmtape._util.log import shown
 
 _PLUGINS = ("llmtape._pytest.migrating", *(f"no:{name}" for name in findings.PLUGINS))
 _QUIET = ("-q", "--tb=no", "--no-header", "--no-summary", "--disable-warnings")
-_TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors")
-_REQUIRES_NONE = ("-o", "required_plugins=")  # The project may list pytest-recording there.
+_TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors", "-o", "required_plugins=")
 _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
 _NO_TESTS = "No test is marked @pytest.mark.vcr, or uses the `vcr` fixture of pytest-vcr."
@@ -48,13 +47,13 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     """
     if next((int(each.version.split(".")[0]) for each in distributions(name="pytest")), 0) < 8:
         raise LLMTapeError(f"migrate needs pytest 8 or later. Install that for {sys.executable}.")
-    old = set(left_behind.old_cassettes(project().root))
+    old: findings.Old = {path: set() for path in left_behind.old_cassettes(project().root)}
     moved = _run("Running the tests on their old cassettes", Job("old cassettes", pytest_args), old)
     if again := {test: each.claims for test, each in moved.items() if each.claims}:
         title = f"Running {count(len(again), 'test')} again, with the nearest answers"
         moved |= _run(title, Job("old cassettes", pytest_args, again), old)
     tests, others = list(moved.values()), _Findings()
-    if unread := old.difference(*(each.read for each in tests)):
+    if unread := set(old).difference(*(each.read for each in tests)):
         title = f"Running the other tests, to see which need {count(len(unread), 'more cassette')}"
         others = _run(title, Job("other tests", pytest_args), old)
     left = left_behind.by_reason(old, tests, list(others.values()))
@@ -82,7 +81,7 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     click.get_current_context().exit(1 if failed or left.keys() - {left_behind.UNUSED} else 0)
 
 
-def _run(title: str, job: Job, old: set[Path]) -> _Findings:
+def _run(title: str, job: Job, old: findings.Old) -> _Findings:
     say(f"{title}:", err=True, bold=True)
     scratch = click.get_current_context().with_resource(TemporaryDirectory())
     findings.save_job(job, old, Path(scratch))
@@ -94,8 +93,7 @@ def _run(title: str, job: Job, old: set[Path]) -> _Findings:
         env["LLMTAPE_STOP_AT_CASSETTE"] = "1"
     plugins = [word for name in _PLUGINS for word in ("-p", name)]
     cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
-    flags = [*plugins, *_REQUIRES_NONE, *_QUIET, *_TO_THE_END, *cache]
-    command = [sys.executable, "-m", "pytest", *flags]
+    command = [sys.executable, "-m", "pytest", *plugins, *_QUIET, *_TO_THE_END, *cache]
     child = subprocess.Popen([*command, *job.args], env=env, stdout=STDERR)
     try:
         code = child.wait()
@@ -183,7 +181,7 @@ def _say_what_is_left(
     for test, result in results.items():
         if result.outcome == "failed":
             say(f"\nFails: {redact_text(test)}", fg="red")
-            say_diff(_reasons(result, moved.get(test, result), carries))
+            say_diff(dict.fromkeys(_reasons(result, moved.get(test, result), carries)))
     for why, files in left.items():
         say(f"\nNot moved. {why}", fg="yellow")
         say_diff(redact_text(f"{shown(path)}  {test}".rstrip()) for path, test in files)
@@ -201,7 +199,7 @@ def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
         yield "It calls a model with no cassette. Only plain pytest lets that reach localhost."
     if "DID NOT RAISE" in result.error:
         yield "If it expects the SDK's error for a missing key, mark it llm_untaped."
-    if "ScopeMismatch" in result.error:
+    if not old.read and old.marker is True and findings.old_plugins() != ["recording"]:
         yield 'If the suite is written for pytest-vcr, set vcr_marker = "pytest-vcr" in the config.'
     if old.declined:  # A refused host may be only telemetry, whose error the app catches.
         yield old.declined

@@ -118,8 +118,8 @@ def _foreign_call(interaction: _Message) -> ForeignCall:
     else:
         url, sent = request["uri"], _vcrpy_body(request["body"])
         # Before version 6, vcrpy had a second layout for httpx.
-        is_older = "status_code" in response
-        received = _vcrpy_body(response["content"] if is_older else response["body"]["string"])
+        body = {"string": response["content"]} if "status_code" in response else response["body"]
+        received = b"" if body == {} else _vcrpy_body(body["string"])  # as for aiohttp's redirects
     status = response["status_code"] if "status_code" in response else response["status"]
     headers = _headers(response)
     answer = Answer(int(status["code"] if isinstance(status, dict) else status), headers, received)

@@ -110,6 +110,9 @@ def offers(lookup: Lookup, pairs: list[Pair]) -> list[Offer]:
 def _offer(lookup: Lookup, pair: Pair) -> Offer | None:
     """Made here, as only this process knows all the tape's rules and secrets."""
     key, stored = lookup.key, pair.stored
+    if why := lookup.cassettes.why_not_stored(lookup.sent, key.request):
+        pair.unfit = why
+        return None
     values = _successors(pair.before, key)
     entries: list[dict[str, Any]] = []
     echoes: dict[str, str] = {}

@@ -12,7 +12,7 @@ from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE
-from llmtape._errors import CassetteError
+from llmtape._errors import CassetteError, ConfigError
 from llmtape._exchange import abandoned, budget, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.framing import SSE
@@ -61,6 +61,12 @@ class LiveCall:
 
     def drop(self, arrived: Answer, reason: str | None = None) -> None:
         self._logged.answer = self._logged.answer or arrived
+
+
+def check_storable(session: Session, lookup: Lookup, *stored: object) -> None:
+    if why := lookup.cassettes.why_not_stored(lookup.sent, *stored):
+        session.stop_live_calls(error := ConfigError(f"A call was not recorded. {why}"))
+        raise error
 
 
 class Recording(LiveCall):
@@ -141,8 +147,7 @@ class Recording(LiveCall):
         if ours is Completeness.FAILURE and self._is_failing_as_before(answer):
             return None
         new, outdated, key = self._as_stored(answer), lookup.cursor.outdated, lookup.key
-        if cassettes.check_stored:
-            cassettes.check_stored(lookup.sent, new.answer, answer)
+        check_storable(self.session, lookup, new.answer, answer)
         # A tool, a service, a lookup or a deletion may fail only in the state of that moment.
         sent = lookup.sent
         may_be_state = sent.kind.is_apps_own or is_free(sent.method, sent.path)

@@ -21,7 +21,7 @@ from llmtape._config.endpoints import address_of, is_service
 from llmtape._errors import CassetteError, CassetteNotFoundError, LLMTapeError, ScriptError
 from llmtape._exchange import budget, late_secrets, mixups
 from llmtape._exchange.lookup import Hit, Lookup
-from llmtape._exchange.recording import LiveCall, Recording
+from llmtape._exchange.recording import LiveCall, Recording, check_storable
 from llmtape._http.kinds import MODEL_CALL, SERVICE_CALL, WEBSOCKET
 from llmtape._http.messages import Answer, SentRequest, SocketTurn
 from llmtape._providers.call import Call, ServiceCall, parsed
@@ -349,8 +349,7 @@ class Sources:
 
     def _record(self, lookup: Lookup) -> Recording:
         budget.check(lookup.cassettes, self._sent)
-        if check_stored := lookup.cassettes.check_stored:
-            check_stored(self._sent, lookup.key.request)
+        check_storable(self._session, lookup, lookup.key.request)
         late_secrets.remove_from_saved_answers(lookup)
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)

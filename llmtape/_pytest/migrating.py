@@ -14,11 +14,11 @@ from llmtape._commands.migrate.findings import Finding
 from llmtape._commands.migrate.old_calls import OldCalls
 from llmtape._config import process
 from llmtape._config.settings import project
-from llmtape._errors import CassetteError
+from llmtape._errors import CassetteError, LLMTapeError
 from llmtape._pytest.state import STATE
 from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
-from llmtape._tape.session import Session
+from llmtape._tape.session_cassettes import SessionCassettes
 
 _LONGEST_NAME = 255  # of a file
 _FIXTURES = {
@@ -26,6 +26,8 @@ _FIXTURES = {
     True: ("vcr_cassette_dir", "vcr_cassette_name"),
 }
 _CUT_OFF = "pytest crashed or was stopped before this test had ended."
+_ON_READING = "filter_sensitive_data", "after_load_interaction"
+_AS_STORED = "{} changed answers as vcrpy read them. Tests now get them as they were stored."
 _RECORDS = (
     "The record mode is {!r}, so a plain run of pytest can make live calls. llmtape compares "
     "whole requests, so an edited prompt counts as a new one."
@@ -96,8 +98,10 @@ class _Migration:
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if not report.passed and self._finding.outcome != "failed":
-            self._finding.outcome = "failed" if report.failed else "skipped"
+        has_xfailed = call.when == "call" and hasattr(report, "wasxfail")
+        is_fine = not (call.excinfo and call.excinfo.errisinstance(LLMTapeError))
+        if not (is_fine if has_xfailed else report.passed) and self._finding.outcome != "failed":
+            self._finding.outcome = "failed" if report.failed or has_xfailed else "skipped"
             error = call.excinfo.exconly() if call.excinfo else report.longreprtext
             self._finding.error = redact_text(error)
         return report
@@ -106,12 +110,14 @@ class _Migration:
         finding, given = self._finding, vcr.configured()
         if (mode := self._state.record_flag or vcr.mode) not in (None, "none", "replay"):
             finding.notes.append(_RECORDS.format(mode))
+        finding.notes += [_AS_STORED.format(hook) for hook in _ON_READING if given.get(hook)]
         if self._job.run != "old cassettes":
             return
         files = _old_cassettes(vcr, given, self._state.is_pytest_vcr)
         finding.read.update(files)
+        repeats = given.get("allow_playback_repeats")
         try:  # A plugin may run a test twice, so the scratch tape has a random name.
-            old = OldCalls(files, given, finding, self._folder / os.urandom(8).hex())
+            old = OldCalls(files, repeats, finding, self._folder / os.urandom(8).hex())
         except CassetteError:  # If the test ran, its calls to a local service would go out.
             finding.unreadable = True
             raise
@@ -120,14 +126,13 @@ class _Migration:
         vcr.endpoints += old.endpoints
         vcr.services += old.services
 
-        def take(session: Session) -> None:
-            old.cassettes = cassettes = session.cassettes
-            if cassettes:
-                cassettes.further_sources.append(old.answer)
-                if files:  # A pool in `also` may have another test's answer.
-                    cassettes.tapes = [cassettes.files]
+        def take(cassettes: SessionCassettes) -> None:
+            old.cassettes = cassettes
+            cassettes.further_sources.append(old.answer)
+            if files:  # A pool in `also` may have another test's answer.
+                cassettes.tapes = [cassettes.files]
 
-        vcr.at_new_tape = take
+        vcr.for_migrate = take
 
 
 def _old_cassettes(vcr: VcrOptions, given: dict[str, Any], is_pytest_vcr: bool) -> list[Path]:

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack, nullcontext
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import Any
 
 import pytest
 
 from llmtape._adapters.guard import network
+from llmtape._commands.migrate.hooks import listed, why_not_stored
 from llmtape._config.options import IN_FIELD_NAME
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import PER_TEST, STATE
@@ -16,7 +18,10 @@ from llmtape._request.credentials import is_credential_parameter
 from llmtape._tape.session import Session
 
 _MATCHERS = {"method", "scheme", "host", "port", "path", "query", "headers", "body", "raw_body"}
+# vcrpy tells this machine's names apart. In an entry, each stands for all unless it has a star.
+_ONE_SPELLING = {"localhost": "localhost*", "127.0.0.1": "*127.0.0.1", "0.0.0.0": "*0.0.0.0"}
 _BLOCKED = "To allow it, use @pytest.mark.block_network(allowed_hosts=[{host!r}])."
+_AS_BLOCK = "Name `vcr` as an argument of the test, and write `with vcr.use_cassette(NAME):`."
 _NOT_TAPED = (
     "It is no LLM call, and the test is marked `vcr`. To tape it too, set services = [{host!r}] "
     "in llmtape's config. To let it out, add it to ignore_hosts in vcr_config."
@@ -34,15 +39,31 @@ class Vcr:
 
     register_serializer = register_persister = register_matcher
 
-    @contextmanager
-    def use_cassette(self, path: str | os.PathLike[str], **options: Any) -> Iterator[object]:
+    def use_cassette(self, path: Any = None, **options: Any) -> Any:
         """A tape of that name, which the tests of a module share."""
         per_test = vars(self)["_config"].stash[PER_TEST]
-        if per_test is None:
-            raise pytest.UsageError("Name `vcr` as an argument of the test or of its fixture.")
-        vcr = VcrOptions(per_test.item, vars(self) | options, os.fspath(path))
-        with per_test.block(vcr) as log:
-            yield log
+        if per_test is None or not isinstance(path, str | os.PathLike):
+            raise pytest.UsageError(_AS_BLOCK)
+        given, name = vars(self) | options, os.fspath(path)
+        return _Block(lambda: per_test.block(VcrOptions(per_test.item, given, name)))
+
+
+class _Block(ExitStack, ContextDecorator):
+    def __init__(self, open_tape: Callable[[], AbstractContextManager[Any]]) -> None:
+        super().__init__()
+        self._open_tape = open_tape
+
+    def __enter__(self) -> Any:
+        return self.enter_context(self._open_tape())
+
+    def __call__(self, function: Any) -> Any:
+        # Their bodies would run after the tape has closed.
+        if any(
+            test(function)
+            for test in (iscoroutinefunction, isgeneratorfunction, isasyncgenfunction)
+        ):
+            raise pytest.UsageError(_AS_BLOCK)
+        return super().__call__(function)
 
 
 class VcrOptions:
@@ -64,7 +85,7 @@ class VcrOptions:
         hosts = [*map(_as_entry, self._let_out), "localhost" * bool(given.get("ignore_localhost"))]
         self.endpoints = [f"!{host}" for host in hosts if re.fullmatch(r"[\w.*-]+", host)]
         self.services = list(self.endpoints)
-        self.at_new_tape: Callable[[Session], None] = self._obey_hooks  # before any call
+        self.for_migrate: Callable[[Any], None] = lambda cassettes: None
         if self.is_taped and (tell := item.config.stash[STATE].on_vcr_test):
             tell(self)
 
@@ -94,16 +115,12 @@ class VcrOptions:
         self._item.config.hook.pytest_recording_configure(config=self._item.config, vcr=vcr)
         return vars(vcr) | self.given
 
-    def _obey_hooks(self, session: Session) -> None:
-        def check(*call: Any) -> None:
-            from llmtape._commands.migrate.hooks import why_not_stored
-
-            if why := why_not_stored(self.configured(), *call):
-                session.stop_live_calls(error := ConfigError(f"A call was not recorded. {why}"))
-                raise error
-
+    def at_new_tape(self, session: Session) -> None:
         if self.is_taped and session.cassettes:
-            session.cassettes.check_stored = check
+            session.cassettes.why_not_stored = lambda *call: why_not_stored(
+                self.configured(), *call
+            )
+            self.for_migrate(session.cassettes)
 
     def of_the_tape(self) -> dict[str, Any]:
         in_query = self._list("filter_query_parameters")
@@ -142,15 +159,12 @@ class VcrOptions:
         return [rule for rule in ("host", "query.*") if rule.partition(".")[0] not in matched]
 
     def _list(self, key: str) -> list[Any]:
-        """A filter may come with its replacement."""
-        value = self.given.get(key) or ()
-        items = [value] if isinstance(value, str) else value
-        return [item[0] if isinstance(item, tuple | list) else item for item in items]
+        return listed(self.given.get(key))
 
 
 def _as_entry(host: str | re.Pattern[str]) -> str:
     """What is left of a pattern's other signs makes it no entry, so its model calls stay taped."""
-    if isinstance(host, str):
-        return host
+    if isinstance(host, str):  # For vcrpy, a star is no wildcard.
+        return _ONE_SPELLING.get(host, host.replace("*", "?"))
     parts = re.split(r"\.[*+]", host.pattern.strip("^$"))
-    return "*".join(part.replace("\\.", ".").replace("*", "?") for part in parts)
+    return "*".join(_as_entry(part.replace("\\.", ".")) for part in parts)

@@ -66,8 +66,8 @@ class SessionCassettes:
         self.mode = self._settle_once() if settings.mode == "once" else settings.mode
         # Asked where no cassette answers: each takes the `Lookup`, and gives a `Hit` or None.
         self.further_sources: list[Callable[[Any], Any]] = []
-        # Raises for what may not be stored: a request before it is sent, and then its answer.
-        self.check_stored: Callable[..., None] | None = None
+        # Asked about a request before it is sent or gets an old answer, and about a new answer.
+        self.why_not_stored: Callable[..., str] = lambda *call: ""
         self.always_reads_also = False  # even in `record`
         self._replayed_in_review: SessionCassettes | None = None
         if process.state.trial_dir:

@@ -116,6 +116,8 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
         def test_repeats(): assert ask() == ask() == "Again"
         def test_models(): assert httpx.get("https://api.openai.com/v1/models").json() == {"n": 1}
         def test_local(): assert ask(url="http://localhost:9/v1/chat/completions") == "Local"
+        @pytest.mark.xfail
+        def test_expected(): assert ask() == "Right"
         """
     )
     old.project.write("test_b.py", "def test_unmarked(): assert False")
@@ -132,24 +134,27 @@ def test_each_test_keeps_its_own_answers_and_a_second_run_changes_nothing(old):
     old.cassette("test_extra", chat("own", "Own"))
     old.cassette("extra", chat("Hi", "Extra"))
     old.cassette("test_denied", http(CHAT, {"error": {"message": "No"}}, {"model": "m"}, 401))
+    old.cassette("test_expected", chat("Hi", "Wrong"))
     old.cassette("test_host", chat("Hi", "Host"))
     old.cassette("test_repeats", chat("Hi", "Again"))
     old.cassette("test_models", http("https://api.openai.com/v1/models", {"n": 1}))
     old.cassette("test_local", chat("Hi", "Local", "http://localhost:9/v1/chat/completions"))
     before = old.files()
 
-    assert "11 of 11 tests should pass" in old.migrate("--dry-run")
+    assert "12 of 12 tests should pass" in old.migrate("--dry-run")
     assert old.files() == before
     report = old.migrate()
-    assert "11 of 11 tests pass" in report and "have changed" not in report
-    assert "pip uninstall pytest-recording" in report and "12 moved, and 0 not moved" in report
+    assert "12 of 12 tests pass" in report and "have changed" not in report
+    assert "pip uninstall pytest-recording" in report and "13 moved, and 0 not moved" in report
     after = old.files()
     assert {name for name in before if before[name] != after[name]} == {".llmtape.toml"}
     config = tomllib.loads(after[".llmtape.toml"].decode())
     assert config == {"also": ["pool"], "vcr_marker": True}
     assert "Nothing to change." in old.migrate()
     assert old.files() == after
-    assert "11 passed" in old.pytest("test_a.py", "--record-mode=none", "--strict-markers")
+    assert "11 passed, 1 xfailed" in old.pytest(
+        "test_a.py", "--record-mode=none", "--strict-markers"
+    )
 
 
 def test_changed_requests_are_paired_within_their_test_in_one_round(old):
@@ -217,6 +222,7 @@ def test_the_report_explains_each_test_that_fails(old):
         def test_skipped(): ask()
         def test_more(): ask("Changed"), ask("New")
         def test_damaged(): ask()
+        @pytest.mark.xfail
         def test_choices(): ask(n=2)
         @pytest.mark.vcr(allow_playback_repeats=True)
         def test_repeats(): ask("One"), ask("Two")
@@ -278,7 +284,7 @@ def test_the_report_explains_each_test_that_fails(old):
 
 
 def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
-    orders = f"{provider.url}/orders"
+    orders, chats = f"{provider.url}/orders", f"{provider.url}/v1/chat/completions"
     old.tests(
         f"""
         def order(n): return httpx.post({orders!r}, json=dict(n=n)).json()["id"]
@@ -286,13 +292,38 @@ def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
         def test_changed(): assert order(2) == 8
         def test_remote(): assert httpx.get("https://weather.example/a%2Fb").json() == [21]
         def test_damaged(): order(3)
+        def test_by_address():
+            for n, a in (2, "x"), (1, "y"):
+                assert httpx.post(f"{orders}?id={{n}}", json=dict(a=a, b=a, c=a)).json() == n
+        def test_redirect(vcr):
+            assert httpx.get("{orders}/old", follow_redirects=True).json() == "new"
+            assert vcr.play_count == 2
+        @pytest.mark.vcr(ignore_hosts=["localhost", "127.*"])
+        def test_not_ignored(): assert (order(1), ask(url="{chats}")) == (9, "Taped")
+        @pytest.mark.vcr(filter_headers=["Prefer", "Accept"], filter_query_parameters=["key"])
+        class TestFiltered:
+            def test_header(self): httpx.get("{orders}", headers=dict(prefer="Quill"))
+            def test_query(self): httpx.get("{orders}?key=Quill")
         """
     )
     old.cassette("test_local", http(orders, {"id": 7}, {"n": 1}), chat("Hi", "Sold"))
     old.cassette("test_changed", http(orders, {"id": 8}, {"n": 1}))
     old.cassette("test_remote", http("https://weather.example/a%2Fb", [21]))
     old.cassette("test_damaged").write_text("interactions: [")
-    assert "3 of 4 tests pass" in old.migrate("--yes", code=1)
+    by_id = (http(f"{orders}?id={n}", n, dict.fromkeys("abc", a)) for n, a in enumerate("xy", 1))
+    old.cassette("test_by_address", *by_id)
+    redirect = http(f"{orders}/old", None, code=302)
+    redirect["response"] |= {"headers": {"Location": ["new"]}, "body": {}}  # as for aiohttp
+    old.cassette("test_redirect", redirect, http(f"{orders}/new", "new"))
+    taped = http(orders, {"id": 9}, {"n": 1}), chat("Hi", "Taped", chats)
+    old.cassette("test_not_ignored", *taped)
+    for name in "header", "query":
+        old.cassette(f"TestFiltered.test_{name}", http(orders, []))
+    report = old.migrate("--yes", code=1)
+    assert "6 of 9 tests pass" in report and "llmtape accept" not in report
+    assert "filter_headers hides" in reason(report, "TestFiltered::test_header")
+    assert "filter_query_parameters hides" in reason(report, "TestFiltered::test_query")
+    assert not [name for name, data in old.files().items() if b"Quill" in data and ".yaml" in name]
     config = tomllib.loads(old.files()[".llmtape.toml"].decode())
     assert config == {"vcr_marker": True, "services": ["127.0.0.1", "weather.example"]}
     assert provider.requests == []
@@ -334,20 +365,23 @@ def test_each_old_cassette_that_stays_is_named_and_one_that_a_test_needs_fails_t
         "test_b.py",
         """
         import subprocess, sys
-        def test_itself(): open("tapes/own.yaml"), open("went on", "w")
+        open("tapes/imported.yaml").close()
+        def test_itself(): open(".tapes/own.vcr"), open("went on", "w")
         def test_child(): subprocess.run([sys.executable, "-c", "open('tapes/child.yaml')"])
         """,
     )
-    for name in "own", "child", "stale":
-        old.cassette(name, chat("Hi", "Old"), folder="tapes")
+    for name in "imported", "child", "stale":
+        file = old.cassette(name, chat("Hi", "Old"), folder="tapes")
+    old.project.write(".tapes/own.vcr", file.read_text())
     report = old.migrate(code=1)
     needed, _, unused = report.partition("@pytest.mark.vcr(")[2].partition(
         "one that was skipped or stopped early"
     )
-    assert "tapes/own.yaml  test_b.py::test_itself" in needed and "went on" not in old.files()
+    assert ".tapes/own.vcr  test_b.py::test_itself" in needed and "went on" not in old.files()
     assert "tapes/child.yaml  test_b.py::test_child" in needed and "tapes/stale.yaml" in unused
+    assert "tapes/imported.yaml" in needed and "test_b.py::test_itself" in unused
     report = old.migrate("--", "test_a.py")
-    assert "No selected test needs these" in report and "1 moved, and 3 not moved" in report
+    assert "No selected test needs these" in report and "1 moved, and 4 not moved" in report
 
 
 def test_pytest_7_is_named_as_the_cause(old):

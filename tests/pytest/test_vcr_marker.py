@@ -83,6 +83,10 @@ def test_use_cassette_tapes_a_block_under_the_flags_of_pytest_vcr(suite):
         @pytest.mark.vcr
         def test_a(vcr, disable_recording):
             with vcr.use_cassette("inner.yaml") as cassette: ask("Inner")
+            assert vcr.use_cassette("other")(lambda: 7)() == 7
+            async def late(): pass
+            for decorator in vcr.use_cassette, vcr.use_cassette("other"):
+                with pytest.raises(pytest.UsageError, match="with vcr.use_c"): decorator(late)
             ask("Outer")
             assert cassette.call_count == (0 if disable_recording else 1)
         """,

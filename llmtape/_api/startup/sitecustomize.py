@@ -69,10 +69,10 @@ def _note_old_cassette(event: str, args: "tuple[object, ...]") -> None:
     if event != "open" or not isinstance(args[0], (str, os.PathLike)):
         return
     test, path = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0], args[0]
-    if test and os.path.basename(path) in _old_names:
+    if os.path.basename(path) in _old_names:
         with open(os.path.join(_migration, "opened"), "a", encoding="utf-8") as file:
             file.write(f"{test}\0{os.path.realpath(path)}\n")
-        if "LLMTAPE_STOP_AT_CASSETTE" in os.environ:  # vcrpy might go on to record over it.
+        if test and "LLMTAPE_STOP_AT_CASSETTE" in os.environ:  # vcrpy might record over it.
             raise RuntimeError("llmtape migrate only wanted to know that this test needs it.")
 
 

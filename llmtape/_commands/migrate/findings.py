@@ -16,6 +16,7 @@ from llmtape._commands.importing import NewCall
 
 # For each cassette that two requests have had, how near the one is that keeps it. None is a hit.
 Claims = dict[str, float | None]
+Old = dict[Path, set[str]]  # each old cassette, and the tests that open it themselves
 PLUGINS = {"recording": "pytest-recording", "vcr": "pytest-vcr", "cassetter": "cassetter"}
 
 
@@ -41,7 +42,6 @@ class Finding:
 
     # The rest is filled in only by a run that uses the old cassettes.
     read: set[Path] = field(default_factory=set)  # old cassettes
-    opened: set[Path] = field(default_factory=set)  # by anyone, while it ran
     unreadable: bool = False
     endpoints: set[str] = field(default_factory=set)  # that the config needs
     services: set[str] = field(default_factory=set)
@@ -63,7 +63,7 @@ def old_plugins() -> list[str]:
     return [name for name in PLUGINS if entry_points(group="pytest11", name=name)]
 
 
-def save_job(job: Job, old: set[Path], folder: Path) -> None:
+def save_job(job: Job, old: Old, folder: Path) -> None:
     (folder / "job").write_bytes(pickle.dumps(job))
     (folder / "names").write_bytes(os.fsencode("/".join(path.name for path in old)))
     (folder / "opened").touch()  # These two are for sitecustomize.py.
@@ -79,8 +79,8 @@ def save(finding: Finding, folder: Path) -> None:
         file.write(pickle.dumps(finding))
 
 
-def load(folder: Path, old: set[Path]) -> dict[str, Finding]:
-    """By test. Each worker of xdist collects all tests, but only one runs each."""
+def load(folder: Path, old: Old) -> dict[str, Finding]:
+    """By test, and adds to `old`. Each worker of xdist collects all tests, but one runs each."""
     findings: dict[str, Finding] = {}
     for path in folder.glob("*.findings"):
         with open(path, "rb") as file:
@@ -90,6 +90,6 @@ def load(folder: Path, old: set[Path]) -> dict[str, Finding]:
                     findings[finding.test] = finding
     for line in (folder / "opened").read_text("utf-8").splitlines():
         test, _, file_name = line.partition("\0")
-        if test in findings:
-            findings[test].opened |= old & {Path(file_name)}
+        if (path := Path(file_name)) in old and path not in getattr(findings.get(test), "read", ()):
+            old[path].add(test)
     return dict(sorted(findings.items()))

@@ -8,11 +8,11 @@ from contextlib import suppress
 from gzip import GzipFile
 from pathlib import Path
 
-from llmtape._commands.migrate.findings import Finding
+from llmtape._commands.migrate.findings import Finding, Old
 
-_START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?interactions:|"interactions": *\[\s*\{\s*"request"')
+_START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?interactions:\s*[-[#]|"interactions": *\[\s*\{\s*"re')
 UNUSED = "No selected test needs these."
-_IN_DOUBT = "No test has opened these, but one that was skipped or stopped early may need them."
+_IN_DOUBT = "No test has opened these, but one that was skipped or stopped early may need them: {}"
 _OPENED = (
     "Tests open these themselves. In place of vcrpy's use_cassette, give each test "
     '@pytest.mark.vcr("THE WHOLE PATH"), and migrate again.'
@@ -22,30 +22,28 @@ Left = dict[str, list[tuple[Path, str]]]  # by the reason: each file, and the te
 
 def old_cassettes(root: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(root):
-        is_venv = "pyvenv.cfg" in names
-        inner[:] = [n for n in inner if not (is_venv or n.startswith(".") or n == "node_modules")]
+        inner[:] = [] if "pyvenv.cfg" in names else set(inner) - {".git", "node_modules"}
         for path in filter(Path.is_file, (Path(folder, name) for name in names)):
-            if path.suffix in ("", ".yaml", ".yml", ".json", ".gz"):
-                opener = GzipFile if path.suffix == ".gz" else open
-                with suppress(Exception), opener(path, "rb") as file:  # Then it is some other file.
-                    if _START.search(file.read(300)):
-                        yield path.resolve()
+            opener = GzipFile if path.suffix == ".gz" else open
+            with suppress(Exception), opener(path, "rb") as file:  # Then it is some other file.
+                if path.suffix not in (".md", ".py") and _START.search(file.read(300)):
+                    yield path.resolve()
 
 
-def by_reason(old: set[Path], moved: list[Finding], others: list[Finding]) -> Left:
+def by_reason(old: Old, moved: list[Finding], others: list[Finding]) -> Left:
     """`others` are the tests that use no plugin for vcrpy."""
     left: Left = defaultdict(list)
-    unread = old.difference(*(each.read for each in moved))
+    unread = set(old).difference(*(each.read for each in moved))
     tried = {path for each in moved if each.outcome != "skipped" for path in each.read}
-    for each in moved + others:
-        left[_OPENED] += [(path, each.test) for path in sorted(each.opened - each.read)]
+    left[_OPENED] = sorted((path, test) for path, tests in old.items() for test in tests)
     for each in (each for each in moved if each.outcome != "passed"):
         # A test that never started has not said which files are its own.
         name = re.sub(r"[<>?%*:|\"'/\\]", "-", ".".join(each.test.split("::")[1:]))
         own = each.read - tried if each.read else {p for p in unread if p.stem == name}
-        why = f"Their tests did not run. Migrate again where they do. {each.error}"
+        why = "Their tests were skipped, or failed without them. " + each.error.partition("\n")[0]
         left[why] += [(path, each.test) for path in sorted(own)]
     unread -= {path for files in left.values() for path, _ in files}
-    is_sure = all(each.outcome == "passed" or each.read for each in moved + others)
-    left[UNUSED if is_sure else _IN_DOUBT] = [(path, "") for path in sorted(unread)]
+    unsure = [each.test for each in moved + others if each.outcome != "passed" and not each.read]
+    why = _IN_DOUBT.format(", ".join(unsure[:3]) + ", ..." * bool(unsure[3:])) if unsure else UNUSED
+    left[why] = [(path, "") for path in sorted(unread)]
     return {why: files for why, files in left.items() if files}

@@ -3,11 +3,12 @@
 Unlike there, a tie goes by the order of recording, and an answer need not fit: vcrpy gave it too.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from llmtape._cassette.folder.tape_files import MatchKey, TapeFiles
@@ -15,7 +16,6 @@ from llmtape._cassette.folder.view import readable
 from llmtape._commands import importing
 from llmtape._commands.accept.plan import Plan
 from llmtape._commands.importing import NewCall, provider_of, sender_of
-from llmtape._commands.migrate import hooks
 from llmtape._commands.migrate.findings import Claims, Finding
 from llmtape._commands.other_recorders import ForeignCall, decompressed, read_calls
 from llmtape._compare.pairing import Pair
@@ -47,11 +47,8 @@ class _Imported(NamedTuple):
 
 
 class OldCalls:
-    def __init__(
-        self, files: Iterable[Path], given: Mapping[str, Any], finding: Finding, scratch: Path
-    ) -> None:
-        """`given` are vcrpy's options."""
-        self._given, self._finding, self._scratch = given, finding, scratch
+    def __init__(self, files: list[Path], repeats: object, finding: Finding, scratch: Path) -> None:
+        self._repeats, self._finding, self._scratch = repeats, finding, scratch
         self.claims: Claims = {}  # that an earlier run has found
         self.cassettes: SessionCassettes | None = None  # of the tape that these are for
         # Until the tape's rules are known.
@@ -85,18 +82,23 @@ class OldCalls:
 
     def _why_missed(self, lookup: Lookup) -> str:
         new, calls = lookup.key.request, (each.calls[0] for each in self._imported.values())
+        if hidden := lookup.cassettes.why_not_stored(lookup.sent, new):
+            return hidden
         olds = [call.key.request for call in calls if call.key.request.path == new.path]
         if olds and not any(_may_answer(old, new) for old in olds):
             return _OTHER_FORM
-        return _REPEATS if olds and self._given.get("allow_playback_repeats") else _NO_ANSWER
+        return _REPEATS if olds and self._repeats else _NO_ANSWER
 
     def _borrow(self, lookup: Lookup) -> Hit | None:
         cassettes, key, imported = lookup.cassettes, lookup.key, self._imported
         used, files = self._used(cassettes), cassettes.tapes[1]
+        # vcrpy went by the address, so that comes first, however near another's body is.
+        olds = {path: each.calls[0].key.request for path, each in imported.items()}
+        fit = {p: _shared(old, key) for p, old in olds.items() if _may_answer(old, key.request)}
 
         def may_have(path: Path, distance: float) -> bool:
             is_free = path not in used and self.claims.get(path.name, distance) == distance
-            return is_free and _may_answer(imported[path].calls[0].key.request, key.request)
+            return is_free and fit.get(path) == max(fit.values(), default=0)
 
         def nearest() -> list[Pair]:
             return borrowing.nearest(lookup, [files], may_have, lambda p: imported[p].place)[:1]
@@ -118,9 +120,6 @@ class OldCalls:
         if not miss.offers:
             return None
         self._loans[key.fingerprint] = miss
-        self._declined = self._declined or hooks.why_not_stored(
-            self._given, lookup.sent, key.request
-        )
         self._finding.misfits += filter(None, [pairs[0].unfit])
         return borrowing.lend(lookup, miss)
 
@@ -190,7 +189,7 @@ class OldCalls:
         if self._finding.outcome == "failed":  # Once that is mended, all can be carried at once.
             error = self._finding.error.partition("\n")[0]
             return f"A request has changed, and with its old answers the test fails too: {error}"
-        if plan.declined and self._given.get("allow_playback_repeats"):
+        if plan.declined and self._repeats:
             return _REPEATS
         if plan.declined:
             return "Two of its requests have changed, and are nearest to the same old one."
@@ -218,6 +217,12 @@ def _may_answer(old: StoredRequest, new: StoredRequest) -> bool:
     if isinstance(old.body, dict) and new.body and identify_stored(new.method, new.path, old.body):
         return answer_form(old) == answer_form(new)
     return (old.method, unquote(old.path)) == (new.method, unquote(new.path))
+
+
+def _shared(old: StoredRequest, new: MatchKey) -> int:
+    """How many parts of their addresses are equal."""
+    before, now = (set(re.split("[?&]", unquote(each.url))) for each in (old, new.after_rules))
+    return len(before & now)
 
 
 def _needs_endpoint(sent: SentRequest) -> bool:

@@ -107,6 +107,12 @@ def test_what_the_hooks_of_vcrpy_hid_is_never_stored(suite):
 
     report = migrate()
     assert "1 of 4 tests pass" in report and report.count("A request holds text that") == 3
+    suite.drop_keys()
+    words = "accept", "--yes", "--", sys.executable, "-m", "pytest", "-pno:recording"
+    words += "-pno:randomly", "-pno:mockllm", "-pno:cassetter"
+    said = suite.pytester.run(sys.executable, "-m", "llmtape", *words)
+    assert "A request holds text that" in said.stdout.str() + said.stderr.str()
+    assert not [p for p in suite.pytester.path.rglob("*.yaml") if b"Quill" in p.read_bytes()]
     config = 'vcr_marker = true\nredact = [{pattern = "Zo. Quill"}]'
     suite.write(".llmtape.toml", config, prelude="")
     assert "4 of 4 tests pass" in migrate()
@@ -128,6 +134,47 @@ ANSWER_HOOKS = """
     @pytest.mark.vcr(before_record_response=drop_type)
     def test_only_a_header(): ask("Who?")
 """
+
+
+def test_no_header_that_a_hook_hides_is_recorded(suite):
+    suite.write(".llmtape.toml", 'vcr_marker = true\nservices = ["localhost"]', prelude="")
+    suite.write(
+        "test_a.py",
+        """
+        import httpx, threading
+        from http.server import BaseHTTPRequestHandler, HTTPServer
+
+        class Owner(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(200)
+                self.send_header("X-Owner", "Quill"), self.send_header("X-Shelf", "Oak")
+                self.end_headers()
+
+        @pytest.fixture
+        def url():
+            with HTTPServer(("127.0.0.1", 0), Owner) as server:
+                threading.Thread(target=server.serve_forever, args=[0.01]).start()
+                yield f"http://127.0.0.1:{server.server_port}"
+                server.shutdown()
+
+        def no_owner(response): return response["headers"].pop("X-Owner") and response
+        def no_headers(request): return request.headers.clear() or request
+
+        @pytest.mark.vcr(before_record_response=no_owner, before_record_request=no_headers)
+        def test_hook(url):
+            assert httpx.get(url, headers={"accept": "text/plain"}).headers["x-owner"] == "Quill"
+        @pytest.mark.vcr(filter_sensitive_data={"NAME": "Quill"})
+        def test_filter(url): httpx.get(url)
+        @pytest.mark.vcr(before_record_request=no_headers)
+        def test_request(url): httpx.get(url, headers={"prefer": "Quill"})
+        @pytest.mark.vcr(before_record_request=lambda request: None)
+        def test_dropped(url): httpx.get(url)
+        """,
+    )
+    said = suite.run("--record-mode=once", fresh=True, passed=2, failed=2).stdout.str()
+    assert "A request holds" in said and "drops this call" in said
+    stored = "".join(path.read_text("utf-8") for path in suite.pytester.path.rglob("*.yaml"))
+    assert stored.count("Oak") == 2 and "Quill" not in stored
 
 
 def test_a_hook_that_cannot_be_tried_stops_the_call_before_it_is_paid_for(suite):
