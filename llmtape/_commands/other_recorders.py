@@ -168,6 +168,8 @@ def _text(text: str | None) -> bytes:
 
 
 def _headers(message: _Message) -> dict[str, str]:
+    if (pairs := message.get("headers")) and isinstance(pairs, list):
+        raise ValueError("its headers are a list, as for tornado's client, which can't be taped")
     return {
         name.lower(): ", ".join(map(_header, value if isinstance(value, list) else [value]))
         for name, value in (message.get("headers") or {}).items()

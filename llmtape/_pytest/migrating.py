@@ -21,10 +21,6 @@ from llmtape._request.redact import redact_text
 from llmtape._tape.session_cassettes import SessionCassettes
 
 _LONGEST_NAME = 255  # of a file
-_FIXTURES = {
-    False: ("vcr_cassette_dir", "default_cassette_name"),
-    True: ("vcr_cassette_dir", "vcr_cassette_name"),
-}
 _CUT_OFF = "pytest crashed or was stopped before this test had ended."
 _ON_READING = "filter_sensitive_data", "after_load_interaction"
 _AS_STORED = "{} changed answers as vcrpy read them. Tests now get them as they were stored."
@@ -139,7 +135,8 @@ def _old_cassettes(vcr: VcrOptions, given: dict[str, Any], is_pytest_vcr: bool) 
     """Where the plugin looks. vcrpy takes an empty file for none, and a persister may add `.gz`."""
     folder, name, suffix = "", vcr.cassette, ".yaml"
     if vcr.request:
-        folder, name = map(vcr.request.getfixturevalue, _FIXTURES[is_pytest_vcr])
+        naming = "vcr_cassette_name" if is_pytest_vcr else "default_cassette_name"
+        folder, name = map(vcr.request.getfixturevalue, ("vcr_cassette_dir", naming))
     if not is_pytest_vcr:
         suffix = f".{given.get('serializer', 'yaml')}"
         if len(name) > (room := _LONGEST_NAME - len(given.get("serializer", suffix))):

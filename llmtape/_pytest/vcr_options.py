@@ -81,7 +81,7 @@ class VcrOptions:
         for marker in reversed(self.markers):
             self.given |= marker.kwargs
         self.is_taped = bool(cassette or self.markers)
-        self._let_out = self._list("ignore_hosts")
+        self._let_out = listed(self.given.get("ignore_hosts"))
         hosts = [*map(_as_entry, self._let_out), "localhost" * bool(given.get("ignore_localhost"))]
         self.endpoints = [f"!{host}" for host in hosts if re.fullmatch(r"[\w.*-]+", host)]
         self.services = list(self.endpoints)
@@ -123,10 +123,10 @@ class VcrOptions:
             self.for_migrate(session.cassettes)
 
     def of_the_tape(self) -> dict[str, Any]:
-        in_query = self._list("filter_query_parameters")
+        in_query = listed(self.given.get("filter_query_parameters"))
         # "key" is dropped from a query anyway, and in a body it may be the user's data.
         hidden = [name for name in in_query if not is_credential_parameter(name)]
-        hidden += self._list("filter_post_data_parameters")
+        hidden += listed(self.given.get("filter_post_data_parameters"))
         return {
             "mode": self.mode,
             "repeat": bool(self.given.get("allow_playback_repeats")) or None,
@@ -153,13 +153,10 @@ class VcrOptions:
 
     def _unmatched(self) -> list[str]:
         """Never the body. `uri`, or a matcher of the user's own, may compare the whole address."""
-        matched = set(self._list("match_on"))
+        matched = set(listed(self.given.get("match_on")))
         if not matched or not matched <= _MATCHERS:
             return []
         return [rule for rule in ("host", "query.*") if rule.partition(".")[0] not in matched]
-
-    def _list(self, key: str) -> list[Any]:
-        return listed(self.given.get(key))
 
 
 def _as_entry(host: str | re.Pattern[str]) -> str:

@@ -309,7 +309,9 @@ def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
     old.cassette("test_local", http(orders, {"id": 7}, {"n": 1}), chat("Hi", "Sold"))
     old.cassette("test_changed", http(orders, {"id": 8}, {"n": 1}))
     old.cassette("test_remote", http("https://weather.example/a%2Fb", [21]))
-    old.cassette("test_damaged").write_text("interactions: [")
+    of_tornado = http(orders, {"id": 7}, {"n": 3})
+    of_tornado["response"]["headers"] = [["Content-Type", ["application/json"]]]
+    old.cassette("test_damaged", of_tornado)
     by_id = (http(f"{orders}?id={n}", n, dict.fromkeys("abc", a)) for n, a in enumerate("xy", 1))
     old.cassette("test_by_address", *by_id)
     redirect = http(f"{orders}/old", None, code=302)
@@ -321,6 +323,7 @@ def test_other_traffic_moves_into_services_and_none_goes_out(old, provider):
         old.cassette(f"TestFiltered.test_{name}", http(orders, []))
     report = old.migrate("--yes", code=1)
     assert "6 of 9 tests pass" in report and "llmtape accept" not in report
+    assert "tornado" in reason(report, "test_damaged")
     assert "filter_headers hides" in reason(report, "TestFiltered::test_header")
     assert "filter_query_parameters hides" in reason(report, "TestFiltered::test_query")
     assert not [name for name, data in old.files().items() if b"Quill" in data and ".yaml" in name]
