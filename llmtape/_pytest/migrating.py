@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Generator
-from hashlib import md5
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from llmtape._pytest.vcr_options import VcrOptions
 from llmtape._request.redact import redact_text
 from llmtape._tape.session_cassettes import SessionCassettes
 
-_LONGEST_NAME = 255  # of a file
 _CUT_OFF = "pytest crashed or was stopped before this test had ended."
 _ON_READING = "filter_sensitive_data", "after_load_interaction"
 _AS_STORED = "{} changed answers as vcrpy read them. Tests now get them as they were stored."
@@ -104,12 +102,12 @@ class _Migration:
 
     def _begin(self, vcr: VcrOptions) -> None:
         finding, given = self._finding, vcr.configured()
-        if (mode := self._state.record_flag or vcr.mode) not in (None, "none", "replay"):
+        if (mode := vcr.mode_in_force) not in (None, "none", "replay"):
             finding.notes.append(_RECORDS.format(mode))
         finding.notes += [_AS_STORED.format(hook) for hook in _ON_READING if given.get(hook)]
         if self._job.run != "old cassettes":
             return
-        files = _old_cassettes(vcr, given, self._state.is_pytest_vcr)
+        files = vcr.old_cassettes()
         finding.read.update(files)
         repeats = given.get("allow_playback_repeats")
         try:  # A plugin may run a test twice, so the scratch tape has a random name.
@@ -129,22 +127,3 @@ class _Migration:
                 cassettes.tapes = [cassettes.files]
 
         vcr.for_migrate = take
-
-
-def _old_cassettes(vcr: VcrOptions, given: dict[str, Any], is_pytest_vcr: bool) -> list[Path]:
-    """Where the plugin looks. vcrpy takes an empty file for none, and a persister may add `.gz`."""
-    folder, name, suffix = "", vcr.cassette, ".yaml"
-    if vcr.request:
-        naming = "vcr_cassette_name" if is_pytest_vcr else "default_cassette_name"
-        folder, name = map(vcr.request.getfixturevalue, ("vcr_cassette_dir", naming))
-    if not is_pytest_vcr:
-        suffix = f".{given.get('serializer', 'yaml')}"
-        if len(name) > (room := _LONGEST_NAME - len(given.get("serializer", suffix))):
-            ending = "..." + md5(name.encode(), usedforsecurity=False).hexdigest()
-            name = name[: room - len(ending)] + ending
-    transform = given.get("path_transformer", lambda name: name.removesuffix(suffix) + suffix)
-    library, name = str(given.get("cassette_library_dir") or folder), str((transform or str)(name))
-    paths = [name if name.startswith(library) else os.path.join(library, name)]
-    paths += [os.path.join(folder, name) for marker in vcr.markers for name in marker.args]
-    files = (Path(f"{path}{end}").resolve() for path in paths for end in ("", ".gz"))
-    return [file for file in dict.fromkeys(files) if os.path.isfile(file) and file.stat().st_size]

@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack, nullcontext
+from hashlib import md5
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -16,12 +18,18 @@ from llmtape._errors import ConfigError
 from llmtape._pytest.state import PER_TEST, STATE
 from llmtape._request.credentials import is_credential_parameter
 from llmtape._tape.session import Session
+from llmtape._util.log import shown
 
 _MATCHERS = {"method", "scheme", "host", "port", "path", "query", "headers", "body", "raw_body"}
 # vcrpy tells this machine's names apart. In an entry, each stands for all unless it has a star.
 _ONE_SPELLING = {"localhost": "localhost*", "127.0.0.1": "*127.0.0.1", "0.0.0.0": "*0.0.0.0"}
 _BLOCKED = "To allow it, use @pytest.mark.block_network(allowed_hosts=[{host!r}])."
 _AS_BLOCK = "Name `vcr` as an argument of the test, and write `with vcr.use_cassette(NAME):`."
+_NOT_MOVED = (
+    "Its old cassette {} has not been moved. Run `llmtape migrate`. To record the test anew, "
+    "delete that file."
+)
+_LONGEST_NAME = 255  # of a file
 _NOT_TAPED = (
     "It is no LLM call, and the test is marked `vcr`. To tape it too, set services = [{host!r}] "
     "in llmtape's config. To let it out, add it to ignore_hosts in vcr_config."
@@ -85,6 +93,9 @@ class VcrOptions:
         hosts = [*map(_as_entry, self._let_out), "localhost" * bool(given.get("ignore_localhost"))]
         self.endpoints = [f"!{host}" for host in hosts if re.fullmatch(r"[\w.*-]+", host)]
         self.services = list(self.endpoints)
+        # In these modes vcrpy replayed its cassette, so a test that was left behind must not pay.
+        is_vcrpys_mode = self.is_taped and self.mode_in_force in ("once", "new_episodes")
+        self._old = self.old_cassettes() if is_vcrpys_mode else []
         self.for_migrate: Callable[[Any], None] = lambda cassettes: None
         if self.is_taped and (tell := item.config.stash[STATE].on_vcr_test):
             tell(self)
@@ -109,18 +120,43 @@ class VcrOptions:
         mode = self.given.get("record_mode")
         return getattr(mode, "value", mode)  # It may be vcrpy's enum.
 
+    @property
+    def mode_in_force(self) -> object:
+        return self._item.config.stash[STATE].record_flag or self.mode
+
     def configured(self) -> dict[str, Any]:
         """With what the hook of pytest-recording sets."""
         vcr = Vcr(self._item.config, {})
         self._item.config.hook.pytest_recording_configure(config=self._item.config, vcr=vcr)
         return vars(vcr) | self.given
 
+    def old_cassettes(self) -> list[Path]:
+        """Where the plugin looks. To vcrpy an empty file is none. A persister may add `.gz`."""
+        given, is_pytest_vcr = self.configured(), self._item.config.stash[STATE].is_pytest_vcr
+        folder, name, suffix = "", self.cassette, ".yaml"
+        if self.request:
+            naming = "vcr_cassette_name" if is_pytest_vcr else "default_cassette_name"
+            folder, name = map(self.request.getfixturevalue, ("vcr_cassette_dir", naming))
+        if not is_pytest_vcr:
+            suffix = f".{given.get('serializer', 'yaml')}"
+            if len(name) > (room := _LONGEST_NAME - len(given.get("serializer", suffix))):
+                ending = "..." + md5(name.encode(), usedforsecurity=False).hexdigest()
+                name = name[: room - len(ending)] + ending
+        transform = given.get("path_transformer", lambda name: name.removesuffix(suffix) + suffix)
+        library = str(given.get("cassette_library_dir") or folder)
+        name = str((transform or str)(name))
+        paths = [name if name.startswith(library) else os.path.join(library, name)]
+        paths += [os.path.join(folder, name) for marker in self.markers for name in marker.args]
+        files = (Path(f"{path}{end}").resolve() for path in paths for end in ("", ".gz"))
+        return [f for f in dict.fromkeys(files) if os.path.isfile(f) and f.stat().st_size]
+
     def at_new_tape(self, session: Session) -> None:
-        if self.is_taped and session.cassettes:
-            session.cassettes.why_not_stored = lambda *call: why_not_stored(
-                self.configured(), *call
-            )
-            self.for_migrate(session.cassettes)
+        if not (self.is_taped and (cassettes := session.cassettes)):
+            return
+        cassettes.why_not_stored = lambda *call: why_not_stored(self.configured(), *call)
+        if self._old and cassettes.mode == "record-missing" and cassettes.is_empty():
+            cassettes.why_not_stored = lambda *_: _NOT_MOVED.format(shown(self._old[0]))
+        self.for_migrate(cassettes)
 
     def of_the_tape(self) -> dict[str, Any]:
         in_query = listed(self.given.get("filter_query_parameters"))

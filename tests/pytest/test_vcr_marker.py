@@ -126,3 +126,17 @@ def test_an_untaped_test_gets_the_sdks_error_for_a_missing_key(moved, marker):
         """,
     )
     moved.run("--record-mode=none", passed=2)
+
+
+@pytest.mark.parametrize(
+    ("marker", "flags"), [("record_mode='once'", []), ("", ["--record-mode=new_episodes"])]
+)
+def test_a_test_that_was_left_behind_pays_for_nothing(moved, marker, flags):
+    moved.write("test_a.py", f"@pytest.mark.vcr({marker})\ndef test_a(): ask()")
+    old = moved.pytester.path / "cassettes/test_a/test_a.yaml"
+    old.parent.mkdir(parents=True)
+    old.write_text("interactions: []")
+    result = moved.run(*flags, failed=1)
+    assert result.sent == [] and "test_a.yaml has not been moved" in result.text
+    old.unlink()
+    assert moved.run(*flags, passed=1).sent == ["Hi"]
