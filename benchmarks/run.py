@@ -8,7 +8,10 @@ import tempfile
 from importlib import import_module, metadata
 from pathlib import Path
 
-PARTS = ("recorders", "converse", "server", "review", "sweep", "growth", "scale", "sockets")
+PARTS = (
+    *("recorders", "converse", "suite", "protocols"),
+    *("growth", "scale", "server", "review", "sweep", "sockets"),
+)
 
 
 def main():
@@ -19,7 +22,7 @@ def main():
     sys.path.append(str(Path(__file__).parents[1]))  # for the tests' fake provider
     for name in ("LLMTAPE_MODE", "LLMTAPE_CASSETTE_DIR"):
         os.environ.pop(name, None)
-    names = ("openai", "boto3", "cassetter", "vcrpy")
+    names = ("openai", "boto3", "pytest", "cassetter", "vcrpy", "pytest-recording")
     packages = [f"{name} {metadata.version(name)}" for name in names]
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {', '.join(packages)}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -51,6 +51,12 @@ def change(**values: Any) -> Callable[[], Any]:
     return lambda: change(**before)
 
 
+def variable(name: str) -> str:
+    """Its value, or "". For one that is seldom set: `os.environ` raises two errors to say so."""
+    undecoded = getattr(os.environ, "_data", None) if os.supports_bytes_environ else None
+    return os.environ.get(name, "") if undecoded is None or name.encode() in undecoded else ""
+
+
 def new_run_id() -> str:
     return os.urandom(8).hex()
 

@@ -23,7 +23,7 @@ _ROOT_MARKERS = ("pyproject.toml", ".llmtape.toml", ".git")
 def mode_from_environment() -> str | None:
     if process.state.offline_for:
         return "replay"
-    mode = process.state.mode or os.environ.get("LLMTAPE_MODE", "").strip()
+    mode = process.state.mode or process.variable("LLMTAPE_MODE").strip()
     if mode == process.TRIAL_MODE:
         if process.state.trial_dir:
             return "record"
@@ -76,13 +76,13 @@ class Settings:
         mode = mode_from_environment() or self._mode_in_code or self.mode
         self.mode = "replay" if self.replay_only and mode != "off" else mode
 
-        if budget := os.environ.get(process.BUDGET, "").strip() or process.state.budget:
+        if budget := process.variable(process.BUDGET).strip() or process.state.budget:
             try:
                 self.budget = dollars(budget)
             except ValueError as error:
                 raise ConfigError(f"{process.BUDGET} {error}.") from None
 
-        folder = os.environ.get("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
+        folder = process.variable("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
         self.cassette_dir = _folder(self.root, os.fspath(folder))
 
     def passed_down(self) -> Options:

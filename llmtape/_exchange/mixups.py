@@ -19,7 +19,6 @@ from typing import Any
 from llmtape._cassette import answers, cassette_file
 from llmtape._cassette.folder.editing import editing
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._compare import diff
 from llmtape._errors import CassetteError, ConfigError
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.messages import Answer
@@ -184,6 +183,8 @@ def _what_does_not_count(lookup: Lookup) -> dict[str, object]:
     if {"host", _PORT}.isdisjoint(settings.ignore) and not lookup.sent.is_tool:
         found[_PORT] = local_port(lookup.sent.url)
     if REDACTED in spelled(key.request):
+        from llmtape._compare import diff  # slow to import
+
         with_secrets, _ = normalize(lookup.sent, lookup.redactor.named_only())
         for each in diff.compare(key.after_rules.body, key.rules.apply(with_secrets)[1].body, ()):
             if each.path and SAID.fullmatch(str(each.path[0])):

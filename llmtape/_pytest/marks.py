@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -179,6 +180,10 @@ def _names_below_file(node: pytest.Item | pytest.Collector) -> list[str]:
 
 def dotted(path: Path) -> str:
     """By its whole path, as test files in different folders often share a name."""
-    root = project().root
+    return _dotted(path, project().root)
+
+
+@lru_cache(maxsize=16)
+def _dotted(path: Path, root: Path) -> str:
     path = path.relative_to(root) if path.is_relative_to(root) else Path(path.name)
     return str(path).removesuffix(".py").replace(os.sep, ".")

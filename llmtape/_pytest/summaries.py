@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from llmtape._compare.diff import mask_hint
 from llmtape._config import process
 from llmtape._config.settings import default_mode
 from llmtape._errors import ConfigError
@@ -17,7 +16,7 @@ from llmtape._providers.cost import Prices
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.estimate import cost_to_record
-from llmtape._run.journal import half_recorded
+from llmtape._run.journal import half_recorded, read_journal
 from llmtape._run.miss import Miss, mode_to_record
 from llmtape._run.run import run_folder
 from llmtape._run.shell_hints import accept_command
@@ -28,9 +27,11 @@ _MOST_NAMED = 8  # tests in one command
 
 
 def report(terminal: Any, state: State) -> None:
-    run = Summary(run_folder(state.run))
-    _report_misses(terminal, state, run)
-    if not state.is_part_of_a_command and (notice := half_recorded(run_folder(state.run))):
+    folder = run_folder(state.run)
+    if all(each["event"] in ("entered", "replayed") for each in read_journal(folder)):
+        return
+    _report_misses(terminal, state, run := Summary(folder))
+    if not state.is_part_of_a_command and (notice := half_recorded(folder)):
         terminal.section("llmtape: half recorded")
         terminal.line(notice)
     _report_live(terminal, run)
@@ -83,6 +84,8 @@ def _report_misses(terminal: Any, state: State, run: Summary) -> None:
 
 
 def _change(miss: Miss) -> str:
+    from llmtape._compare.diff import mask_hint  # slow to import
+
     return "\n".join([*miss.change, *([mask_hint(list(miss.masks))] if miss.masks else [])])
 
 

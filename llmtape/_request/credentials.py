@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from hashlib import sha256
 from itertools import repeat
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 _HEADER = re.compile(
@@ -76,16 +77,21 @@ SHORTEST_KEY = 20
 _BASE64_BEFORE = re.compile(r"""(?:^|[\s"',])([A-Za-z0-9+/]*)\Z""")
 _BASE64_AFTER = re.compile(r"[A-Za-z0-9+/]{0,100}")
 # Each starts with a plain character, which `re` finds several times faster than one of a set.
+# None may turn up by chance in base64, or a large answer would be searched string by string. No
+# key is found deep in a word: an escape, such as `\u2028`, puts at most five letters before it.
 _HINTS = (
-    re.compile(rb"-(?<=sk-|ai-|lx-|ey-|pa-|al-)[\w+/-]{20}"),
-    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_|ek_|ec_|th_)[\w+/-]{20}"),
-    re.compile(rb"A(?:Iza|[KS]IA[A-Z0-9]|BSKQ)"),
+    re.compile(rb"-(?<=sk-|ai-|lx-|ey-|pa-|al-)(?<![\w-]{22})[\w+/-]{20}"),
+    re.compile(rb"_(?<=sk_|hf_|h[opsur]_|at_|ek_|ec_|th_)(?<![\w-]{22})[\w+/-]{20}"),
+    re.compile(rb"A(?:Iza(?<![\w-]{10})[\w-]{35}(?![\w+-])|[KS]IA[A-Z0-9]{16}|BSKQmVkcm9j)"),
     re.compile(rb"Z(?:2luX2Vj|XIvYXdz)"),
     re.compile(rb"\.[\w.-](?:yJ|(?<=ya29\..))"),
-    re.compile(rb":(?://[^/@ ]*@|aws)|%3Aaws"),
-    re.compile(rb"=(?i:(?<=key=)|(?<=secret=)|(?<=token=)|(?<=password=))"),
+    re.compile(rb":(?://[^/@ ]*@|aws)"),
+    re.compile(rb"%3Aaws"),
+    re.compile(rb'=(?i:(?<=key=)|(?<=secret=)|(?<=token=)|(?<=password=))(?!")'),
 )
-_environment: tuple[object, frozenset[str], frozenset[str]] = None, frozenset(), frozenset()
+_Found = dict[tuple[Any, Any], list[str]]  # by a variable's undecoded name and value
+_environment: tuple[dict[Any, Any], _Found, frozenset[str], frozenset[str]]
+_environment = {}, {}, frozenset(), frozenset()
 
 
 def headers_with_any(headers: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
@@ -113,16 +119,21 @@ def in_environment() -> tuple[frozenset[str], frozenset[str]]:
     global _environment
     # Comparing the undecoded variables takes a fiftieth of the time that reading them does.
     now, last = getattr(os.environ, "_data", os.environ), _environment
-    if now != last[0]:
-        now, values = dict(now), set()
-        for name, value in os.environ.copy().items():
-            is_plain = _ORDINARY_VARIABLE.fullmatch(name) or _FILE.fullmatch(value)
-            if _VARIABLE.fullmatch(name) and not is_plain:
-                values.add(value.strip())
-            values.update(map(unquote, re.findall(PASSWORD_IN_URL, value)))
+    if now != last[0]:  # as in each phase of each test, so only what has changed is read
+        now = dict(now)
+        found = {item: values for item, values in last[1].items() if item in now.items()}
+        new = now.items() - last[0].items()
+        found |= {item: values for item in new if (values := _in_variable(*map(os.fsdecode, item)))}
+        values = frozenset[str]().union(*found.values())
         long = frozenset(value for value in values if len(value) >= LONG)
-        last = _environment = now, long, frozenset(values) - long
-    return last[1:]
+        last = _environment = now, found, long, values - long
+    return last[2:]
+
+
+def _in_variable(name: str, value: str) -> list[str]:
+    found = list(map(unquote, re.findall(PASSWORD_IN_URL, value))) if "@" in value else []
+    is_secret = _VARIABLE.fullmatch(name) and not _ORDINARY_VARIABLE.fullmatch(name)
+    return [*found, value.strip()] if is_secret and not _FILE.fullmatch(value) else found
 
 
 def alias_of(account: str) -> str:

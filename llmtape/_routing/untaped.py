@@ -23,7 +23,7 @@ _STRICTEST_FIRST = ("refuse", "warn", "allow")
 def is_watched() -> bool:
     """Whether a call outside any tape matters just now."""
     state = process.state
-    is_run = bool(state.mode or os.environ.get("LLMTAPE_MODE") or state.counts_live)
+    is_run = bool(state.mode or process.variable("LLMTAPE_MODE") or state.counts_live)
     return is_run or state.untaped_applies != "nowhere" or bool(open_offline)
 
 

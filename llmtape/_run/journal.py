@@ -36,6 +36,7 @@ from llmtape._util import cache_folder
 from llmtape._util.log import shown
 
 _KEPT_FOR = 7 * 24 * 3600  # seconds
+_ENTERED = '{"event": "entered", "folder": %s, "stem": %s, "program": %s}\n'
 
 
 class Journal:
@@ -46,7 +47,7 @@ class Journal:
         self._descriptors: dict[Path, int | None] = {run_folder: None}  # by each run's folder
         self._signposts: list[Path] = []
         self._waiting: list[str] = []
-        self._entered: set[tuple[TapeFiles, str]] = set()
+        self._entered: set[tuple[str, str, str]] = set()
         self._cassette_dirs: set[Path] = set()
         self.given: set[str] = set()  # the cassettes that have answered in this process
         _journals.add(self)
@@ -54,17 +55,19 @@ class Journal:
     def entered(self, root: Path, cassette_dir: Path, files: TapeFiles, program: str) -> None:
         if cassette_dir not in self._cassette_dirs and self._is_kept and not has_fake_files():
             self._join(root, cassette_dir)
-        if (files, program) not in self._entered:
-            self._entered.add((files, program))
-            self.note("entered", folder=str(files.folder), stem=files.stem, program=program)
+        if (entry := (str(files.folder), files.stem, program)) not in self._entered:
+            self._entered.add(entry)
+            if self._is_kept:
+                self._append(_ENTERED % tuple(map(json.dumps, entry)))
 
     def note(self, event: str, **fields: object) -> None:
         if self._is_kept:
             self._append(f"{json.dumps({'event': event, **fields})}\n")
 
     def note_answer(self, event: str, path: Path, index: int) -> None:
-        self.given.add(str(path))
-        self.note(event, path=str(path), index=index)
+        self.given.add(name := str(path))
+        if self._is_kept:  # as `note` would spell it, in half the time
+            self._append(f'{{"event": "{event}", "path": {json.dumps(name)}, "index": {index}}}\n')
 
     def flush(self) -> None:
         if self._waiting:

@@ -11,8 +11,8 @@ from llmtape._config import process
 
 def current_program(root: Path) -> str:
     """Empty for a notebook, `python -c`, and an installed runner such as uvicorn."""
-    given = process.state.program or os.environ.get(process.PROGRAM) or process.main_file()
-    return _script(given, root) if os.path.isabs(given) else given
+    given = process.state.program or process.variable(process.PROGRAM) or process.main_file()
+    return _script(given, root)
 
 
 def program_of_command(command: Sequence[str], tape: str, root: Path) -> str:
@@ -23,6 +23,8 @@ def program_of_command(command: Sequence[str], tape: str, root: Path) -> str:
 
 @lru_cache(maxsize=16)
 def _script(file: str, root: Path) -> str:
+    if not os.path.isabs(file):  # a name that was given
+        return file
     path, root = Path(os.path.realpath(file)), Path(os.path.realpath(root))
     # An installed runner starts many programs, which its name would not tell apart.
     is_installed = "site-packages" in path.parts or path.parent == Path(sys.executable).parent
