@@ -61,9 +61,11 @@ class _ServerSentEvents(Framing):
     is_stream = True
     _LINE_END = re.compile(r"\r\n|\r|\n")
     _BLANK_LINE = re.compile(rb"\r?\n\n|\r?\n\r\n?|\r\r\n?")
+    _USUAL_BLANK_LINE = re.compile(rb"\n\n")  # many times faster
 
     def split(self, content: bytes) -> list[bytes]:
-        return _cut(content, [blank.end() for blank in self._BLANK_LINE.finditer(content)])
+        blank_line = self._BLANK_LINE if b"\r" in content else self._USUAL_BLANK_LINE
+        return _cut(content, [blank.end() for blank in blank_line.finditer(content)])
 
     def read(self, block: bytes) -> Event:
         name, data = None, []

@@ -66,13 +66,13 @@ def from_json(body: Any, deserializer: Any) -> Any:
 
     if not isinstance(body, dict):
         raise ValueError("it is not a JSON object")
-    message = _bare(deserializer(b""))
-    plain = json.loads(json.dumps(body.get(_VALUE, body)), object_hook=_as_base64)
+    message, text = _bare(deserializer(b"")), json.dumps(plain := body.get(_VALUE, body))
+    plain = json.loads(text, object_hook=_as_base64) if _BYTES in text else plain
     try:
         json_format.ParseDict(plain, message, ignore_unknown_fields=True)
     except (json_format.Error, TypeError) as error:
         raise ValueError(error) from None
-    for part, fields in list(_parts(message, body)):
+    for part, fields in list(_parts(message, body)) if _UNKNOWN in text else ():
         # Once a secret or a masked value has been replaced, the lengths in it are wrong.
         if REDACTED not in (unknown := str(fields.get(_UNKNOWN, ""))):
             with suppress(DecodeError):
