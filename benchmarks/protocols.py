@@ -103,9 +103,9 @@ class Chat:
 # Title, workload and rounds.
 WORKLOADS = [
     ("a WebSocket session of one short turn", partial(Session, turns=1, words=5), 100),
-    ("a WebSocket session of 10 turns, 50 s of audio", partial(Session, turns=10, words=50), 12),
+    ("a WebSocket session of 10 turns, 50 s of audio", partial(Session, turns=10, words=50), 10),
     ("one small gRPC call", Chat, 200),
-    ("a gRPC stream of 500 chunks", partial(Chat, chunks=500), 20),
+    ("a gRPC stream of 500 chunks", partial(Chat, chunks=500), 10),
 ]
 
 

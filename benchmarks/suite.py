@@ -34,7 +34,7 @@ import json, httpx2
 with open("answers.json") as file:
     answers = iter(json.load(file))
 headers = {"content-type": "application/json"}
-transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, text=next(answers)))
+respond = lambda request: httpx2.Response(200, headers=headers, text=next(answers))
 """
 TEST = """
 
@@ -60,7 +60,7 @@ RECORDERS = {
 def write_project(folder, name, url, calls):
     folder.mkdir(parents=True)
     (folder / "pyproject.toml").write_text("[tool.pytest.ini_options]\n")
-    options = "http_client=httpx2.Client(transport=transport)" * (name == FLOOR)
+    options = "http_client=httpx2.Client(transport=httpx2.MockTransport(respond))" * (name == FLOOR)
     app = APP.format(key=KEY, url=url, options=options, model=workloads.MODEL)
     (folder / "app.py").write_text(FROM_MEMORY * (name == FLOOR) + app)
     (folder / "answers.json").write_text(json.dumps([body.decode() for _, _, body in calls]))
@@ -120,7 +120,9 @@ def report(folder, quick):
     count, rounds = (3, 1) if quick else (1000, 5)
     folders = {name: folder / str(number) for number, name in enumerate(RECORDERS)}
     prepare(folders, count)
-    for name in () if quick else (FLOOR, OLD):  # to compile their tests, as recording did the others'
+    for name in (
+        () if quick else (FLOOR, OLD)
+    ):  # to compile their tests, as recording did the others'
         run_pytest(folders[name], name, count)
     times, dice = {name: [] for name in RECORDERS}, random.Random(0)
     for _ in range(rounds):

@@ -82,7 +82,9 @@ class Settings:
             except ValueError as error:
                 raise ConfigError(f"{process.BUDGET} {error}.") from None
 
-        folder = process.variable("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir", ".cassettes")
+        folder = process.variable("LLMTAPE_CASSETTE_DIR") or values.get(
+            "cassette_dir", ".cassettes"
+        )
         self.cassette_dir = _folder(self.root, os.fspath(folder))
 
     def passed_down(self) -> Options:

@@ -69,7 +69,7 @@ class Lookup:
                 return hit
         for key, values in chain(self._forms(), self._with_real_secrets()):
             found = self._find(key, recheck)
-            if found and self._is_outdated(found):
+            if found and self.cassettes.mode != "replay" and self._is_outdated(found):
                 if self._was_asked_in_this_run(found):  # perhaps since we read it
                     self.cursor.unplayed = self.saved_failure = None
                     found = self._find(key, recheck)

@@ -46,15 +46,13 @@ class SentRequest:
     packed: bytes | None = None  # the body on the wire, if that is not `content`
     has_turns: bool = False  # It opens a socket. Each response there is a call, and this is none.
     turn: SocketTurn | None = None
+    kind: Kind = field(init=False)
 
     def __post_init__(self) -> None:
+        self.kind = kind_of(self.provider, self.method)
         if self.packed is None and (encoding := self.headers.get("content-encoding")):
             with suppress(ValueError):
                 self.content, self.packed = unpacked(self.content, encoding.lower()), self.content
-
-    @property
-    def kind(self) -> Kind:
-        return kind_of(self.provider, self.method)
 
     @property
     def is_tool(self) -> bool:

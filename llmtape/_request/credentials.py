@@ -124,9 +124,9 @@ def in_environment() -> tuple[frozenset[str], frozenset[str]]:
         found = {item: values for item, values in last[1].items() if item in now.items()}
         new = now.items() - last[0].items()
         found |= {item: values for item in new if (values := _in_variable(*map(os.fsdecode, item)))}
-        values = frozenset[str]().union(*found.values())
-        long = frozenset(value for value in values if len(value) >= LONG)
-        last = _environment = now, found, long, values - long
+        every = frozenset[str]().union(*found.values())
+        long = frozenset(value for value in every if len(value) >= LONG)
+        last = _environment = now, found, long, every - long
     return last[2:]
 
 

@@ -1,7 +1,6 @@
 """LLM calls that no tape takes: whether they may go out, and saying that they did."""
 
 import json
-import os
 import sys
 from traceback import walk_stack
 

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import lru_cache
+from operator import truediv
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 NO_RULES = Rules()
 TURNS_REMEMBERED = 128  # the conversations that can go on side by side and still be linked
+# One object for all the tests of a file, as a new path is slow to hash and to spell.
+_inside = lru_cache(maxsize=256, typed=True)(truediv)
 
 
 class SessionCassettes:
@@ -179,7 +182,7 @@ class SessionCassettes:
 def own_files(cassette_dir: Path, name: str | None, owner: TapeOwner) -> TapeFiles:
     if name is None:
         folder = safe_name(owner.module, case_matters=False)
-        return TapeFiles(cassette_dir / folder, safe_name(owner.qualname))
+        return TapeFiles(_inside(cassette_dir, folder), safe_name(owner.qualname))
     return named_files(cassette_dir, name)
 
 

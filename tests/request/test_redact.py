@@ -1,5 +1,6 @@
 import base64
 import json
+import random
 import re
 
 import pytest
@@ -307,3 +308,33 @@ def test_the_quick_look_for_sdk_fields_misses_none(body):
     stored = plain.knowing(body).answer(whole(body))
     assert plain.places_of_secrets(stored) == []
     assert b"[REDACTED:" not in plain.knowing(body).restored(stored).content
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+@pytest.mark.parametrize("by_chance", [b"", b"AIza", b"AKIA7", b"ASIAQ", b"ABSK"])
+def test_base64_does_not_pass_the_quick_test_for_keys(encode, by_chance):
+    """Or recording a large answer would take several times as long for each byte."""
+    text = encode(random.Random(0).randbytes(300_000))
+    assert not credentials.may_hold_key(b'["%bx%b%bkeY="]' % (text, by_chance, text))
+
+
+@pytest.mark.parametrize("key", [*SHAPED_KEYS, "bedrock-api-key-" + "Q7b" * 9])
+@pytest.mark.parametrize("mark", [" ", "/", "+", "\n", "\u2028", "%2520", "\\u001b", "\x1b[107m"])
+def test_a_key_that_follows_a_long_word_and_an_escape_is_removed(key, mark):
+    before = f"{'word-' * 9}{mark}"
+    assert json.loads(Redactor().answer(whole([before + key])).content) == [before + GONE]
+
+
+def test_each_change_of_the_environment_is_seen(monkeypatch):
+    first, second = "a-first-value-0123456789", "a-second-value-0123456789"
+
+    def known():
+        return credentials.in_environment()[0] & {first, second}
+
+    monkeypatch.setenv("APP_KEY", first)
+    monkeypatch.setenv("APP_DATABASE", f"postgres://me:{first}@host/db")
+    assert known() == {first}
+    monkeypatch.setenv("APP_KEY", second)
+    assert known() == {first, second}
+    monkeypatch.delenv("APP_DATABASE")
+    assert known() == {second}
