@@ -29,7 +29,7 @@ WORKLOADS = [
         True,
     ),
     ("a stream of 5,000 chunks", partial(workloads.stream, chunks=5000), 12, False),
-    ("300 turns", partial(workloads.conversation, turns=300), 6, False),
+    ("300 turns", partial(workloads.conversation, turns=300), 4, False),
 ]
 
 

@@ -247,7 +247,7 @@ def report(folder, quick):
     for rows in (
         idle(),
         many(folder, 100 if quick else 10_000),
-        memory(folder / "memory", 1000 if quick else 100_000),
+        memory(folder / "memory", 1000 if quick else 20_000),
         large(folder, 20 if quick else 1),
     ):
         for title, result in rows:

@@ -120,10 +120,8 @@ def report(folder, quick):
     count, rounds = (3, 1) if quick else (1000, 5)
     folders = {name: folder / str(number) for number, name in enumerate(RECORDERS)}
     prepare(folders, count)
-    for name in (
-        () if quick else (FLOOR, OLD)
-    ):  # to compile their tests, as recording did the others'
-        run_pytest(folders[name], name, count)
+    for name in () if quick else (FLOOR, OLD):
+        run_pytest(folders[name], name, count)  # compiles the tests, as recording did the others'
     times, dice = {name: [] for name in RECORDERS}, random.Random(0)
     for _ in range(rounds):
         for name in dice.sample(list(RECORDERS), len(RECORDERS)):

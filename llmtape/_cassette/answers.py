@@ -14,7 +14,7 @@ from llmtape._cassette import json_text, model_text, side_files, transcripts, ve
 from llmtape._cassette.cassette_file import answer_error
 from llmtape._cassette.format_error import FormatError, under
 from llmtape._cassette.streams import pack, unpack
-from llmtape._http.frames import SWITCHED
+from llmtape._http.frames import RECEIVED, SENT, SWITCHED
 from llmtape._http.framing import SSE, WHOLE
 from llmtape._http.messages import Answer
 from llmtape._request.credentials import is_credential_header
@@ -95,6 +95,9 @@ def rewritten(entry: dict[str, Any], answer: Answer) -> tuple[dict[str, Any], di
     """For llmtape's own change to a stored answer, which must not pass for an edit."""
     # It may now be stored in another way, such as a stream in place of a side file.
     new, files = encode(answer, None)
+    unread = tuple(f".{side}" for side in (SENT, RECEIVED) if side not in answer.audio)
+    if audio := [name for name in entry.get("files", ()) if name.endswith(unread)]:
+        new["files"] = [*new.get("files", ()), *audio]
     new |= {key: value for key, value in entry.items() if key not in _CONTENT_KEYS}
     metadata = entry.get("metadata", {})
     return with_digest(new, metadata) if metadata.get("digest") == _digest(entry) else new, files
@@ -168,7 +171,7 @@ def _implied_type(kind: str, content: Any) -> str | None:
     return {"body": WHOLE.content_type, "transcript": "text/event-stream"}.get(kind)
 
 
-def decode(entry: dict[str, Any], path: Path) -> Answer:
+def decode(entry: dict[str, Any], path: Path, with_audio: bool = True) -> Answer:
     """The answer that an entry read from the cassette at `path` stands for."""
     raised = (
         (entry["exception"]["type"], entry["exception"]["message"])
@@ -179,7 +182,7 @@ def decode(entry: dict[str, Any], path: Path) -> Answer:
         if "error" in entry:
             return Answer(failure=entry["error"], raised=raised)
         if "transcript" in entry:
-            kind, (content, audio) = "transcript", transcripts.decode(entry, path)
+            kind, (content, audio) = "transcript", transcripts.decode(entry, path, with_audio)
         else:
             (kind, content), audio = _decode_content(entry, path), {}
     except FormatError as damage:

@@ -48,17 +48,17 @@ def encode(answer: Answer) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
     return items, files | {side_files.name_for(data, kind): data for kind, data in named.items()}
 
 
-def decode(entry: dict[str, Any], path: Path) -> tuple[bytes, dict[str, bytes]]:
+def decode(entry: dict[str, Any], path: Path, with_audio: bool) -> tuple[bytes, dict[str, bytes]]:
     """The content, and each side's audio."""
-    names = entry.get("files", [])
+    names, sides = entry.get("files", []), (SENT, RECEIVED) if with_audio else ()
     with under("files"):
         kinds = {name.partition(".")[2]: name for name in names}
-        audio = {k: side_files.read(path, kinds[k]) for k in (SENT, RECEIVED) if k in kinds}
+        audio = {k: side_files.read(path, kinds[k]) for k in sides if k in kinds}
         try:
             events = json.loads(side_files.read(path, kinds[_EVENTS])) if _EVENTS in kinds else []
         except (ValueError, RecursionError):
             raise FormatError("the side file with the events is damaged; restore it") from None
-    left = {side: len(audio.get(side, b"")) for side in (SENT, RECEIVED)}
+    left = {side: len(audio.get(side, b"")) for side in sides}
     content = bytearray()
     for number, item in enumerate(entry["transcript"]):
         with under("transcript", number):
@@ -95,7 +95,7 @@ def _check(frame: frames.Frame, left: dict[str, int]) -> None:
         check_shape(frame.value, {"code": (int,), "reason": (str,)}, "`close`", ("code",))
         if not 1000 <= frame.value["code"] < 5000:
             raise FormatError("`code` must be from 1000 to 4999", CLOSE, "code")
-    elif frame.kind in (TEXT, BINARY, AUDIO):
+    elif left and frame.kind in (TEXT, BINARY, AUDIO):
         side, size = SENT if frame.is_clients else RECEIVED, frame.size
         left[side] -= size
         if size < 0 or left[side] < 0:

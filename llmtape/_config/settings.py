@@ -82,10 +82,8 @@ class Settings:
             except ValueError as error:
                 raise ConfigError(f"{process.BUDGET} {error}.") from None
 
-        folder = process.variable("LLMTAPE_CASSETTE_DIR") or values.get(
-            "cassette_dir", ".cassettes"
-        )
-        self.cassette_dir = _folder(self.root, os.fspath(folder))
+        folder = process.variable("LLMTAPE_CASSETTE_DIR") or values.get("cassette_dir")
+        self.cassette_dir = _folder(self.root, os.fspath(folder or ".cassettes"))
 
     def passed_down(self) -> Options:
         """What a tape inside takes over, as far as a config file could say it."""

@@ -7,6 +7,7 @@ recording, llmtape sees when one of them matters, and stops.
 import json
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -14,11 +15,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from llmtape._cassette import answers, cassette_file
-from llmtape._cassette.folder.editing import editing
+from llmtape._cassette.folder.editing import CassetteUpdate, editing
 from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._cassette.side_files import named_by, path_of
 from llmtape._errors import CassetteError, ConfigError
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.messages import Answer
@@ -211,15 +212,21 @@ def _comparable(answer: Answer) -> tuple[int, str]:
     return answer.status, _UNIX_TIME.sub(unless_now, text)
 
 
-def keep_replaced(lookup: Lookup, slot: int, entry: dict[str, Any], answer: Answer) -> None:
-    """An earlier run's answer, for a stop to put back."""
-    entry, side_files = answers.rewritten(entry, lookup.redactor.answer(answer))
-    run = lookup.cassettes.run
+def keep_replaced(lookup: Lookup, slot: int, draft: CassetteUpdate) -> None:
+    """An earlier run's answer, for a stop to put back. Its audio would fill the memory."""
+    assert draft.base
+    answer = lookup.redactor.answer(draft.decode(slot, with_audio=False))
+    (entry, files), run = answers.rewritten(draft.entries[slot], answer), lookup.cassettes.run
     cache_folder.make_folder(run.folder)
     with cache_folder.writing():
-        for name, content in side_files.items():
-            run.marker("replaced", name).write_bytes(content)
-    run.first(json.dumps([entry, list(side_files)]), "replaced", lookup.path, slot)
+        for name in named_by(entry):
+            if name in files:
+                run.marker("replaced", name).write_bytes(files[name])
+            elif (audio := path_of(draft.base.cassette.path, name)).is_symlink():
+                return  # No link is ever followed.
+            else:
+                shutil.copyfile(audio, run.marker("replaced", name))
+    run.first(json.dumps(entry), "replaced", lookup.path, slot)
 
 
 def _take_back_this_runs_answers(path: Path, run: Run) -> None:
@@ -234,7 +241,7 @@ def _take_back_this_runs_answers(path: Path, run: Run) -> None:
             if run.is_marked("recorded", path, slot):
                 if not (earlier := run.first("", "replaced", path, slot)):
                     break  # A later answer must not move up into its place.
-                entry, names = json.loads(earlier)
+                names = named_by(entry := json.loads(earlier))
                 side_files |= {name: run.marker("replaced", name).read_bytes() for name in names}
             kept.append(entry)
         editor.write(replace(cassette, responses=kept), side_files) if kept else editor.remove(path)

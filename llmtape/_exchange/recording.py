@@ -173,7 +173,7 @@ class Recording(LiveCall):
                 return None
             if slot < len(draft.entries) and not cassettes.run.is_marked("recorded", path, slot):
                 with suppress(CassetteError):  # `record` may replace one that is damaged.
-                    mixups.keep_replaced(lookup, slot, draft.entries[slot], draft.decode(slot))
+                    mixups.keep_replaced(lookup, slot, draft)
             place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)

@@ -182,10 +182,10 @@ class CassetteUpdate:
         self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
         self.entries: list[_Entry] = list(self.base.answers) if self.base else []
 
-    def decode(self, at: int) -> Answer:
+    def decode(self, at: int, with_audio: bool = True) -> Answer:
         """An answer so far, with this run's masked values."""
         assert self.base
-        answer = answers.decode(self.entries[at], self.base.cassette.path)
+        answer = answers.decode(self.entries[at], self.base.cassette.path, with_audio)
         return echo.swap(answer, self.base.recorded_values, self.base.current_values)
 
     def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[MatchKey]) -> None:
