@@ -119,7 +119,7 @@ def multiple(times, floor):
 def report(folder, quick):
     print("| workload | floor | llmtape | cassetter | vcrpy | llmtape's files | cassetter's |")
     print("|---|---|---|---|---|---|---|")
-    for at, (title, workload, count, compared) in enumerate(WORKLOADS):
+    for at, (title, workload, count, compared) in enumerate(WORKLOADS[: 3 if quick else None]):
         rounds = [workload(number) for number in range(2 if quick else count + 1)]
         recorders = list(RECORDERS) if compared else ["llmtape"]
         floor, measured = ratios(folder / str(at), rounds, recorders)
