@@ -55,6 +55,7 @@ def report(folder, quick):
     print("|---|---|---|---|---|")
     sizes = (1_000, 30), (10_000, 30), (100, 3_000), (100, 30_000)
     for count, length in [(10, 30), (10, 300)] if quick else sizes:
-        found = times(folder / f"{count}x{length}", count, length, 1 if quick or count > 1000 else 3)
+        rounds = 1 if quick or count > 1000 else 3
+        found = times(folder / f"{count}x{length}", count, length, rounds)
         cells = " | ".join(f"{each:.2f} s" for each in found)
         print(f"| {count:,} | {length:,} | {cells} |", flush=True)
