@@ -185,12 +185,12 @@ class CassetteUpdate:
         self.settles_tie = bool(own and not mend and own.cassette.request.get("settles_tie"))
         self.entries: list[_Entry] = list(self.base.answers) if self.base else []
 
-    def decode(self, at: int) -> Answer:
+    def decode(self, at: int, with_audio: bool = True) -> Answer:
         """An answer so far, with this run's masked values."""
         base = self.base
         assert base
         path, provider = base.cassette.path, base.cassette.provider
-        answer = answers.decode(self.entries[at], path)
+        answer = answers.decode(self.entries[at], path, with_audio)
         return echo.swap(answer, base.recorded_values, base.current_values, provider=provider)
 
     def save(self, new: NewAnswer, at: int, replaced: int, earlier: Iterable[MatchKey]) -> None:
