@@ -114,13 +114,15 @@ def accept(
 
 
 def _named(catalog: Catalog, patterns: Sequence[str]) -> set[Path] | None:
+    named: set[Path] = set()
     for pattern in patterns:
-        if not catalog.select(pattern):
+        if not (paths := catalog.select(pattern)):
             raise CassetteError(
                 f"No cassette matches {pattern} in {shown(catalog.folder)}. A command comes after "
                 "`--`, as in: llmtape accept -- pytest"
             )
-    return {path for pattern in patterns for path in catalog.select(pattern)} or None
+        named.update(paths)
+    return named or None
 
 
 def _in_replayed_tools(run: Summary) -> tuple[set[Path], set[Path]]:

@@ -12,6 +12,7 @@ from llmtape._compare import diff
 from llmtape._compare.pairing import Pair, pair
 from llmtape._config import process
 from llmtape._config.endpoints import address_of
+from llmtape._errors import CassetteNotFoundError
 from llmtape._exchange import borrowing
 from llmtape._exchange.lookup import Lookup
 from llmtape._http.kinds import MODEL_CALL
@@ -31,6 +32,7 @@ from llmtape._tape.session import Session
 from llmtape._tape.session_cassettes import tapes_named_by
 from llmtape._util.log import shown
 
+_Diagnosis = tuple[Kind, str, list[str]]  # with a headline and its details
 _LISTED = 5
 _IF_IT_FITS = "If the recorded answer still fits, keep it at no cost:"
 _IF_RENAMED = "If the function was renamed or moved, keep its answers:"
@@ -46,7 +48,13 @@ class MissExplainer:
         self._offers: list[Offer] = []
         self._bent = [str(used) for each in session.overrides for used in each.used()]
 
-    def miss(self, diagnosis: tuple[Kind, str, list[str]] | None = None) -> Miss:
+    def noted_error(self, diagnosis: _Diagnosis | None = None) -> CassetteNotFoundError:
+        """The miss goes into the run's journal."""
+        miss = self._miss(diagnosis)
+        self._cassettes.run.journal.note("miss", miss=miss.to_json())
+        return CassetteNotFoundError(miss.message)
+
+    def _miss(self, diagnosis: _Diagnosis | None) -> Miss:
         cassettes, key, safe = self._cassettes, self._key, self._lookup.redactor.text
         kind, headline, details = diagnosis or self._diagnose()
         if self._bent and not self._offers:
@@ -92,7 +100,7 @@ class MissExplainer:
             child="" if process.state.pytest_command else safe(program),
         )
 
-    def _diagnose(self) -> tuple[Kind, str, list[str]]:
+    def _diagnose(self) -> _Diagnosis:
         lookup = self._lookup
         if lookup.tied:
             paths = [found.cassette.path for found in lookup.tied]

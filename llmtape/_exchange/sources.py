@@ -306,9 +306,7 @@ class Sources:
 
         if self._session.trial and self._session.trial.struck:  # Nobody would read the reasons.
             raise CassetteNotFoundError("No answer for a request that the sweep's fault led to.")
-        miss = MissExplainer(lookup, self._session, why).miss()
-        lookup.cassettes.run.journal.note("miss", miss=miss.to_json())
-        error = CassetteNotFoundError(miss.message)
+        error = MissExplainer(lookup, self._session, why).noted_error()
         # In a tape that records, what follows a miss must not be paid for.
         if lookup.cassettes is not self._session.cassettes:
             self._session.stop_live_calls(error, around_too=False)
@@ -340,8 +338,7 @@ class Sources:
 
     def _check_may_send(self) -> None:
         untaped.refuse_in_sweep()
-        if earlier := self._session.stopped_by():
-            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
+        self._session.check_not_stopped()
         if self._sent.lacks_key:
             advice = self._sent.key_advice
             raise LLMTapeError(advice) if advice else missing_keys.missing_key()

@@ -2,9 +2,9 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Literal
 
-from llmtape._providers.lenient_json import Json, count, dicts
+from llmtape._providers.lenient_json import Json, count, dicts, without_fields
 from llmtape._providers.parsed_call import ParsedCall
 
 Ending = Literal["refusal", "cut-off"]
@@ -44,15 +44,9 @@ def ending_of(call: ParsedCall, choice: list[Json] | None = None) -> tuple[Endin
     if not (answer and api):
         return None, ""
     events = choice or next(iter(choices_of(call)), None) or api.events(answer)
-    content = json.dumps(_without_arguments(events)).encode()
+    # The app names the fields of a tool's arguments, and may call one `refusal`.
+    content = json.dumps(without_fields(events, lambda name: name in _ARGUMENTS)).encode()
     if said := [json.loads(text) for text in _REFUSAL.findall(content)]:
         return "refusal", "".join(said) if api.name == "chat" else said[-1]
     reasons = _FIELD.findall(content)
     return _NAMES.get(reasons[-1].decode().lower()) if reasons else None, ""
-
-
-def _without_arguments(value: Any) -> Any:
-    """The app names their fields, and may call one `refusal`."""
-    if isinstance(value, dict):
-        return {k: _without_arguments(v) for k, v in value.items() if k not in _ARGUMENTS}
-    return list(map(_without_arguments, value)) if isinstance(value, list) else value

@@ -1,6 +1,7 @@
 """Reading JSON that may have any shape. What is missing or odd reads as empty."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
@@ -48,3 +49,10 @@ def text_of(content: Any, separator: str = "\n") -> str:
     if isinstance(content, str):
         return content
     return separator.join(filter(None, (string(part, "text") for part in dicts(content))))
+
+
+def without_fields(value: Any, is_dropped: Callable[[str], bool]) -> Any:
+    """At any depth."""
+    if isinstance(value, dict):
+        return {k: without_fields(v, is_dropped) for k, v in value.items() if not is_dropped(k)}
+    return [without_fields(v, is_dropped) for v in value] if isinstance(value, list) else value

@@ -21,7 +21,7 @@ from llmtape._http.messages import Answer
 from llmtape._providers.api import Api
 from llmtape._providers.completeness import Completeness
 from llmtape._providers.errors import ProviderError, error_in
-from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string
+from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string, without_fields
 from llmtape._providers.transcript import Charge, Output
 
 # A server's frame begins a response unless one is open, belongs to the latest, or ends it.
@@ -111,9 +111,7 @@ def output(answer: Answer, api: Api | None) -> Output:
 
 def without_ids(value: Any) -> Any:
     """The server makes up other ids in each session, and the client repeats them."""
-    if isinstance(value, dict):
-        return {k: without_ids(v) for k, v in value.items() if not f"_{k}".endswith("_id")}
-    return list(map(without_ids, value)) if isinstance(value, list) else value
+    return without_fields(value, lambda name: f"_{name}".endswith("_id"))
 
 
 def judged(answer: Answer, api: Api | None) -> tuple[Completeness, ProviderError | None]:

@@ -33,8 +33,9 @@ IN_ANY_URL = re.compile(
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
 _ALIAS = "0000"
 # Azure's function key, and the key of a weather service and the like. A shorter value is the app's.
-MAY_BE_KEY = r"code|(?i:app[-_]?(?:id|key))"
-_KEY_IN_PARAMETER = re.compile(rf"code=[\w+/ -]{{32,}}=*|(?!code)(?:{MAY_BE_KEY})=[\w-]{{16,}}")
+_APP_KEY = r"(?i:app[-_]?(?:id|key))"
+MAY_BE_KEY = f"code|{_APP_KEY}"
+_KEY_IN_PARAMETER = re.compile(rf"code=[\w+/ -]{{32,}}=*|{_APP_KEY}=[\w-]{{16,}}")
 # Apps and results name these too, and a client may send them only when it has signed in.
 ACCOUNT_HEADER = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")
 _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BEDROCK")

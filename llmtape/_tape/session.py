@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from llmtape._config.options import Options
 from llmtape._config.owner import TapeOwner
 from llmtape._config.settings import Settings
+from llmtape._errors import CassetteError
 from llmtape._tape.call_log import CallLog, ToolRun
 from llmtape._util import event_loops
 from llmtape._util.tracebacks import shorten
@@ -184,8 +185,10 @@ class Session:
         for session in self.chain() if around_too else [self]:
             session._stopped_by = error
 
-    def stopped_by(self) -> BaseException | None:
-        return next((s._stopped_by for s in self.chain() if s._stopped_by in s.log.misses), None)
+    def check_not_stopped(self) -> None:
+        stops = (s._stopped_by for s in self.chain() if s._stopped_by in s.log.misses)
+        if earlier := next(stops, None):
+            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
 
     def add_stream(self, stream: OpenStream) -> None:
         """Also to the tapes around: this one may be in a generator that nobody resumes."""

@@ -12,7 +12,6 @@ from typing import Any
 from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import check_writable, editing
 from llmtape._cassette.folder.tape_files import TapeFiles
-from llmtape._errors import CassetteError
 from llmtape._exchange import budget, late_secrets, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._exchange.recording import Recording
@@ -40,8 +39,7 @@ class Live(Connection):
 
     def __init__(self, session: Session, sent: SentRequest, cassettes: SessionCassettes) -> None:
         super().__init__(session, sent, cassettes)
-        if earlier := session.stopped_by():
-            raise CassetteError(f"Nothing more is recorded, after this error: {earlier}")
+        session.check_not_stopped()
         missing_keys.refuse_placeholder([sent.url, *sent.headers.values()])
         budget.check(cassettes, sent)
         check_writable(cassettes.files.folder)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from llmtape._cassette import answers
 from llmtape._compare import diff
-from llmtape._errors import CassetteError, CassetteNotFoundError
+from llmtape._errors import CassetteError
 from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.explain_miss import MissExplainer
 from llmtape._exchange.sockets.connection import Opening
@@ -290,6 +290,4 @@ class Replaying(Offline):
         assert exchange and exchange.cassette
         details = [f"Cassette: {shown(exchange.cassette)}", problem]
         explainer = MissExplainer(lookup, self.session)
-        miss = explainer.miss(("went on", "the connection changed", details))
-        lookup.cassettes.run.journal.note("miss", miss=miss.to_json())
-        raise exchange.fail(CassetteNotFoundError(miss.message))
+        raise exchange.fail(explainer.noted_error(("went on", "the connection changed", details)))
