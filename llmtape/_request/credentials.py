@@ -32,6 +32,8 @@ IN_ANY_URL = re.compile(
 )
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
 _ALIAS = "0000"
+# From AWS's manuals. Models write them in examples, and the first is that of the mock moto.
+_EXAMPLE_ACCOUNTS = ("123456789012", "111122223333")
 # Azure's function key, and the key of a weather service and the like. A shorter value is the app's.
 _APP_KEY = r"(?i:app[-_]?(?:id|key))"
 MAY_BE_KEY = f"code|{_APP_KEY}"
@@ -139,9 +141,13 @@ def _in_variable(name: str, value: str) -> list[str]:
     return [*found, value.strip()] if is_secret and not _FILE.fullmatch(value) else found
 
 
+def is_nobodys(account: str) -> bool:
+    return account.startswith((_ALIAS, *_EXAMPLE_ACCOUNTS))
+
+
 def alias_of(account: str) -> str:
     """Twelve digits that stand for an AWS account. Thousands of accounts share each alias."""
-    if account.startswith(_ALIAS):
+    if is_nobodys(account):
         return account
     return f"{_ALIAS}{int(sha256(account.encode()).hexdigest(), 16) % 10**8:08}"
 

@@ -434,8 +434,9 @@ class Redactor:
         if len(text) >= credentials.SHORTEST_KEY:
             yield from ((_TEXT, span, _never) for span in credentials.keys_in(text))
         if "arn" in text and not self._is_said(place):
-            arns = credentials.ACCOUNT_IN_ARN.finditer(text)
-            yield from ((_ACCOUNT, arn.span(1), _never) for arn in arns)
+            for arn in credentials.ACCOUNT_IN_ARN.finditer(text):
+                if in_request or not credentials.is_nobodys(arn[1]):  # CI may have a dummy one.
+                    yield _ACCOUNT, arn.span(1), _never
         for url in credentials.IN_ANY_URL.finditer(text) if "://" in text else ():
             if in_request or not self._is_made_up(url[url.lastindex or 0]):
                 yield _IN_URL, url.span(url.lastindex or 0), _is_no_word

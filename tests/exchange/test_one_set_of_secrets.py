@@ -395,3 +395,28 @@ def test_a_secret_that_the_tape_has_seen_is_in_no_file(
         for place in places:
             TURNS_UP[place](app, around.format(secret))
     assert "MARKER" not in written()
+
+
+@pytest.mark.parametrize(
+    ("account", "is_example"),
+    [("123456789012", True), ("111122223333", True), ("471108154711", False)],
+)
+def test_the_example_accounts_of_aws_are_no_secret(
+    provider, recording, replaying, written, account, is_example
+):
+    keys = {"aws_access_key_id": "stub", "aws_secret_access_key": "stub"}
+    client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=provider.url, **keys)
+    role, router = f"arn:aws:iam::{account}:role/app", f"arn:aws:bedrock:x:{account}:profile/p"
+    message = {"role": "assistant", "content": [{"text": role}]}
+    answer = {"output": {"message": message}, "stopReason": "end_turn"}
+    answer["trace"] = {"promptRouter": {"invokedModelId": router}}
+    provider.queue(wire.raw(json.dumps(answer).encode(), content_type="application/json"))
+    question = {"role": "user", "content": [{"text": "Write a policy."}]}
+    with recording():
+        client.converse(modelId="m", messages=[question])
+    with replaying():
+        replayed = client.converse(modelId="m", messages=[question])
+    client.close()
+    assert (replayed["output"] == answer["output"]) is is_example
+    assert (replayed["trace"] == answer["trace"]) is is_example
+    assert (account in written()) is is_example
