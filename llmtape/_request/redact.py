@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
@@ -91,6 +92,7 @@ class Redactor:
         self._fields = _field_patterns(self._keys) if self._scannable else ()
         self._needles = frozenset(map(_needle, self._long))
         self.known: frozenset[str] = frozenset()
+        self._sought = self.known  # those, and their base64
         self.dummies: frozenset[str] = frozenset()  # too ordinary to be looked for in later calls
         self._request: tuple[Any, ...] = ()  # the query and the body that hold them
         self._in_the_open = ""  # the stored request, while an answer is redacted
@@ -271,7 +273,9 @@ class Redactor:
 
     def _learn(self, values: Iterable[str]) -> None:
         new = {form for value in set(values) - self.known for form in _spellings(value)}
-        self.known, self._needles = self.known | new, self._needles.union(map(_needle, new))
+        sought = new.union(*map(_in_base64, new))
+        self.known, self._sought = self.known | new, self._sought | sought
+        self._needles = self._needles.union(map(_needle, sought))
 
     def _may_change_answer(self, answer: Answer) -> bool:
         raw = answer.content
@@ -327,7 +331,7 @@ class Redactor:
                     label = re.sub("[^A-Za-z]", "_", names.get((start, end)) or _TEXT)
                     counts[label] += 1
                     value = _SCHEME.sub("", text[start:end])
-                    if value in self.known or label in (_IN_URL, _ACCOUNT):
+                    if value in self._sought or label in (_IN_URL, _ACCOUNT):
                         values[label, counts[label] if counts[label] > 1 else ""] = value
             return []
 
@@ -360,7 +364,7 @@ class Redactor:
         spans = [span for _, span, _ in self._named(text, place, in_request)]
         for secret in self._long if len(text) >= LONG else ():
             spans += _occurrences(secret, text)
-        for value in self.known:
+        for value in self._sought:
             if value in text and not _is_chance(value, text, place):
                 spans += _unmarked(partial(_occurrences, value), text)
         return _merged(span for span in spans if not _MARKER.fullmatch(text[slice(*span)]))
@@ -593,6 +597,16 @@ def _spellings(value: str) -> tuple[str, ...]:
     """As it is, and as in a URL or out of one."""
     plain = unquote(value)
     return value, *filter(_is_no_word, (plain, quote(plain, safe="", errors="replace")))
+
+
+@lru_cache(maxsize=4096)
+def _in_base64(value: str) -> tuple[str, ...]:
+    """The characters that it alone decides. Those depend on how many bytes come before it."""
+    data = value.encode(errors="surrogatepass")
+    return tuple(
+        b64encode(bytes(lead) + data).decode()[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
+        for lead in (range(3) if len(data) >= LONG else ())
+    )
 
 
 @lru_cache(maxsize=4096)

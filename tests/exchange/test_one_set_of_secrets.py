@@ -420,3 +420,27 @@ def test_the_example_accounts_of_aws_are_no_secret(
     assert (replayed["output"] == answer["output"]) is is_example
     assert (replayed["trace"] == answer["trace"]) is is_example
     assert (account in written()) is is_example
+
+
+@pytest.mark.parametrize("before", ["", "a", "u:", "KEY="])
+@pytest.mark.parametrize("after", ["", "\n", " and more"])
+def test_a_known_secret_leaves_base64(
+    clients, recording, replaying, monkeypatch, written, before, after
+):
+    monkeypatch.setenv("APP_SECRET", REAL)
+    encoded = base64.b64encode(f"{before}{REAL}{after}".encode()).decode()
+    read = llmtape.tool(lambda: encoded, name="read")
+    for run in recording, replaying:
+        with run():
+            assert ask(clients.openai(), f"Decode {encoded}") == f"Answer 1 to Decode {encoded}"
+            assert ask(clients.openai(), f"Found {read()}").startswith("Answer 2")
+    on_disk = written()
+    middle = encoded[len(before) * 2 + 1 : len(before + REAL) * 4 // 3]
+    assert not any(middle[at : at + 6] in on_disk for at in range(len(middle) - 5))
+
+
+def test_the_rest_of_base64_that_holds_a_secret_still_counts(clients, recording, miss):
+    one, other = (base64.b64encode(f"{REAL} limit={n}".encode()).decode() for n in (10, 20))
+    with recording():
+        ask(clients.openai(api_key=REAL), one)
+    assert "the request changed" in miss(ask, clients.openai(api_key=REAL), other)
