@@ -66,7 +66,7 @@ class Sources:
         self._is_begun = sent.method == WEBSOCKET and not sent.turn  # Only its turns are bent.
 
     def decide(self) -> Decision:
-        return self.error_for_retries or next(filter(None, (ask() for ask in self._in_order())))
+        return self.error_for_retries or next(filter(None, self._in_order()))
 
     def _name(self) -> str:
         """The same for each attempt of this request, in each run."""
@@ -104,17 +104,18 @@ class Sources:
             self._step = None  # The test has its own plan for this call.
         return self._from_override(override) if override else None
 
-    def _in_order(self) -> Iterator[Callable[[], Decision | None]]:
+    def _in_order(self) -> Iterator[Decision | None]:
+        """A source is asked only if those before it gave nothing."""
         session = self._session
         if not self._is_begun:  # These count their calls, so they are asked only once.
             self._is_begun = True
             if session.trial:
-                yield partial(self._from_sweep, session.trial)
+                yield self._from_sweep(session.trial)
             if session.overrides and not self._sent.is_tool:
-                yield self._from_overrides
+                yield self._from_overrides()
         if self._sent.turn and self._sent.turn.recorded:
-            yield from (partial(self._from_script, s, self._new_call()) for s in session.scripts)
-            yield partial(self._from_turn, self._sent.turn)
+            yield from (self._from_script(s, self._new_call()) for s in session.scripts)
+            yield self._from_turn(self._sent.turn)
         elif self._sent.kind is SERVICE_CALL:
             yield from self._of_service()
         elif session.cassettes:
@@ -122,13 +123,13 @@ class Sources:
         elif session.scripts:
             yield from self._of_scripts(session.scripts)
         else:  # The mode is `off`, and only overrides apply.
-            yield self._unrecorded
+            yield self._unrecorded()
 
     def _from_turn(self, turn: SocketTurn) -> Answer | None:
         turn.is_taken = True
         return parsed(self._log(self._new_call(), "replayed", turn.recorded)).answer
 
-    def _of_cassettes(self, cassettes: SessionCassettes) -> Iterator[Callable[[], Any]]:
+    def _of_cassettes(self, cassettes: SessionCassettes) -> Iterator[Decision | None]:
         sent = self._sent
         # Only a model can answer afresh with no side effect.
         if cassettes.for_apps_own is not cassettes and not parsed(self._new_call()).api:
@@ -139,32 +140,32 @@ class Sources:
             cassettes.run.journal.note("unchecked", request=lookup.key.request.url)
         if sent.method == WEBSOCKET:  # A connection can't go live half-way.
             lookup = Lookup(cassettes.replaying(), sent)
-        yield partial(self._replay_or_record, lookup)
+        yield self._replay_or_record(lookup)
         for source in cassettes.further_sources:
-            yield partial(self._from_further, source, lookup)
+            yield self._from_further(source, lookup)
         if not sent.kind.is_apps_own and (handwritten := cassettes.handwritten_script()):
             yield from self._of_scripts([handwritten])
-        yield partial(self._from_further, self._borrowed, lookup)
-        yield partial(self._miss, lookup)
+        yield self._from_further(self._borrowed, lookup)
+        self._miss(lookup)
 
-    def _of_scripts(self, scripts: Sequence["Script"]) -> Iterator[Callable[[], Any]]:
+    def _of_scripts(self, scripts: Sequence["Script"]) -> Iterator[Decision | None]:
         from llmtape._script.script import exhausted
 
         call = self._new_call()
         assert isinstance(call, Call)
         for script in () if self._sent.has_turns else scripts:
-            yield partial(self._from_script, script, call)
+            yield self._from_script(script, call)
         if not self._sent.turn and (cassettes := self._session.beneath_mocks):
-            yield partial(self._only_replayed, cassettes.replaying(), _UNDER_A_MOCK)
+            yield self._only_replayed(cassettes.replaying(), _UNDER_A_MOCK)
         raise exhausted(call, scripts)
 
-    def _of_service(self) -> Iterator[Callable[[], Any]]:
+    def _of_service(self) -> Iterator[Decision | None]:
         session, sent = self._session, self._sent
         is_listed = session.redirects.get(address := address_of(sent.url)) or is_service(
             session.settings.services, address
         )
         if not is_listed or session.settings.run_tools or session.is_in_tool:
-            yield self._unrecorded
+            yield self._unrecorded()
         elif cassettes := session.nearest_cassettes:
             yield from self._of_cassettes(cassettes)
         elif all(each.scripts for each in session.chain()):
@@ -174,7 +175,7 @@ class Sources:
                 "tape around it and record the call."
             )
         else:
-            yield self._unrecorded
+            yield self._unrecorded()
 
     def _from_override(self, override: "Override") -> Decision:
         from llmtape._exchange.bending import NUMBER, bent, with_fault
