@@ -126,7 +126,9 @@ class MissExplainer:
             elsewhere := borrowing.under_other_names(lookup)
         ):
             self._pair(list(map(TapeFiles.of, elsewhere)))
-            hint = "To read another tape's cassettes, name it in also=[...]."
+            other = TapeFiles.of(elsewhere[0])
+            name = os.path.relpath(other.folder / other.stem, self._cassettes.settings.cassette_dir)
+            hint = f'To read that tape, give this one also=["{Path(name).as_posix()}"].'
             return "renamed", "it was recorded under another name", [*_listed(elsewhere), hint]
         if self._pairs:
             return "changed", "the request changed", self._compared()

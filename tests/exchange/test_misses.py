@@ -45,6 +45,16 @@ def test_recorded_under_another_name_shows_that_file(clients, recording, miss, c
     assert ends_with_a_command(message)
 
 
+@pytest.mark.parametrize("name", ["former", "tests.test_rooms/test_books", "Rooms/test[a b]"])
+def test_the_also_that_a_miss_suggests_finds_the_answer(clients, recording, replaying, name):
+    with recording(name):
+        said = ask(clients.openai())
+    with pytest.raises(llmtape.CassetteNotFoundError) as error, replaying():
+        ask(clients.openai())
+    with replaying(also=re.findall(r'also=\["(.+)"]', str(error.value))):
+        assert ask(clients.openai()) == said
+
+
 def test_a_changed_request_shows_the_nearest_cassette_and_each_field(
     clients, recording, miss, cassettes
 ):
