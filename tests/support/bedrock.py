@@ -9,7 +9,8 @@ from urllib.parse import quote
 from tests.support import wire
 
 MODEL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
-ACCESS_KEY, SECRET, TOKEN = "made-up-access-key", "made-up-secret", "made-up-session-token-0123"
+ACCESS_KEY, SECRET = "made-up-access-key", "made-up/secret+0123456789"
+TOKEN = "made-up-session-token-0123"
 _TOTALS = {
     "usage": {"inputTokens": 11, "outputTokens": 7, "totalTokens": 18},
     "metrics": {"latencyMs": 5},

@@ -14,6 +14,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
 from llmtape._adapters.shared.retries import RetryLoop
@@ -181,7 +182,8 @@ no_rate_limit = skipped_when(lambda: current.get() is not None and missing_keys.
 
 
 def keeping_arguments(client: Any, *args: Any, **_: Any) -> AbstractContextManager[None]:
-    """Around `_make_api_call`, for the call log."""
+    """Around `_make_api_call`, for the call log. The client's keys may be in those arguments."""
+    note_aws_keys(getattr(getattr(client._request_signer, "_credentials", None), "__dict__", {}))
     session = scope.taping() if client.meta.service_model.endpoint_prefix in SERVICES else None
     method = sdk_call.MethodCall(session, *args) if session and len(args) == 2 else None
     return assigned(sdk_call.method_call, method)

@@ -37,6 +37,8 @@ def patch(package: ModuleType) -> None:
         Target("botocore.retries.bucket", "TokenBucket.acquire", bedrock.no_rate_limit, None),
         Target("botocore.client", "BaseClient._make_api_call", api_call, None),
         Target("botocore.signers", "RequestSigner.get_auth_instance", bedrock.sign_later),
+        Target("botocore.auth", "SigV4Auth.add_auth", credentials.noting_keys, None),
+        Target("botocore.crt.auth", "CrtSigV4Auth.add_auth", credentials.noting_keys, None),
         Target(session, "Session.create_client", within(credentials.building_client), None),
         Target(session, "Session.get_credentials", credentials.get_credentials, None),
     ]

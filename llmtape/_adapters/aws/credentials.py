@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from llmtape._adapters.aws.bedrock import SERVICES, may_be_service
+from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._config.settings import Settings
 from llmtape._routing import missing_keys
 from llmtape._util.context import assigned
@@ -78,6 +79,13 @@ def _are_at_hand(session: Any) -> bool:
     in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
     has_profile = session.instance_variables().get("profile")  # which goes before them
     return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
+
+
+def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
+    """Other packages sign with botocore too, and with keys that they may have just looked up."""
+    result, keys = wrapped(*args, **kwargs), signer.credentials
+    note_aws_keys(keys._asdict() if isinstance(keys, tuple) else getattr(keys, "__dict__", {}))
+    return result
 
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:

@@ -6,12 +6,14 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.aws.credentials import LateCredentials
+from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._adapters.shared.patch import Package, Target, apply, wrap
 from llmtape._routing import missing_keys, router
 
 
 def _get_credentials(wrapped: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     """Its loggers for S3 and SQS have the same base class, and keep their credentials."""
+    note_aws_keys(kwargs)
     if not (
         missing_keys.is_offline() and type(owner).__module__.startswith("litellm.llms.bedrock.")
     ):

@@ -1,12 +1,29 @@
 """Wrappers that let a client do without a key, and fetch no token while nothing may go out."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from llmtape._adapters.shared.patch import skipped_when
 from llmtape._routing import missing_keys
+from llmtape._tape import scope
 
 no_token = skipped_when(missing_keys.is_offline, missing_keys.PLACEHOLDER)
-no_signing = skipped_when(missing_keys.is_offline)
+_skipped_offline = skipped_when(missing_keys.is_offline)
+_AWS_KEYS = ("access_key", "secret_key", "token")  # how their names end
+
+
+def note_aws_keys(held: Mapping[str, object]) -> None:
+    """From attributes or arguments. The secret key only signs, so no request shows it to a tape."""
+    if (session := scope.active()) and (cassettes := session.nearest_cassettes):
+        keys = {k: v for k, v in held.items() if k.endswith(_AWS_KEYS) and isinstance(v, str)}
+        cassettes.secrets.meet("", keys)
+
+
+def no_signing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    """anthropic's clients hold their keys. openai's leave them to the signer of a `provider=`."""
+    sign = getattr(getattr(client, "_provider_runtime", None), "prepare_request", None)
+    note_aws_keys(vars(getattr(getattr(sign, "__self__", None), "_config", client)))
+    return _skipped_offline(wrapped, client, args, kwargs)
 
 
 def constructor(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

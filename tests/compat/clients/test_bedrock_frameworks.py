@@ -149,6 +149,16 @@ async def test_litellm(three_ways, public_url, streamed, is_async):
     await three_ways(app)
 
 
+def test_litellms_secret_key_is_not_stored(provider, public_url, cassettes, new_run):
+    keys = {"aws_access_key_id": bedrock.ACCESS_KEY, "aws_secret_access_key": bedrock.SECRET}
+    provider.queue(bedrock.converse(RAIN))
+    for mode in "record", "replay":
+        new_run()
+        with llmtape.tape("app", mode=mode):
+            completing(public_url)(messages=[{"role": "user", "content": bedrock.SECRET}], **keys)
+    assert [bedrock.SECRET in path.read_text() for path in cassettes()] == [False]
+
+
 def test_litellm_signs_a_call_that_a_replaying_tape_lets_out(provider, public_url, chain):
     provider.queue(bedrock.converse(RAIN))
     with llmtape.tape("app", mode="replay", endpoints=["!provider.test"]):
