@@ -9,11 +9,14 @@ import socket
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
+from ipaddress import ip_address
 from types import ModuleType
 from typing import Any
+
+import wrapt
 
 from llmtape._adapters.shared import sdk_call
 from llmtape._adapters.shared.patch import PYTHON, Target, apply, wrap
@@ -81,6 +84,7 @@ def stay_on_this_machine() -> Guard:
 
 def patch(_: ModuleType) -> None:
     apply([Target("socket", "getaddrinfo", _getaddrinfo, vital=True)], PYTHON)
+    _watch_for_uvloop()
     if process.state.offline_for:  # also in a Python that has skipped the start-up hook
         stay_on_this_machine()
 
@@ -94,6 +98,39 @@ def _start(new: Guard) -> None:
 @cache
 def _listen() -> None:
     sys.addaudithook(_on_event)
+    _watch_for_uvloop()
+
+
+@cache
+def _watch_for_uvloop() -> None:
+    wrapt.register_post_import_hook(_guard_uvloop, "uvloop")
+
+
+def _guard_uvloop(uvloop: Any) -> None:
+    """It looks names up and connects in C, past both checks."""
+    look_up, connect = uvloop.Loop.getaddrinfo, uvloop.Loop.create_connection
+
+    async def getaddrinfo(loop: Any, host: Any, port: Any, **kwargs: Any) -> Any:
+        # An address may be one that an adapter has just found for a name.
+        if _is_address(host) or not (_guards or router.is_watching()):
+            return await look_up(loop, host, port, **kwargs)
+        return await loop.run_in_executor(None, partial(socket.getaddrinfo, host, port, **kwargs))
+
+    async def create_connection(
+        loop: Any, protocol_factory: Any, host: Any = None, port: Any = None, **kwargs: Any
+    ) -> Any:
+        if host and (_guards or router.is_watching()):
+            for *_, address in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+                _check_connection(*address[:2])
+        return await connect(loop, protocol_factory, host, port, **kwargs)
+
+    uvloop.Loop.getaddrinfo, uvloop.Loop.create_connection = getaddrinfo, create_connection
+
+
+def _is_address(host: Any) -> bool:
+    with suppress(ValueError):
+        return bool(ip_address(_text(host)))
+    return False
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
@@ -105,7 +142,11 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
         sock, address = args
         # On Windows, an event loop's own socket pair is a connection on loopback.
         if sock.family in _INTERNET and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
-            _check_connection(sock, *address[:2])
+            try:
+                _check_connection(*address[:2])
+            except NetworkBlockedError:
+                sock.close()  # Clients close it only after an OSError.
+                raise
 
 
 def check_look_up(name: str) -> None:
@@ -114,15 +155,11 @@ def check_look_up(name: str) -> None:
             each.check([name], None)
 
 
-def _check_connection(sock: socket.socket, host: Any, port: object) -> None:
+def _check_connection(host: Any, port: object) -> None:
     call = sdk_call.current.get()
     is_recording = not call.session.offline if call else router.is_recording()
-    try:
-        for each in _guards:
-            each.check([*_names[_text(host)], _text(host)], port, is_recording)
-    except NetworkBlockedError:
-        sock.close()  # Clients close it only after an OSError.
-        raise
+    for each in _guards:
+        each.check([*_names[_text(host)], _text(host)], port, is_recording)
 
 
 def _getaddrinfo(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
