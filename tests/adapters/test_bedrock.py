@@ -6,7 +6,7 @@ import io
 import json
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from botocore.awsrequest import AWSResponse
@@ -239,6 +239,39 @@ async def test_a_cut_stream_fails_as_it_does_without_a_tape(aws, provider, twice
     provider.queue(response, response)
     expected = await app()
     assert await twice(app, record_errors=True) == expected
+
+
+CHUNK = bedrock.frame("chunk", {"bytes": "WWVzLg=="})
+CUT_AGENTS = {
+    "dropped between two events": [CHUNK, wire.DROP],
+    "ended inside an event": [CHUNK, CHUNK[:-9]],
+    "ended by an error": [CHUNK, THROTTLED],
+    "ended before any text": [bedrock.frame("trace", {"sessionId": "talk"})],
+}
+
+
+@pytest.mark.parametrize("how", CUT_AGENTS)
+async def test_an_agents_cut_stream_is_not_saved(aws, provider, cassettes, how):
+    """No event marks its end, so HTTP and the frames' lengths are all that can tell."""
+    client = await aws.client("bedrock-agent-runtime")
+    provider.queue(bedrock.frames(*CUT_AGENTS[how]))
+    async with llmtape.tape("app", mode="record"):
+        stream = (await done(client.invoke_agent(**AGENT)))["completion"]
+        with closing(stream), suppress(Exception):
+            await every(stream)
+    assert (len(provider.requests), cassettes()) == (1, [])
+
+
+async def test_nor_is_one_that_is_shorter_than_its_length(aws, provider, cassettes, monkeypatch):
+    head = f"content-type: application/vnd.amazon.eventstream\r\ncontent-length: {2 * len(CHUNK)}"
+    half = f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n".encode() + CHUNK
+    monkeypatch.setattr(provider.RequestHandlerClass, "_send", lambda it, _: it.wfile.write(half))
+    provider.queue(None)
+    client = await aws.client("bedrock-agent-runtime")
+    async with llmtape.tape("app", mode="record"):
+        with closing((await done(client.invoke_agent(**AGENT)))["completion"]) as stream:
+            assert isinstance((await until_error(stream))[-1], Exception)
+    assert cassettes() == []
 
 
 @pytest.mark.parametrize("name", ["converse", "invoke_model"])

@@ -71,13 +71,13 @@ def _send(release: bedrock.BotoPackage, wrapped: Any, endpoint: Any, args: Any, 
 
 def _live(live: Any, endpoint: Any) -> LiveResponse:
     def whole() -> Iterator[bytes]:
-        live.raw.enforce_content_length = True  # botocore itself checks that only later
         yield live.content
 
     def close() -> None:
         live.raw.close()
         live.raw.release_conn()
 
+    live.raw.enforce_content_length = True  # botocore checks that later, and for a stream never
     if (head := bedrock.head_of(live)).status < 300 and head.framing.is_stream:
         return LiveResponse(head, live.raw.stream(), close, endpoint)
     return LiveResponse(head, whole(), lambda: None, is_read_first=True)
