@@ -84,7 +84,7 @@ def _are_at_hand(session: Any) -> bool:
 def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     """Other packages sign with botocore too, and with keys that they may have just looked up."""
     result, keys = wrapped(*args, **kwargs), signer.credentials
-    note_aws_keys(keys._asdict() if isinstance(keys, tuple) else getattr(keys, "__dict__", {}))
+    note_aws_keys(keys._asdict() if hasattr(keys, "_asdict") else getattr(keys, "__dict__", {}))
     return result
 
 
