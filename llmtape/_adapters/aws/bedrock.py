@@ -14,6 +14,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from llmtape._adapters.http.http1 import joined
 from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
@@ -122,7 +123,7 @@ class BedrockCall(RetryLoop):
         route = router.route(request.method, request.url, self._provider)
         if (call := self.call_for(route, self._sdk_version, self)) is None:
             return None
-        headers, content = _lowered(request.headers), _content(request)
+        headers, content = joined(request.headers.items()), _content(request)
         return call, call.describe(request.method, request.url, headers, content, self._timeout)
 
     @contextmanager
@@ -136,7 +137,7 @@ class BedrockCall(RetryLoop):
                 raise Escape(error) from None
             raise
         if self.call and self.call.attempt and self.call.attempt.recording:
-            self.call.attempt.recording.signed(_lowered(request.headers))
+            self.call.attempt.recording.signed(joined(request.headers.items()))
 
 
 class LateSigner:
@@ -151,7 +152,7 @@ class LateSigner:
 
     def put_on(self, prepared: Any, signer: Any) -> None:
         """Handlers that ran after botocore would have signed keep the last word."""
-        before, now = _lowered(self._unsigned.headers), _lowered(prepared.headers)
+        before, now = joined(self._unsigned.headers.items()), joined(prepared.headers.items())
         signer.add_auth(self._unsigned)
         for name, value in self._unsigned.headers.items():
             if value != before.get(name.lower()) == now.get(name.lower()):
@@ -190,7 +191,7 @@ def keeping_arguments(client: Any, *args: Any, **_: Any) -> AbstractContextManag
 
 
 def head_of(response: Any) -> Answer:
-    return Answer(response.status_code, _lowered(response.headers))
+    return Answer(response.status_code, joined(response.headers.items()))
 
 
 def headers_for(taped: TapedResponse) -> dict[str, str]:
@@ -231,13 +232,6 @@ class ErrorWatch:
             if any(header in self._latest for header in _ERROR_FRAMES):
                 self._taped.stream.abandon()
         return chunk
-
-
-def _lowered(headers: Any) -> dict[str, str]:
-    return {
-        name.lower(): value.decode(errors="replace") if type(value) is bytes else str(value)
-        for name, value in headers.items()
-    }
 
 
 def _content(request: Any) -> bytes:

@@ -77,8 +77,8 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
             live.release()
 
         live = await self._start(await self._real_connection())
-        head = Answer(live.status, http1.joined((_text(k), _text(v)) for k, v in live.raw_headers))
-        head.reason = live.reason
+        # Its `headers` have surrogates for what is not UTF-8, which no cassette can hold.
+        head = Answer(live.status, http1.joined(live.raw_headers), reason=live.reason)
         return LiveResponse(head, _chunks_of(live.content), close, self._request._session, live)
 
     async def _real_connection(self) -> Any:
@@ -117,14 +117,6 @@ class _Protocol(aiohttp.client_proto.ResponseHandler):  # type: ignore[misc]
             "cut": (aiohttp.ClientPayloadError, "Response payload is not completed"),
         }
         return NetworkErrors(_NETWORK_ERRORS, table)
-
-
-def _text(header: bytes) -> str:
-    """aiohttp's own has surrogates for what is not UTF-8, which no cassette can hold."""
-    try:
-        return header.decode()
-    except UnicodeDecodeError:
-        return header.decode("latin-1")
 
 
 async def _chunks_of(content: Any) -> AsyncIterator[bytes]:

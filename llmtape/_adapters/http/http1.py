@@ -78,12 +78,22 @@ def whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
     return f"{scheme}://{origin}/{target.removeprefix('/')}"
 
 
-def joined(headers: Headers) -> dict[str, str]:
+def joined(headers: Iterable[tuple[object, object]]) -> dict[str, str]:
+    """From any library's pairs of text or bytes. The names come in lower case."""
     result: dict[str, str] = {}
-    for name, value in headers:
-        name = name.lower()
-        result[name] = f"{result[name]}, {value}" if name in result else value
+    for given, value in headers:
+        name = _text(given).lower()
+        result[name] = f"{result[name]}, {_text(value)}" if name in result else _text(value)
     return result
+
+
+def _text(header: object) -> str:
+    if not isinstance(header, bytes):
+        return str(header)
+    try:
+        return header.decode()
+    except UnicodeDecodeError:
+        return header.decode("latin-1")
 
 
 def written(taped: TapedResponse) -> Iterator[bytes]:

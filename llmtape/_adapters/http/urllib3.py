@@ -113,8 +113,7 @@ class _Attempt:
         return bool(self.urllib3.__version__.startswith("1."))
 
     def make(self, send: Callable[..., Any], connection: Any, options: dict[str, Any]) -> Any:
-        given = (options.get("headers") or {}).items()
-        headers = http1.joined((_text(name), _text(value)) for name, value in given)
+        headers = http1.joined((options.get("headers") or {}).items())
         timeout, errors = _seconds(options.get("timeout")), self._errors(connection)
         sent = self.call.describe(self.method, self.url, headers, self.content, timeout)
         try:
@@ -214,7 +213,3 @@ def _seconds(timeout: Any) -> float | None:
     """`Timeout.read_timeout` fails until the pool has started its clock."""
     limits = (timeout, getattr(timeout, "_read", None), getattr(timeout, "total", None))
     return min((limit for limit in limits if isinstance(limit, int | float)), default=None)
-
-
-def _text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

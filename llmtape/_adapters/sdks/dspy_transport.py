@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from llmtape._adapters.http import closers
+from llmtape._adapters.http.http1 import joined
 from llmtape._adapters.sdks.dspy import DspyPackage
 from llmtape._adapters.shared import retries, sdk_call
 from llmtape._adapters.shared.patch import Target, apply
@@ -37,7 +38,7 @@ def patch(module: ModuleType) -> None:
 def _stream(release: DspyPackage, wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     def send() -> LiveResponse:
         live = wrapped(request)
-        head = Answer(live.status, _headers(live), reason=live.reason)
+        head = Answer(live.status, joined(live.headers), reason=live.reason)
         return LiveResponse(head, iter(live), live.close, transport)
 
     request = args[0] if args else kwargs["request"]
@@ -53,7 +54,7 @@ async def _stream_async(
 ) -> Any:
     async def send() -> LiveResponse:
         live = await wrapped(request)
-        head = Answer(live.status, _headers(live), reason=live.reason)
+        head = Answer(live.status, joined(live.headers), reason=live.reason)
         return LiveResponse(head, aiter(live), live.aclose, transport)
 
     request = args[0] if args else kwargs["request"]
@@ -74,11 +75,8 @@ def _call_for(request: Any, release: DspyPackage) -> SdkCall | None:
 
 def _sent(call: SdkCall, transport: Any, request: Any) -> SentRequest:
     timeout = request.read_timeout or getattr(transport, "_read_timeout", None)
-    return call.describe(request.method, request.url, _headers(request), request.body, timeout)
-
-
-def _headers(message: Any) -> dict[str, str]:
-    return {name.lower(): value for name, value in message.headers}
+    headers = joined(request.headers)
+    return call.describe(request.method, request.url, headers, request.body, timeout)
 
 
 def _response(kind: str, head: Answer, chunks: object, release: Callable[[bool], object]) -> Any:
