@@ -9,7 +9,7 @@ from types import SimpleNamespace as _Has
 from typing import Any
 
 from llmtape._adapters.aws import bedrock, credentials
-from llmtape._adapters.http import closers
+from llmtape._adapters.http import closers, http1
 from llmtape._adapters.shared.other_mocks import Place
 from llmtape._adapters.shared.patch import Target, apply, within
 from llmtape._exchange.responses import TapedResponse
@@ -92,53 +92,24 @@ def _errors(request: Any) -> NetworkErrors:
     return bedrock.network_errors(request, errors.HTTPError, table)
 
 
-class _Body(io.RawIOBase):
+class _Body(io.BufferedReader):
     """What botocore uses of urllib3's response."""
 
     # The way to the socket that `StreamingBody.set_socket_timeout` takes. Such a body is in memory.
     _fp = _Has(fp=_Has(raw=_Has(_sock=_Has(settimeout=lambda _: None))))
 
     def __init__(self, taped: TapedResponse) -> None:
-        self._chunks: Iterator[bytes] = map(bedrock.ErrorWatch(taped).passed, taped)
-        self._close = taped.close
-        self._unread, self._position = bytearray(), 0
-        if taped.is_at_hand:
-            self._unread, self._chunks = bytearray(taped.head.content), iter(())
+        watch, self._taped = bedrock.ErrorWatch(taped), taped
+        pieces = [taped.head.content] if taped.is_at_hand else map(watch.passed, taped)
+        super().__init__(http1.Wire(pieces, lambda: None))
 
     def stream(self, *_: object, **__: object) -> Iterator[bytes]:
-        while self._unread or self._fetch():
-            yield self.read(min(len(self._unread), bedrock.PIECE))
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, amt: int | None = None) -> bytes:
-        if amt is None or amt < 0:
-            return b"".join(self.stream())
-        while len(self._unread) < amt and self._fetch():
-            pass
-        data = bytes(self._unread[:amt])
-        del self._unread[:amt]
-        self._position += len(data)
-        return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def tell(self) -> int:
-        return self._position
+        while not self.closed and (piece := self.read1(bedrock.PIECE)):
+            yield piece
 
     def close(self) -> None:
+        self._taped.close()
         super().close()
-        self._unread.clear()
-        self._close()
 
     def __del__(self) -> None:
         """`io` would close it, and so read the rest inside the garbage collector."""
-
-    def _fetch(self) -> bool:
-        chunk = b"" if self.closed else next(self._chunks, b"")
-        self._unread += chunk
-        return bool(chunk)

@@ -137,7 +137,7 @@ class Wire(io.RawIOBase):
 
     def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None]) -> None:
         self._pieces, self._on_close = filter(None, pieces), on_close
-        self._rest = memoryview(b"")
+        self._rest, self._position = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
@@ -146,7 +146,11 @@ class Wire(io.RawIOBase):
         rest = self._rest or memoryview(next(self._pieces, b""))
         size = min(len(buffer), len(rest))
         buffer[:size], self._rest = rest[:size], rest[size:]
+        self._position += size
         return size
+
+    def tell(self) -> int:
+        return self._position
 
     def close(self) -> None:
         if not self.closed:
