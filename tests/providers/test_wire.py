@@ -187,3 +187,11 @@ def test_an_odd_body_never_makes_the_log_raise(path, stream, data):
     )
     assert isinstance(call.usage.total_tokens, int)
     assert call.cost in (None, 0)  # "m" is no known model
+
+
+@pytest.mark.parametrize("id", [{}, {"id": ""}])
+def test_parallel_calls_with_no_ids_stay_apart(id):
+    functions = [{"name": c.name, "arguments": json.dumps(c.arguments)} for c in CALLS]
+    message = {"tool_calls": [{"function": function, **id} for function in functions]}
+    answer = Answer(content=json.dumps({"choices": [{"message": message}]}).encode())
+    assert list(call_to("/v1/chat/completions", {}, answer).tool_calls) == CALLS

@@ -37,7 +37,6 @@ _ERRORS = {
 
 
 def _read_request(body: Json) -> Transcript:
-    """Version 2 is laid out as OpenAI's chat is."""
     messages = [m | {"content": _text(m.get("content"))} for m in dicts(body.get("messages"))]
     choice = string(body, "tool_choice").lower()
     return openai_chat.read_request(body | {"messages": messages, "tool_choice": choice})

@@ -6,9 +6,10 @@ from functools import partial
 from llmtape._errors import ScriptError
 from llmtape._http.framing import JSON_LINES
 from llmtape._providers.api import Api, Chunk, Embedding, Generation, Rejection, has
+from llmtape._providers.apis import openai_chat
 from llmtape._providers.apis.openai import logprobs
 from llmtape._providers.lenient_json import Json, count, dicts, dig, string, strings
-from llmtape._providers.transcript import Message, Output, ToolCall, Transcript, tool_call
+from llmtape._providers.transcript import Output, Transcript
 from llmtape._providers.usage import TokenUsage
 
 _CREATED = "2026-01-01T00:00:00Z"
@@ -24,20 +25,6 @@ _ERRORS = {
 }
 
 
-def _read_chat(body: Json) -> Transcript:
-    system, messages = [], []
-    for message in dicts(body.get("messages")):
-        role, text = string(message, "role"), string(message, "content")
-        if role == "system":
-            system.append(text)
-        elif role == "tool":
-            messages.append(Message(role, tool_results=[text]))
-        else:
-            messages.append(Message(role, text, _tool_calls(message)))
-    tools = [string(tool, "function", "name") for tool in dicts(body.get("tools"))]
-    return Transcript("\n".join(system), messages, tools)
-
-
 def _read_inputs(body: Json) -> Transcript:
     texts = strings(body.get("input", body.get("prompt")))
     return Transcript.of_inputs(texts, system=string(body, "system"))
@@ -47,17 +34,10 @@ def _read_answer(events: list[Json]) -> Output:
     last = events[-1] if events else {}
     return Output(
         "".join(string(e, "message", "content") or string(e, "response") for e in events),
-        [call for event in events for call in _tool_calls(event.get("message"))],
+        [call for e in events for call in openai_chat.tool_calls(dicts(e.get("message")))],
         TokenUsage(count(last, "prompt_eval_count"), count(last, "eval_count")),
         string(last, "model"),
     )
-
-
-def _tool_calls(message: object) -> list[ToolCall]:
-    return [
-        tool_call(string(c, "function", "name"), dig(c, "function", "arguments"), string(c, "id"))
-        for c in dicts(dig(message, "tool_calls"))
-    ]
 
 
 def _write_whole(reply: Generation, is_chat: bool) -> Json:
@@ -146,7 +126,7 @@ def _generation(name: str, dialogue_fields: tuple[str, ...]) -> Api:
         name,
         f"/api/{name}",
         dialogue_fields,
-        _read_chat if is_chat else _read_inputs,
+        openai_chat.read_request if is_chat else _read_inputs,
         is_answer=lambda body: dig(body, "done") is True,
         has_only_whole_tool_calls=is_chat,
         write_whole=partial(_write_whole, is_chat=is_chat),

@@ -26,6 +26,7 @@ _BEYOND_TEXT = ("tools", "functions", "audio", "prediction", "web_search_options
 
 
 def read_request(body: Json) -> Transcript:
+    """Also for Ollama and Cohere, whose chats are laid out alike."""
     system, messages = [], []
     for message in dicts(body.get("messages")):
         role, text = string(message, "role"), text_of(message.get("content"))
@@ -106,8 +107,9 @@ def tool_calls(pieces: list[Json]) -> list[ToolCall]:
     calls: list[list[Json]] = []
     latest: dict[int, list[Json]] = {}
     for piece in pieces:
-        for fragment in dicts(piece.get("tool_calls")):
-            index, id = count(fragment, "index"), string(fragment, "id")
+        for place, fragment in enumerate(dicts(piece.get("tool_calls"))):
+            index = place if fragment.get("index") is None else count(fragment, "index")
+            id = string(fragment, "id")
             # Some hosts give every call the index 0, so a new id also starts a call.
             if index not in latest or id not in ("", latest[index][0].get("id")):
                 latest[index] = []
@@ -116,9 +118,10 @@ def tool_calls(pieces: list[Json]) -> list[ToolCall]:
     return [tool_call(_name(call[0]), _arguments(call), string(call[0], "id")) for call in calls]
 
 
-def _arguments(fragments: list[Json]) -> str:
+def _arguments(fragments: list[Json]) -> Json | str:
+    """Ollama's come parsed."""
     pieces = (string(f, "function", "arguments") or string(f, "custom", "input") for f in fragments)
-    return "".join(pieces)
+    return as_dict(dig(fragments[0], "function", "arguments")) or "".join(pieces)
 
 
 def _write_whole(reply: Generation) -> Json:
