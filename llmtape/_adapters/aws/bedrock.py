@@ -14,6 +14,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from llmtape._adapters.http.http1 import joined
+from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._adapters.shared import other_mocks, sdk_call
 from llmtape._adapters.shared.patch import LenientPackage, skipped_when
 from llmtape._adapters.shared.retries import RetryLoop
@@ -121,7 +123,7 @@ class BedrockCall(RetryLoop):
         route = router.route(request.method, request.url, self._provider)
         if (call := self.call_for(route, self._sdk_version, self)) is None:
             return None
-        headers, content = _lowered(request.headers), _content(request)
+        headers, content = joined(request.headers.items()), _content(request)
         return call, call.describe(request.method, request.url, headers, content, self._timeout)
 
     @contextmanager
@@ -135,7 +137,7 @@ class BedrockCall(RetryLoop):
                 raise Escape(error) from None
             raise
         if self.call and self.call.attempt and self.call.attempt.recording:
-            self.call.attempt.recording.signed(_lowered(request.headers))
+            self.call.attempt.recording.signed(joined(request.headers.items()))
 
 
 class LateSigner:
@@ -150,7 +152,7 @@ class LateSigner:
 
     def put_on(self, prepared: Any, signer: Any) -> None:
         """Handlers that ran after botocore would have signed keep the last word."""
-        before, now = _lowered(self._unsigned.headers), _lowered(prepared.headers)
+        before, now = joined(self._unsigned.headers.items()), joined(prepared.headers.items())
         signer.add_auth(self._unsigned)
         for name, value in self._unsigned.headers.items():
             if value != before.get(name.lower()) == now.get(name.lower()):
@@ -181,14 +183,15 @@ no_rate_limit = skipped_when(lambda: current.get() is not None and missing_keys.
 
 
 def keeping_arguments(client: Any, *args: Any, **_: Any) -> AbstractContextManager[None]:
-    """Around `_make_api_call`, for the call log."""
+    """Around `_make_api_call`, for the call log. The client's keys may be in those arguments."""
+    note_aws_keys(getattr(getattr(client._request_signer, "_credentials", None), "__dict__", {}))
     session = scope.taping() if client.meta.service_model.endpoint_prefix in SERVICES else None
     method = sdk_call.MethodCall(session, *args) if session and len(args) == 2 else None
     return assigned(sdk_call.method_call, method)
 
 
 def head_of(response: Any) -> Answer:
-    return Answer(response.status_code, _lowered(response.headers))
+    return Answer(response.status_code, joined(response.headers.items()))
 
 
 def headers_for(taped: TapedResponse) -> dict[str, str]:
@@ -229,13 +232,6 @@ class ErrorWatch:
             if any(header in self._latest for header in _ERROR_FRAMES):
                 self._taped.stream.abandon()
         return chunk
-
-
-def _lowered(headers: Any) -> dict[str, str]:
-    return {
-        name.lower(): value.decode(errors="replace") if type(value) is bytes else str(value)
-        for name, value in headers.items()
-    }
 
 
 def _content(request: Any) -> bytes:

@@ -78,12 +78,22 @@ def whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
     return f"{scheme}://{origin}/{target.removeprefix('/')}"
 
 
-def joined(headers: Headers) -> dict[str, str]:
+def joined(headers: Iterable[tuple[object, object]]) -> dict[str, str]:
+    """From any library's pairs of text or bytes. The names come in lower case."""
     result: dict[str, str] = {}
-    for name, value in headers:
-        name = name.lower()
-        result[name] = f"{result[name]}, {value}" if name in result else value
+    for given, value in headers:
+        name = _text(given).lower()
+        result[name] = f"{result[name]}, {_text(value)}" if name in result else _text(value)
     return result
+
+
+def _text(header: object) -> str:
+    if not isinstance(header, bytes):
+        return str(header)
+    try:
+        return header.decode()
+    except UnicodeDecodeError:
+        return header.decode("latin-1")
 
 
 def written(taped: TapedResponse) -> Iterator[bytes]:
@@ -127,7 +137,7 @@ class Wire(io.RawIOBase):
 
     def __init__(self, pieces: Iterable[bytes], on_close: Callable[[], None]) -> None:
         self._pieces, self._on_close = filter(None, pieces), on_close
-        self._rest = memoryview(b"")
+        self._rest, self._position = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
@@ -136,7 +146,11 @@ class Wire(io.RawIOBase):
         rest = self._rest or memoryview(next(self._pieces, b""))
         size = min(len(buffer), len(rest))
         buffer[:size], self._rest = rest[:size], rest[size:]
+        self._position += size
         return size
+
+    def tell(self) -> int:
+        return self._position
 
     def close(self) -> None:
         if not self.closed:
