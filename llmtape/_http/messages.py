@@ -43,6 +43,7 @@ class SentRequest:
     key_advice: str = ""  # what to do about that, if setting the key would not help
     # What is not stored: a tool's object, closure and context, or a service's port and credentials.
     hidden: tuple[object, ...] = ()
+    signer: str = ""  # who will sign it, where the client does that only for a live request
     packed: bytes | None = None  # the body on the wire, if that is not `content`
     has_turns: bool = False  # It opens a socket. Each response there is a call, and this is none.
     turn: SocketTurn | None = None

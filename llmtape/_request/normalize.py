@@ -169,6 +169,7 @@ def port_and_credentials(sent: SentRequest, ignore: Sequence[str]) -> str:
     port = local_port(sent.url) if {"host", "port"}.isdisjoint(ignore) else None
     headers = headers_with_any(sent.headers)
     found = set(sent_in(sent.url, [h for h in headers if f"header.{h[0]}" not in ignore]))
+    found.add("" if "header.authorization" in ignore else sent.signer)
     body = Rules(ignore).apply(StoredRequest("", (), _plain_body(sent)[0])).request.body
     in_body = Redactor().for_kind(sent.kind).knowing(body)
     return repr((port, sorted(found | in_body.known | in_body.dummies)))

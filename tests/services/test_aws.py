@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 import llmtape
-from tests.support.aws import Aws, chain  # noqa: F401
+from tests.support.aws import KEYS, Aws, chain  # noqa: F401
 from tests.support.bedrock import ACCESS_KEY
 from tests.support.results import done
 from tests.support.service import Response
@@ -89,3 +89,34 @@ async def test_a_service_that_is_not_listed_goes_out(aws, service, tape):
     with tape(services=["shop.test"]) as t:
         await done((await aws.client("dynamodb")).list_tables())
     assert (len(service.requests), t.service_calls) == (1, [])
+
+
+@pytest.fixture(params=["key", "profile"])
+def tables_of(request, aws, chain, service, monkeypatch, tmp_path):  # noqa: F811
+    """`tables_of(who)` enters one tape as that identity. The service answers anew each time."""
+    (tmp_path / "config").write_text("[profile admin]\n[profile guest]\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    service.routes["/"] = lambda _: {"TableNames": [f"table-{len(service.requests)}"]}
+
+    async def tables_of(who, **options):
+        monkeypatch.setenv("AWS_PROFILE", who if request.param == "profile" else "admin")
+        keys = KEYS | {"aws_access_key_id": f"{who}-key"} if request.param == "key" else {}
+        with llmtape.tape("tables", services=["localhost"], **options):
+            client = await aws.client("dynamodb", keys=keys)
+            return (await done(client.list_tables()))["TableNames"]
+
+    return tables_of
+
+
+async def test_another_identity_with_another_answer_stops_recording(tables_of, set_mode, cassettes):
+    set_mode("record")
+    assert await tables_of("admin") == await tables_of("admin") == ["table-1"]
+    with pytest.raises(llmtape.ConfigError, match="another credential"):
+        await tables_of("guest")
+    assert cassettes() == []
+
+
+async def test_an_identity_can_be_ignored(tables_of, set_mode):
+    set_mode("record")
+    for who in "admin", "guest":
+        assert await tables_of(who, ignore=["header.authorization"]) == ["table-1"]

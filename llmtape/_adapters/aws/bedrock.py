@@ -124,7 +124,9 @@ class BedrockCall(RetryLoop):
         if (call := self.call_for(route, self._sdk_version, self)) is None:
             return None
         headers, content = joined(request.headers.items()), _content(request)
-        return call, call.describe(request.method, request.url, headers, content, self._timeout)
+        sent = call.describe(request.method, request.url, headers, content, self._timeout)
+        sent.signer = self.signature.identity if self.signature else ""
+        return call, sent
 
     @contextmanager
     def signing(self, request: Any) -> Iterator[None]:
@@ -143,8 +145,10 @@ class BedrockCall(RetryLoop):
 class LateSigner:
     """Stands in for botocore's signer, as only an attempt that goes live needs credentials."""
 
-    def __init__(self, make_signer: Any) -> None:
+    def __init__(self, make_signer: Any, credentials: Any) -> None:
         self.make_signer = make_signer
+        held = getattr(credentials, "__dict__", {})  # Its properties would look them up.
+        self.identity = repr([held.get(name) for name in ("access_key", "_access_key", "profile")])
 
     def add_auth(self, request: Any) -> None:
         self._unsigned = copy.copy(request)
@@ -164,7 +168,7 @@ def sign_later(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
     call = current.get()
     if call is None or signer.signing_name != call.signing_name:
         return wrapped(*args, **kwargs)
-    call.signature = LateSigner(lambda: wrapped(*args, **kwargs))
+    call.signature = LateSigner(lambda: wrapped(*args, **kwargs), signer._credentials)
     return _ready(call.signature) if inspect.iscoroutinefunction(wrapped) else call.signature
 
 

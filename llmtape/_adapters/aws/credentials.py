@@ -19,14 +19,14 @@ from llmtape._util.context import assigned
 
 # langchain-aws builds a client for Bedrock's management API beside each model's.
 _PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
-_building: ContextVar[object] = ContextVar("llmtape aws session", default=None)
+_building: ContextVar[Any] = ContextVar("llmtape aws session", default=None)
 
 
 class LateCredentials:
     method = "llmtape"
 
-    def __init__(self, look_up: Callable[[], Any]) -> None:
-        self._look_up, self._lock = look_up, threading.Lock()
+    def __init__(self, look_up: Callable[[], Any], profile: str | None = None) -> None:
+        self._look_up, self.profile, self._lock = look_up, profile, threading.Lock()
         self._credentials: Any = None
 
     def get_deferred_property(self, name: str) -> Callable[[], Any]:
@@ -45,8 +45,8 @@ class LateAsyncCredentials:
     method = "llmtape"
     account_id = None
 
-    def __init__(self, look_up: Callable[[], Any]) -> None:
-        self._look_up = look_up
+    def __init__(self, look_up: Callable[[], Any], profile: str | None) -> None:
+        self._look_up, self.profile = look_up, profile
 
     def get_deferred_property(self, name: str) -> Callable[[], None]:
         return lambda: None
@@ -89,10 +89,12 @@ def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
 
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
-    return LateCredentials(wrapped) if _building.get() is session else wrapped(*args, **kwargs)
+    if _building.get() is session:
+        return LateCredentials(wrapped, session.profile)
+    return wrapped(*args, **kwargs)
 
 
 async def get_credentials_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _building.get() is session:
-        return LateAsyncCredentials(wrapped)
+        return LateAsyncCredentials(wrapped, session.profile)
     return await wrapped(*args, **kwargs)
