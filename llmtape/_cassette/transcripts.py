@@ -5,6 +5,7 @@ Each item is a frame of the client's, a close, or a run of the server's frames, 
 
 import json
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -58,19 +59,22 @@ def decode(entry: dict[str, Any], path: Path, with_audio: bool) -> tuple[bytes, 
             events = json.loads(side_files.read(path, kinds[_EVENTS])) if _EVENTS in kinds else []
         except (ValueError, RecursionError):
             raise FormatError("the side file with the events is damaged; restore it") from None
-    left = {side: len(audio.get(side, b"")) for side in sides}
-    content = bytearray()
+    blocks, size = [], 0
     for number, item in enumerate(entry["transcript"]):
         with under("transcript", number):
-            content += (block := _block(item, events))
-            if len(content) > MAX_BYTES:
+            blocks.append(_block(item, events))
+            if (size := size + len(blocks[-1])) > MAX_BYTES:
                 raise FormatError(f"the transcript {TOO_LARGE}")
-            for frame in frames.frames_in(block):
+    left = {side: len(audio.get(side, b"")) for side in sides}
+    unchecked = iter(frames.shared_frames_in(content := b"".join(blocks)))
+    for number, block in enumerate(blocks):
+        with under("transcript", number):
+            for frame in islice(unchecked, len(SSE.split(block))):
                 _check(frame, left)
     if entry.get("status") != frames.SWITCHED:
         raise FormatError("a transcript needs `status: 101`", "transcript")
     with under("files"):
-        return side_files.restore_base64(bytes(content), names, path), audio
+        return side_files.restore_base64(content, names, path), audio
 
 
 def _block(item: Any, events: Any) -> bytes:
@@ -96,7 +100,7 @@ def _check(frame: frames.Frame, left: dict[str, int]) -> None:
         if not 1000 <= frame.value["code"] < 5000:
             raise FormatError("`code` must be from 1000 to 4999", CLOSE, "code")
     elif left and frame.kind in (TEXT, BINARY, AUDIO):
-        side, size = SENT if frame.is_clients else RECEIVED, frame.size
-        left[side] -= size
-        if size < 0 or left[side] < 0:
+        side = SENT if frame.is_clients else RECEIVED
+        left[side] -= frame.size
+        if frame.size < 0 or left[side] < 0:
             raise FormatError(f"this needs more audio than a side file *.{side} in `files` has")

@@ -5,10 +5,13 @@ found as in any stream. The audio lies beside that, and a frame has only its num
 """
 
 import json
+import re
 from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import lru_cache
+from io import BytesIO
+from typing import Any
 
 from llmtape._http.framing import SSE, compact
 from llmtape._http.messages import Answer
@@ -20,27 +23,26 @@ DROPPED = 1006  # the code for an end with no close frame
 TEXT, BINARY, CLOSE, CLIENT, OPENING, AUDIO = None, "binary", "close", "client", "opening", "audio"
 SENT, RECEIVED = "sent", "recv"  # the two sides' audio, and the extensions of its side files
 SIZE = "$audio"
+_MARKER = re.compile(r'\{\s*"\$audio":\s*(-?\d+)(?:,\s*"url_safe":\s*(\w+))?\s*}')
+_with_sorted_keys = lru_cache(lambda text: json.dumps(json.loads(text), sort_keys=True))
 
 
-class Frame(NamedTuple):
-    kind: str | None
-    value: Any  # JSON. Any other text is a string.
+class Frame:
+    def __init__(self, kind: str | None, value: Any, text: str = "", audio: Any = b"") -> None:
+        """`value` is JSON, or a string for other text. `audio` is given only to play the frame."""
+        self.kind, self.value, self.text, self.audio = kind, value, text or compact(value), audio
+        self.is_clients = kind in (CLIENT, OPENING, AUDIO)
+        self.size = sum(int(size) for size, _ in _MARKER.findall(self.text))  # of its audio
 
-    @property
-    def is_clients(self) -> bool:
-        return self.kind in (CLIENT, OPENING, AUDIO)
-
-    @property
-    def size(self) -> int:
-        """Of its audio."""
-        sizes: list[int] = []
-        _map_audio(self.value, lambda marker: sizes.append(marker[SIZE]))
-        return sum(sizes)
+    def with_size(self, size: int) -> "Frame":
+        sizes = iter([size])
+        text = _MARKER.sub(lambda _: f'{{"{SIZE}":{next(sizes, 0)}}}', self.text)
+        return Frame(self.kind, json.loads(text), text)
 
     @property
     def label(self) -> str:
         """What a frame of audio says around that, such as the rate."""
-        return json.dumps(with_size(self.value, 0), sort_keys=True)
+        return _with_sorted_keys(_MARKER.sub(f'{{"{SIZE}":0}}', self.text))
 
 
 def read(data: bytes, is_binary: bool, audio: bytearray) -> Any:
@@ -49,10 +51,9 @@ def read(data: bytes, is_binary: bool, audio: bytearray) -> Any:
     def move(text: str) -> object:
         with suppress(ValueError):
             sound, is_url_safe = b64decode(text, b"-_"), "-" in text or "_" in text
-            marker = {SIZE: len(sound)} | ({"url_safe": True} if is_url_safe else {})
-            if sound and _base64(sound, marker) == text:
+            if sound and _base64(sound, is_url_safe) == text:
                 audio.extend(sound)
-                return marker
+                return {SIZE: len(sound)} | ({"url_safe": True} if is_url_safe else {})
         return text
 
     with suppress(ValueError, RecursionError):
@@ -64,50 +65,45 @@ def read(data: bytes, is_binary: bool, audio: bytearray) -> Any:
     return {SIZE: len(data)}
 
 
-def write(frame: Frame, audio: memoryview) -> bytes:
-    """The data of a server's frame, whose audio is at the start of `audio`."""
+def write(frame: Frame) -> bytes:
+    """The data of a server's frame."""
 
-    def filled(marker: dict[str, Any]) -> str:
-        nonlocal audio
-        sound, audio = audio[: marker[SIZE]], audio[marker[SIZE] :]
-        return _base64(sound, marker)
+    def filled(marker: re.Match[str]) -> str:
+        return f'"{_base64(audio.read(int(marker[1])), marker[2] == "true")}"'
 
+    audio = BytesIO(frame.audio)
     if isinstance(frame.value, str):
         return frame.value.encode(errors="backslashreplace")
     if frame.kind == BINARY and frame.value == {SIZE: frame.size}:
-        return bytes(audio[: frame.size])
-    return compact(_map_audio(frame.value, filled)).encode()
+        return audio.read()
+    return _MARKER.sub(filled, frame.text).encode()
 
 
-def is_sound(value: Any) -> bool:
+def is_sound(frame: Frame) -> bool:
     """Whether a client's frame only streams audio, unlike a message that has some in it."""
-    if not isinstance(value, dict):
-        return False
+    value = frame.value if isinstance(frame.value, dict) else {}
     is_input = str(value.get("type")).endswith(".append") or "realtime" in "".join(value)
-    return SIZE in value or (is_input and Frame(AUDIO, value).size > 0)
-
-
-def with_size(value: Any, size: int) -> Any:
-    sizes = iter([size])
-    return _map_audio(value, lambda marker: {SIZE: next(sizes, 0)})
+    return SIZE in value or (is_input and frame.size > 0)
 
 
 def as_answer(frames: Iterable[Frame], status: int = 200) -> Answer:
-    content = b"".join(SSE.write(compact(frame.value), frame.kind) for frame in frames)
+    content = b"".join(SSE.write(frame.text, frame.kind) for frame in frames)
     return Answer(status, {"content-type": SSE.content_type}, content)
 
 
 def frames_in(content: bytes) -> list[Frame]:
-    frames = []
-    for event in SSE.events(content):
-        try:
-            value = json.loads(event.data or "")
-        except ValueError:
-            value = None
-        # Text that was typed into a cassette has no quotes around it.
-        is_read = isinstance(value, dict | list | str)
-        frames.append(Frame(event.name, value if is_read else event.data or ""))
-    return frames
+    return [_parse(event.name, event.data or "") for event in SSE.events(content)]
+
+
+# For a transcript, which is checked, looked into and played. No caller may change these in place.
+shared_frames_in = lru_cache(1)(frames_in)
+
+
+def _parse(kind: str | None, text: str) -> Frame:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), (dict, list, str)):
+            return Frame(kind, value, text if text.isascii() else "")
+    return Frame(kind, text)  # Text that was typed into a cassette has no quotes around it.
 
 
 def _map_base64(value: Any, change: Callable[[str], object], depth: int = 0) -> Any:
@@ -129,13 +125,5 @@ def _map_base64(value: Any, change: Callable[[str], object], depth: int = 0) -> 
     return value
 
 
-def _map_audio(value: Any, change: Callable[[dict[str, Any]], object]) -> Any:
-    if isinstance(value, dict):
-        if type(value.get(SIZE)) is int:
-            return change(value)
-        return {name: _map_audio(item, change) for name, item in value.items()}
-    return [_map_audio(item, change) for item in value] if isinstance(value, list) else value
-
-
-def _base64(sound: bytes | memoryview, marker: dict[str, Any]) -> str:
-    return (urlsafe_b64encode if marker.get("url_safe") else b64encode)(sound).decode()
+def _base64(sound: bytes, is_url_safe: bool) -> str:
+    return (urlsafe_b64encode if is_url_safe else b64encode)(sound).decode()

@@ -116,9 +116,8 @@ def without_ids(value: Any) -> Any:
 
 def judged(answer: Answer, api: Api | None) -> tuple[Completeness, ProviderError | None]:
     """A close or a drop is no failure once the server has answered all that it was asked."""
-    frames = frames_in(answer.content)
-    close = next((frame.value for frame in frames if frame.kind == CLOSE), None)
-    frames = [frame for frame in frames if frame.kind not in (CLOSE, AUDIO)]
+    close = next((f.value for f in frames_in(answer.content) if f.kind == CLOSE), None)
+    frames = [f for f in frames_in(answer.content) if f.kind not in (CLOSE, AUDIO)]
     error, has_answered = None, any(not frame.is_clients for frame in frames)
     is_waiting = not has_answered or frames[-1].is_clients
     if isinstance(api, SocketApi):

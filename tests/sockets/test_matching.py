@@ -247,8 +247,9 @@ async def test_an_error_names_this_runs_event_id(talker, recording, replaying, i
 
     with recording():
         assert await app("first", 120) == "first"
-    with replaying():
-        assert await app("second", 3) == "second"
+    for id in "second", "third":  # One replay must leave nothing behind for the next.
+        with replaying():
+            assert await app(id, 3) == id
 
 
 async def by_voice(talk, *utterances, chunk=960, detected=False):

@@ -62,6 +62,13 @@ async def test_a_long_session_keeps_its_words_in_the_cassette(
     assert "You said: Question 49" in text and "event_id" not in text
 
 
+async def test_words_that_look_like_the_mark_of_audio_stay_words(talker, recording, replaying):
+    question = 'Is {"$audio":4} café?'
+    for tape in recording, replaying:
+        with tape():
+            assert await talker(question) == [f"You said: {question}"]
+
+
 async def test_edited_words_replay(stored, talker, replaying):
     stored.write_text(stored.read_text().replace("The tool says: rain", "It pours"))
     with replaying():

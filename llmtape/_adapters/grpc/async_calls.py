@@ -87,7 +87,6 @@ async def _check_status(rpc: Rpc, call: Any) -> None:
 class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
     def __init__(self) -> None:
         self._ended: asyncio.Future[Ended] = asyncio.get_running_loop().create_future()
-        self._taped: TapedResponse | None = None
         self._instead: BaseException | None = None
         self._metadata = aio.Metadata()
 
@@ -113,7 +112,6 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
                 elif chunk:
                     return self._read(chunk)
         except Ended as ended:
-            assert self._taped
             await self._taped.aclose()
             self.end(ended)
         except asyncio.CancelledError:
@@ -138,7 +136,7 @@ class TapedCall(aio.UnaryUnaryCall, aio.UnaryStreamCall):  # type: ignore[misc]
             raise aio.AioRpcError(ended.code, self._metadata, trailers, ended.details, "")
 
     def cancel(self) -> bool:
-        if self.done() or not self._taped:
+        if self.done():
             return False
         self._taped.close()
         self.end(Ended("CANCELLED", "Locally cancelled by application!"), asyncio.CancelledError())

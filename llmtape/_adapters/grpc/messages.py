@@ -5,10 +5,11 @@ import re
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
-from llmtape._providers.lenient_json import Json, as_dict
+from llmtape._providers.lenient_json import Json, as_dict, loads
 from llmtape._request.blobs import is_blob
 from llmtape._request.credentials import LONG
 from llmtape._request.redact import REDACTED
@@ -17,6 +18,7 @@ from llmtape._request.redact import REDACTED
 _UNKNOWN = "$unknown"
 _VALUE = "$value"  # of a message such as StringValue, whose JSON is no object
 _BYTES = "$bytes"  # as text, since base64 would hide a secret from redaction
+_WELL_KNOWN = "google.protobuf"  # Its types, such as Struct, have other forms in JSON.
 
 
 def as_text(data: bytes) -> str:
@@ -59,25 +61,61 @@ def to_json(message: Any, camel_case: bool, is_request: bool = False) -> Json:
     return json.loads(json.dumps(body, sort_keys=True))  # type: ignore[no-any-return]
 
 
-def from_json(body: Any, deserializer: Any) -> Any:
+def from_json(text: str, deserializer: Any) -> Any:
     """Raises ValueError."""
     from google.protobuf import json_format
     from google.protobuf.message import DecodeError
 
-    if not isinstance(body, dict):
+    if not isinstance(body := loads(text), dict):
         raise ValueError("it is not a JSON object")
-    message, text = _bare(deserializer(b"")), json.dumps(plain := body.get(_VALUE, body))
-    plain = json.loads(text, object_hook=_as_base64) if _BYTES in text else plain
+    plain = body.get(_VALUE, body)
+    plain = json.loads(json.dumps(plain), object_hook=_as_base64) if _BYTES in text else plain
+    parse = partial(json_format.ParseDict, ignore_unknown_fields=True)
     try:
-        json_format.ParseDict(plain, message, ignore_unknown_fields=True)
-    except (json_format.Error, TypeError) as error:
-        raise ValueError(error) from None
+        _fill(message := _bare(deserializer(b"")), plain, parse)
+    except Exception:  # Protobuf decides, and names the place of a fault.
+        try:
+            message = parse(plain, _bare(deserializer(b"")))
+        except (json_format.Error, TypeError) as error:
+            raise ValueError(error) from None
     for part, fields in list(_parts(message, body)) if _UNKNOWN in text else ():
         # Once a secret or a masked value has been replaced, the lengths in it are wrong.
         if REDACTED not in (unknown := str(fields.get(_UNKNOWN, ""))):
             with suppress(DecodeError):
                 part.MergeFrom(type(part).FromString(unquote_to_bytes(unknown)))
     return deserializer(message.SerializeToString())
+
+
+def _fill(message: Any, body: Json, parse: Any) -> None:
+    """`parse` is slow, so it gets only the fields that are not plain."""
+    names, rest = _plain_fields(message.DESCRIPTOR), {}
+    for key, value in body.items():
+        if key not in names or type(value) not in (str, int, dict, list):
+            rest[key] = value
+        elif type(value) is dict:
+            getattr(message, names[key]).SetInParent()
+            _fill(getattr(message, names[key]), value, parse)
+        elif type(value) is list:
+            add = getattr(message, names[key]).add
+            for item in value:
+                _fill(add(), item, parse)
+        else:
+            setattr(message, names[key], value)
+    if rest or not names:
+        parse(rest, message)
+
+
+@cache
+def _plain_fields(descriptor: Any) -> dict[str, str]:
+    """By both spellings: those that have no special form in JSON, and exclude no other field."""
+    return {
+        key: field.name
+        for field in descriptor.fields
+        for key in (field.name, field.json_name)
+        if field.type in (field.TYPE_STRING, field.TYPE_ENUM, field.TYPE_INT32, field.TYPE_MESSAGE)
+        and (field.message_type or descriptor).file.package != _WELL_KNOWN
+        and not (field.containing_oneof and len(field.containing_oneof.fields) > 1)
+    }
 
 
 def _has_words(data: bytes) -> bool:
@@ -93,10 +131,8 @@ def _as_base64(value: Json) -> Any:
 
 def _parts(message: Any, body: Any) -> Iterator[tuple[Any, Json]]:
     """The message and each one within it, with its JSON."""
-    # Protobuf's own types, such as Struct, have other forms in JSON.
-    if not (isinstance(body, dict) and hasattr(message, "ListFields")) or (
-        message.DESCRIPTOR.file.package == "google.protobuf"
-    ):
+    is_message = isinstance(body, dict) and hasattr(message, "ListFields")
+    if not is_message or message.DESCRIPTOR.file.package == _WELL_KNOWN:
         return
     yield message, body
     for field, value in message.ListFields():

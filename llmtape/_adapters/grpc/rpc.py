@@ -122,11 +122,11 @@ class Rpc:
 
     def read(self, head: Answer, chunk: bytes) -> Any:
         """The message in one chunk of an answer. A status is raised as `Ended`."""
-        body = loads(head.framing.read(chunk).data or "")
-        if head.status >= 400 or (self.gets_stream and status.is_error(body)):
-            raise status.read(body, head.status)
+        text = head.framing.read(chunk).data or ""
+        if head.status >= 400 or (self.gets_stream and status.is_error(text)):
+            raise status.read(text, head.status)
         try:
-            return messages.from_json(body, self.method._response_deserializer)
+            return messages.from_json(text, self.method._response_deserializer)
         except ValueError as error:
             source = (self.call.attempt and self.call.attempt.cassette) or "The scripted reply"
             problem = CassetteError(f"{source} holds no answer to {self.name}: {error}")

@@ -10,7 +10,7 @@ from llmtape._adapters.grpc import messages
 from llmtape._http.framing import SSE, WHOLE, compact
 from llmtape._http.messages import Answer
 from llmtape._http.network_errors import NetworkErrors
-from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, string
+from llmtape._providers.lenient_json import Json, as_dict, dicts, dig, loads, string
 from llmtape._request.credentials import is_credential_header
 
 # The HTTP status of each code, which decides whether the error is saved.
@@ -76,24 +76,25 @@ def metadata_of(head: Answer) -> tuple[Metadatum, ...]:
     return tuple(Metadatum(*each) for each in head.headers.items() if each[0] != "content-type")
 
 
-def is_error(event: object) -> bool:
+def is_error(text: str) -> bool:
+    event = loads(text) if '"error"' in text else None
     has_name = string(event, "error", "status") in _STATUSES
     return has_name and len(as_dict(event)) == 1 and type(dig(event, "error", "code")) is int
 
 
-def read(body: object, http_status: int) -> Ended:
-    error = as_dict(dig(body, "error"))
+def read(text: str, http_status: int) -> Ended:
+    error = as_dict(dig(loads(text), "error"))
     by_status = (name for name, status in _STATUSES.items() if status == http_status)
     name = string(error, "status")
     name = name if name in _STATUSES else next(by_status, "UNKNOWN")
     ended = Ended(name, string(error, "message"))
-    for key, text in as_dict(error.get("trailers")).items():
-        value = unquote_to_bytes(str(text)) if key.endswith("-bin") else str(text)
+    for key, stored in as_dict(error.get("trailers")).items():
+        value = unquote_to_bytes(str(stored)) if key.endswith("-bin") else str(stored)
         ended.trailers.append(Metadatum(key, value))
     if details := dicts(error.get("details")):
         rich = {"code": ended.code.value[0], "message": ended.details, "details": details}
         with suppress(ImportError, ValueError):
-            packed = messages.from_json(rich, _rich().FromString).SerializeToString()
+            packed = messages.from_json(compact(rich), _rich().FromString).SerializeToString()
             ended.trailers.append(Metadatum(_DETAILS, packed))
     return ended
 

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import responses
-from typing import Any
 
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
@@ -19,12 +18,13 @@ from websockets.utils import accept_key
 
 from llmtape._adapters.sockets.taps import Tap
 from llmtape._exchange.sockets import offline
-from llmtape._exchange.sockets.offline import Offline, Outgoing
+from llmtape._exchange.sockets.offline import Offline
 from llmtape._http import frames
 from llmtape._util.tracebacks import shorten
 
 _TICK = 0.05  # seconds. Ticks are counted, since a test may have frozen the clock.
 _AHEAD = 8  # frames. With more unread, the library would stop reading, and miss our close.
+_BUFFER = 64 * 1024  # bytes. Each write to the socket makes two threads take turns.
 _NO_CODE = 1005
 
 
@@ -58,9 +58,6 @@ class Peer(Tap):
     def received(self, frame: Frame | None) -> None:
         self._has_ended |= frame is None
 
-    def answered(self, response: Any) -> None:
-        pass
-
     def failed(self, error: BaseException) -> None:
         self.taped.is_open, self._has_ended = False, True
         with suppress(OSError):
@@ -87,7 +84,7 @@ class Peer(Tap):
         with self._raising_our_error(), super().reading():
             yield
         self._read, self._ticks = self._read + 1, 0
-        if self._written - self._read <= _AHEAD // 2:
+        if self._read >= self._written:
             self._wake.set()
 
     @contextmanager
@@ -102,9 +99,10 @@ class Peer(Tap):
     def _serve(self) -> None:
         with self._socket:
             try:
-                is_open = self._shake_hands()
-                while is_open and not (self._error or self._has_ended):
-                    is_open = self._step()
+                with self._socket.makefile("wb", _BUFFER) as self._wire:
+                    is_open = self._shake_hands()
+                    while is_open and not (self._error or self._has_ended):
+                        is_open = self._step()
             except Exception as error:  # An OSError only says that the app has gone.
                 self._error = self._error if isinstance(error, OSError) else error
 
@@ -127,7 +125,7 @@ class Peer(Tap):
             headers["content-length"] = str(len(body))
         lines = [f"HTTP/1.1 {head.status} {head.reason or responses.get(head.status, '')}"]
         lines += map(": ".join, headers.items())
-        self._socket.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        self._wire.write("\r\n".join([*lines, "", ""]).encode() + body)
         return head.status == frames.SWITCHED
 
     def _step(self) -> bool:
@@ -138,8 +136,9 @@ class Peer(Tap):
             self._write(reply := self._replies.popleft())
             return reply.opcode is not Opcode.CLOSE
         item = outbox[0] if outbox else None
-        if isinstance(item, Outgoing) and self._written - self._read < _AHEAD:
+        if isinstance(item, frames.Frame) and self._written - self._read < _AHEAD:
             return self._give(item)
+        self._wire.flush()
         if isinstance(item, BaseException):
             self._error = item
         elif isinstance(item, float) and item <= 0:
@@ -157,19 +156,18 @@ class Peer(Tap):
                     taped.overdue()
         return True
 
-    def _give(self, item: Outgoing) -> bool:
+    def _give(self, item: frames.Frame) -> bool:
         self.taped.outbox.popleft()
-        kind, value = item.frame
-        if kind != frames.CLOSE:
+        if item.kind != frames.CLOSE:
             self._written += 1
-            opcode = Opcode.BINARY if kind == frames.BINARY else Opcode.TEXT
-            self._write(Frame(opcode, frames.write(*item)))
+            opcode = Opcode.BINARY if item.kind == frames.BINARY else Opcode.TEXT
+            self._write(Frame(opcode, frames.write(item)))
             return True
-        if (code := value["code"]) != frames.DROPPED:
-            reason = value.get("reason", "").encode(errors="replace")[:123]
+        if (code := item.value["code"]) != frames.DROPPED:
+            reason = item.value.get("reason", "").encode(errors="replace")[:123]
             data = code.to_bytes(2, "big") + reason.decode(errors="ignore").encode()
             self._write(Frame(Opcode.CLOSE, b"" if code == _NO_CODE else data))
         return False
 
     def _write(self, frame: Frame) -> None:
-        self._socket.sendall(frame.serialize(mask=False))
+        self._wire.write(frame.serialize(mask=False))

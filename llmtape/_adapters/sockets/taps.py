@@ -30,11 +30,12 @@ class Tap:
         """With None, the socket has closed."""
         self._passed(frame, is_clients=False) if frame else self.taped.closed(DROPPED, "", False)
 
-    def answered(self, response: Any) -> None:
+    def answered(self, response: Any, process: Callable[[Any], None]) -> None:
         headers = {name.lower(): value for name, value in response.headers.raw_items()}
         headers = {name: headers[name] for name in headers if name not in _OF_THE_HANDSHAKE}
         self.taped.head = Answer(response.status_code, headers, bytes(response.body or b""))
         self.taped.head.reason = response.reason_phrase
+        process(response)
 
     def failed(self, error: BaseException) -> None:
         """It did not open."""
@@ -85,11 +86,6 @@ def attach(tap: Tap, connection: Any, handshake: Callable[[], Any]) -> Any:
     """Makes the handshake. The wrappers go on the objects, so other connections have none."""
     protocol = connection.protocol
     recv_frame, receive_eof = protocol.recv_frame, protocol.receive_eof
-    process_response = protocol.process_response
-
-    def on_response(response: Any) -> None:
-        tap.answered(response)
-        process_response(response)
 
     def on_frame(frame: Frame) -> None:
         tap.received(frame)
@@ -115,8 +111,8 @@ def attach(tap: Tap, connection: Any, handshake: Callable[[], Any]) -> Any:
 
     is_async = inspect.iscoroutinefunction(connection.recv)
     protocol.send_frame = partial(tap.sent, write=protocol.send_frame)
-    protocol.process_response, protocol.recv_frame = on_response, on_frame
-    protocol.receive_eof = on_eof
+    protocol.process_response = partial(tap.answered, process=protocol.process_response)
+    protocol.recv_frame, protocol.receive_eof = on_frame, on_eof
     connection.send = inside(tap.sending, connection.send)
     connection.recv = inside(tap.reading, connection.recv)
     connection.recv_streaming = stream_async if is_async else stream

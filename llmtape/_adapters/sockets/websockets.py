@@ -46,10 +46,8 @@ def patch(module: ModuleType) -> None:
         is_new = hasattr(module.connect, "open_tcp_connection")
         opener = "open_tcp_connection" if is_new else "create_connection"
         table += [Target(name, f"connect.{opener}", _open_async, vital=True)]
-        table += [Target(name, "connect.__init__", _keep_options)]
     elif hasattr(module, "reconnect"):
         table += [Target(name, "reconnect.open_connection", _open_sync, vital=True)]
-        table += [Target(name, "reconnect.__init__", _keep_options)]
     else:
         table += [Target(name, "connect", _connect_sync, vital=True)]
         if "openai.lib._websocket" in sys.modules:  # It has taken hold of that function.
@@ -57,17 +55,11 @@ def patch(module: ModuleType) -> None:
     apply(table, _PACKAGE)
 
 
-def _keep_options(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> None:
-    connector.llmtape_options = dict(kwargs)
-    wrapped(*args, **kwargs)
-
-
-def _tap_for(uri: str, options: dict[str, Any]) -> Tap | None:
+def _tap_for(uri: str, extra_headers: Any, user_agent: str | None) -> Tap | None:
     """None if no tape takes it."""
     url = re.sub("^ws", "http", uri, flags=re.IGNORECASE)
-    given = Headers(options.get("additional_headers") or {}).raw_items()
-    headers = {name.lower(): str(value) for name, value in given}
-    sdk = _SDK.search(f"{headers.get('user-agent')} {options.get('user_agent_header')}")
+    headers = {name.lower(): str(value) for name, value in Headers(extra_headers or {}).raw_items()}
+    sdk = _SDK.search(f"{headers.get('user-agent')} {user_agent}")
     route = router.route(WEBSOCKET, url, sdk and sdk.lastgroup) if router.is_watching() else None
     if route:
         if method := sdk_call.method_call.get():
@@ -89,9 +81,8 @@ def _opening(uri: str, tap: Tap | None) -> Iterator[None]:
 
 
 async def _open_async(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
-    headers = {"additional_headers": getattr(connector, "additional_headers", None)}
-    uri = connector.uri
-    tap = _tap_for(uri, getattr(connector, "llmtape_options", headers))
+    uri, given = connector.uri, getattr(connector, "handshake_args", None)  # before websockets 15
+    tap = _tap_for(uri, *(given or (connector.additional_headers, connector.user_agent_header)))
     with _opening(uri, tap):
         if isinstance(tap, Peer):
             build = getattr(connector, "factory", None) or connector.protocol_factory
@@ -104,8 +95,7 @@ async def _open_async(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> A
 
 
 def _open_sync(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
-    headers = {"additional_headers": connector.additional_headers}
-    tap = _tap_for(connector.uri, getattr(connector, "llmtape_options", headers))
+    tap = _tap_for(connector.uri, connector.additional_headers, connector.user_agent_header)
     sock, uri = connector.sock, connector.ws_uri
     if isinstance(tap, Peer):
         connector.sock, connector.ws_uri = tap.clients_end, replace(uri, secure=False)
@@ -119,7 +109,7 @@ def _open_sync(wrapped: Any, connector: Any, args: Any, kwargs: Any) -> Any:
 def _connect_sync(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     uri, options = args[0] if args else kwargs["uri"], dict(kwargs)
     options.pop("uri", None)
-    tap = _tap_for(uri, options)
+    tap = _tap_for(uri, options.get("additional_headers"), options.get("user_agent_header"))
     with _opening(uri, tap):
         if isinstance(tap, Peer):
             options = {k: v for k, v in options.items() if k not in _FOR_THE_NETWORK}

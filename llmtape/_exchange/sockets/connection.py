@@ -67,14 +67,13 @@ class Connection:
     def take(self, data: bytes, is_binary: bool) -> Frame:
         """A frame from the client."""
         start = len(self.audio)
-        value = frames.read(data, is_binary, self.audio)
-        if frames.is_sound(value):
-            return Frame(AUDIO, value)
-        if len(self.audio) > start:  # A message that has audio in it counts like one with an image.
-            del self.audio[start:]
-            value = json.loads(data)
-        self.said.append(value)
-        return Frame(CLIENT, value)
+        frame = Frame(AUDIO, frames.read(data, is_binary, self.audio))
+        if frames.is_sound(frame):
+            return frame
+        # A message that has audio in it counts like one with an image.
+        self.said.append(json.loads(data) if len(self.audio) > start else frame.value)
+        del self.audio[start:]
+        return Frame(CLIENT, self.said[-1])
 
     def ends_opening(self, frame: Frame) -> bool:
         if not self.api:
@@ -150,8 +149,8 @@ class Connection:
         request = replace(lookup.key.request, body={"frames": [self.steady(stored)]})
         return lookup.key.rules.apply(redacted(request, lookup.redactor))
 
-    def is_same(self, lookup: Lookup, stored: Any) -> bool:
-        texts = spelled(lookup.key.after_rules), spelled(self.ruled(lookup, stored).request)
+    def is_same(self, lookup: Lookup, stored: Matched) -> bool:
+        texts = spelled(lookup.key.after_rules), spelled(stored.request)
         return texts[0] == texts[1] or lookup.redactor.has_dummies_in_gaps(*texts)
 
     def turn(self) -> Json:
@@ -167,8 +166,7 @@ class Connection:
 
     def _clean(self, value: Any) -> Any:
         """Without secrets. Some fields hold one only at the top of a request, as `token` does."""
-        if not self.cassettes:
-            return value
+        assert self.cassettes
         secrets, value = self.cassettes.secrets, self.steady(value)
         redactor = secrets.redactor(self.cassettes.settings.redact, self.sent)
         redactor = redactor.for_kind(self.sent.kind).knowing(value)

@@ -104,7 +104,7 @@ class Live(Connection):
     def _add(self, frame: Frame) -> None:
         last = self._frames[-1] if self._frames else None
         if last and last.kind == frame.kind == AUDIO and last.label == frame.label:
-            self._frames[-1] = Frame(AUDIO, frames.with_size(last.value, last.size + frame.size))
+            self._frames[-1] = last.with_size(last.size + frame.size)
         else:
             self._frames.append(frame)
         if not self._opening and self.ends_opening(frame):
@@ -200,7 +200,7 @@ class Live(Connection):
 
     def _match(self, ours: list[Any], stored: list[Any]) -> bool:
         pairs = zip(map(self.lookup, ours), stored, strict=True)
-        return len(ours) == len(stored) and all(self.is_same(*pair) for pair in pairs)
+        return len(ours) == len(stored) and all(self.is_same(a, self.ruled(a, b)) for a, b in pairs)
 
     def _keeps_saved(self, lookup: Lookup, answer: Answer) -> bool:
         """Another entry into the tape may have recorded it, or someone may have edited it."""

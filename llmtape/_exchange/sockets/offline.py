@@ -4,7 +4,6 @@ import json
 from collections import deque
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
 from llmtape._errors import ScriptExhaustedError
 from llmtape._exchange.exchange import Exchange
@@ -19,30 +18,25 @@ from llmtape._tape.session_cassettes import SessionCassettes
 PATIENCE = 5  # seconds that a `recv` waits for a frame from the client
 
 
-class Outgoing(NamedTuple):
-    frame: Frame
-    audio: memoryview = memoryview(b"")  # from where the frame's begins
-
-
 class Offline(Connection):
     """Its adapter passes on what is in `outbox`. An error of ours is raised, and fails the tape."""
 
     def __init__(self, session: Session, sent: SentRequest, cassettes: SessionCassettes | None):
         super().__init__(session, sent, cassettes)
         self.head = Answer(frames.SWITCHED)
-        self.outbox: deque[Outgoing | float | BaseException] = deque()  # a number is a pause
+        self.outbox: deque[Frame | float | BaseException] = deque()  # a number is a pause
         self.has_closed = False  # The server has. The app may not know that yet.
         self.start()
 
     def start(self) -> None:
-        self.outbox.extend(map(Outgoing, self.api.acknowledge(self.turn()) if self.api else ()))
+        self.outbox.extend(self.api.acknowledge(self.turn()) if self.api else ())
 
     def passed(self, data: bytes, is_binary: bool) -> None:
         assert self.api
         frame = self.take(data, is_binary)
         self.audio.clear()
         if frame.kind == CLIENT:
-            self.outbox.extend(map(Outgoing, self.api.acknowledge(self.turn())))
+            self.outbox.extend(self.api.acknowledge(self.turn()))
         if frame.kind == CLIENT and self.api.asks(as_dict(frame.value)):
             self.respond(self.ask()[0])
 
@@ -72,14 +66,14 @@ class Offline(Connection):
             self.outbox.append(answer.exception or TimeoutError("timed out"))
             self.has_closed = True
         elif answer.status >= 400:
-            self.give(Outgoing(self.api.write_failure(answer.status, json.loads(answer.content))))
+            self.give(self.api.write_failure(answer.status, json.loads(answer.content)))
         else:
             for frame in frames.frames_in(answer.content):
-                self.give(Outgoing(frame))
+                self.give(frame)
         if answer.cut or answer.failure == "connection":
-            self.give(Outgoing(Frame(CLOSE, {"code": DROPPED})))
+            self.give(Frame(CLOSE, {"code": DROPPED}))
 
-    def give(self, outgoing: Outgoing) -> None:
+    def give(self, frame: Frame) -> None:
         if not self.has_closed:
-            self.outbox.append(outgoing)
-        self.has_closed |= outgoing.frame.kind == CLOSE
+            self.outbox.append(frame)
+        self.has_closed |= frame.kind == CLOSE

@@ -15,10 +15,10 @@ from llmtape._errors import CassetteError
 from llmtape._exchange.exchange import Exchange
 from llmtape._exchange.explain_miss import MissExplainer
 from llmtape._exchange.sockets.connection import Opening
-from llmtape._exchange.sockets.offline import PATIENCE, Offline, Outgoing
+from llmtape._exchange.sockets.offline import PATIENCE, Offline
 from llmtape._exchange.streams import is_interruption
 from llmtape._http import frames
-from llmtape._http.frames import AUDIO, CLIENT, CLOSE, OPENING, RECEIVED, SENT, Frame
+from llmtape._http.frames import AUDIO, CLIENT, CLOSE, OPENING, RECEIVED, SENT, SWITCHED, Frame
 from llmtape._http.messages import Answer, SentRequest
 from llmtape._providers.lenient_json import as_dict, dig
 from llmtape._providers.sockets import Responses, SocketApi
@@ -39,13 +39,13 @@ def _type_of(frame: Frame) -> str:
 
 
 class _Transcript:
-    def __init__(self, answer: Answer, api: SocketApi | None) -> None:
-        self.answer, self.responses = answer, Responses(api) if api else None
+    def __init__(self, answer: Answer, api: SocketApi | None, is_guide: bool = False) -> None:
+        self.answer, self.responses = answer, Responses(api) if api and not is_guide else None
         self.servers: list[_Step] = []
         self.clients: list[_Step] = []
         self.labels: set[str] = set()  # of the app's audio
         heard = start = 0
-        for frame in frames.frames_in(answer.content) if answer.status == frames.SWITCHED else ():
+        for frame in frames.shared_frames_in(answer.content) if answer.status == SWITCHED else ():
             number = self.responses.add(frame) if self.responses else None
             step = _Step(frame, len(self.clients), heard, start, number)
             if frame.kind == AUDIO:
@@ -60,7 +60,8 @@ class _Transcript:
 
 
 class Replaying(Offline):
-    _transcript: _Transcript | None = None  # once the opening has found it
+    _is_found = False  # whether the opening has led to a transcript
+    _transcript: _Transcript
     _failed: int | None = None  # the response that has got a fault, if the app may ask again
 
     def start(self) -> None:
@@ -85,23 +86,22 @@ class Replaying(Offline):
         frame = self.take(data, is_binary)
         if frame.kind == AUDIO:
             self._labels.add(frame.label)
-        if self._transcript:
+        if self._is_found:
             return self._follow(frame)
         if frame.kind == AUDIO:
             return self._listen()
         lookup, at = self.lookup(frame.value), len(self.said) - 1
         alike = (each for each in self._alike if at < len(each.frames))
-        self._alike = [each for each in alike if self.is_same(lookup, each.frames[at])]
+        self._alike = [e for e in alike if self.is_same(lookup, self.ruled(lookup, e.frames[at]))]
         if self.ends_opening(frame) or self._is_whole_opening():
             return self._listen(has_ended=True)
         return self._preface()
 
     def overdue(self) -> None:
-        if not self._transcript:
+        if not self._is_found:
             self._settle()
             if self.outbox:
                 return
-        assert self._transcript
         clients, answer = self._transcript.clients, self._transcript.answer
         due = [*(step.heard for step in clients), len(answer.audio.get(SENT, b""))][self._said]
         waited = f"The app has waited {PATIENCE} seconds for the server"
@@ -145,7 +145,7 @@ class Replaying(Offline):
         if not self._alike:
             made_up = self.api.acknowledge(self.turn()) if self.api else []
             self._told.update(map(_type_of, made_up))
-            return self.outbox.extend(map(Outgoing, made_up))
+            return self.outbox.extend(made_up)
         if not (self._guide and self._guide[0] in self._alike):
             self._guide = self._next_guide()
         guide, seen = self._guide[1], Counter[str]()
@@ -170,13 +170,12 @@ class Replaying(Offline):
             answer = answers.decode(entries[-1], best.path) if entries else Answer()
         except CassetteError as error:
             raise self.session.report(error) from None
-        return best, _Transcript(answer, self.api)
+        return best, _Transcript(answer, self.api, is_guide=True)
 
     def _settle(self, audio_size: int | None = None) -> None:
         size = len(self.audio) if audio_size is None else audio_size
         self._guide, self._heard = None, 0
         self._find(self.opening(len(self.said), size))
-        assert self._transcript
         # After `accept`, the cassette may be for an opening of more frames, or fewer.
         kinds = [step.frame.kind for step in self._transcript.clients]
         self._said = self._opening_size = kinds.count(OPENING)
@@ -190,10 +189,10 @@ class Replaying(Offline):
         if answer.exception is not None:
             raise answer.exception
         self.head, self._transcript = replace(answer, audio={}), _Transcript(answer, self.api)
+        self._is_found = True
 
     def _follow(self, frame: Frame | None) -> None:
         """Check what the client has sent, and release what the server sent after that."""
-        assert self._transcript
         transcript = self._transcript
         recorded = transcript.answer.audio.get(SENT, b"")
         if not recorded.startswith(self.audio, self._heard):
@@ -208,14 +207,13 @@ class Replaying(Offline):
         self._release()
 
     def _check(self, value: Any) -> None:
-        assert self._transcript
         transcript, number = self._transcript, f"The app's frame {len(self.said)}"
         if self._said >= len(transcript.clients):
             self._miss(f"{number} is not in the recording: {diff.summary(self.stored(value))}")
         step = transcript.clients[self._said]
         lookup = self.lookup(value)
         stored, sent = self.ruled(lookup, step.frame.value), lookup.key
-        if not self.is_same(lookup, step.frame.value):
+        if not self.is_same(lookup, stored):
             lines = diff.explain(stored.request, sent.after_rules)
             self._miss("\n".join([f"{number} changed.", *lines]).replace("frames.0", "frames.*"))
         if self._heard != step.heard and self.counts_place_in_audio(value):
@@ -227,20 +225,21 @@ class Replaying(Offline):
             self._transcript = _Transcript(swapped, self.api)
 
     def _give_recorded(self, transcript: _Transcript, step: _Step) -> None:
-        if self.api and (id := dig(step.frame.value, "error", "event_id")):
+        frame = step.frame
+        if self.api and (id := dig(frame.value, "error", "event_id")):
             matched = transcript.clients[: self._said or len(self.said)]
             for old, new in zip(reversed(matched), reversed(self.said), strict=False):
                 if dig(old.frame.value, "event_id") == id:  # Frameworks compare the two.
-                    step.frame.value["error"]["event_id"] = dig(new, "event_id")
-        # A frame with no audio must not keep a guide's in memory.
-        audio = transcript.answer.audio[RECEIVED] if step.frame.size else b""
-        self.give(Outgoing(step.frame, memoryview(audio)[step.start :]))
+                    error = frame.value["error"] | {"event_id": dig(new, "event_id")}
+                    frame = Frame(frame.kind, frame.value | {"error": error})
+        if frame.size:  # One with no audio must not keep a guide's in memory.
+            audio = memoryview(transcript.answer.audio[RECEIVED])[step.start :][: frame.size]
+            frame = Frame(frame.kind, frame.value, frame.text, audio)
+        self.give(frame)
 
     def _release(self) -> None:
-        assert self._transcript
-        transcript = self._transcript
-        while self._next < len(transcript.servers) and not self.has_closed:
-            step = transcript.servers[self._next]
+        while self._next < len(self._transcript.servers) and not self.has_closed:
+            step = self._transcript.servers[self._next]
             if step.said > self._said or step.heard > self._heard:
                 break
             if step.response is not None and step.response not in self._given:
@@ -249,11 +248,11 @@ class Replaying(Offline):
             if step.said <= self._opening_size and self._told[_type_of(step.frame)]:
                 self._told[_type_of(step.frame)] -= 1
             elif step.response is None or self._given[step.response]:
-                self._give_recorded(transcript, step)
+                self._give_recorded(self._transcript, step)
 
     def _begin_response(self, number: int, is_retry: bool = False) -> None:
         transcript = self._transcript
-        assert transcript and transcript.responses and self.cassettes and self._opening_exchange
+        assert transcript.responses and self.cassettes and self._opening_exchange
         recorded = frames.as_answer(transcript.responses.all[number])
         answer, is_left = self.ask(recorded)
         self._given[number] = answer.content == recorded.content and not answer.cut
@@ -273,7 +272,6 @@ class Replaying(Offline):
                 cursor.used, cursor.unplayed = max(0, cursor.used + is_retry - is_left), None
 
     def _give_start(self, number: int, count: int) -> None:
-        assert self._transcript
         for step in [step for step in self._transcript.servers if step.response == number][:count]:
             self._give_recorded(self._transcript, step)
 
