@@ -252,6 +252,20 @@ async def test_an_error_names_this_runs_event_id(talker, recording, replaying, i
             assert await app(id, 3) == id
 
 
+async def test_the_event_ids_of_audio_do_not_count(talker, recording, replaying):
+    async def app(*ids):
+        async with talker.open() as voice:
+            for id in ids:
+                await voice.send("input_audio_buffer.append", event_id=id, audio="AAAA")
+            await voice.send("input_audio_buffer.commit")
+            return await voice.respond()
+
+    with recording():
+        said = await app("a", "b")
+    with replaying():
+        assert await app("c", "d") == said
+
+
 async def by_voice(talk, *utterances, chunk=960, detected=False):
     async with talk.open() as voice:
         await voice.configure(turn_detection=detected)

@@ -67,11 +67,11 @@ class Connection:
     def take(self, data: bytes, is_binary: bool) -> Frame:
         """A frame from the client."""
         start = len(self.audio)
-        frame = Frame(AUDIO, frames.read(data, is_binary, self.audio))
-        if frames.is_sound(frame):
+        value = frames.read(data, is_binary, self.audio)
+        if frames.is_sound(frame := Frame(AUDIO, self.steady(value))):
             return frame
         # A message that has audio in it counts like one with an image.
-        self.said.append(json.loads(data) if len(self.audio) > start else frame.value)
+        self.said.append(json.loads(data) if len(self.audio) > start else value)
         del self.audio[start:]
         return Frame(CLIENT, self.said[-1])
 
