@@ -247,8 +247,23 @@ async def test_an_error_names_this_runs_event_id(talker, recording, replaying, i
 
     with recording():
         assert await app("first", 120) == "first"
+    for id in "second", "third":  # One replay must leave nothing behind for the next.
+        with replaying():
+            assert await app(id, 3) == id
+
+
+async def test_the_event_ids_of_audio_do_not_count(talker, recording, replaying):
+    async def app(*ids):
+        async with talker.open() as voice:
+            for id in ids:
+                await voice.send("input_audio_buffer.append", event_id=id, audio="AAAA")
+            await voice.send("input_audio_buffer.commit")
+            return await voice.respond()
+
+    with recording():
+        said = await app("a", "b")
     with replaying():
-        assert await app("second", 3) == "second"
+        assert await app("c", "d") == said
 
 
 async def by_voice(talk, *utterances, chunk=960, detected=False):
