@@ -17,7 +17,7 @@ from llmtape._cassette.format_error import FormatError
 from llmtape._http.messages import SERVER_ARGUMENTS, SentRequest
 from llmtape._request.blobs import is_stand_in, shrink, stand_in
 from llmtape._request.normalize import OLLAMA_CALLS, normalize_again, redacted
-from llmtape._request.redact import REDACTED, Redactor
+from llmtape._request.redact import Redactor, has_marker
 from llmtape._request.request import StoredRequest, canonical, fingerprint, spelled
 from llmtape._request.schemas import property_orders
 
@@ -42,7 +42,7 @@ class Hints(NamedTuple):
     @classmethod
     def of(cls, request: StoredRequest, redactor: Redactor, sent: SentRequest | None) -> "Hints":
         """Only those that can matter, so that most requests have equal hints."""
-        hints, body = cls(redactor, REDACTED in spelled(request)), request.body
+        hints, body = cls(redactor, has_marker(spelled(request))), request.body
         if type(body) is not dict:
             return hints
         if request.is_tool:

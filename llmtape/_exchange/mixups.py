@@ -26,7 +26,7 @@ from llmtape._http.messages import Answer
 from llmtape._http.rewrite import parse_container
 from llmtape._request.masks import BUILT_IN
 from llmtape._request.normalize import local_port, normalize
-from llmtape._request.redact import REDACTED, has_gap
+from llmtape._request.redact import REDACTED, has_gap, has_marker
 from llmtape._request.request import spelled
 from llmtape._request.rules import spell_path
 from llmtape._request.sdk_fields import SAID
@@ -183,7 +183,7 @@ def _what_does_not_count(lookup: Lookup) -> dict[str, object]:
     key, settings, found = lookup.key, lookup.cassettes.settings, dict[str, object]()
     if {"host", _PORT}.isdisjoint(settings.ignore) and not lookup.sent.is_tool:
         found[_PORT] = local_port(lookup.sent.url)
-    if REDACTED in spelled(key.request):
+    if has_marker(spelled(key.request)):
         from llmtape._compare import diff  # slow to import
 
         with_secrets, _ = normalize(lookup.sent, lookup.redactor.named_only())

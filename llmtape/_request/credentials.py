@@ -33,7 +33,7 @@ IN_ANY_URL = re.compile(
 ACCOUNT_IN_ARN = re.compile(r"arn(?::|%3A)aws[\w-]*(?:(?::|%3A)[\w-]*){2}(?::|%3A)(\d{12})(?!\d)")
 _ALIAS = "0000"
 # From AWS's manuals. Models write them in examples, and the first is that of the mock moto.
-_EXAMPLE_ACCOUNTS = ("123456789012", "111122223333")
+_EXAMPLE_ACCOUNTS = ("123456789012", "111122223333", "444455556666")
 # Azure's function key, and the key of a weather service and the like. A shorter value is the app's.
 _APP_KEY = r"(?i:app[-_]?(?:id|key))"
 MAY_BE_KEY = f"code|{_APP_KEY}"
@@ -43,6 +43,10 @@ ACCOUNT_HEADER = re.compile(r"(?i).*(?:organization|project|workspace)(?:-id)?")
 _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BEDROCK")
 _ORDINARY_VARIABLE = re.compile(
     r"(?i)(?:.*_)?(?:sort|partition|cache|idempotency|object|routing|public|page)_(?:key|token)"
+)
+# Whoever has a webhook's URL can post to it. A last part that is words is the app's own route.
+_END_OF_WEBHOOK = re.compile(
+    r"://.*/([\w-]{1,15}|[\w-]*(?:[A-Za-z\d]{16}|[\da-f]{4}-[\da-f]{12})[\w-]*)/?(?:\?.*)?$"
 )
 _FILE = re.compile(r"[\w~./-]*/[\w.-]+\.[a-z][a-z0-9]{1,4}")  # as in SSH_KEY or a bucket's key
 _WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")
@@ -137,6 +141,7 @@ def in_environment() -> tuple[frozenset[str], frozenset[str]]:
 
 def _in_variable(name: str, value: str) -> list[str]:
     found = list(map(unquote, re.findall(PASSWORD_IN_URL, value))) if "@" in value else []
+    found += _END_OF_WEBHOOK.findall(value.strip()) if "WEBHOOK" in name.upper() else []
     is_secret = _VARIABLE.fullmatch(name) and not _ORDINARY_VARIABLE.fullmatch(name)
     return [*found, value.strip()] if is_secret and not _FILE.fullmatch(value) else found
 

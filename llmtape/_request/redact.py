@@ -2,14 +2,13 @@
 
 import json
 import re
-from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from llmtape._http.framing import AWS
 from llmtape._http.kinds import Kind
@@ -31,7 +30,7 @@ from llmtape._http.rewrite import (
     rewrite_value,
     within_depth,
 )
-from llmtape._request import credentials, sdk_fields, service_secrets
+from llmtape._request import credentials, sdk_fields, service_secrets, spellings
 from llmtape._request.credentials import LONG, SHORTEST_REPEATED
 from llmtape._request.request import canonical, parse_json
 from llmtape._request.sdk_fields import Span, folded
@@ -87,12 +86,14 @@ class Redactor:
         self._keys = self._own_keys.union(map(folded, _DEFAULT_KEYS))
         self._patterns = [rule for rule in own if not isinstance(rule, str)]
         self._secrets = frozenset(filter(None, secrets))
-        self._long = {form for s in self._secrets if len(s) >= LONG for form in _spellings(s)}
+        self._long = {
+            form for s in self._secrets if len(s) >= LONG for form in spellings.in_urls(s)
+        }
         self._scannable = all(map(_PLAIN.fullmatch, self._keys)) and not self._patterns
         self._fields = _field_patterns(self._keys) if self._scannable else ()
         self._needles = frozenset(map(_needle, self._long))
         self.known: frozenset[str] = frozenset()
-        self._sought = self.known  # those, and their base64
+        self._sought = self.known  # those, also with escapes
         self.dummies: frozenset[str] = frozenset()  # too ordinary to be looked for in later calls
         self._request: tuple[Any, ...] = ()  # the query and the body that hold them
         self._in_the_open = ""  # the stored request, while an answer is redacted
@@ -258,7 +259,7 @@ class Redactor:
 
         def note(text: str, place: Place) -> list[Splice]:
             found_here = self._find_in_answer(text, place, not is_answer)
-            if found_here or self._find_accounts(text, place) or any(self._containers(text)):
+            if found_here or self._find_encoded(text, place) or any(self._containers(text)):
                 where = self.text(".".join([*under, *field_names(place)])) or "the text"
                 kind = "an API key" if any(credentials.keys_in(text)) else "an unredacted value"
                 found.append(f"{kind} in {where}")
@@ -272,10 +273,12 @@ class Redactor:
         return list(dict.fromkeys(found))
 
     def _learn(self, values: Iterable[str]) -> None:
-        new = {form for value in set(values) - self.known for form in _spellings(value)}
-        sought = new.union(*map(_in_base64, new))
+        new = {form for value in set(values) - self.known for form in spellings.in_urls(value)}
+        sought = new.union(*map(spellings.escaped, new))
         self.known, self._sought = self.known | new, self._sought | sought
-        self._needles = self._needles.union(map(_needle, sought))
+        self._needles = self._needles.union(
+            map(_needle, sought.union(*map(spellings.in_base64, new)))
+        )
 
     def _may_change_answer(self, answer: Answer) -> bool:
         raw = answer.content
@@ -349,7 +352,14 @@ class Redactor:
         return _WORD.sub(lambda word: REDACTED if word[0] in self._secrets else word[0], value)
 
     def _finders(self, first: Finder) -> list[Finder]:
-        return [first, self._find_accounts, *[self._find_across_fields] * bool(self._own_rules)]
+        across_fields = [self._find_across_fields] * bool(self._own_rules)
+        return [first, self._find_encoded, *across_fields]
+
+    def _find_encoded(self, text: str, place: Place) -> list[Splice]:
+        """What gets no plain marker, since the text around it would break."""
+        values = sorted(self.known, key=lambda v: (-len(v), v)) if len(text) > LONG else ()
+        found = (spellings.replaced_in_base64(text, value, REDACTED) for value in values)
+        return next(filter(None, found), None) or self._find_accounts(text, place)
 
     def _is_said(self, place: Place) -> bool:
         return bool(place) and (self._is_for_service or sdk_fields.is_said(place))
@@ -357,8 +367,12 @@ class Redactor:
     def _find_accounts(self, text: str, place: Place) -> list[Splice]:
         """In what is said, an ARN's account may be what tells two apart. So it gets an alias."""
         arns = credentials.ACCOUNT_IN_ARN.finditer(text) if "arn" in text else ()
-        aliases = ((arn, credentials.alias_of(arn[1])) for arn in arns if self._is_said(place))
-        return [Splice(*arn.span(1), alias) for arn, alias in aliases if alias != arn[1]]
+        said = (arn for arn in arns if self._is_said(place) and not self._is_no_secret(arn[1]))
+        return [Splice(*arn.span(1), credentials.alias_of(arn[1])) for arn in said]
+
+    def _is_no_secret(self, account: str) -> bool:
+        """An answer may also have it from text of the request that is stored anyway."""
+        return credentials.is_nobodys(account) or account in self._in_the_open
 
     def _find(self, text: str, place: Place, in_request: bool = True) -> list[Splice]:
         spans = [span for _, span, _ in self._named(text, place, in_request)]
@@ -439,7 +453,7 @@ class Redactor:
             yield from ((_TEXT, span, _never) for span in credentials.keys_in(text))
         if "arn" in text and not self._is_said(place):
             for arn in credentials.ACCOUNT_IN_ARN.finditer(text):
-                if in_request or not credentials.is_nobodys(arn[1]):  # CI may have a dummy one.
+                if in_request or not self._is_no_secret(arn[1]):  # CI may have a dummy one.
                     yield _ACCOUNT, arn.span(1), _never
         for url in credentials.IN_ANY_URL.finditer(text) if "://" in text else ():
             if in_request or not self._is_made_up(url[url.lastindex or 0]):
@@ -549,6 +563,11 @@ def redact_name(name: str) -> str:
     return apply_edits(name, _merged([*spans, *credentials.keys_in(name)]))
 
 
+def has_marker(text: str) -> bool:
+    """Whether a secret was removed from a spelled request."""
+    return REDACTED in text or _MARKER_IN_BASE64.search(text.encode()) is not None
+
+
 def has_gap(headers: Mapping[str, str], content: bytes) -> bool:
     """Whether a message has our marker where a secret was, perhaps escaped as in a URL."""
     return _GAP.search(ascii(headers).encode() + content) is not None
@@ -590,23 +609,6 @@ def _lasting(
     codes = re.findall(rf"[?&](?:{credentials.MAY_BE_KEY})=([^&]+)", url)
     dummies = environment[1].union(filter(credentials.is_ordinary, sent), codes)
     return environment[0].union(filter(_is_no_word, sent)), dummies
-
-
-@lru_cache(maxsize=4096)
-def _spellings(value: str) -> tuple[str, ...]:
-    """As it is, and as in a URL or out of one."""
-    plain = unquote(value)
-    return value, *filter(_is_no_word, (plain, quote(plain, safe="", errors="replace")))
-
-
-@lru_cache(maxsize=4096)
-def _in_base64(value: str) -> tuple[str, ...]:
-    """The characters that it alone decides. Those depend on how many bytes come before it."""
-    data = value.encode(errors="surrogatepass")
-    return tuple(
-        b64encode(bytes(lead) + data).decode()[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
-        for lead in (range(3) if len(data) >= LONG else ())
-    )
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ import os
 import random
 import uuid
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import boto3
 import httpx2
@@ -432,8 +432,11 @@ def test_a_known_secret_leaves_base64(
     read = llmtape.tool(lambda: encoded, name="read")
     for run in recording, replaying:
         with run():
-            assert ask(clients.openai(), f"Decode {encoded}") == f"Answer 1 to Decode {encoded}"
-            assert ask(clients.openai(), f"Found {read()}").startswith("Answer 2")
+            said = ask(clients.openai(), f"Decode {encoded}").removeprefix("Answer 1 to Decode ")
+            found = read()
+            assert ask(clients.openai(), f"Found {found}").startswith("Answer 2")
+    for replayed in said, found:
+        assert base64.b64decode(replayed, validate=True).decode() == f"{before}{GONE}{after}"
     on_disk = written()
     middle = encoded[len(before) * 2 + 1 : len(before + REAL) * 4 // 3]
     assert not any(middle[at : at + 6] in on_disk for at in range(len(middle) - 5))
@@ -444,3 +447,95 @@ def test_the_rest_of_base64_that_holds_a_secret_still_counts(clients, recording,
     with recording():
         ask(clients.openai(api_key=REAL), one)
     assert "the request changed" in miss(ask, clients.openai(api_key=REAL), other)
+
+
+@pytest.mark.parametrize(
+    ("encode", "decode"),
+    [
+        (lambda data: base64.encodebytes(data).decode(), base64.b64decode),
+        (lambda data: base64.urlsafe_b64encode(data).decode(), base64.urlsafe_b64decode),
+        (bytes, bytes),
+    ],
+)
+def test_the_data_around_an_encoded_secret_replays(
+    recording, replaying, monkeypatch, encode, decode
+):
+    monkeypatch.setenv("APP_SECRET", REAL)
+    data = b"k: " + REAL.encode() + bytes(range(256)) + b"end"
+    read = llmtape.tool(lambda: encode(data), name="read")
+    for run in recording, replaying:
+        with run():
+            found = decode(read())
+    assert found == data.replace(REAL.encode(), GONE.encode())
+
+
+def test_base64_of_a_secret_replays_with_a_long_dummy(clients, recording, replaying, monkeypatch):
+    for run, value in (recording, REAL), (replaying, DUMMY):
+        monkeypatch.setenv("APP_SECRET", value)
+        with run():
+            header = base64.b64encode(f"ada:{value}".encode()).decode()
+            assert ask(clients.openai(), f"Why a 401 for Basic {header}?").startswith("Answer 1")
+
+
+def test_requests_that_differ_only_in_an_encoded_secret_stop_recording(
+    clients, set_mode, monkeypatch
+):
+    monkeypatch.setenv("A_KEY", REAL)
+    monkeypatch.setenv("B_KEY", DUMMY)
+    app = llmtape.tape("app")(lambda key: ask(clients.openai(), base64.b64encode(key).decode()))
+    set_mode("record")
+    app(REAL.encode())
+    with pytest.raises(llmtape.ConfigError, match="differ only in a secret"):
+        app(DUMMY.encode())
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda value: str({"pem": value}),
+        lambda value: "Review: " + json.dumps({"pem": value}),
+        lambda value: f"Log: {[json.dumps(value)]}",
+        quote,
+        quote_plus,
+    ],
+)
+def test_a_secret_with_escapes_stays_out(
+    clients, recording, replaying, monkeypatch, written, spell
+):
+    for run, word in (recording, "MARKER"), (replaying, "dummy"):
+        monkeypatch.setenv("PRIVATE_KEY", value := f'-- BEGIN --\n{word}/0+1"é\\\n{word}==')
+        with run():
+            assert ask(clients.openai(), spell(value)) == f"Answer 1 to {spell(value)}"
+    assert "MARKER" not in written()
+
+
+@pytest.mark.parametrize("dummy", ["test", "0" * 24])
+@pytest.mark.parametrize("end", [REAL, f"MARKER-{uuid.UUID(int=7)}/", f"{REAL}?wait=true"])
+def test_a_webhooks_url_loses_its_secret(
+    provider, recording, replaying, monkeypatch, written, end, dummy
+):
+    provider.queue(wire.raw("ok"))
+    secret = end.partition("?")[0].rstrip("/")
+    for run, value in (recording, secret), (replaying, dummy):
+        url = f"{provider.url}/services/T1/B1/{end.replace(secret, value)}"
+        monkeypatch.setenv("SLACK_WEBHOOK_URL", url)
+        with run(services=["localhost"]):
+            assert httpx2.post(url, json={"text": "Done."}).text == "ok"
+    assert "MARKER" not in written()
+
+
+def test_a_webhooks_route_in_words_is_kept(clients, recording, monkeypatch, written):
+    monkeypatch.setenv("WEBHOOK_URL", "https://app.test/hooks/v2-payment-notifications")
+    with recording():
+        ask(clients.openai(), "Describe v2-payment-notifications.")
+    assert GONE not in written()
+
+
+def test_an_account_that_the_prompt_shows_replays_in_an_arn(
+    clients, provider, recording, replaying
+):
+    provider.queue(says(arn := "arn:aws:iam::471108154711:root"))
+    for run in recording, replaying:
+        with run():
+            assert ask(clients.openai(), "Trust the account 471108154711.") == arn
+            ask(clients.openai(), f"Explain {arn}")
