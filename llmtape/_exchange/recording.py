@@ -70,7 +70,9 @@ def check_storable(session: Session, lookup: Lookup, *stored: object) -> None:
 
 
 class Recording(LiveCall):
-    def __init__(self, session: Session, lookup: Lookup, logged: ParsedCall) -> None:
+    def __init__(
+        self, session: Session, lookup: Lookup, logged: ParsedCall, retried: int = 0
+    ) -> None:
         super().__init__(session, lookup.sent, logged)
         self._lookup = lookup
         self._redactor = lookup.redactor.answering(lookup.key.request.body)
@@ -78,7 +80,7 @@ class Recording(LiveCall):
         self._first_chunk_ms: int | None = None
         self._has_ended, self._is_abandoned = False, abandoned.has_given_up()
         self._inside: list[Path] = []
-        lookup.cursor.start(self)
+        self.number = lookup.cursor.start(retried)
 
     def signed(self, headers: Mapping[str, str]) -> None:
         """For a client that signs only a live request. AWS's errors may quote its credentials."""
@@ -129,7 +131,7 @@ class Recording(LiveCall):
         lookup = self._lookup
         if lookup.saved_failure:
             lookup.cassettes.run.mark("asked again", *lookup.saved_failure)
-        lookup.cursor.end(self)
+        lookup.cursor.end(self.number)
         budget.note(lookup, self._logged)
         if lookup.cursor.used == slot and not lookup.saved_failure:
             lookup.cassettes.note_unanswered(lookup.path, slot, live=True)
@@ -181,7 +183,7 @@ class Recording(LiveCall):
             if slot < len(draft.entries) and not cassettes.run.is_marked("recorded", path, slot):
                 with suppress(CassetteError):  # `record` may replace one that is damaged.
                     mixups.keep_replaced(lookup, slot, draft)
-            place = min(lookup.cursor.place_for(self, is_late), len(draft.entries))
+            place = min(lookup.cursor.place_for(self.number, is_late), len(draft.entries))
             draft.save(new, place, slot, cassettes.earlier_turns())
             cassettes.run.mark("recorded", path, slot)
             cassettes.run.note_objects(path, slot, sent.hidden)
@@ -195,7 +197,7 @@ class Recording(LiveCall):
                 if not cassettes.run.is_marked("recorded", cassettes.files.path(other), 0):
                     editor.remove(cassettes.files.path(other))
         self._warn_if_unusual(answer, ours)
-        lookup.cursor.recorded(self, is_late=is_late)
+        lookup.cursor.recorded(self.number, is_late=is_late)
         cassettes.remember(lookup.key)
         cassettes.run.journal.note_answer("recorded", path, min(slot, len(draft.entries) - 1))
         note_last_error(path, None)
@@ -224,7 +226,7 @@ class Recording(LiveCall):
             )
         else:
             self._logged.answer = first
-        lookup.cursor.recorded(self, by_us=False)
+        lookup.cursor.recorded(self.number, by_us=False)
         lookup.cassettes.run.journal.note_answer("recorded", lookup.path, slot)
         return first
 

@@ -59,8 +59,9 @@ class Sources:
         self._live: tuple[Lookup, Logged] | None = None
         # A scripted error must reach the app, so the client's retries get it again.
         self.error_for_retries: Answer | None = None
+        self._number = 0  # that of its `Recording`, in this attempt or an earlier one
         if retried and retried._sent.content == sent.content:
-            self.error_for_retries = retried.error_for_retries
+            self.error_for_retries, self._number = retried.error_for_retries, retried._number
         self._lookup: Lookup | None = None  # if it was made early, to name the request
         self._step: Step | None = None  # in a sweep
         self._is_begun = sent.method == WEBSOCKET and not sent.turn  # Only its turns are bent.
@@ -352,7 +353,9 @@ class Sources:
         call = self._log(self._new_call(), "recorded")
         self.cassette, self._live = lookup.path, (lookup, call)
         lookup.cassettes.used.append(self.cassette)
-        return Recording(self._session, lookup, parsed(call))
+        recording = Recording(self._session, lookup, parsed(call), self._number)
+        self._number = recording.number
+        return recording
 
     def _replayed(self, lookup: Lookup, hit: Hit, logged: Logged | None = None) -> Answer:
         call = logged or self._log(self._new_call(), "replayed")

@@ -1,11 +1,13 @@
 """The order of a request's answers."""
 
+from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._run.recording_lock import RecordingLock, held_locks
 from llmtape._run.run import Run
+
+_starts = count(1)
 
 
 class AnswerCursor:
@@ -26,16 +28,15 @@ class AnswerCursor:
         # Has an answer that `refresh` won't replay. From then on, live calls save as in `record`.
         self.outdated: MatchingCassette | None = None
         self._lock: RecordingLock | None = None
-        self._calls: dict[
-            object, Literal["live", "saved", "late", "unsaved"]
-        ] = {}  # under the lock
+        self._live: set[int] = set()  # calls, each by the number that `start` gave it
+        self._saved: list[int] = []  # those that gave the last answers, and were not late
 
     @property
     def is_recording(self) -> bool:
-        return "live" in self._calls.values()
+        return bool(self._live)
 
     def played(self, found: MatchingCassette, at: int) -> None:
-        self.used, self._late = at + 1, 0
+        self.used, self._late, self._saved = at + 1, 0, []
         has_next = self.used < len(found.answers) and "settles_tie" not in found.cassette.request
         self.unplayed = found if has_next else None
 
@@ -48,26 +49,29 @@ class AnswerCursor:
         self._lock = RecordingLock(run, path)
         return self._lock.is_held
 
-    def start(self, call: object) -> None:
-        self._calls[call] = "live"
+    def start(self, retried: int = 0) -> int:
+        """Numbers a live call. A client's retry keeps its number, as replay makes no retry."""
+        self._live.add(call := retried or next(_starts))
+        return call
 
-    def place_for(self, call: object, is_late: bool) -> int:
+    def place_for(self, call: int, is_late: bool) -> int:
         """Before the answers of calls that started later but ended sooner."""
-        later = list(self._calls.values())[list(self._calls).index(call) :]
-        return self.used if is_late else max(0, self.used - self._late - later.count("saved"))
+        later = sum(other > call for other in self._saved)
+        return self.used if is_late else max(0, self.used - self._late - later)
 
-    def recorded(self, call: object, by_us: bool = True, is_late: bool = False) -> None:
+    def recorded(self, call: int, by_us: bool = True, is_late: bool = False) -> None:
         self.used, self.unplayed = self.used + 1, None
         self._late += is_late
-        self._calls[call] = "late" if is_late else "saved" if by_us else "unsaved"
+        self._saved += [call] if by_us and not is_late else []
+        self._live.discard(call)
 
-    def end(self, call: object) -> None:
-        if self._calls.get(call) == "live":
-            self._calls[call], self.has_failed = "unsaved", True
+    def end(self, call: int) -> None:
+        self.has_failed |= call in self._live
+        self._live.discard(call)
         self.release_if_idle()
 
     def release_if_idle(self) -> None:
         """The lock goes once no live call is left."""
         if self._lock and not self.is_recording:
             self._lock.release()
-            self._lock, self._calls = None, {}
+            self._lock = None

@@ -1,12 +1,14 @@
 """Identical requests get their recorded answers in order."""
 
+import asyncio
 import json
+import time
 
 import pytest
 
 import llmtape
 from tests.support import answers, wire
-from tests.support.calls import ask
+from tests.support.calls import ask, ask_async
 
 
 def test_a_bad_answer_then_a_good_one_replay_in_order_and_then_run_out(
@@ -69,3 +71,35 @@ def test_repeat_does_not_answer_another_request(clients, recording, replaying):
         ask(clients.openai())
     with pytest.raises(llmtape.CassetteNotFoundError), replaying(repeat=True):
         ask(clients.openai(), "Bye")
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+async def test_a_new_clients_first_calls_keep_their_order(
+    clients, recording, replaying, monkeypatch, sdk
+):
+    def get_platform():
+        time.sleep(pauses.pop() if pauses else 0)  # In threads, the first call would end last.
+        return "Linux"
+
+    monkeypatch.setattr(f"{sdk}._base_client.get_platform", get_platform)
+    said = []
+    for run, pauses in (recording, []), (replaying, [0.05]):  # noqa: B007
+        client = getattr(clients, f"async_{sdk}")()
+        with run():
+            said.append(await asyncio.gather(*(ask_async(client) for _ in range(3))))
+    assert said[0] == said[1] and len(set(said[0])) == 3
+
+
+async def test_a_call_that_is_retried_keeps_its_place(clients, provider, recording, replaying):
+    async def later(client):
+        while not provider.requests:
+            await asyncio.sleep(0.001)
+        return await ask_async(client)
+
+    provider.queue(wire.failure(429, headers={"retry-after-ms": "200"}))
+    said = []
+    for run in recording, replaying:
+        client = clients.async_openai(max_retries=1)
+        with run():
+            said.append(await asyncio.gather(ask_async(client), later(client), later(client)))
+    assert said[0] == said[1] and len(set(said[0])) == 3
