@@ -36,6 +36,9 @@ def borrow(lookup: Lookup, is_bent: bool) -> Hit | None:
         elsewhere = nearest(lookup, [*map(TapeFiles.of, under_other_names(lookup))])
         elsewhere = elsewhere or nearest(lookup, list(_former_tapes(lookup)))
         pairs = elsewhere if elsewhere and not elsewhere[0].said else pairs
+    elif cases := _other_cases(lookup):
+        nearer = nearest(lookup, own + cases)
+        pairs = nearer if nearer and nearer[0].distance < pairs[0].distance else pairs
     if not pairs or pairs[0].unfit or (is_bent and pairs[0].said):
         return None
     miss = as_miss(lookup, "borrowed", pairs, offers(lookup, pairs))
@@ -83,6 +86,13 @@ def under_other_names(lookup: Lookup) -> list[Path]:
                 names = index.matching(key.fingerprint, key.rules, key.hints)
             found += [files.folder / name for name in names]
     return found
+
+
+def _other_cases(lookup: Lookup) -> list[TapeFiles]:
+    """Of a parametrized test. Ids such as `case2` shift when a case is added or removed."""
+    test, is_case, _ = lookup.cassettes.owner.qualname.partition("[")
+    others = lookup.cassettes.files.neighbours() if is_case else []
+    return [files for files in others if files.stem.startswith(f"{test}_")]
 
 
 def _former_tapes(lookup: Lookup) -> Iterator[TapeFiles]:

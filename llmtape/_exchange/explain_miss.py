@@ -146,7 +146,8 @@ class MissExplainer:
                     if not (index.as_stored(name) or files.path(section["continues"]).exists()):
                         self._notes.append(
                             f"A gap: {shown(files.folder / name)} continues "
-                            f"{files.path(section['continues']).name}, which is missing."
+                            f"{files.path(section['continues']).name}, which is missing. "
+                            "Bring that file back, as from git."
                         )
 
     def _pair(self, tapes: list[TapeFiles]) -> None:

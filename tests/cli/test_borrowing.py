@@ -502,3 +502,44 @@ def test_a_word_that_is_gone_is_shown_though_it_stands_nearby_too(client, record
     record(program, a="Be brief.", b="Be brief. Do not lie, do not pay.")
     borrow(program, a="Be short.", b="Be short. Do not lie, do pay.")
     assert "do pay" in cli("accept", "--dry-run").out
+
+
+PLANS = """
+    import os, httpx, pytest
+
+    @pytest.mark.llm_record
+    @pytest.mark.parametrize("case", [{{"plan": plan}} for plan in {plans}])
+    def test_export(case):
+        prompt = "Be {manner}. The plan is " + case["plan"]
+        messages = [{{"role": "system", "content": prompt}}, {{"role": "user", "content": "Hi"}}]
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        said = httpx.post(url, json={{"model": "m", "messages": messages}}).json()
+        print("\\nGOT", case["plan"], said["choices"][0]["message"]["content"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("plans", "manner", "kept"),
+    [
+        (["new", "free", "pro", "team"], "breif", ["free", "pro", "team"]),
+        (["pro", "team"], "brief", ["team"]),
+        (["free", "pro", "team"], "brief", ["free", "pro", "team"]),
+    ],
+)
+def test_a_case_whose_id_has_shifted_keeps_no_others_answer(
+    plans, manner, kept, project, provider, cli, monkeypatch
+):
+    def plan_of(request):
+        return wire.whole(answers.chat(request.json["messages"][0]["content"].split()[-1]))
+
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
+    provider.queue(*[plan_of] * 3)
+    project.write("test_plans.py", PLANS.format(plans=["free", "pro", "team"], manner="breif"))
+    cli("run", "--mode", "record", *PYTEST)
+    project.write("test_plans.py", PLANS.format(plans=plans, manner=manner))
+    code = int(plans != kept)
+    cli("accept", "--yes", *PYTEST, code=code)
+    replayed = cli("run", *PYTEST, "-s", code=code).out
+    assert re.findall(r"^GOT (\w+) (\w+)", replayed, re.MULTILINE) == [(p, p) for p in kept]

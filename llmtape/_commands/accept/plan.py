@@ -18,7 +18,7 @@ _NO_OFFER = {
 }
 _TAKEN = "Another request has used its nearest cassette, or is at least as near to it. Record it."
 _AFTER_DECLINED = "It goes on from a turn that was not accepted."
-_Rank = tuple[bool, bool, float]
+_Rank = tuple[bool, bool, bool, float]
 
 
 def distinct(misses: Iterable[Miss]) -> list[Miss]:
@@ -108,7 +108,8 @@ class Plan:
 
 
 def _rank(miss: Miss, offer: Offer) -> _Rank:
-    return bool(offer.said), TapeFiles.of(offer.source) not in miss.tapes, offer.distance
+    is_foreign = TapeFiles.of(offer.source) not in miss.tapes
+    return bool(offer.changes), bool(offer.said), is_foreign, offer.distance
 
 
 def _why_no_offer(miss: Miss) -> str:
