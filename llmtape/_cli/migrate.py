@@ -19,7 +19,7 @@ from llmtape._cli.run import STDERR, offline_variables
 from llmtape._commands import importing
 from llmtape._commands.accept import copies
 from llmtape._commands.migrate import findings, left_behind
-from llmtape._commands.migrate.findings import Finding, Job
+from llmtape._commands.migrate.findings import Claims, Finding, Job
 from llmtape._config import process
 from llmtape._config.settings import project
 from llmtape._errors import LLMTapeError
@@ -32,6 +32,14 @@ _TO_THE_END = ("--maxfail=0", "--continue-on-collection-errors", "-o", "required
 _HAS_RUN = (0, 1, 5)  # pytest's exit codes for passed, failed, and no tests
 _MOST_LINES = 12  # of a test's error
 _NO_TESTS = "No test is marked @pytest.mark.vcr, or uses the `vcr` fixture of pytest-vcr."
+_THE_OTHERS = "Running the other tests"
+_ABOUT_OTHERS = {  # by outcome, about the tests that use no cassette
+    "unchecked": "Not checked. These have no cassette, and migrate refused their calls. Plain "
+    "pytest refuses only the calls to a model beyond this machine. Mark such a test llm_record "
+    "or llm_untaped.",
+    "failed": "Also failing, with no cassette. If one of these passed before, it may notice the "
+    "wrappers that llmtape puts around clients.",
+}
 _Findings = dict[str, Finding]
 
 
@@ -42,23 +50,20 @@ _Findings = dict[str, Finding]
 def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
     """Move the tests of pytest-recording or pytest-vcr to llmtape's cassettes.
 
-    It runs those tests, with no key and no network, and leaves the old cassettes as they are.
-    PYTEST_ARGS choose the tests. Exits with 1 if one of them fails, or was not moved.
+    It runs the tests, with no key and no network, and leaves the old cassettes as they are.
+    PYTEST_ARGS choose the tests. Exits with 1 if one for vcrpy fails, or was not moved.
     """
     if next((int(each.version.split(".")[0]) for each in distributions(name="pytest")), 0) < 8:
         raise LLMTapeError(f"migrate needs pytest 8 or later. Install that for {sys.executable}.")
     old: findings.Old = {path: set() for path in left_behind.old_cassettes(project().root)}
-    moved = _run("Running the tests on their old cassettes", Job("old cassettes", pytest_args), old)
+    moved = _run("Running the tests on their old cassettes", Job(True, pytest_args), old)
     if again := {test: each.claims for test, each in moved.items() if each.claims}:
         title = f"Running {count(len(again), 'test')} again, with the nearest answers"
-        moved |= _run(title, Job("old cassettes", pytest_args, again), old)
-    tests, others = list(moved.values()), _Findings()
-    if unread := set(old).difference(*(each.read for each in tests)):
-        title = f"Running the other tests, to see which need {count(len(unread), 'more cassette')}"
-        others = _run(title, Job("other tests", pytest_args), old)
-    left = left_behind.by_reason(old, tests, list(others.values()))
+        moved |= _run(title, Job(True, pytest_args, again), old)
+    tests = list(moved.values())
     if not any(each.as_recorded or each.outcome == "passed" for each in tests):
-        _say_what_is_left(moved, moved, True, left)
+        others = _run(_THE_OTHERS, Job(False, pytest_args, {}), old) if old else {}
+        _say_what_is_left(moved, moved, True, left_behind.by_reason(old, moved, others))
         raise LLMTapeError(
             "No test could be started, so nothing was changed." if tests else _NO_TESTS
         )
@@ -73,10 +78,13 @@ def migrate(yes: bool, dry_run: bool, pytest_args: tuple[str, ...]) -> None:
         signal.signal(signal.SIGINT, usual)
     if waiting:
         raise KeyboardInterrupt
-    results = moved
-    if not dry_run:
-        job = Job("new cassettes", pytest_args, {e.test: {} for e in tests if not e.unreadable})
-        results = moved | _run("Replaying the new cassettes", job, old)
+    replayed: dict[str, Claims] = {e.test: {} for e in tests if not (dry_run or e.unreadable)}
+    title = "Running all tests, on the new cassettes" if replayed else _THE_OTHERS
+    last = moved | _run(title, Job(False, pytest_args, replayed), old)
+    results = {test: last[test] for test in moved if last[test].outcome != "unchecked"}
+    others = {test: each for test, each in last.items() if test not in results}
+    left = left_behind.by_reason(old, moved, others)
+    _say_others(others, set[str]().union(*old.values()))
     failed = _report(results, moved, carries, dry_run, left)
     click.get_current_context().exit(1 if failed or left.keys() - {left_behind.UNUSED} else 0)
 
@@ -89,8 +97,6 @@ def _run(title: str, job: Job, old: findings.Old) -> _Findings:
     env |= {process.MIGRATION: scratch, "LLMTAPE_MODE": "replay"}
     env["PYTHONPATH"] = process.with_startup(env.get("PYTHONPATH"))
     env["LLMTAPE_CACHE_DIR"] = os.path.join(scratch, "llmtape")  # A miss may hold hidden text.
-    if job.run == "other tests":
-        env["LLMTAPE_STOP_AT_CASSETTE"] = "1"
     plugins = [word for name in _PLUGINS for word in ("-p", name)]
     cache = ["-o", f"cache_dir={os.path.join(scratch, 'pytest')}"]
     command = [sys.executable, "-m", "pytest", *plugins, *_QUIET, *_TO_THE_END, *cache]
@@ -100,7 +106,7 @@ def _run(title: str, job: Job, old: findings.Old) -> _Findings:
     finally:  # Ctrl-C reaches pytest too. `subprocess.run` would kill it amid its teardown.
         child.wait()
     if code not in _HAS_RUN:
-        done = "The files are written." if job.run == "new cassettes" else "Nothing was changed."
+        done = "The files are written." if job.only and not job.uses_old else "Nothing was changed."
         raise LLMTapeError(f"pytest stopped with exit code {code}. {done}")
     return findings.load(Path(scratch), old)
 
@@ -164,7 +170,7 @@ def _report(
     verb = "should pass" if dry_run else "pass"
     say(f"\n{outcomes['passed']:,} of {total} {verb} on llmtape.{skipped}", bold=True)
     stay = {path for files in left.values() for path, _ in files}
-    stay.update(*(moved[t].read for t in moved if results[t].outcome == "failed"))
+    stay.update(*(moved[t].read for t, each in results.items() if each.outcome == "failed"))
     done = {path for each in moved.values() for path in each.read} - stay
     say(f"Old cassettes: {len(done):,} moved, and {len(stay):,} not moved.")
     for name in [] if dry_run else findings.old_plugins():
@@ -175,13 +181,23 @@ def _report(
     return bool(outcomes["failed"])
 
 
+def _say_others(others: _Findings, stopped: set[str]) -> None:
+    """Those that were `stopped` at an old cassette are named beside it."""
+    for outcome, about in _ABOUT_OTHERS.items():
+        if found := [e for e in others.values() if e.outcome == outcome and e.test not in stopped]:
+            say(f"\n{about}", fg="yellow")
+            for each in found:
+                why = each.error.partition("\n")[0] * (outcome == "failed")
+                say(f"  {redact_text(each.test)}  {why}".rstrip())
+
+
 def _say_what_is_left(
     results: _Findings, moved: _Findings, carries: bool, left: left_behind.Left
 ) -> None:
     for test, result in results.items():
         if result.outcome == "failed":
             say(f"\nFails: {redact_text(test)}", fg="red")
-            say_diff(dict.fromkeys(_reasons(result, moved.get(test, result), carries)))
+            say_diff(dict.fromkeys(_reasons(result, moved[test], carries)))
     for why, files in left.items():
         say(f"\nNot moved. {why}", fg="yellow")
         say_diff(redact_text(f"{shown(path)}  {test}".rstrip()) for path, test in files)
@@ -195,8 +211,6 @@ def _reasons(result: Finding, old: Finding, carries: bool) -> Iterator[str]:
         yield f"It tried to reach {', '.join(hosts)}, and has no recording of that."
     elif old.as_recorded and not old.read:
         yield "It has no old cassette. If its call is meant to fail, mark it llm_untaped."
-    elif not old.read and "outside any tape" in result.error:
-        yield "It calls a model with no cassette. Only plain pytest lets that reach localhost."
     if "DID NOT RAISE" in result.error:
         yield "If it expects the SDK's error for a missing key, mark it llm_untaped."
     if not old.read and old.marker is True and findings.old_plugins() != ["recording"]:

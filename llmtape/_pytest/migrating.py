@@ -1,4 +1,4 @@
-"""The plugin that `llmtape migrate` adds to pytest. It runs the tests that use vcrpy, in replay."""
+"""The plugin that `llmtape migrate` adds to pytest. It runs the tests in replay."""
 
 import os
 from collections.abc import Generator
@@ -20,6 +20,7 @@ from llmtape._request.redact import redact_text
 from llmtape._tape.session_cassettes import SessionCassettes
 
 _CUT_OFF = "pytest crashed or was stopped before this test had ended."
+_STOP = "LLMTAPE_STOP_AT_CASSETTE"  # for the start-up hook
 _ON_READING = "filter_sensitive_data", "after_load_interaction"
 _AS_STORED = "{} changed answers as vcrpy read them. Tests now get them as they were stored."
 _RECORDS = (
@@ -41,6 +42,7 @@ class _Migration:
         self._folder, self._job = folder, findings.load_job(folder)
         self._state = config.stash[STATE]
         self._finding, self._olds = self._new(""), list[OldCalls]()
+        self._has_tape = False
         self._state.on_vcr_test = self._begin
         os.environ["LLMTAPE_MODE"] = "replay"  # whatever the project's own flags say
         process.change(pytest_words=["pytest", *self._job.args])  # for the advice of a miss
@@ -53,9 +55,12 @@ class _Migration:
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # A conftest.py may add the marker in this hook.
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         yield
-        only, wants_others = self._job.only, self._job.run == "other tests"
-        items[:] = [item for item in items if only is None or item.nodeid in only]
-        items[:] = [item for item in items if self._uses_vcr(item) != wants_others]
+        items[:] = filter(self._is_wanted, items)
+
+    def _is_wanted(self, item: pytest.Item) -> bool:
+        if not self._uses_vcr(item):
+            return not self._job.uses_old
+        return self._job.only is None or item.nodeid in self._job.only
 
     def _uses_vcr(self, item: pytest.Item) -> bool:
         has_fixture = self._state.is_pytest_vcr and "vcr" in getattr(item, "fixturenames", ())
@@ -76,15 +81,22 @@ class _Migration:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._finding, self._olds = self._new(item.nodeid), []
+        finding = self._finding = self._new(item.nodeid)
+        self._olds, self._has_tape = [], False
         refused = network.stay_on_this_machine().refused
         refused.clear()
-        result = yield
+        with pytest.MonkeyPatch.context() as patch:
+            if not self._uses_vcr(item):
+                patch.setenv(_STOP, "1")
+            result = yield
         for old in self._olds:
             if old.cassettes:
                 old.conclude(old.cassettes)
-        self._finding.refused_hosts = sorted(set(refused))
-        findings.save(self._finding, self._folder)
+        finding.refused_hosts = sorted(set(refused))
+        was_refused = refused or "outside any tape" in finding.error
+        if finding.outcome == "failed" and was_refused and not self._has_tape:
+            finding.outcome = "unchecked"
+        findings.save(finding, self._folder)
         return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it sees what `xfail` makes of it
@@ -101,11 +113,11 @@ class _Migration:
         return report
 
     def _begin(self, vcr: VcrOptions) -> None:
-        finding, given = self._finding, vcr.configured()
+        finding, given, self._has_tape = self._finding, vcr.configured(), True
         if (mode := vcr.mode_in_force) not in (None, "none", "replay"):
             finding.notes.append(_RECORDS.format(mode))
         finding.notes += [_AS_STORED.format(hook) for hook in _ON_READING if given.get(hook)]
-        if self._job.run != "old cassettes":
+        if not self._job.uses_old:
             return
         files = vcr.old_cassettes()
         finding.read.update(files)

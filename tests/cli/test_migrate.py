@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 import sys
 import textwrap
@@ -385,6 +386,34 @@ def test_each_old_cassette_that_stays_is_named_and_one_that_a_test_needs_fails_t
     assert "tapes/imported.yaml" in needed and "test_b.py::test_itself" in unused
     report = old.migrate("--", "test_a.py")
     assert "No selected test needs these" in report and "1 moved, and 4 not moved" in report
+
+
+def test_tests_with_no_cassette_are_tried_too_and_a_refused_call_is_no_failure(old, provider):
+    old.project.write(".llmtape.toml", 'vcr_marker = "pytest-vcr"')
+    old.install("pytest_vcr", "1", "vcr = pytest_vcr")
+    old.tests(
+        f"""
+        import socket
+        pytestmark = []
+        def local(): ask(url="{provider.url}/v1/chat/completions")
+        def test_block(vcr):
+            with vcr.use_cassette("old"): ask()
+        def test_only_the_fixture(vcr): local()
+        def test_local(): local()
+        def test_remote(): socket.gethostbyname("weather.example")
+        def test_plain(): pass
+        def test_wrapped(): assert not hasattr(socket.getaddrinfo, "__wrapped__"), "wrapped"
+        """
+    )
+    old.cassette("old", chat("Hi", "Old"), folder="cassettes")
+    report = old.migrate()
+    assert "1 of 1 test " in report and "Fails:" not in report and provider.requests == []
+    unchecked, failing = (
+        report.partition(title)[2].partition("\n\n")[0] for title in ("Not checked.", "Also fail")
+    )
+    assert set(re.findall(r"::test_(\w+)", unchecked)) == {"local", "only_the_fixture", "remote"}
+    assert failing.splitlines()[1:] == ["  test_a.py::test_wrapped  AssertionError: wrapped"]
+    assert "1 failed, 4 passed" in old.pytest("-k", "not remote")
 
 
 def test_pytest_7_is_named_as_the_cause(old):

@@ -22,9 +22,9 @@ PLUGINS = {"recording": "pytest-recording", "vcr": "pytest-vcr", "cassetter": "c
 
 @dataclass
 class Job:
-    run: Literal["old cassettes", "other tests", "new cassettes"]
+    uses_old: bool  # cassettes. The last run does not, and it takes in the suite's other tests.
     args: tuple[str, ...]  # the user's, for pytest
-    only: dict[str, Claims] | None = None  # the tests to run, if not all
+    only: dict[str, Claims] | None = None  # the tests for vcrpy to run, if not all
 
 
 @dataclass
@@ -34,7 +34,8 @@ class Finding:
     test: str
     root: Path
     marker: object  # the value that `vcr_marker` needs
-    outcome: Literal["passed", "skipped", "failed"] = "passed"
+    # An unchecked test has no tape, and has failed at a call that plain pytest may let out.
+    outcome: Literal["passed", "skipped", "failed", "unchecked"] = "passed"
     error: str = ""
     has_ended: bool = True  # or else it was only collected
     refused_hosts: list[str] = field(default_factory=list)

@@ -30,8 +30,9 @@ def old_cassettes(root: Path) -> Iterator[Path]:
                     yield path.resolve()
 
 
-def by_reason(old: Old, moved: list[Finding], others: list[Finding]) -> Left:
+def by_reason(old: Old, by_test: dict[str, Finding], others: dict[str, Finding]) -> Left:
     """`others` are the tests that use no plugin for vcrpy."""
+    moved, everyone = by_test.values(), (others | by_test).values()
     left: Left = defaultdict(list)
     unread = set(old).difference(*(each.read for each in moved))
     tried = {path for each in moved if each.outcome != "skipped" for path in each.read}
@@ -43,7 +44,7 @@ def by_reason(old: Old, moved: list[Finding], others: list[Finding]) -> Left:
         why = "Their tests were skipped, or failed without them. " + each.error.partition("\n")[0]
         left[why] += [(path, each.test) for path in sorted(own)]
     unread -= {path for files in left.values() for path, _ in files}
-    unsure = [each.test for each in moved + others if each.outcome != "passed" and not each.read]
+    unsure = [each.test for each in everyone if each.outcome != "passed" and not each.read]
     why = _IN_DOUBT.format(", ".join(unsure[:3]) + ", ..." * bool(unsure[3:])) if unsure else UNUSED
     left[why] = [(path, "") for path in sorted(unread)]
     return {why: files for why, files in left.items() if files}
