@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ import pytest
 from llmtape._config import owner, process
 from llmtape._config.options import ADDED_UP, Options, from_code, translated
 from llmtape._config.owner import TapeOwner
-from llmtape._config.settings import project
+from llmtape._config.settings import Settings, project
 from llmtape._errors import ConfigError
 from llmtape._pytest.state import STATE
-from llmtape._request.redact import redact_name
+from llmtape._request.redact import redact_name, redactor_for
+from llmtape._tape import scope
+from llmtape._tape.session_cassettes import own_files
 
 PROVIDERS = ("openai", "anthropic", "gemini", "bedrock", "ollama", "langchain")
 _CONFIG = "llmtape_config"
@@ -152,13 +155,32 @@ class _CaseOwner(TapeOwner):
         return self.function
 
 
-def owner_of(item: pytest.Item) -> TapeOwner:
+def owner_of(item: pytest.Item, hides_id: bool = False) -> TapeOwner:
     name = redact_name(".".join(_names_below_file(item)))
+    if hides_id and "[" in name:  # Cases that differ only in a secret may have different answers.
+        digest = sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+        name = f"{name.partition('[')[0]}[REDACTED-{digest}]"
     function = getattr(item, "function", None)  # A doctest has none.
     own = owner.of_function(function) if function else None
     case = _CaseOwner(dotted(item.path), name, item.path.stem, own.file if own else "")
-    case.function = own.function_name if own else item.name
+    case.function = own.function_name if own else name
     return case
+
+
+def owner_under(item: pytest.Item, options: Options) -> TapeOwner:
+    """An id with a secret is hidden, unless cassettes are filed under it already."""
+    plain = owner_of(item)
+    if not (case_id := plain.qualname.partition("[")[2][:-1]):
+        return plain
+    outer = scope.active()
+    settings = Settings(options, outer.settings if outer else None)
+    # A rule may name a parameter, or match only the whole of its value.
+    given = getattr(getattr(item, "callspec", None), "params", {})
+    texts = {name: str(value) for name, value in given.items() if isinstance(value, str | int)}
+    shown = {n: t for n, t in texts.items() if t and t.encode("unicode_escape").decode() in case_id}
+    has_secret = redactor_for(settings.redact).value([case_id, shown]) != [case_id, shown]
+    hides_id = has_secret and own_files(settings.cassette_dir, None, plain).is_empty()
+    return owner_of(item, hides_id=True) if hides_id else plain
 
 
 def owner_of_fixture(function: Callable[..., Any], node: pytest.Collector) -> TapeOwner:

@@ -156,7 +156,7 @@ class PerTest:
 
     def _new_session(self) -> Session:
         with self._choice.in_force():
-            owner = marks.owner_of(self.item)
+            owner = marks.owner_under(self.item, self._choice.options)
             session = open_session(self._choice.options, owner, self._log, self._mocks)
         if self._vcr:
             self._vcr.at_new_tape(session)

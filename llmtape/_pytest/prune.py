@@ -95,7 +95,9 @@ class Attendance:
         """Its marker's, and that of a `@tape` on its function unless other tests may share that."""
         case, function = marks.owner_of(item), _function_of(item)
         is_alone = function.qualname == case.qualname and self._modules[function.module] == 1
-        owners = [case, function] if is_alone and function.file == str(item.path) else [case]
+        owners = {case, marks.owner_of(item, hides_id=True)}
+        if is_alone and function.file == str(item.path):
+            owners.add(function)
         return [short_name(own_files(Path(), None, each)) for each in owners]
 
 

@@ -172,7 +172,8 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
         def test_swapped():
             assert ask("Tell me of dogs", max_tokens=99) == "Woof"
             assert ask("Tell me of cats", max_tokens=99) == "Meow"
-        def test_equals():
+        @pytest.mark.parametrize("api_key", ["hunter2"])
+        def test_equals(api_key):
             assert [ask(max_tokens=99), ask(max_tokens=99)] == ["First", "Second"]
         def test_now_equal(): assert [ask(), ask(), ask()] == ["1", "2", "3"]
         def test_no_body_was_stored(): assert ask() == "Blind"
@@ -188,7 +189,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     blind["request"]["body"] = None
     old.cassette("test_no_body_was_stored", blind)
     old.cassette("test_now_equal", *(chat("Hi", n, user=n) for n in "123"))
-    old.cassette("test_equals", chat("Hi", "First"), chat("Hi", "Second"))
+    old.cassette("test_equals[hunter2]", chat("Hi", "First"), chat("Hi", "Second"))
     old.cassette(
         "test_exact_comes_first",
         chat("Name a cat", "Meow"),
@@ -205,6 +206,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     assert "12 answers carried over" in report and "7 of 7 tests pass" in report
     after = old.files()
     assert b'carried_over: "../../cassettes/test_a/test_talk.yaml"' in b"".join(after.values())
+    assert "hunter2" not in str({n: data for n, data in after.items() if n.startswith(".cass")})
     assert "Nothing to change." in old.migrate("--yes")
     assert old.files() == after
 

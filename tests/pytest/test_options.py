@@ -40,6 +40,44 @@ def test_any_id_gives_a_short_distinct_name_inside_the_folder(suite):
     assert len({name.lower() for name in names}) == len(ids)
     assert all(re.fullmatch(r"test_a/test_a[\w.-]{1,70}", name) for name in names)
     assert "a1B2" not in "".join(names)
+
+
+SECRET_IN_ID = """
+@pytest.mark.llm_record(redact=[{rules}])
+@pytest.mark.parametrize("number, {name}", [(1, {value!r}), (2, {value!r} + "1")])
+def test_a(number, {name}):
+    assert ask() == f"Answer {{number}} to Hi"
+"""
+
+
+@pytest.mark.parametrize(
+    ("rules", "name", "value"),
+    [
+        (r"re.compile(r'\w+@example')", "to", "hunter2@example.com"),
+        (r"re.compile(r'^hunter2é\d?$')", "word", "hunter2é"),
+        ("'pin'", "pin", "hunter2"),
+        ("", "api_key", "hunter2"),
+        ("", "url", "postgres://ada:hunter2@db/shop"),
+    ],
+)
+def test_a_secret_in_an_id_is_not_stored_and_each_case_keeps_its_answer(suite, rules, name, value):
+    source = SECRET_IN_ID.format(rules=rules, name=name, value=value)
+    suite.write("test_a.py", "import re" + source)
+    suite.run("--llm-record", passed=2)
+    assert "Removed 0" in suite.run("--llm-prune", passed=2).text
+    files = list((suite.root / ".cassettes").rglob("*.yaml"))
+    assert len(files) == 2
+    assert not any("hunter" in file.name + file.read_text() for file in files)
+
+
+def test_cassettes_that_are_filed_under_such_an_id_go_on_replaying(suite):
+    suite.write("test_a.py", SECRET_IN_ID.format(rules="", name="pin", value="hunter2"))
+    suite.run("--llm-record", passed=2)
+    names = suite.cassettes()
+    assert all("hunter2" in name for name in names)
+    suite.write("test_a.py", SECRET_IN_ID.format(rules="'pin'", name="pin", value="hunter2"))
+    assert suite.run("--llm-record=record-missing", "--llm-prune", passed=2).sent == []
+    assert suite.cassettes() == names
     for path in (suite.root / ".cassettes").rglob("*.yaml"):
         assert yaml.safe_load(path.read_text())["metadata"]["function_name"] == "test_a.test_a"
 

@@ -3,6 +3,7 @@
 Unlike there, a tie goes by the order of recording, and an answer need not fit: vcrpy gave it too.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from copy import copy
@@ -179,7 +180,8 @@ class OldCalls:
         calls = {path: self._imported[path].calls for path in wanted}
         finding.as_recorded.append((files, [call for path in calls for call in calls[path]]))
         finding.unchanged.append((files, [c for p in calls if p not in gone for c in calls[p]]))
-        finding.copies += [each._replace(origin=self._imported[p].file) for p, each in kept.items()]
+        for path, each in kept.items():
+            finding.copies.append(each._replace(origin=_origin(self._imported[path].file, finding)))
 
     def _why_declined(self, files: TapeFiles, plan: Plan, unused: list[_Imported]) -> str:
         if not self._loans:
@@ -200,6 +202,11 @@ class OldCalls:
                 "cassette holds. It is unclear which answer is whose, so none was carried over."
             )
         return ""
+
+
+def _origin(file: Path, finding: Finding) -> Path:
+    """Without the test's parameters, which may hold a secret."""
+    return finding.root / re.sub(r"\[.*\]", "[...]", os.path.relpath(file, finding.root))
 
 
 def _unpacked(file: Path) -> Iterator[ForeignCall]:
