@@ -3,12 +3,13 @@
 PYTEST_DONT_REWRITE: without this word, a second session in one process warns of this file.
 """
 
-import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Generator
 from contextlib import nullcontext
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -249,8 +250,7 @@ def pytest_runtest_makereport(
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that it comes after pytest's own summary
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Generator[None]:
     yield
-    # A worker or a child may have used llmtape, though this process has not.
-    if "llmtape._run.run" in sys.modules or _has_journal(config.stash[STATE].run):
+    if _did_more_than_replay(config.stash[STATE].run):
         from llmtape._pytest.summaries import report
 
         report(terminalreporter, config.stash[STATE])
@@ -260,7 +260,11 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Gen
         sweeping.report(terminalreporter)
 
 
-def _has_journal(run: str) -> bool:
+def _did_more_than_replay(run: str) -> bool:
+    """Most runs have nothing to report, and should not wait for their journals to be parsed."""
     from llmtape._util.cache_folder import cache_dir, folder_of_run
 
-    return os.path.exists(folder_of_run(cache_dir(), run))
+    if journal := sys.modules.get("llmtape._run.journal"):  # Or only a child has used llmtape.
+        journal.flush_journals()
+    files = Path(folder_of_run(cache_dir(), run)).glob("*.jsonl")
+    return any(re.search(rb'"event": "(?!entered|replayed)', file.read_bytes()) for file in files)

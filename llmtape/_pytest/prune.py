@@ -135,17 +135,17 @@ class Pruning:
     """--llm-prune, in the process that outlives xdist's workers."""
 
     def __init__(self, config: pytest.Config, state: State) -> None:
-        self._run, self._started = run_folder(state.run), time.time()
+        self._state, self._started = state, time.time()
         self._lines: list[str] = []
         self._guard: PruneGuard | None = None
         with suppress(ConfigError):  # which each taped test will report
             settings = Settings({})
-            self._guard = PruneGuard(self._run, settings.root, settings.cassette_dir)
+            self._guard = PruneGuard(run_folder(state.run), settings.root, settings.cassette_dir)
             config.add_cleanup(self._guard.end)  # type: ignore[arg-type]
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        run = Summary(self._run)
+        run = self._state.summary
         run.add_use_beside(self._started)
         try:
             reason = self._why_not(session, run)

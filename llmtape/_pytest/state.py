@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from llmtape._errors import ConfigError
 from llmtape._pytest import imports, pytester
 
 if TYPE_CHECKING:
+    from llmtape._run.summary import Summary
     from llmtape._tape.session import Session
 
 _Normalizer = Callable[[dict[str, Any]], dict[str, Any]]
@@ -121,6 +123,14 @@ class State:
 
         self._patch.setenv("LLMTAPE_CACHE_DIR", cache_dir())
         self._change(cache_dir=cache_dir())
+
+    @cached_property
+    def summary(self) -> "Summary":
+        """Once all tests have ended."""
+        from llmtape._run.run import run_folder
+        from llmtape._run.summary import Summary
+
+        return Summary(run_folder(self.run))
 
     def is_on(self, name: str) -> bool:
         """By a flag or an ini key that pytest-mockllm has too."""

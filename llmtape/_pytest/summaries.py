@@ -15,7 +15,7 @@ from llmtape._providers.cost import Prices
 from llmtape._pytest.state import State
 from llmtape._request.redact import redact_text
 from llmtape._run.estimate import cost_to_record
-from llmtape._run.journal import half_recorded, read_journal
+from llmtape._run.journal import half_recorded
 from llmtape._run.miss import mode_to_record
 from llmtape._run.run import run_folder
 from llmtape._run.shell_hints import accept_command
@@ -26,11 +26,9 @@ _MOST_NAMED = 8  # tests in one command
 
 
 def report(terminal: Any, state: State) -> None:
-    folder = run_folder(state.run)
-    if all(each["event"] in ("entered", "replayed") for each in read_journal(folder)):
-        return
-    _report_misses(terminal, state, run := Summary(folder))
-    if not state.is_part_of_a_command and (notice := half_recorded(folder)):
+    _report_misses(terminal, state, run := state.summary)
+    may_be_half = run.has_unsaved_answer and not state.is_part_of_a_command
+    if may_be_half and (notice := half_recorded(run_folder(state.run))):
         terminal.section("llmtape: half recorded")
         terminal.line(notice)
     _report_live(terminal, run)
@@ -127,7 +125,7 @@ class Stats:
         self._mocked += getattr(node, "workeroutput", {}).pop("llmtape mocked", [])
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        run, mocked = Summary(run_folder(self._state.run)), self._mocked
+        run, mocked = self._state.summary, self._mocked
         replayed, recorded = run.total("replayed"), run.total("recorded")
         tokens = replayed.tokens + recorded.tokens + sum(tokens for tokens, _ in mocked)
         prices = [price for _, price in mocked]

@@ -1,9 +1,11 @@
 """--llm-stats, and recording, stats and pruning across xdist workers."""
 
 import time
+from unittest.mock import Mock
 
 import pytest
 
+from llmtape._run import journal, summary
 from tests.support import answers
 from tests.support.wire import whole
 
@@ -129,3 +131,18 @@ def test_the_misses_of_all_workers_are_in_one_command(suite):
     result = suite.run("-n2", "--tb=no", fresh=True, failed=2)
     tests = "test_a.py::test_a test_a.py::test_b"
     assert result.outlines[-2] == f"  pytest {tests} --llm-record=record-missing"
+
+
+@pytest.mark.parametrize(
+    ("flags", "times"), [([], 0), (["--llm-record"], 1), (["--llm-record", "--llm-stats"], 1)]
+)
+def test_the_journal_is_parsed_once_and_only_if_there_is_something_to_say(
+    suite, monkeypatch, flags, times
+):
+    suite.write("test_a.py", "def test_a(llm_recorder): ask()")
+    suite.run("--llm-record", passed=1)
+    spy = Mock(wraps=journal.read_journal)
+    for module in journal, summary:
+        monkeypatch.setattr(module, "read_journal", spy)
+    suite.run(*flags, passed=1)
+    assert spy.call_count == times
