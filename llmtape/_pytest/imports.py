@@ -9,11 +9,12 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import cache
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from traceback import walk_stack
+from typing import Any
 
 import pytest
 
@@ -31,14 +32,32 @@ _IN_CODE = (
 _IN_SETTINGS = (rb"llm(?:tape|_cassette_dir|_strict|_stats)",)
 
 
+class _OwnModules:
+    """pytest rewrites the asserts in a plugin's whole package, which a new venv has to wait for."""
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("llmtape.") else None
+
+
+def spare_own_modules(config: pytest.Config) -> None:
+    _put_first(config, _OwnModules())
+
+
+def _put_first(config: pytest.Config, finder: Any) -> None:
+    def remove() -> None:
+        sys.meta_path[:] = [each for each in sys.meta_path if each is not finder]
+
+    sys.meta_path.insert(0, finder)
+    config.add_cleanup(remove)
+
+
 def allow_missing_keys(config: pytest.Config, is_used: bool) -> None:
     allowed = "allowed" if process.state.missing_keys == "allowed" else "allowed during imports"
     config.add_cleanup(process.change(missing_keys=allowed))
     watch = _SdkWatch(Path(process.state.start_dir), is_used)
     # A client such as urllib is no sign, so a project that is known to use llmtape doesn't wait.
     if (CLIENTS.isdisjoint(sys.modules) and not is_used) or not watch.wrap_if_used():
-        sys.meta_path.insert(0, watch)
-        config.add_cleanup(watch.remove)
+        _put_first(config, watch)
 
 
 class _SdkWatch:
@@ -61,9 +80,6 @@ class _SdkWatch:
 
         install()
         return True
-
-    def remove(self) -> None:
-        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
 
 
 def _uses_llmtape(root: Path) -> bool:

@@ -52,6 +52,7 @@ class State:
         config.add_cleanup(patch.undo)
         config.add_cleanup(pytester.remember)
         pytester.put_back()
+        imports.spare_own_modules(config)
         self.registry = Registry(config)
         self.test: str | None = None  # the id of the one that is running
         self.at_tape_end: list[Callable[[pytest.Item, Session], None]] = []

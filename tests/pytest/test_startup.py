@@ -37,6 +37,21 @@ def test_another_project_gets_few_modules_and_an_untouched_sdk(suite):
     assert not any(name.startswith(heavy) for name in loaded.split())
 
 
+def test_pytest_does_not_rewrite_the_modules_that_a_tape_needs(suite):
+    """It would in any package that has a plugin, unless that is installed as editable."""
+    suite.write("a-1.dist-info/METADATA", "Name: a\nVersion: 1", prelude="")
+    suite.write("a-1.dist-info/RECORD", "llmtape/__init__.py,,", prelude="")
+    suite.write("a-1.dist-info/entry_points.txt", "[pytest11]\na = json", prelude="")
+    source = """
+        import sys
+        def test_a(llm_recorder):
+            assert "@pytest_ar" in vars(sys.modules["llmtape._pytest.plugin"])
+            assert "@pytest_ar" not in vars(sys.modules["llmtape._tape.session"])
+    """
+    suite.write("test_a.py", source, prelude="")
+    suite.run(fresh=True, passed=1)
+
+
 def test_clients_built_at_import_need_no_key_but_those_of_an_untaped_test_do(suite):
     suite.drop_keys()
     suite.write("app.py", APP, prelude="")
