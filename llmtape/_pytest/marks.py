@@ -156,7 +156,7 @@ class _CaseOwner(TapeOwner):
 
 
 def owner_of(item: pytest.Item, hides_id: bool = False) -> TapeOwner:
-    name = redact_name(".".join(_names_below_file(item)))
+    name = ".".join(n if n.isidentifier() else redact_name(n) for n in _names_below_file(item))
     if hides_id and "[" in name:  # Cases that differ only in a secret may have different answers.
         digest = sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
         name = f"{name.partition('[')[0]}[REDACTED-{digest}]"
