@@ -117,10 +117,10 @@ class _Migration:
         if (mode := vcr.mode_in_force) not in (None, "none", "replay"):
             finding.notes.append(_RECORDS.format(mode))
         finding.notes += [_AS_STORED.format(hook) for hook in _ON_READING if given.get(hook)]
+        files = vcr.old_cassettes()
+        finding.read.update(files)  # In the last run, a miss may open an answer's origin.
         if not self._job.uses_old:
             return
-        files = vcr.old_cassettes()
-        finding.read.update(files)
         repeats = given.get("allow_playback_repeats")
         try:  # A plugin may run a test twice, so the scratch tape has a random name.
             old = OldCalls(files, repeats, finding, self._folder / os.urandom(8).hex())

@@ -263,7 +263,7 @@ def test_the_report_explains_each_test_that_fails(old):
     report = old.migrate("--yes", "--", "-k", "test", code=1)
     assert "3 of 15 tests pass" in report
     assert "no database\n  cassettes/test_a/test_skipped.yaml  test_a.py::test_skipped" in report
-    assert "1 moved, and 8 not moved" in report
+    assert "1 moved, and 8 not moved" in report and "open these themselves" not in report
     assert "Keep cassettes/test_a/test_more.yaml" in reason(report, "test_more")
     assert "=record-missing pytest -k test" in reason(report, "test_after_thread")
     assert "crashed" in reason(report, "test_crash")

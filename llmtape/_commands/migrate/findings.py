@@ -40,9 +40,9 @@ class Finding:
     has_ended: bool = True  # or else it was only collected
     refused_hosts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # about its settings for vcrpy
+    read: set[Path] = field(default_factory=set)  # its old cassettes
 
     # The rest is filled in only by a run that uses the old cassettes.
-    read: set[Path] = field(default_factory=set)  # old cassettes
     unreadable: bool = False
     endpoints: set[str] = field(default_factory=set)  # that the config needs
     services: set[str] = field(default_factory=set)
