@@ -103,27 +103,38 @@ class PerTest:
         owner = marks.owner_of_fixture(function, request.node)
         for key in ("name", "script", "override"):
             choice.options.pop(key, None)
-        with ExitStack() as set_up:
-            if scope.entered.get() is self.session:  # after `getfixturevalue`
-                set_up.callback(scope.entered.reset, scope.entered.set(None))
-            set_up.enter_context(_fixtures_tape(choice, owner))
+        with self._tape_apart(choice, owner):
             teardown = ExitStack()
             request.addfinalizer(teardown.close)  # Finalizers run in reverse.
             yield
-            request.addfinalizer(lambda: teardown.enter_context(_fixtures_tape(choice, owner)))
+            request.addfinalizer(lambda: teardown.enter_context(self._tape_apart(choice, owner)))
 
     @contextmanager
     def block(self, vcr: "VcrOptions") -> Iterator[RecorderLog]:
         """For `use_cassette`. As in vcrpy, it takes the place of the test's own."""
         choice, log = marks.choose(self.item, self._defaults, vcr.of_the_tape()), RecorderLog()
         choice.options["name"] = f"{marks.dotted(self.item.path)}/{vcr.block_name}"
-        with ExitStack() as undo:
+        with self._tape_apart(choice, marks.owner_of(self.item), log) as session:
+            vcr.at_new_tape(session)
+            with vcr.guard(is_recording=not session.offline):
+                yield log
+
+    @contextmanager
+    def _tape_apart(
+        self, choice: marks.Choice, owner: TapeOwner, log: RecorderLog | None = None
+    ) -> Iterator[Session]:
+        """It is not entered, or a server that a fixture starts would carry the tape for good."""
+        with ExitStack() as undo, choice.in_force(), scope.falling_back_on(None):
             if self.session and scope.entered.get() is self.session:
                 undo.callback(scope.entered.reset, scope.entered.set(None))
-            session = undo.enter_context(_fixtures_tape(choice, marks.owner_of(self.item), log))
-            vcr.at_new_tape(session)
-            undo.enter_context(vcr.guard(is_recording=not session.offline))
-            yield log
+            session = open_session(choice.options, owner, log)
+            with scope.falling_back_on(session), _handed_down(session):
+                try:
+                    yield session
+                except BaseException as error:
+                    session.exit(error)
+                    raise
+                session.exit(None)
 
     def raise_swallowed_miss(self) -> None:
         self._forgive_mocked_errors()
@@ -186,19 +197,3 @@ def _handed_down(session: Session) -> Iterator[None]:
 def _leave(session: Session, previous: Session | None) -> None:
     if scope.entered.get() is session:
         scope.entered.set(previous)
-
-
-@contextmanager
-def _fixtures_tape(
-    choice: marks.Choice, owner: TapeOwner, log: RecorderLog | None = None
-) -> Iterator[Session]:
-    """It is not entered, or a server that the fixture starts would carry the tape for good."""
-    with choice.in_force(), scope.falling_back_on(None):
-        session = open_session(choice.options, owner, log)
-        with scope.falling_back_on(session), _handed_down(session):
-            try:
-                yield session
-            except BaseException as error:
-                session.exit(error)
-                raise
-            session.exit(None)
