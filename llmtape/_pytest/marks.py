@@ -1,8 +1,8 @@
 """What a test asks for, through markers, fixtures and config, and what its tape is called."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -37,12 +37,11 @@ class Choice(NamedTuple):
     forces_replay: bool
     rewrites: bool
 
-    @contextmanager
-    def in_force(self) -> Iterator[None]:
-        with ExitStack() as undo:
-            if self.forces_replay:  # A pin alone would give way to `off`.
-                undo.callback(process.change(mode="replay"))
-            yield
+    def in_force(self) -> ExitStack:
+        undo = ExitStack()
+        if self.forces_replay:  # A pin alone would give way to `off`.
+            undo.callback(process.change(mode="replay"))
+        return undo
 
 
 def checked_config(value: object) -> Mapping[str, Any]:
