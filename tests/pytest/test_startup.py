@@ -38,7 +38,7 @@ def test_another_project_gets_few_modules_and_an_untouched_sdk(suite):
 
 
 def test_pytest_does_not_rewrite_the_modules_that_a_tape_needs(suite):
-    """It would in any package that has a plugin, unless that is installed as editable."""
+    """It would in any package that has a plugin."""
     suite.write("a-1.dist-info/METADATA", "Name: a\nVersion: 1", prelude="")
     suite.write("a-1.dist-info/RECORD", "llmtape/__init__.py,,", prelude="")
     suite.write("a-1.dist-info/entry_points.txt", "[pytest11]\na = json", prelude="")
