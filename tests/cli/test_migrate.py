@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 import sys
 import textwrap
@@ -171,7 +172,8 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
         def test_swapped():
             assert ask("Tell me of dogs", max_tokens=99) == "Woof"
             assert ask("Tell me of cats", max_tokens=99) == "Meow"
-        def test_equals():
+        @pytest.mark.parametrize("api_key", ["hunter2"])
+        def test_equals(api_key):
             assert [ask(max_tokens=99), ask(max_tokens=99)] == ["First", "Second"]
         def test_now_equal(): assert [ask(), ask(), ask()] == ["1", "2", "3"]
         def test_no_body_was_stored(): assert ask() == "Blind"
@@ -187,7 +189,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     blind["request"]["body"] = None
     old.cassette("test_no_body_was_stored", blind)
     old.cassette("test_now_equal", *(chat("Hi", n, user=n) for n in "123"))
-    old.cassette("test_equals", chat("Hi", "First"), chat("Hi", "Second"))
+    old.cassette("test_equals[hunter2]", chat("Hi", "First"), chat("Hi", "Second"))
     old.cassette(
         "test_exact_comes_first",
         chat("Name a cat", "Meow"),
@@ -204,6 +206,7 @@ def test_changed_requests_are_paired_within_their_test_in_one_round(old):
     assert "12 answers carried over" in report and "7 of 7 tests pass" in report
     after = old.files()
     assert b'carried_over: "../../cassettes/test_a/test_talk.yaml"' in b"".join(after.values())
+    assert "hunter2" not in str({n: data for n, data in after.items() if n.startswith(".cass")})
     assert "Nothing to change." in old.migrate("--yes")
     assert old.files() == after
 
@@ -260,7 +263,7 @@ def test_the_report_explains_each_test_that_fails(old):
     report = old.migrate("--yes", "--", "-k", "test", code=1)
     assert "3 of 15 tests pass" in report
     assert "no database\n  cassettes/test_a/test_skipped.yaml  test_a.py::test_skipped" in report
-    assert "1 moved, and 8 not moved" in report
+    assert "1 moved, and 8 not moved" in report and "open these themselves" not in report
     assert "Keep cassettes/test_a/test_more.yaml" in reason(report, "test_more")
     assert "=record-missing pytest -k test" in reason(report, "test_after_thread")
     assert "crashed" in reason(report, "test_crash")
@@ -385,6 +388,34 @@ def test_each_old_cassette_that_stays_is_named_and_one_that_a_test_needs_fails_t
     assert "tapes/imported.yaml" in needed and "test_b.py::test_itself" in unused
     report = old.migrate("--", "test_a.py")
     assert "No selected test needs these" in report and "1 moved, and 4 not moved" in report
+
+
+def test_tests_with_no_cassette_are_tried_too_and_a_refused_call_is_no_failure(old, provider):
+    old.project.write(".llmtape.toml", 'vcr_marker = "pytest-vcr"')
+    old.install("pytest_vcr", "1", "vcr = pytest_vcr")
+    old.tests(
+        f"""
+        import socket
+        pytestmark = []
+        def local(): ask(url="{provider.url}/v1/chat/completions")
+        def test_block(vcr):
+            with vcr.use_cassette("old"): ask()
+        def test_only_the_fixture(vcr): local()
+        def test_local(): local()
+        def test_remote(): socket.gethostbyname("weather.example")
+        def test_plain(): pass
+        def test_wrapped(): assert not hasattr(socket.getaddrinfo, "__wrapped__"), "wrapped"
+        """
+    )
+    old.cassette("old", chat("Hi", "Old"), folder="cassettes")
+    report = old.migrate()
+    assert "1 of 1 test " in report and "Fails:" not in report and provider.requests == []
+    unchecked, failing = (
+        report.partition(title)[2].partition("\n\n")[0] for title in ("Not checked.", "Also fail")
+    )
+    assert set(re.findall(r"::test_(\w+)", unchecked)) == {"local", "only_the_fixture", "remote"}
+    assert failing.splitlines()[1:] == ["  test_a.py::test_wrapped  AssertionError: wrapped"]
+    assert "1 failed, 4 passed" in old.pytest("-k", "not remote")
 
 
 def test_pytest_7_is_named_as_the_cause(old):
