@@ -197,7 +197,8 @@ def _say_declined(
     declined: list[dict[str, Any]], cassette_dir: Path | None, command: Sequence[str]
 ) -> None:
     doubtful = [miss for miss in declined if miss["reason"] == _DOUBTFUL]
-    for miss in declined:
+    distinct = {(title_of(m), m["reason"], repr(m["choices"])): m for m in declined}
+    for miss in distinct.values():
         if miss["reason"] == _DOUBTFUL and len(doubtful) > _LISTED:
             continue
         say(f"Not accepted: {title_of(miss)}", fg="yellow")

@@ -91,8 +91,9 @@ def under_other_names(lookup: Lookup) -> list[Path]:
 def _other_cases(lookup: Lookup) -> list[TapeFiles]:
     """Of a parametrized test. Ids such as `case2` shift when a case is added or removed."""
     test, is_case, _ = lookup.cassettes.owner.qualname.partition("[")
-    others = lookup.cassettes.files.neighbours() if is_case else []
-    return [files for files in others if files.stem.startswith(f"{test}_")]
+    own = lookup.cassettes.files
+    start = own.stem.rpartition("-")[0][: len(test) + 1]  # A long name is cut before its hash.
+    return [files for files in own.neighbours() if files.stem.startswith(start)] if is_case else []
 
 
 def _former_tapes(lookup: Lookup) -> Iterator[TapeFiles]:
