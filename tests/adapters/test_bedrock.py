@@ -474,3 +474,16 @@ async def test_sagemakers_choice_of_a_model_counts(choice, aws, provider, set_mo
     for mode in ("record-missing", "replay"):
         set_mode(mode)
         assert [await ask("a"), await ask("b")] == [{"by": "a"}, {"by": "b"}]
+
+
+@pytest.mark.parametrize("aws", ["botocore"], indirect=True)
+async def test_the_raw_body_reads_as_that_of_urllib3(aws, provider, twice):
+    client = await aws.client()
+
+    async def app():
+        with client.invoke_model(modelId="stability.sd3", body=b"{}")["body"] as raw:
+            start = raw.read(amt=4)
+        return start, raw.read()
+
+    provider.queue(wire.raw(b"a picture", content_type="image/png"))
+    assert await twice(app) == (b"a pi", b"")

@@ -5,11 +5,14 @@ import json
 import os
 import zlib
 
+import boto3
 import pytest
 
 import llmtape
+from tests.support import answers, wire
 from tests.support.aws import KEYS, Aws, chain  # noqa: F401
 from tests.support.bedrock import ACCESS_KEY
+from tests.support.calls import ask
 from tests.support.results import done
 from tests.support.service import Response
 
@@ -120,3 +123,28 @@ async def test_an_identity_can_be_ignored(tables_of, set_mode):
     set_mode("record")
     for who in "admin", "guest":
         assert await tables_of(who, ignore=["header.authorization"]) == ["table-1"]
+
+
+def test_a_sessions_later_client_is_the_same_identity(chain, service, set_mode):  # noqa: F811
+    service.routes["/"] = lambda _: {"TableNames": [f"table-{len(service.requests)}"]}
+    session = boto3.Session(region_name="us-east-1")
+
+    @llmtape.tape(services=["localhost"])
+    def tables():
+        with contextlib.closing(session.client("dynamodb", endpoint_url=service.url)) as client:
+            return client.list_tables()["TableNames"]
+
+    set_mode("record")
+    assert tables() == tables() == ["table-1"]
+
+
+async def test_the_short_keys_of_a_local_stand_in_change_no_answer(
+    aws, service, provider, clients, tape
+):
+    service.routes["/"] = {"TableNames": []}
+    provider.queue(wire.whole(answers.chat("Call +1234567890.")))
+    keys = {"aws_access_key_id": "123456", "aws_secret_access_key": "123456"}
+    for mode in "record", None:
+        with tape(mode, services=[]):
+            await done((await aws.client("dynamodb", keys=keys)).list_tables())
+            assert ask(clients.openai()) == "Call +1234567890."

@@ -103,6 +103,9 @@ class _Body(io.BufferedReader):
         pieces = [taped.head.content] if taped.is_at_hand else map(watch.passed, taped)
         super().__init__(http1.Wire(pieces, lambda: None))
 
+    def read(self, amt: int | None = None) -> bytes:
+        return b"" if self.closed else super().read(amt)
+
     def stream(self, *_: object, **__: object) -> Iterator[bytes]:
         while not self.closed and (piece := self.read1(bedrock.PIECE)):
             yield piece

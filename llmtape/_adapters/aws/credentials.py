@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
+from weakref import WeakSet
 
 from llmtape._adapters.aws.bedrock import SERVICES, may_be_service
 from llmtape._adapters.sdks.signing_in import note_aws_keys
@@ -20,6 +21,8 @@ from llmtape._util.context import assigned
 # langchain-aws builds a client for Bedrock's management API beside each model's.
 _PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
 _building: ContextVar[Any] = ContextVar("llmtape aws session", default=None)
+# Sessions whose look-up was put off once. Their later clients must pass for the same identity.
+_put_off: WeakSet[Any] = WeakSet()
 
 
 class LateCredentials:
@@ -78,7 +81,8 @@ def _are_at_hand(session: Any) -> bool:
     """Those in the environment are taken now, as a test may remove them before the first call."""
     in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
     has_profile = session.instance_variables().get("profile")  # which goes before them
-    return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
+    has_own = getattr(session, "_credentials", None) and session not in _put_off
+    return bool(has_own or (in_environment and not has_profile))
 
 
 def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
@@ -90,11 +94,13 @@ def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _building.get() is session:
+        _put_off.add(session)
         return LateCredentials(wrapped, session.profile)
     return wrapped(*args, **kwargs)
 
 
 async def get_credentials_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _building.get() is session:
+        _put_off.add(session)
         return LateAsyncCredentials(wrapped, session.profile)
     return await wrapped(*args, **kwargs)
