@@ -44,9 +44,9 @@ _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BE
 _ORDINARY_VARIABLE = re.compile(
     r"(?i)(?:.*_)?(?:sort|partition|cache|idempotency|object|routing|public|page)_(?:key|token)"
 )
-# Whoever has a webhook's URL can post to it. A last part that is words is the app's own route.
+# The secret end of a webhook's URL: Slack's, Discord's, or a UUID or hex number, as others have.
 _END_OF_WEBHOOK = re.compile(
-    r"://.*/([\w-]{1,15}|[\w-]*(?:[A-Za-z\d]{16}|[\da-f]{4}-[\da-f]{12})[\w-]*)/?(?:\?.*)?$"
+    r"(?:/services/T\w*/B\w*/|/api/webhooks/\d+/|/(?=[\da-f-]{32}))([\w-]+)/?(?:\?.*)?$"
 )
 _FILE = re.compile(r"[\w~./-]*/[\w.-]+\.[a-z][a-z0-9]{1,4}")  # as in SSH_KEY or a bucket's key
 _WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")

@@ -509,25 +509,31 @@ def test_a_secret_with_escapes_stays_out(
     assert "MARKER" not in written()
 
 
-@pytest.mark.parametrize("dummy", ["test", "0" * 24])
-@pytest.mark.parametrize("end", [REAL, f"MARKER-{uuid.UUID(int=7)}/", f"{REAL}?wait=true"])
+@pytest.mark.parametrize(
+    ("path", "secret", "dummy"),
+    [
+        ("/services/T1/B1/{}", REAL, "test"),
+        ("/services/T1/B1/{}", REAL, "0" * 24),
+        ("/api/webhooks/12/{}?wait=true", REAL, "test"),
+        ("/webhook/{}/", str(uuid.UUID(int=7)), str(uuid.UUID(int=8))),
+    ],
+)
 def test_a_webhooks_url_loses_its_secret(
-    provider, recording, replaying, monkeypatch, written, end, dummy
+    provider, recording, replaying, monkeypatch, written, path, secret, dummy
 ):
     provider.queue(wire.raw("ok"))
-    secret = end.partition("?")[0].rstrip("/")
     for run, value in (recording, secret), (replaying, dummy):
-        url = f"{provider.url}/services/T1/B1/{end.replace(secret, value)}"
-        monkeypatch.setenv("SLACK_WEBHOOK_URL", url)
+        monkeypatch.setenv("ALERT_WEBHOOK_URL", url := provider.url + path.format(value))
         with run(services=["localhost"]):
             assert httpx2.post(url, json={"text": "Done."}).text == "ok"
-    assert "MARKER" not in written()
+    assert secret not in written()
 
 
-def test_a_webhooks_route_in_words_is_kept(clients, recording, monkeypatch, written):
-    monkeypatch.setenv("WEBHOOK_URL", "https://app.test/hooks/v2-payment-notifications")
+@pytest.mark.parametrize("route", ["v2-payment-notifications", "sendSlackNotificationV2"])
+def test_a_webhooks_route_in_words_is_kept(clients, recording, monkeypatch, written, route):
+    monkeypatch.setenv("WEBHOOK_URL", f"https://app.test/hooks/{route}")
     with recording():
-        ask(clients.openai(), "Describe v2-payment-notifications.")
+        ask(clients.openai(), f"Describe {route}.")
     assert GONE not in written()
 
 
