@@ -18,6 +18,11 @@ class TapeOwner(NamedTuple):
     def function_name(self) -> str:
         return f"{self.module}.{self.qualname}"
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it is a test's case with an id such as `case2`, which shifts among the cases."""
+        return False
+
 
 def of_function(function: Callable[..., Any]) -> TapeOwner:
     import inspect  # slow to import, so not before it is needed

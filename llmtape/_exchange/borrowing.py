@@ -31,14 +31,11 @@ def borrow(lookup: Lookup, is_bent: bool) -> Hit | None:
     if lookup.used_up or lookup.tied:
         return None
     own = [*lookup.cassettes.tapes, *map(TapeFiles.of, lookup.cassettes.loans)]
-    pairs = nearest(lookup, own)
+    pairs = nearest_of_any_case(lookup, own)
     if not pairs or pairs[0].said:
         elsewhere = nearest(lookup, [*map(TapeFiles.of, under_other_names(lookup))])
         elsewhere = elsewhere or nearest(lookup, list(_former_tapes(lookup)))
         pairs = elsewhere if elsewhere and not elsewhere[0].said else pairs
-    elif cases := _other_cases(lookup):
-        nearer = nearest(lookup, own + cases)
-        pairs = nearer if nearer and nearer[0].distance < pairs[0].distance else pairs
     if not pairs or pairs[0].unfit or (is_bent and pairs[0].said):
         return None
     miss = as_miss(lookup, "borrowed", pairs, offers(lookup, pairs))
@@ -73,6 +70,22 @@ def nearest(
     return pair(key, dict.fromkeys(tapes), renamed, is_free, order or likeliest)
 
 
+def nearest_of_any_case(lookup: Lookup, tapes: list[TapeFiles]) -> list[Pair]:
+    """A numbered case may have had another number. Its own tape still wins a tie."""
+    pairs = nearest(lookup, tapes)
+    if not (pairs and not pairs[0].said and lookup.cassettes.owner.is_numbered):
+        return pairs
+    cases = [files for files in lookup.cassettes.files.neighbours() if _is_a_case(files, lookup)]
+    nearer = nearest(lookup, tapes + cases)
+    return nearer if nearer and nearer[0].distance < pairs[0].distance else pairs
+
+
+def _is_a_case(files: TapeFiles, lookup: Lookup) -> bool:
+    own, test = lookup.cassettes.files, lookup.cassettes.owner.qualname.partition("[")[0]
+    start = own.stem.rpartition("-")[0][: len(test) + 1]  # A long name is cut before its hash.
+    return bool(start) and files.stem.startswith(start) and files.folder == own.folder
+
+
 def under_other_names(lookup: Lookup) -> list[Path]:
     """The cassettes of this very request in tapes that are not read."""
     key, cassettes = lookup.key, lookup.cassettes
@@ -86,14 +99,6 @@ def under_other_names(lookup: Lookup) -> list[Path]:
                 names = index.matching(key.fingerprint, key.rules, key.hints)
             found += [files.folder / name for name in names]
     return found
-
-
-def _other_cases(lookup: Lookup) -> list[TapeFiles]:
-    """Of a parametrized test. Ids such as `case2` shift when a case is added or removed."""
-    test, is_case, _ = lookup.cassettes.owner.qualname.partition("[")
-    own = lookup.cassettes.files
-    start = own.stem.rpartition("-")[0][: len(test) + 1]  # A long name is cut before its hash.
-    return [files for files in own.neighbours() if files.stem.startswith(start)] if is_case else []
 
 
 def _former_tapes(lookup: Lookup) -> Iterator[TapeFiles]:
@@ -149,7 +154,11 @@ def _offer(lookup: Lookup, pair: Pair) -> Offer | None:
     )
     safe = [list(map(lookup.redactor.text, lines)) for lines in changes]
     section = key.section({}, echoes)
-    return Offer(stored.path, pair.distance, pair.said, safe, pair.renames, section, entries)
+    source = TapeFiles.of(stored.path)
+    is_of_case = lookup.cassettes.owner.is_numbered and _is_a_case(source, lookup)
+    return Offer(
+        stored.path, pair.distance, pair.said, safe, pair.renames, section, entries, is_of_case
+    )
 
 
 def _successors(old: MatchKey, new: MatchKey) -> dict[str, str]:

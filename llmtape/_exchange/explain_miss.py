@@ -152,7 +152,7 @@ class MissExplainer:
 
     def _pair(self, tapes: list[TapeFiles]) -> None:
         """A new question is best shown beside its nearest cassette, even if that is taken."""
-        free = self._pairs = borrowing.nearest(self._lookup, tapes)
+        free = self._pairs = borrowing.nearest_of_any_case(self._lookup, tapes)
         if not free or free[0].said:
             of_all = pair(self._key, tapes, {})
             if of_all and not (free and free[0].distance <= of_all[0].distance):

@@ -1,7 +1,8 @@
 """What a test asks for, through markers, fixtures and config, and what its tape is called."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from functools import lru_cache
 from hashlib import sha256
@@ -148,10 +149,18 @@ class _CaseOwner(TapeOwner):
     """Filed under a test's file and parameters, while its cassettes name the true function."""
 
     function: str
+    parameters: Collection[str]
 
     @property
     def function_name(self) -> str:
         return self.function
+
+    @property
+    def is_numbered(self) -> bool:
+        parts = self.qualname.partition("[")[2].removesuffix("]").split("-")
+        return any(
+            re.fullmatch(rf"{re.escape(n)}\d+", part) for n in self.parameters for part in parts
+        )
 
 
 def owner_of(item: pytest.Item, hides_id: bool = False) -> TapeOwner:
@@ -162,6 +171,7 @@ def owner_of(item: pytest.Item, hides_id: bool = False) -> TapeOwner:
     function = getattr(item, "function", None)  # A doctest has none.
     own = owner.of_function(function) if function else None
     case = _CaseOwner(dotted(item.path), name, item.path.stem, own.file if own else "")
+    case.parameters = getattr(getattr(item, "callspec", None), "params", ())
     case.function = own.function_name if own else name
     return case
 

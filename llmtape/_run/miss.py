@@ -23,6 +23,7 @@ class Offer(NamedTuple):
     renames: dict[str, str]  # of tools
     section: dict[str, Any]  # the fingerprints and rules
     entries: list[dict[str, Any]]
+    is_of_case: bool  # It is filed under a numbered case of the same test.
 
 
 def mode_to_record(kind: Kind, request: StoredRequest) -> str:

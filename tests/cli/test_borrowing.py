@@ -508,7 +508,7 @@ PLANS = """
     import os, httpx, pytest
 
     @pytest.mark.llm_record
-    @pytest.mark.parametrize("case", [{{"plan": plan}} for plan in {plans}])
+    @pytest.mark.parametrize("case", [{{"plan": plan}} for plan in {plans}], ids={ids})
     def test_export(case):
         prompt = "Be {manner}. The plan is " + case["plan"]
         messages = [{{"role": "system", "content": prompt}}, {{"role": "user", "content": "Hi"}}]
@@ -518,28 +518,48 @@ PLANS = """
 """
 
 
-@pytest.mark.parametrize(
-    ("plans", "manner", "kept"),
-    [
-        (["new", "free", "pro", "team"], "breif", ["free", "pro", "team"]),
-        (["pro", "team"], "brief", ["team"]),
-        (["free", "pro", "team"], "brief", ["free", "pro", "team"]),
-    ],
-)
-def test_a_case_whose_id_has_shifted_keeps_no_others_answer(
-    plans, manner, kept, project, provider, cli, monkeypatch
-):
-    def plan_of(request):
-        return wire.whole(answers.chat(request.json["messages"][0]["content"].split()[-1]))
-
+@pytest.fixture
+def export(project, provider, cli, monkeypatch):
+    """`export(plans)` writes the test. With `record`, each case's answer is its plan."""
     monkeypatch.chdir(project.root)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
-    provider.queue(*[plan_of] * 3)
-    project.write("test_plans.py", PLANS.format(plans=["free", "pro", "team"], manner="breif"))
-    cli("run", "--mode", "record", *PYTEST)
-    project.write("test_plans.py", PLANS.format(plans=plans, manner=manner))
-    code = int(plans != kept)
-    cli("accept", "--yes", *PYTEST, code=code)
-    replayed = cli("run", *PYTEST, "-s", code=code).out
-    assert re.findall(r"^GOT (\w+) (\w+)", replayed, re.MULTILINE) == [(p, p) for p in kept]
+
+    def export(plans, manner="breif", ids=None, record=False):
+        project.write("test_plans.py", PLANS.format(plans=plans, manner=manner, ids=ids))
+        if record:
+            provider.queue(*(wire.whole(answers.chat(plan.replace(" ", "_"))) for plan in plans))
+            cli("run", "--mode", "record", *PYTEST)
+
+    return export
+
+
+def plans_and_answers(cli, *arguments, code=0):
+    replayed = cli("run", *PYTEST, "-s", *arguments, code=code).out
+    return re.findall(r"^GOT (.+) (\w+)$", replayed, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("plans", "manner", "has_command"),
+    [
+        (["new", "free", "pro", "team"], "breif", True),
+        (["free", "new", "pro", "team"], "brief", True),
+        (["pro", "team"], "brief", True),
+        (["pro", "team"], "breif", False),
+    ],
+)
+def test_a_case_whose_id_has_shifted_keeps_its_own_answer(plans, manner, has_command, export, cli):
+    export(["free", "pro", "team"], record=True)
+    export(plans, manner)
+    code = int("new" in plans)
+    if not has_command:
+        cli("run", *PYTEST, code=1)
+    cli("accept", "--yes", *PYTEST * has_command, code=code)
+    assert plans_and_answers(cli, code=code) == [(plan, plan) for plan in plans if plan != "new"]
+
+
+def test_a_case_with_an_id_of_its_own_keeps_its_answer_though_another_is_nearer(export, cli):
+    export(["free", "pro for a year"], ids=["one", "two"], record=True)
+    export(["pro for a month", "pro for a year"], ids=["one", "two"])
+    cli("accept", "--yes", *PYTEST, "-k", "one")
+    assert plans_and_answers(cli, "-k", "one") == [("pro for a month", "free")]

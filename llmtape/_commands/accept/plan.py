@@ -89,7 +89,7 @@ class Plan:
     def _is_its_own(self, miss: Miss, offer: Offer) -> bool:
         source, rank = TapeFiles.of(offer.source), _rank(miss, offer)
         # A tape that the run entered was not renamed. It may only have handed a request over.
-        if source not in miss.tapes and source in self._entered and offer.changes:
+        if _is_foreign(miss, offer) and source in self._entered and offer.changes:
             return False
         claims = self._claims[offer.source]
         has_rival = any(
@@ -108,8 +108,11 @@ class Plan:
 
 
 def _rank(miss: Miss, offer: Offer) -> _Rank:
-    is_foreign = TapeFiles.of(offer.source) not in miss.tapes
-    return bool(offer.changes), bool(offer.said), is_foreign, offer.distance
+    return bool(offer.changes), bool(offer.said), _is_foreign(miss, offer), offer.distance
+
+
+def _is_foreign(miss: Miss, offer: Offer) -> bool:
+    return TapeFiles.of(offer.source) not in miss.tapes and not offer.is_of_case
 
 
 def _why_no_offer(miss: Miss) -> str:
