@@ -86,18 +86,29 @@ def discard(*paths: Path) -> None:
             path.unlink()
 
 
-def is_locked_by_this_thread() -> bool:
-    """For code that the garbage collector may run at any moment, and that needs these locks."""
-    return bool(getattr(_thread, "depth", 0))
+def put_off_while_locked(action: Callable[[], object]) -> bool:
+    """For code that the garbage collector may run at any moment, and that needs these locks.
+
+    If this thread holds one, it calls `action` once it has let go.
+    """
+    if (waiting := getattr(_thread, "waiting", None)) is not None:
+        waiting.append(action)
+    return waiting is not None
 
 
 @contextmanager
 def holding_lock() -> Iterator[None]:
-    _thread.depth = getattr(_thread, "depth", 0) + 1
+    if getattr(_thread, "waiting", None) is not None:
+        yield
+        return
+    waiting: list[Callable[[], object]] = []
+    _thread.waiting = waiting
     try:
         yield
     finally:
-        _thread.depth -= 1
+        _thread.waiting = None
+        for action in waiting:
+            action()
 
 
 @contextmanager

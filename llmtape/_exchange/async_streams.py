@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from math import inf
 
+from llmtape._cassette import disk
 from llmtape._exchange import streams
 from llmtape._exchange.recording import LiveCall
 from llmtape._exchange.streams import LiveResponse, Stream, is_interruption
@@ -81,7 +82,8 @@ class AsyncStream(Stream):
         elif self.loop and self.loop.is_closed():
             self.break_off(SystemExit())
         elif self._is_feed or self._has_last_event():
-            self._end_if_due(inf)
+            if not disk.put_off_while_locked(self.finish):
+                self._end_if_due(inf)
         elif self.is_open and self.loop:
             self.is_abandoned = True
             self._give_cue()

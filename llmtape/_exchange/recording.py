@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from llmtape._cassette import answers
+from llmtape._cassette import answers, disk
 from llmtape._cassette.folder.editing import CassetteUpdate, NewAnswer, editing
 from llmtape._cassette.folder.tape_files import MatchingCassette
 from llmtape._cassette.format_error import MAX_BYTES, TOO_LARGE
@@ -109,7 +109,7 @@ class Recording(LiveCall):
         lookup, self._inside = self._lookup, list(inside)
         answer.is_file = is_download(lookup.sent.method, lookup.sent.path, answer)
         self._logged.answer, self._has_ended = answer, True
-        with lookup.cassettes.lock:
+        with disk.holding_lock(), lookup.cassettes.lock:
             slot = lookup.cursor.used
             try:
                 lookup.cassettes.secrets.add(self._redactor.secrets_of(answer))

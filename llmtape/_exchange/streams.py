@@ -192,10 +192,7 @@ class SyncStream(Stream):
     def finish(self, error: BaseException | None = None) -> None:
         if error and is_interruption(error):
             self.break_off(error)
-        elif self.is_open and disk.is_locked_by_this_thread():
-            # The garbage collector called us in the middle of a look-up, whose lock a save needs.
-            threading.Thread(target=self.finish).start()
-        else:
+        elif not disk.put_off_while_locked(self.finish):
             deadline = time.monotonic() + self._recording.timeout
             while not self._end_if_due(deadline):
                 self._fetch_chunk(len(self._chunks))

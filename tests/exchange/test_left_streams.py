@@ -8,6 +8,7 @@ import weakref
 import pytest
 
 import llmtape
+from llmtape._request.redact import Redactor
 from tests.support import answers, wire
 from tests.support.calls import ask, send, text_of
 
@@ -299,3 +300,22 @@ async def test_an_exit_with_no_open_stream_collects_no_garbage(
     set_mode(mode)
     assert llmtape.tape("chat")(read)() == await llmtape.tape("chat")(read_async)()
     assert garbage() is not None
+
+
+def test_a_collection_during_one_save_does_not_take_its_place(
+    clients, provider, recording, replaying, garbage, monkeypatch
+):
+    def secrets_of(*arguments):
+        gc.collect()  # which may happen at any moment
+        return original(*arguments)
+
+    original, client = Redactor.secrets_of, clients.openai()
+    monkeypatch.setattr(Redactor, "secrets_of", secrets_of)
+    provider.queue(*(wire.stream(*answers.chat_events(f"{n} and more")) for n in ("One", "Two")))
+    with recording():
+        for _ in range(2):
+            cycle = [iter(send(client, stream=True))]
+            cycle += [next(cycle[0]), cycle]
+            del cycle
+    with replaying():
+        assert [ask(client, stream=True) for _ in range(2)] == ["One and more", "Two and more"]
