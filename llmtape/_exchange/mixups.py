@@ -152,9 +152,10 @@ def differing_result(lookup: Lookup) -> Exception:
     )
 
 
-def differing_connection(path: Path) -> Exception:
+def differing_connection(path: Path, at_once: bool = False) -> Exception:
     problem = "Two connections open alike and then differ, so replay can't tell them apart. "
-    return _Mixup(path, problem + _ONE_TAPE)
+    advice = "Give each a tape with a name of its own, or connect one after the other."
+    return _Mixup(path, problem + (advice if at_once else _ONE_TAPE))
 
 
 def check_polls(cassettes: SessionCassettes) -> None:

@@ -151,3 +151,36 @@ async def test_a_connection_that_is_open_when_its_tape_ends_is_saved(talker, rec
             left_open = opened
     await left_open.__aexit__(None, None, None)
     await opened.__aexit__(None, None, None)
+
+
+@pytest.mark.parametrize(
+    "how", ["drop", (1011, "Restarting"), KeyboardInterrupt, KeyError], ids=str
+)
+async def test_a_session_that_breaks_off_between_turns_replaces_no_longer_one(
+    talker, provider, recording, saved, logged, how
+):
+    with recording():
+        await talker("One", "Two")
+    before, is_apps = saved(), isinstance(how, type)
+    if not is_apps:
+        provider.queue(ending(how, 1))
+    with pytest.raises(how if is_apps else ConnectionClosed), recording():
+        async with talker.open() as voice:
+            await voice.configure(instructions="Be brief.")
+            await voice.ask("One")
+            if is_apps:
+                raise how
+            await voice.recv()
+    assert saved() == before
+    assert "goes further" in logged()[0]
+
+
+async def test_a_shorter_session_that_ends_in_order_replaces_a_longer_one(
+    talker, recording, replaying, saved
+):
+    for questions in ("One", "Two"), ("One",):
+        with recording():
+            said = await talker(*questions)
+    with replaying():
+        assert await talker("One") == said
+    assert not any(b"Two" in data for data in saved().values())

@@ -1,6 +1,7 @@
 """Which cassette a connection gets, and what a changed one is told."""
 
 import asyncio
+import contextlib
 import json
 import uuid
 
@@ -396,3 +397,22 @@ async def test_a_microphone_streams_while_another_task_listens(talker, recording
         heard = await app(960)
     with replaying():
         assert await app(2000) == heard
+
+
+@pytest.mark.parametrize(("second", "is_mixed_up"), [("Bye", True), ("Thanks", False)])
+async def test_connections_that_open_alike_at_once_must_go_on_alike(
+    talker, recording, cassettes, second, is_mixed_up
+):
+    stop = pytest.raises(ConfigError, match="one after the other")
+    with stop if is_mixed_up else contextlib.nullcontext(), recording():
+        await asyncio.gather(talker("Hi", "Thanks"), talker("Hi", second))
+    assert len(cassettes()) == (not is_mixed_up)
+
+
+async def test_also_lends_a_session_that_this_run_has_recorded(talker, set_mode, cassettes):
+    set_mode("record-missing")
+    async with llmtape.tape("first"):
+        said = await talker("Hi")
+    async with llmtape.tape("second", also=["first"]):
+        assert await talker("Hi") == said
+    assert len(cassettes()) == 1

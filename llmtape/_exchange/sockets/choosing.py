@@ -1,6 +1,7 @@
 """Whether a connection that a tape has taken is scripted, replayed or recorded."""
 
 from llmtape._cassette import age, answers
+from llmtape._cassette.folder.tape_files import TapeFiles
 from llmtape._errors import LLMTapeError, ScriptError
 from llmtape._exchange.sockets.connection import Connection
 from llmtape._exchange.sockets.live import Live
@@ -58,7 +59,8 @@ def _is_to_record(probe: Connection, cassettes: SessionCassettes) -> bool:
         (each.path, entry)
         for each in probe.openings()
         for slot, entry in enumerate(each.entries())
-        if not cassettes.run.is_marked("recorded", each.path, slot)
+        if TapeFiles.of(each.path) not in cassettes.own_tapes  # but one of `also`
+        or not cassettes.run.is_marked("recorded", each.path, slot)
     ]
     own = [(path, entry) for path, entry in old if not answers.is_edited(entry, path)]
     if cassettes.mode == "refresh" and any(

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from llmtape._cassette import answers
 from llmtape._cassette.folder.editing import check_writable, editing
 from llmtape._cassette.folder.tape_files import TapeFiles
+from llmtape._errors import CassetteError
 from llmtape._exchange import budget, late_secrets, mixups
 from llmtape._exchange.lookup import Lookup
 from llmtape._exchange.recording import Recording
@@ -53,7 +55,9 @@ class Live(Connection):
         self._is_timed = True  # The opening has as much audio as happened to go out.
         self._responses = Responses(self.api) if self.api else None
         self._calls: list[Call | ServiceCall] = []  # with no known API, one for the connection
-        self._is_broken_off = False
+        self._is_broken_off = self._has_failed = False  # by the app, and by the server
+        # Another is still connecting, and in replay either may be the first to open.
+        self._has_rival = any(each.is_open and each.head.failure for each in self._peers())
         if sent.kind.is_plain_http:
             self._calls.append(call := ServiceCall(sent.method, sent.url, sent.path, b"", ""))
             call.source = "recorded"
@@ -76,6 +80,7 @@ class Live(Connection):
             if self.is_open and not by_client:
                 close = {"code": code} | ({"reason": reason} if reason else {})
                 self._frames.append(Frame(CLOSE, close))
+                self._has_failed = code != 1000
             # The SDKs close with 1000 even while the app's error, or a cancellation, unwinds.
             is_unwinding = not isinstance(sys.exc_info()[1], GeneratorExit | None)
             is_orderly = code in (1000, 1001, 1005) and not is_unwinding
@@ -91,8 +96,7 @@ class Live(Connection):
                 for number in self._responses.open if self._responses else ():
                     self._note_response(number)
         with _saving:
-            peers = [each for each in _unsaved if each.cassettes.lock is self.cassettes.lock]
-            for each in (each for each in peers if each.sent.url == self.sent.url):
+            for each in self._peers():
                 if each.is_open:
                     break
                 _unsaved.remove(each)
@@ -100,6 +104,11 @@ class Live(Connection):
                     each._save()
                 except Exception as failure:  # The library would take it for a broken connection.
                     each.session.report(failure)
+
+    def _peers(self) -> list["Live"]:
+        """The unsaved connections of this entry into the tape, to this URL."""
+        ours = self.cassettes.lock, self.sent.url
+        return [each for each in list(_unsaved) if (each.cassettes.lock, each.sent.url) == ours]
 
     def _add(self, frame: Frame) -> None:
         last = self._frames[-1] if self._frames else None
@@ -152,6 +161,8 @@ class Live(Connection):
         with cassettes.lock:
             slot = lookup.cursor.used
             with mixups.stopping(self.session):
+                if self._has_rival and slot and self._differs(answer, _stored(lookup, slot - 1)):
+                    raise mixups.differing_connection(lookup.path, at_once=True)
                 if self._keeps_saved(lookup, answer):
                     budget.note(lookup, read)
                     lookup.cursor.used += 1
@@ -159,7 +170,7 @@ class Live(Connection):
                     return
             cassettes.mode, recording = "record", Recording(self.session, lookup, read)
             recording.started = self._started
-            if reason := self._why_unsaved(answer, read):
+            if reason := self._why_unsaved(lookup, answer, read):
                 recording.drop(answer, reason)
                 return
             recording.save(answer)
@@ -214,15 +225,28 @@ class Live(Connection):
         mixups.check_port_and_secrets(lookup)
         if lookup.is_on_other_objects():  # A service may answer each credential in its own way.
             mixups.settle_repeat(lookup, saved, lookup.redactor.answer(answer), is_other=True)
+        if self._differs(answer, saved):
+            raise mixups.differing_connection(path)
+        return True
+
+    def _differs(self, answer: Answer, saved: Answer | None) -> bool:
+        """In what the app has sent."""
+        if not saved:
+            return False
         ours, theirs = (
             [without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]
             for each in (answer, saved)
         )
-        if self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs):
-            raise mixups.differing_connection(path)
-        return True
+        return self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs)
 
-    def _why_unsaved(self, answer: Answer, read: ParsedCall) -> str | None:
+    def _turns_in(self, answer: Answer | None) -> int:
+        """The model's responses, or with no known API the app's frames."""
+        said = frames.frames_in(answer.content) if answer else []
+        if not self.api:
+            return sum(frame.is_clients for frame in said)
+        return len(set(map(Responses(self.api).add, said)) - {None})
+
+    def _why_unsaved(self, lookup: Lookup, answer: Answer, read: ParsedCall) -> str | None:
         for secret in self.cassettes.secrets.known:
             if len(secret) >= LONG and any(secret.encode() in a for a in answer.audio.values()):
                 return "a binary frame holds a secret, which can't be removed from it"
@@ -231,10 +255,23 @@ class Live(Connection):
         whole = read.completeness_of(answer)
         if self._is_broken_off and whole is Completeness.DOUBTFUL:
             return "the app broke the connection off during a response"
+        if self._is_broken_off or self._has_failed:
+            old = _stored(lookup, lookup.cursor.used, with_audio=False)
+            if self._turns_in(old) > self._turns_in(answer):
+                return "the connection broke off, and the session that is stored goes further"
         is_refused = answer.status != frames.SWITCHED and whole is not Completeness.NO_ANSWER
         if is_refused and self._had_opened:
             return "the server refused a connection that it has accepted before"
         return None
+
+
+def _stored(lookup: Lookup, slot: int, with_audio: bool = True) -> Answer | None:
+    """That session of the tape's own cassette, if it opened and can be read."""
+    with suppress(CassetteError, IndexError):
+        found = lookup.in_own_tape()[0]
+        answer = answers.decode(found.answers[slot], found.cassette.path, with_audio)
+        return answer if answer.status == frames.SWITCHED else None
+    return None
 
 
 @atexit.register
