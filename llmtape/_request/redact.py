@@ -50,7 +50,10 @@ _MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
 _GAP = re.compile(rb"(?:\[|%5B)REDACTED")
 _MARKER_IN_BASE64 = re.compile(rb"UkVEQUNU|RURBQ1RF|REFDVEVE")  # at each of its three offsets
 _TEXT = "text"  # in such a marker, for a value that is no field's
-_DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token")
+_DEFAULT_KEYS = (
+    *("authorization", "api_key", "x-api-key", "authorization_token"),
+    *("access_token", "refresh_token", "client_secret"),
+)
 _IN_URL, _ACCOUNT = "in_url", "in_arn"  # in a marker, for a URL's password and an ARN's account
 
 # A tool's bytes, dates and the like are text under a tag, and go by the name of their field.

@@ -545,3 +545,14 @@ def test_an_account_that_the_prompt_shows_replays_in_an_arn(
         with run():
             assert ask(clients.openai(), "Trust the account 471108154711.") == arn
             ask(clients.openai(), f"Explain {arn}")
+
+
+@pytest.mark.parametrize("field", ["access_token", "refreshToken", "client_secret"])
+def test_the_fields_of_oauth_leave_tools_and_prompts(clients, recording, replaying, written, field):
+    sign_in = llmtape.tool(lambda given: {field: "MARKER-new-1"}, name="sign_in")
+    for run, value in (recording, REAL), (replaying, DUMMY):
+        with run():
+            result = sign_in({field: value})
+            assert ask(clients.openai(), json.dumps(result)).startswith("Answer 1")
+    assert result == {field: GONE}
+    assert "MARKER" not in written()
