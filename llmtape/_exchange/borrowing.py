@@ -75,15 +75,16 @@ def nearest_of_any_case(lookup: Lookup, tapes: list[TapeFiles]) -> list[Pair]:
     pairs = nearest(lookup, tapes)
     if not (pairs and not pairs[0].said and lookup.cassettes.owner.is_numbered):
         return pairs
-    cases = [files for files in lookup.cassettes.files.neighbours() if _is_a_case(files, lookup)]
-    nearer = nearest(lookup, tapes + cases)
-    return nearer if nearer and nearer[0].distance < pairs[0].distance else pairs
-
-
-def _is_a_case(files: TapeFiles, lookup: Lookup) -> bool:
     own, test = lookup.cassettes.files, lookup.cassettes.owner.qualname.partition("[")[0]
     start = own.stem.rpartition("-")[0][: len(test) + 1]  # A long name is cut before its hash.
-    return bool(start) and files.stem.startswith(start) and files.folder == own.folder
+    of_all = nearest(lookup, tapes + [f for f in own.neighbours() if f.stem.startswith(start)])
+    nearer = [each for each in of_all if each.distance < pairs[0].distance]
+    return [each for each in nearer if _is_of_case(lookup, each)] or pairs
+
+
+def _is_of_case(lookup: Lookup, pair: Pair) -> bool:
+    owner = lookup.cassettes.owner
+    return owner.is_numbered and pair.stored.function == owner.function_name
 
 
 def under_other_names(lookup: Lookup) -> list[Path]:
@@ -154,8 +155,7 @@ def _offer(lookup: Lookup, pair: Pair) -> Offer | None:
     )
     safe = [list(map(lookup.redactor.text, lines)) for lines in changes]
     section = key.section({}, echoes)
-    source = TapeFiles.of(stored.path)
-    is_of_case = lookup.cassettes.owner.is_numbered and _is_a_case(source, lookup)
+    is_of_case = _is_of_case(lookup, pair)
     return Offer(
         stored.path, pair.distance, pair.said, safe, pair.renames, section, entries, is_of_case
     )

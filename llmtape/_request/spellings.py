@@ -11,7 +11,7 @@ from llmtape._http.rewrite import Splice
 from llmtape._request.credentials import LONG, is_ordinary
 
 # It goes on in the next line only after a full one, as `base64` and MIME write it.
-_BASE64 = re.compile(r"(?:[\w+/-]|(?<=[\w+/-]{60})\r?\n(?=[\w+/-]))*=*", re.ASCII)
+_BASE64 = re.compile(r"[\w+/-]*(?:(?<=[\w+/-]{60})\r?\n[\w+/-]+)*=*", re.ASCII)
 _FIRST_OWN = (0, 2, 3)  # a value's first character in a group of four, after 0, 1 or 2 other bytes
 
 
