@@ -116,5 +116,5 @@ async def _one_by_one(chunks: Any) -> AsyncIterator[Any]:
 def _as_sdk_error(answer: Answer) -> Any:
     ended: Any = status.ERRORS.rebuilt(answer)
     if not answer.failure:
-        ended = status.read(json.loads(answer.content), answer.status)
+        ended = status.read(answer.content.decode(), answer.status)
     return import_module("google.api_core.exceptions").from_grpc_status(ended.code, ended.details)
