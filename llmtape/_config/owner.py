@@ -19,6 +19,11 @@ class TapeOwner(NamedTuple):
         return f"{self.module}.{self.qualname}"
 
     @property
+    def is_test(self) -> bool:
+        """Whether pytest put the tape around a test, so that it is in no code that ships."""
+        return False
+
+    @property
     def is_numbered(self) -> bool:
         """Whether it is a test's case with an id such as `case2`, which shifts among the cases."""
         return False

@@ -132,10 +132,10 @@ class MissExplainer:
             return "renamed", "it was recorded under another name", [*_listed(elsewhere), hint]
         if self._pairs:
             return "changed", "the request changed", self._compared()
-        details = [
-            f"Looked in: {shown(self._cassettes.files.folder / self._cassettes.files.stem)}_*.yaml",
-            "In production, set LLMTAPE_MODE=off to call the provider directly.",
-        ]
+        files = self._cassettes.files
+        details = [f"Looked in: {shown(files.folder / files.stem)}_*.yaml"]
+        if not self._cassettes.owner.is_test:  # there, this advice would only bring a bill
+            details.append("In production, set LLMTAPE_MODE=off to call the provider directly.")
         return "empty", "nothing recorded" + (" that can serve it" if self._notes else ""), details
 
     def _note_damage(self) -> None:

@@ -148,6 +148,7 @@ def _checked(given: dict[str, Any], source: str, normalizers: Mapping[str, Any])
 class _CaseOwner(TapeOwner):
     """Filed under a test's file and parameters, while its cassettes name the true function."""
 
+    is_test = True
     function: str
     parameters: Collection[str]
 

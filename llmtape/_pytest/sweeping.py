@@ -20,7 +20,7 @@ from llmtape._tape.session import opened
 from llmtape._tape.trial import Trial
 
 _MOST_SKIPPED = 3  # reasons on a page, and tests for each
-_TO_TRY = "To try a case, add its override to the test's llm_record marker."
+_TO_TRY = "To try a case, add the options under it to the test's llm_record marker."
 _NONE = "No test was swept. One must pass, and have a tape or a script."
 
 

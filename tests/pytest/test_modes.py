@@ -24,6 +24,14 @@ def test_what_is_recorded_replays_with_no_key_and_nothing_said(suite):
     replayed.stdout.no_fnmatch_line("*llmtape[: ]*")
 
 
+def test_only_a_tape_that_may_ship_advises_the_mode_off(suite):
+    suite.write("test_a.py", ONE)
+    text = suite.run(failed=1).text
+    assert "nothing recorded" in text and "LLMTAPE_MODE=off" not in text
+    suite.write("test_a.py", "def test_a(): llmtape.tape(ask)()")
+    assert "In production, set LLMTAPE_MODE=off" in suite.run(failed=1).text
+
+
 @pytest.mark.parametrize(
     ("flag", "sent", "passes"),
     [
