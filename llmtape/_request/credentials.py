@@ -44,13 +44,17 @@ _VARIABLE = re.compile(r"(?i).*(?:key|token|secret|password)|AWS_BEARER_TOKEN_BE
 _ORDINARY_VARIABLE = re.compile(
     r"(?i)(?:.*_)?(?:sort|partition|cache|idempotency|object|routing|public|page)_(?:key|token)"
 )
-# The secret end of a webhook's URL: Slack's, Discord's, or a UUID or hex number, as others have.
+# The secret end of a webhook's URL: Slack's, Discord's, IFTTT's, or one that looks random. That
+# is a UUID, a hex number, or text that changes between digits and cases more often than a name.
 _END_OF_WEBHOOK = re.compile(
-    r"(?:/services/T\w*/B\w*/|/api/webhooks/\d+/|/(?=[\da-f-]{32}))([\w-]+)/?(?:\?.*)?$"
+    r"(?:/(?:services|workflows|triggers)/T[A-Z\d]*(?:/\w+){1,2}/|/with/key/"
+    r"|/api(?:/v\d+)?/webhooks/\d+/"
+    r"|/(?=[\da-f-]{32}|(?=[\w-]{20})(?:[\w-]*?(?:[a-z][A-Z\d]|\d[A-Za-z])){4}))"
+    r"([\w-]+)/?(?:\?.*)?$"
 )
 _FILE = re.compile(r"[\w~./-]*/[\w.-]+\.[a-z][a-z0-9]{1,4}")  # as in SSH_KEY or a bucket's key
 _WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")
-_TEMPLATE = re.compile(r"\$[A-Z_]+|\$?\{.*\}|%(?:\(\w+\))?s")
+_TEMPLATE = re.compile(r"""\$[A-Z_]+|\$?\{(?!\s*["']).*\}|%(?:\(\w+\))?s""")  # but no JSON
 _EXAMPLE = re.compile(r"(?:(?:my|your)[-_]?)?(?:pass(?:word)?|pwd|secret|(?:api_)?key|token)")
 LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 SHORTEST_REPEATED = 6  # anything shorter turns up by chance

@@ -50,10 +50,8 @@ _MARKER = re.compile(r"\[REDACTED(?::\w+)?\]")
 _GAP = re.compile(rb"(?:\[|%5B)REDACTED")
 _MARKER_IN_BASE64 = re.compile(rb"UkVEQUNU|RURBQ1RF|REFDVEVE")  # at each of its three offsets
 _TEXT = "text"  # in such a marker, for a value that is no field's
-_DEFAULT_KEYS = (
-    *("authorization", "api_key", "x-api-key", "authorization_token"),
-    *("access_token", "refresh_token", "client_secret"),
-)
+_OAUTH_KEYS = ("accesstoken", "refreshtoken", "clientsecret")  # folded
+_DEFAULT_KEYS = ("authorization", "api_key", "x-api-key", "authorization_token", *_OAUTH_KEYS)
 _IN_URL, _ACCOUNT = "in_url", "in_arn"  # in a marker, for a URL's password and an ARN's account
 
 # A tool's bytes, dates and the like are text under a tag, and go by the name of their field.
@@ -431,8 +429,10 @@ class Redactor:
     def _named(self, text: str, place: Place, in_request: bool) -> Iterator[_Named]:
         """What a rule, an SDK's field or an address names. For one span, the last name holds."""
         if name := self._secret_field(text, place):
-            yield name, (0, len(text)), _is_long_enough
-            return
+            is_models = not (in_request or self._is_for_service or self._is_own(place))
+            if not (is_models and sdk_fields.is_users_data(place) and self._is_made_up(text)):
+                yield name, (0, len(text)), _is_long_enough
+                return
         yield from self._by_their_looks(text, place, in_request)
         if self._is_for_service:
             name, is_repeated = [_TEXT, *field_names(place)][-1], service_secrets.is_repeated
@@ -462,10 +462,14 @@ class Redactor:
             if in_request or not self._is_made_up(url[url.lastindex or 0]):
                 yield _IN_URL, url.span(url.lastindex or 0), _is_no_word
 
-    def _is_made_up(self, password: str) -> bool:
-        """In an answer's URL: an example, or from text of the request that is stored anyway."""
-        is_quoted = _is_no_word(password) and password in self._in_the_open
-        return is_quoted or credentials.is_example(password)
+    def _is_made_up(self, value: str) -> bool:
+        """In an answer: an example, or from text of the request that is stored anyway."""
+        is_quoted = _is_no_word(value) and value in self._in_the_open
+        return is_quoted or credentials.is_example(value)
+
+    def _is_own(self, place: Place) -> bool:
+        """Whether `redact` names this field, or one around it."""
+        return not self._own_keys.isdisjoint(map(folded, place))
 
     def _secret_field(self, text: str, place: Place) -> str | None:
         """The name of the field that makes it one."""
@@ -474,10 +478,12 @@ class Redactor:
         field = _untagged(place)[-1]
         if (name := folded(field)) not in self._keys:
             return self._named_around(place) if self._own_keys else None
-        # In what is said, `authorization` is often a decision, such as "approved".
+        # In what is said, these often hold a decision or a state, such as "approved" or "expired".
         is_word = name == "authorization" and len(text) < LONG and text.isalpha()
+        if name in _OAUTH_KEYS:
+            is_word = credentials.is_ordinary(text) or credentials.is_example(text)
         is_said = is_word and sdk_fields.is_users_data(place) and place[-2] != "metadata"
-        return None if is_said and name not in self._own_keys else field
+        return None if is_said and not self._is_own(place) else field
 
     def _named_around(self, place: Place) -> str | None:
         """A field of `redact` that holds this number, or a list or an object with this in it."""

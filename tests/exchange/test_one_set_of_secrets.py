@@ -514,7 +514,12 @@ def test_a_secret_with_escapes_stays_out(
     [
         ("/services/T1/B1/{}", REAL, "test"),
         ("/services/T1/B1/{}", REAL, "0" * 24),
+        ("/workflows/T1/A1/44/{}", REAL, "test"),
         ("/api/webhooks/12/{}?wait=true", REAL, "test"),
+        ("/api/v10/webhooks/12/{}", REAL, "test"),
+        ("/trigger/done/with/key/{}", REAL, "test"),
+        ("/hooks/{}", "k3j9x8w7q1m5n4b6v2c8z7y6tr", "a1b2c3d4e5f6g7h8i9j0k"),
+        ("/IncomingWebhook/12/{}", "V2xQpLmzRtvBncKdHs_wYe-Tu", "a1b2c3d4e5f6g7h8i9j0k"),
         ("/webhook/{}/", str(uuid.UUID(int=7)), str(uuid.UUID(int=8))),
     ],
 )
@@ -555,4 +560,43 @@ def test_the_fields_of_oauth_leave_tools_and_prompts(clients, recording, replayi
             result = sign_in({field: value})
             assert ask(clients.openai(), json.dumps(result)).startswith("Answer 1")
     assert result == {field: GONE}
+    assert "MARKER" not in written()
+
+
+@pytest.mark.parametrize("field", ["access_token", "refreshToken", "client_secret"])
+def test_a_word_in_a_field_of_oauth_tells_two_prompts_apart(clients, recording, miss, field):
+    with recording():
+        ask(clients.openai(), json.dumps({field: "expired"}))
+    assert "valid" in miss(ask, clients.openai(), json.dumps({field: "valid"}))
+
+
+@pytest.mark.parametrize("field", ["access_token", "api_key"])
+@pytest.mark.parametrize("value", ["YOUR_OWN_ONE", "tok_demo_12345"])
+def test_an_example_or_a_value_from_the_prompt_replays_in_an_answers_field(
+    clients, provider, recording, replaying, field, value
+):
+    answer = json.dumps({field: value, "help": f"Send {value}."})
+    provider.queue(wire.whole(answers.chat(answer)))
+    for run in recording, replaying:
+        with run():
+            assert ask(clients.openai(), "Mine is tok_demo_12345.") == answer
+            ask(clients.openai(), answer)
+
+
+@pytest.mark.parametrize("value", ["string", "not set", "YOUR_ACCESS_TOKEN_HERE"])
+def test_ordinary_text_replays_in_an_answers_field_of_oauth(
+    clients, provider, recording, replaying, value
+):
+    answer = json.dumps({"access_token": value, "token_type": value})
+    provider.queue(wire.whole(answers.chat(answer)))
+    for run in recording, replaying:
+        with run():
+            assert ask(clients.openai()) == answer
+            ask(clients.openai(), answer)
+
+
+@pytest.mark.parametrize("field", ["api_key", "client_secret"])
+def test_a_credential_that_is_json_is_no_template(recording, written, field):
+    with recording():
+        llmtape.tool(lambda: {field: json.dumps({"id": "1", "value": REAL})}, name="look_up")()
     assert "MARKER" not in written()
