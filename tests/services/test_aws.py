@@ -148,3 +148,30 @@ async def test_the_short_keys_of_a_local_stand_in_change_no_answer(
         with tape(mode, services=[]):
             await done((await aws.client("dynamodb", keys=keys)).list_tables())
             assert ask(clients.openai()) == "Call +1234567890."
+
+
+async def test_a_short_secret_key_that_is_no_word_stays_out(aws, service, clients, tape, cassettes):
+    service.routes["/"] = {"TableNames": []}
+    keys = {"aws_access_key_id": "minioapp", "aws_secret_access_key": "Xk29fjQp71Lm"}
+    with tape("record", services=[]):
+        await done((await aws.client("dynamodb", keys=keys)).list_tables())
+        ask(clients.openai(), "Why does Xk29fjQp71Lm fail?")
+    [cassette] = cassettes()
+    assert "Why does [REDACTED] fail?" in cassette.read_text()
+
+
+async def test_each_client_signs_as_its_session_was_when_it_was_built(aws, chain, service, tape):  # noqa: F811
+    service.routes["/"] = {"TableNames": []}
+    with tape("record", services=["localhost"]):
+        session = aws.new_session()
+        clients = [await aws.client("dynamodb", {}, session)]
+        for who in "admin", "guest":
+            session.set_credentials(f"{who}-key", "secret")
+            clients.append(await aws.client("dynamodb", {}, session))
+        for client in clients * 2:
+            await done(client.list_tables())
+    signers = [
+        each.headers["authorization"].split("=")[1].split("/")[0] for each in service.requests
+    ]
+    assert signers == [ACCESS_KEY, "admin-key", "guest-key"] * 2
+    assert chain.searches == 1

@@ -34,11 +34,15 @@ class Aws:
         """For later clients. `trust` is the file with the provider's certificate."""
         self._options = {"endpoint_url": self._url.replace("http:", "https:"), "verify": str(trust)}
 
-    async def client(self, service="bedrock-runtime", keys=KEYS, **config):
-        config.setdefault("retries", {"total_max_attempts": 1})
-        options = {**self._options, "region_name": "us-east-1", **keys}
+    def new_session(self):
         session = (aiobotocore if self.is_async else botocore).session.get_session()
         session.register_component("data_loader", _LOADER)
+        return session
+
+    async def client(self, service="bedrock-runtime", keys=KEYS, session=None, **config):
+        config.setdefault("retries", {"total_max_attempts": 1})
+        options = {**self._options, "region_name": "us-east-1", **keys}
+        session = session or self.new_session()
         if self.is_async:
             creating = session.create_client(service, config=AioConfig(**config), **options)
             return await self._stack.enter_async_context(creating)

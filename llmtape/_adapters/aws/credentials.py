@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from typing import Any
-from weakref import WeakSet
 
-from llmtape._adapters.aws.bedrock import SERVICES, may_be_service
+from llmtape._adapters.aws.bedrock import SERVICES, found_late, may_be_service
 from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._config.settings import Settings
 from llmtape._routing import missing_keys
@@ -21,8 +21,6 @@ from llmtape._util.context import assigned
 # langchain-aws builds a client for Bedrock's management API beside each model's.
 _PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
 _building: ContextVar[Any] = ContextVar("llmtape aws session", default=None)
-# Sessions whose look-up was put off once. Their later clients must pass for the same identity.
-_put_off: WeakSet[Any] = WeakSet()
 
 
 class LateCredentials:
@@ -40,7 +38,7 @@ class LateCredentials:
         if name.startswith("_"):
             raise AttributeError(name)
         with self._lock:
-            self._credentials = self._credentials or _found(self._look_up())
+            self._credentials = self._credentials or _found(self._look_up(), self.profile)
         return getattr(self._credentials, name)
 
 
@@ -50,6 +48,7 @@ class LateAsyncCredentials:
 
     def __init__(self, look_up: Callable[[], Any], profile: str | None) -> None:
         self._look_up, self.profile = look_up, profile
+        self._credentials: Any = None
 
     def get_deferred_property(self, name: str) -> Callable[[], None]:
         return lambda: None
@@ -58,12 +57,21 @@ class LateAsyncCredentials:
         return None
 
     async def get_frozen_credentials(self) -> Any:
-        return await _found(await self._look_up()).get_frozen_credentials()
+        self._credentials = self._credentials or _found(await self._look_up(), self.profile)
+        return await self._credentials.get_frozen_credentials()
 
 
-def _found(credentials: Any) -> Any:
+def _look_up(get_credentials: Callable[[], Any], session: Any) -> Any:
+    """Those that the app has given the session since are not for a client that was built before."""
+    if session._credentials is None or session._credentials in found_late:
+        return get_credentials()
+    return session.get_component("credential_provider").load_credentials()
+
+
+def _found(credentials: Any, profile: str | None) -> Any:
     if credentials is None:
         raise import_module("botocore.exceptions").NoCredentialsError()
+    found_late[credentials] = {"profile": profile}
     return credentials
 
 
@@ -81,8 +89,7 @@ def _are_at_hand(session: Any) -> bool:
     """Those in the environment are taken now, as a test may remove them before the first call."""
     in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
     has_profile = session.instance_variables().get("profile")  # which goes before them
-    has_own = getattr(session, "_credentials", None) and session not in _put_off
-    return bool(has_own or (in_environment and not has_profile))
+    return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
 
 
 def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
@@ -94,13 +101,11 @@ def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _building.get() is session:
-        _put_off.add(session)
-        return LateCredentials(wrapped, session.profile)
+        return LateCredentials(partial(_look_up, wrapped, session), session.profile)
     return wrapped(*args, **kwargs)
 
 
 async def get_credentials_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
     if _building.get() is session:
-        _put_off.add(session)
-        return LateAsyncCredentials(wrapped, session.profile)
+        return LateAsyncCredentials(partial(_look_up, wrapped, session), session.profile)
     return await wrapped(*args, **kwargs)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from llmtape._adapters.shared.patch import skipped_when
-from llmtape._request.credentials import LONG
+from llmtape._request.credentials import is_ordinary
 from llmtape._routing import missing_keys
 from llmtape._tape import scope
 
@@ -17,8 +17,8 @@ def note_aws_keys(held: Mapping[str, object]) -> None:
     """From attributes or arguments. The secret key only signs, so no request shows it to a tape."""
     if (session := scope.active()) and (cassettes := session.nearest_cassettes):
         keys = {v for k, v in held.items() if k.endswith(_AWS_KEYS) and isinstance(v, str)}
-        real = {key for key in keys if len(key) >= LONG}  # A local stand-in takes `123456`.
-        cassettes.secrets.add(real, keys - real)
+        dummies = {key for key in keys if is_ordinary(key) or key.isdigit()}  # such as `123456`
+        cassettes.secrets.add(keys - dummies, dummies)
 
 
 def no_signing(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
