@@ -184,3 +184,18 @@ async def test_a_shorter_session_that_ends_in_order_replaces_a_longer_one(
     with replaying():
         assert await talker("One") == said
     assert not any(b"Two" in data for data in saved().values())
+
+
+async def test_a_changed_session_that_the_app_breaks_off_replaces_a_longer_one(
+    talker, recording, saved
+):
+    with recording():
+        await talker("Hi", "One", "Two")
+    with pytest.raises(KeyError), recording():
+        async with talker.open() as voice:
+            await voice.configure(instructions="Be brief.")
+            await voice.ask("Hi")
+            await voice.ask("Three")
+            raise KeyError
+    [data] = (data for name, data in saved().items() if str(name).endswith(".yaml"))
+    assert b"Three" in data and b"Two" not in data

@@ -409,6 +409,17 @@ async def test_connections_that_open_alike_at_once_must_go_on_alike(
     assert len(cassettes()) == (not is_mixed_up)
 
 
+async def test_a_connection_races_only_with_one_that_opens_alike(talker, recording, replaying):
+    async def app():
+        first = await talker("Hi", "One")
+        return first, await asyncio.gather(talker("Other"), talker("Hi", "Two"))
+
+    with recording():
+        said = await app()
+    with replaying():
+        assert await app() == said
+
+
 async def test_also_lends_a_session_that_this_run_has_recorded(talker, set_mode, cassettes):
     set_mode("record-missing")
     async with llmtape.tape("first"):

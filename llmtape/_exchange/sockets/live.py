@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from llmtape._cassette import answers
@@ -56,8 +57,9 @@ class Live(Connection):
         self._responses = Responses(self.api) if self.api else None
         self._calls: list[Call | ServiceCall] = []  # with no known API, one for the connection
         self._is_broken_off = self._has_failed = False  # by the app, and by the server
-        # Another is still connecting, and in replay either may be the first to open.
-        self._has_rival = any(each.is_open and each.head.failure for each in self._peers())
+        # These are still connecting, and in replay any of them may be the first to open.
+        self._rivals = [each for each in self._peers() if each.is_open and each.head.failure]
+        self._slots: dict[Path, int] = {}  # where it has been saved
         if sent.kind.is_plain_http:
             self._calls.append(call := ServiceCall(sent.method, sent.url, sent.path, b"", ""))
             call.source = "recorded"
@@ -159,9 +161,10 @@ class Live(Connection):
         late_secrets.remove_from_saved_answers(lookup)
         cassettes.used.append(lookup.path)
         with cassettes.lock:
-            slot = lookup.cursor.used
+            slot = self._slots[lookup.path] = lookup.cursor.used
+            raced = {each._slots.get(lookup.path, slot) for each in self._rivals} - {slot}
             with mixups.stopping(self.session):
-                if self._has_rival and slot and self._differs(answer, _stored(lookup, slot - 1)):
+                if any(self._differs(answer, _stored(lookup, each)) for each in raced):
                     raise mixups.differing_connection(lookup.path, at_once=True)
                 if self._keeps_saved(lookup, answer):
                     budget.note(lookup, read)
@@ -233,15 +236,18 @@ class Live(Connection):
         """In what the app has sent."""
         if not saved:
             return False
-        ours, theirs = (
-            [without_ids(f.value) for f in frames.frames_in(each.content) if f.kind == CLIENT]
-            for each in (answer, saved)
-        )
+        ours, theirs = _sent_in(answer), _sent_in(saved)
         return self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs)
 
-    def _turns_in(self, answer: Answer | None) -> int:
+    def _goes_further(self, old: Answer, answer: Answer) -> bool:
+        """An app may always end by a cancellation, so what it has changed must be saved."""
+        ours = _sent_in(answer)
+        is_same_talk = self._has_failed or self._match(ours, _sent_in(old)[: len(ours)])
+        return is_same_talk and self._turns_in(old) > self._turns_in(answer)
+
+    def _turns_in(self, answer: Answer) -> int:
         """The model's responses, or with no known API the app's frames."""
-        said = frames.frames_in(answer.content) if answer else []
+        said = frames.frames_in(answer.content)
         if not self.api:
             return sum(frame.is_clients for frame in said)
         return len(set(map(Responses(self.api).add, said)) - {None})
@@ -257,12 +263,19 @@ class Live(Connection):
             return "the app broke the connection off during a response"
         if self._is_broken_off or self._has_failed:
             old = _stored(lookup, lookup.cursor.used, with_audio=False)
-            if self._turns_in(old) > self._turns_in(answer):
-                return "the connection broke off, and the session that is stored goes further"
+            if old and self._goes_further(old, answer):
+                return (
+                    "the connection broke off, and the session that is stored goes further. "
+                    "To replace that one, delete the file"
+                )
         is_refused = answer.status != frames.SWITCHED and whole is not Completeness.NO_ANSWER
         if is_refused and self._had_opened:
             return "the server refused a connection that it has accepted before"
         return None
+
+
+def _sent_in(answer: Answer) -> list[Any]:
+    return [without_ids(f.value) for f in frames.frames_in(answer.content) if f.kind == CLIENT]
 
 
 def _stored(lookup: Lookup, slot: int, with_audio: bool = True) -> Answer | None:
