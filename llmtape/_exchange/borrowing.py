@@ -73,13 +73,13 @@ def nearest(
 def nearest_of_any_case(lookup: Lookup, tapes: list[TapeFiles]) -> list[Pair]:
     """A numbered case may have had another number. Its own tape still wins a tie."""
     pairs = nearest(lookup, tapes)
-    if not (pairs and lookup.cassettes.owner.is_numbered):
+    if not (pairs and not pairs[0].said and lookup.cassettes.owner.is_numbered):
         return pairs
     own, test = lookup.cassettes.files, lookup.cassettes.owner.qualname.partition("[")[0]
     start = own.stem.rpartition("-")[0][: len(test) + 1]  # A long name is cut before its hash.
     of_all = nearest(lookup, tapes + [f for f in own.neighbours() if f.stem.startswith(start)])
-    better = [each for each in of_all if pairs[0].said or each.distance < pairs[0].distance]
-    return [each for each in better if not each.said and _is_of_case(lookup, each)] or pairs
+    nearer = [each for each in of_all if each.distance < pairs[0].distance]
+    return [each for each in nearer if _is_of_case(lookup, each)] or pairs
 
 
 def _is_of_case(lookup: Lookup, pair: Pair) -> bool:

@@ -525,11 +525,8 @@ def export(project, provider, cli, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
 
-    def export(plans, manner="breif", ids=None, record=False, asks_plan=False):
-        source = PLANS.format(plans=plans, manner=manner, ids=ids)
-        if asks_plan:
-            source = source.replace(' + case["plan"]', "").replace('"Hi"', 'case["plan"]')
-        project.write("test_plans.py", source)
+    def export(plans, manner="breif", ids=None, record=False):
+        project.write("test_plans.py", PLANS.format(plans=plans, manner=manner, ids=ids))
         if record:
             provider.queue(*(wire.whole(answers.chat(plan.replace(" ", "_"))) for plan in plans))
             cli("run", "--mode", "record", *PYTEST)
@@ -559,14 +556,6 @@ def test_a_case_whose_id_has_shifted_keeps_its_own_answer(plans, manner, has_com
         cli("run", *PYTEST, code=1)
     cli("accept", "--yes", *PYTEST * has_command, code=code)
     assert plans_and_answers(cli, code=code) == [(plan, plan) for plan in plans if plan != "new"]
-
-
-@pytest.mark.parametrize("plans", [["pro", "team"], ["team", "free", "pro"]])
-def test_a_shifted_case_keeps_its_own_answer_where_the_questions_differ(plans, export, cli):
-    export(["free", "pro", "team"], record=True, asks_plan=True)
-    export(plans, "brief", asks_plan=True)
-    cli("accept", "--yes", *PYTEST)
-    assert plans_and_answers(cli) == [(plan, plan) for plan in plans]
 
 
 def test_a_case_with_an_id_of_its_own_keeps_its_answer_though_another_is_nearer(export, cli):
