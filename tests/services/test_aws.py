@@ -138,16 +138,17 @@ def test_a_sessions_later_client_is_the_same_identity(chain, service, set_mode):
     assert tables() == tables() == ["table-1"]
 
 
+@pytest.mark.parametrize("key", ["123456", "test123"])
 async def test_the_short_keys_of_a_local_stand_in_change_no_answer(
-    aws, service, provider, clients, tape
+    aws, service, provider, clients, tape, key
 ):
     service.routes["/"] = {"TableNames": []}
-    provider.queue(wire.whole(answers.chat("Call +1234567890.")))
-    keys = {"aws_access_key_id": "123456", "aws_secret_access_key": "123456"}
+    provider.queue(wire.whole(answers.chat("Call +1234567890 about test123.")))
+    keys = {"aws_access_key_id": key, "aws_secret_access_key": key}
     for mode in "record", None:
         with tape(mode, services=[]):
             await done((await aws.client("dynamodb", keys=keys)).list_tables())
-            assert ask(clients.openai()) == "Call +1234567890."
+            assert ask(clients.openai()) == "Call +1234567890 about test123."
 
 
 async def test_a_short_secret_key_that_is_no_word_stays_out(aws, service, clients, tape, cassettes):
@@ -175,3 +176,31 @@ async def test_each_client_signs_as_its_session_was_when_it_was_built(aws, chain
     ]
     assert signers == [ACCESS_KEY, "admin-key", "guest-key"] * 2
     assert chain.searches == 1
+
+
+async def test_a_session_searches_once_though_the_app_asks_first(aws, chain, service, tape):  # noqa: F811
+    service.routes["/"] = {"TableNames": []}
+    with tape("record", services=["localhost"]):
+        session = aws.new_session()
+        clients = [await aws.client("dynamodb", {}, session) for _ in range(2)]
+        assert (await done(session.get_credentials())).access_key == ACCESS_KEY
+        for client in [*clients, await aws.client("dynamodb", {}, session)]:
+            await done(client.list_tables())
+    assert (len(service.requests), chain.searches) == (3, 1)
+
+
+async def test_a_client_that_is_built_after_a_live_call_has_the_host_of_replay(
+    aws,
+    chain,  # noqa: F811
+    service,
+    tape,
+    monkeypatch,
+):
+    """With an account's id in hand, botocore puts that in DynamoDB's host."""
+    monkeypatch.setattr(chain, "find", lambda kind: kind(ACCESS_KEY, "s", account_id="4711" * 3))
+    service.routes["/"] = {"TableNames": []}
+    with tape("record", services=["localhost"]):
+        session = aws.new_session()
+        await done((await aws.client("dynamodb", {}, session)).list_tables())
+        client = await aws.client("dynamodb", {}, session)
+        assert client._request_signer._credentials.get_deferred_property("account_id")() is None

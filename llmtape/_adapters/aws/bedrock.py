@@ -13,7 +13,6 @@ from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from llmtape._adapters.http.http1 import joined
 from llmtape._adapters.sdks.signing_in import note_aws_keys
@@ -143,18 +142,12 @@ class BedrockCall(RetryLoop):
             self.call.attempt.recording.signed(joined(request.headers.items()))
 
 
-# A session's later clients get the real credentials, and are the same identity as its first.
-found_late: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
-
-
 class LateSigner:
     """Stands in for botocore's signer, as only an attempt that goes live needs credentials."""
 
     def __init__(self, make_signer: Any, credentials: Any) -> None:
         self.make_signer = make_signer
         held = getattr(credentials, "__dict__", {})  # Its properties would look them up.
-        if credentials in found_late:
-            held = found_late[credentials]
         self.identity = repr([held.get(name) for name in ("access_key", "_access_key", "profile")])
 
     def add_auth(self, request: Any) -> None:

@@ -8,11 +8,10 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from functools import partial
 from importlib import import_module
 from typing import Any
 
-from llmtape._adapters.aws.bedrock import SERVICES, found_late, may_be_service
+from llmtape._adapters.aws.bedrock import SERVICES, may_be_service
 from llmtape._adapters.sdks.signing_in import note_aws_keys
 from llmtape._config.settings import Settings
 from llmtape._routing import missing_keys
@@ -21,6 +20,9 @@ from llmtape._util.context import assigned
 # langchain-aws builds a client for Bedrock's management API beside each model's.
 _PUT_OFF_FOR = (*SERVICES, "sagemaker-runtime", "bedrock")
 _building: ContextVar[Any] = ContextVar("llmtape aws session", default=None)
+# On a session whose search was put off: what that has found, unlike what the app sets later.
+# Clients that would get the former are put off too, so they have the same host as in replay.
+_FOUND = "_llmtape_found"
 
 
 class LateCredentials:
@@ -38,7 +40,7 @@ class LateCredentials:
         if name.startswith("_"):
             raise AttributeError(name)
         with self._lock:
-            self._credentials = self._credentials or _found(self._look_up(), self.profile)
+            self._credentials = self._credentials or _found(self._look_up())
         return getattr(self._credentials, name)
 
 
@@ -57,21 +59,13 @@ class LateAsyncCredentials:
         return None
 
     async def get_frozen_credentials(self) -> Any:
-        self._credentials = self._credentials or _found(await self._look_up(), self.profile)
+        self._credentials = self._credentials or _found(await self._look_up())
         return await self._credentials.get_frozen_credentials()
 
 
-def _look_up(get_credentials: Callable[[], Any], session: Any) -> Any:
-    """Those that the app has given the session since are not for a client that was built before."""
-    if session._credentials is None or session._credentials in found_late:
-        return get_credentials()
-    return session.get_component("credential_provider").load_credentials()
-
-
-def _found(credentials: Any, profile: str | None) -> Any:
+def _found(credentials: Any) -> Any:
     if credentials is None:
         raise import_module("botocore.exceptions").NoCredentialsError()
-    found_late[credentials] = {"profile": profile}
     return credentials
 
 
@@ -89,7 +83,12 @@ def _are_at_hand(session: Any) -> bool:
     """Those in the environment are taken now, as a test may remove them before the first call."""
     in_environment = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
     has_profile = session.instance_variables().get("profile")  # which goes before them
-    return bool(getattr(session, "_credentials", None) or (in_environment and not has_profile))
+    return bool(_has_own(session) or (in_environment and not has_profile))
+
+
+def _has_own(session: Any) -> bool:
+    held = getattr(session, "_credentials", None)
+    return held is not None and held is not vars(session).get(_FOUND)
 
 
 def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
@@ -100,12 +99,29 @@ def noting_keys(wrapped: Any, signer: Any, args: Any, kwargs: Any) -> Any:
 
 
 def get_credentials(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    def search() -> Any:
+        if not _has_own(session):
+            vars(session)[_FOUND] = wrapped()
+        elif not vars(session)[_FOUND]:  # The app has set others since the client was built.
+            vars(session)[_FOUND] = session.get_component("credential_provider").load_credentials()
+        return vars(session)[_FOUND]
+
     if _building.get() is session:
-        return LateCredentials(partial(_look_up, wrapped, session), session.profile)
-    return wrapped(*args, **kwargs)
+        vars(session).setdefault(_FOUND, None)
+        return LateCredentials(search, session.profile)
+    return search() if _FOUND in vars(session) and not _has_own(session) else wrapped()
 
 
 async def get_credentials_async(wrapped: Any, session: Any, args: Any, kwargs: Any) -> Any:
+    async def search() -> Any:
+        if not _has_own(session):
+            vars(session)[_FOUND] = await wrapped()
+        elif not vars(session)[_FOUND]:
+            chain = session.get_component("credential_provider")
+            vars(session)[_FOUND] = await chain.load_credentials()
+        return vars(session)[_FOUND]
+
     if _building.get() is session:
-        return LateAsyncCredentials(partial(_look_up, wrapped, session), session.profile)
-    return await wrapped(*args, **kwargs)
+        vars(session).setdefault(_FOUND, None)
+        return LateAsyncCredentials(search, session.profile)
+    return await (search() if _FOUND in vars(session) and not _has_own(session) else wrapped())

@@ -1,10 +1,11 @@
 """Wrappers that let a client do without a key, and fetch no token while nothing may go out."""
 
 from collections.abc import Mapping
+from string import digits
 from typing import Any
 
 from llmtape._adapters.shared.patch import skipped_when
-from llmtape._request.credentials import is_ordinary
+from llmtape._request.credentials import LONG, is_ordinary
 from llmtape._routing import missing_keys
 from llmtape._tape import scope
 
@@ -17,7 +18,8 @@ def note_aws_keys(held: Mapping[str, object]) -> None:
     """From attributes or arguments. The secret key only signs, so no request shows it to a tape."""
     if (session := scope.active()) and (cassettes := session.nearest_cassettes):
         keys = {v for k, v in held.items() if k.endswith(_AWS_KEYS) and isinstance(v, str)}
-        dummies = {key for key in keys if is_ordinary(key) or key.isdigit()}  # such as `123456`
+        # A local stand-in takes `test`, `minio123` or `123456`.
+        dummies = {key for key in keys if len(key) < LONG and is_ordinary(key.rstrip(digits))}
         cassettes.secrets.add(keys - dummies, dummies)
 
 
