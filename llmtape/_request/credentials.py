@@ -54,7 +54,8 @@ _END_OF_WEBHOOK = re.compile(
 )
 _FILE = re.compile(r"[\w~./-]*/[\w.-]+\.[a-z][a-z0-9]{1,4}")  # as in SSH_KEY or a bucket's key
 _WORDS = re.compile(r"[A-Za-z][a-z]*(?:[-_ ][a-z]+)*|[A-Z_]+")
-_TEMPLATE = re.compile(r"""\$[A-Z_]+|\$?\{(?!\s*["']).*\}|%(?:\(\w+\))?s""")  # but no JSON
+# JSON and a GUID are in braces too.
+_TEMPLATE = re.compile(r"""\$[A-Z_]+|\$?\{(?!\s*["']|[\dA-Fa-f-]{32}).*\}|%(?:\(\w+\))?s""")
 _EXAMPLE = re.compile(r"(?:(?:my|your)[-_]?)?(?:pass(?:word)?|pwd|secret|(?:api_)?key|token)")
 LONG = 16  # a shorter credential may be an ordinary word, such as `test`
 SHORTEST_REPEATED = 6  # anything shorter turns up by chance

@@ -596,7 +596,10 @@ def test_ordinary_text_replays_in_an_answers_field_of_oauth(
 
 
 @pytest.mark.parametrize("field", ["api_key", "client_secret"])
-def test_a_credential_that_is_json_is_no_template(recording, written, field):
-    with recording():
-        llmtape.tool(lambda: {field: json.dumps({"id": "1", "value": REAL})}, name="look_up")()
-    assert "MARKER" not in written()
+@pytest.mark.parametrize("value", ['{"id": "1", "value": "MARKER"}', f"{{{uuid.UUID(int=7)}}}"])
+def test_a_credential_in_braces_is_no_template(recording, replaying, field, value):
+    look_up = llmtape.tool(lambda: {field: value}, name="look_up")
+    for run in recording, replaying:
+        with run():
+            result = look_up()
+    assert result == {field: GONE}
