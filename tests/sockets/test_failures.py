@@ -169,6 +169,7 @@ async def test_a_session_that_breaks_off_between_turns_replaces_no_longer_one(
             await voice.configure(instructions="Be brief.")
             await voice.ask("One")
             if is_apps:
+                await voice.send("input_audio_buffer.clear")  # as its clean-up may
                 raise how
             await voice.recv()
     assert saved() == before

@@ -236,13 +236,17 @@ class Live(Connection):
         """In what the app has sent."""
         if not saved:
             return False
-        ours, theirs = _sent_in(answer), _sent_in(saved)
+        ours, theirs = (_sent_in(frames.frames_in(each.content)) for each in (answer, saved))
         return self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs)
 
     def _goes_further(self, old: Answer, answer: Answer) -> bool:
         """An app may always end by a cancellation, so what it has changed must be saved."""
-        ours = _sent_in(answer)
-        is_same_talk = self._has_failed or self._match(ours, _sent_in(old)[: len(ours)])
+        said = frames.frames_in(answer.content)
+        turn_of = Responses(self.api).add if self.api else lambda frame: 0
+        answered = [i for i, f in enumerate(said) if turn_of(f) is not None and not f.is_clients]
+        ours = _sent_in(said[: max(answered, default=0)])  # What follows may be its clean-up.
+        theirs = _sent_in(frames.frames_in(old.content))[: len(ours)]
+        is_same_talk = self._has_failed or self._match(ours, theirs)
         return is_same_talk and self._turns_in(old) > self._turns_in(answer)
 
     def _turns_in(self, answer: Answer) -> int:
@@ -274,8 +278,8 @@ class Live(Connection):
         return None
 
 
-def _sent_in(answer: Answer) -> list[Any]:
-    return [without_ids(f.value) for f in frames.frames_in(answer.content) if f.kind == CLIENT]
+def _sent_in(said: list[Frame]) -> list[Any]:
+    return [without_ids(frame.value) for frame in said if frame.kind == CLIENT]
 
 
 def _stored(lookup: Lookup, slot: int, with_audio: bool = True) -> Answer | None:
