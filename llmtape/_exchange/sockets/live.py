@@ -240,18 +240,21 @@ class Live(Connection):
         return self.audio != saved.audio.get(SENT, b"") or not self._match(ours, theirs)
 
     def _goes_further(self, old: Answer, answer: Answer) -> bool:
-        """An app may always end by a cancellation, so what it has changed must be saved."""
-        said = frames.frames_in(answer.content)
+        before, now = frames.frames_in(old.content), frames.frames_in(answer.content)
+        if self._turns_in(before) <= self._turns_in(now):
+            return False
+        # An app may always end by a cancellation, so what it has changed must be saved.
+        return self._has_failed or self._is_start_of(before, now)
+
+    def _is_start_of(self, whole: list[Frame], said: list[Frame]) -> bool:
+        """In what the app sent up to its last answer. What follows may be its clean-up."""
         turn_of = Responses(self.api).add if self.api else lambda frame: 0
         answered = [i for i, f in enumerate(said) if turn_of(f) is not None and not f.is_clients]
-        ours = _sent_in(said[: max(answered, default=0)])  # What follows may be its clean-up.
-        theirs = _sent_in(frames.frames_in(old.content))[: len(ours)]
-        is_same_talk = self._has_failed or self._match(ours, theirs)
-        return is_same_talk and self._turns_in(old) > self._turns_in(answer)
+        ours = _sent_in(said[: max(answered, default=0)])
+        return self._match(ours, _sent_in(whole)[: len(ours)])
 
-    def _turns_in(self, answer: Answer) -> int:
+    def _turns_in(self, said: list[Frame]) -> int:
         """The model's responses, or with no known API the app's frames."""
-        said = frames.frames_in(answer.content)
         if not self.api:
             return sum(frame.is_clients for frame in said)
         return len(set(map(Responses(self.api).add, said)) - {None})
