@@ -428,11 +428,10 @@ class Redactor:
 
     def _named(self, text: str, place: Place, in_request: bool) -> Iterator[_Named]:
         """What a rule, an SDK's field or an address names. For one span, the last name holds."""
-        if name := self._secret_field(text, place):
-            is_models = not (in_request or self._is_for_service or self._is_own(place))
-            if not (is_models and sdk_fields.is_users_data(place) and self._is_made_up(text)):
-                yield name, (0, len(text)), _is_long_enough
-                return
+        name = self._secret_field(text, place)
+        if name and (in_request or not self._stays_in_answer(text, place)):
+            yield name, (0, len(text)), _is_long_enough
+            return
         yield from self._by_their_looks(text, place, in_request)
         if self._is_for_service:
             name, is_repeated = [_TEXT, *field_names(place)][-1], service_secrets.is_repeated
@@ -461,6 +460,12 @@ class Redactor:
         for url in credentials.IN_ANY_URL.finditer(text) if "://" in text else ():
             if in_request or not self._is_made_up(url[url.lastindex or 0]):
                 yield _IN_URL, url.span(url.lastindex or 0), _is_no_word
+
+    def _stays_in_answer(self, text: str, place: Place) -> bool:
+        """Whether a model's or a tool's field has only the default name of a secret."""
+        if self._is_for_service or self._is_own(place):
+            return False
+        return sdk_fields.is_users_data(place) and self._is_made_up(text)
 
     def _is_made_up(self, value: str) -> bool:
         """In an answer: an example, or from text of the request that is stored anyway."""
