@@ -6,7 +6,6 @@ from typing import NamedTuple
 import pytest
 
 from llmtape._cli.main import main
-from llmtape._run.prune_guard import PruneGuard
 
 
 class Done(NamedTuple):
@@ -20,14 +19,8 @@ class Done(NamedTuple):
 
 
 @pytest.fixture
-def cli(capfd, monkeypatch, pytestconfig):
+def cli(capfd):
     """`cli("list")` must exit with `code`."""
-
-    def guard(run_folder, *places):
-        """All xdist workers share the checkout, and two prunes in one place stop each other."""
-        return PruneGuard(run_folder, *(p for p in places if p != pytestconfig.rootpath))
-
-    monkeypatch.setattr("llmtape._cli.prune.PruneGuard", guard)
 
     def cli(*arguments, code=0):
         capfd.readouterr()

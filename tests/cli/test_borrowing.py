@@ -13,6 +13,7 @@ import pytest
 
 import llmtape
 from llmtape._cassette.folder.editing import Editor
+from llmtape._config import process
 from tests.cli.talking import converse, tool
 from tests.support import answers, wire
 from tests.support.calls import ask
@@ -88,9 +89,10 @@ def as_an_agents_model(request):
 
 
 @pytest.fixture
-def shop(project, provider, monkeypatch):
+def shop(project, provider, monkeypatch, request):
     """The agent's project. `shop(edits)` changes its source, and takes the key away."""
     monkeypatch.chdir(project.root)
+    request.addfinalizer(process.change(start_dir=str(project.root)))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     for name in "OPENAI_BASE_URL", "OPENAI_API_KEY":
         monkeypatch.setenv(name, provider.env[name])

@@ -14,6 +14,7 @@ import yaml
 
 import llmtape
 from llmtape._cassette.folder.view import CassetteView
+from llmtape._config import process
 from tests.support import wire
 
 VECTORS = [[(row * 997 + n) / 4096 for n in range(1024)] for row in range(8)]
@@ -99,7 +100,9 @@ def test_accept_copies_the_file_and_delete_removes_it(
     assert files == [("renamed", ".vec"), ("renamed", ".yaml")]
 
 
-def test_prune_removes_the_file(embed, provider, record, cli, cassette_dir):
+def test_prune_removes_the_file(embed, provider, record, cli, cassette_dir, tmp_path, request):
+    # xdist's workers share the checkout, and two prunes in one project stop each other.
+    request.addfinalizer(process.change(start_dir=str(tmp_path)))
     provider.queue(wire.whole(openai_body()))
     record(embed)
     program = "import llmtape\nwith llmtape.tape('embed'): pass"
